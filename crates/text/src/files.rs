@@ -1,0 +1,144 @@
+//! The files of a checkpoint that text needs, held as bytes.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+
+use crate::encoding::{check_size, decode_text, parse_python_json, read_limited};
+use crate::error::{Error, in_file};
+use crate::limits;
+
+pub(crate) const TEMPLATE_JINJA: &str = "chat_template.jinja";
+pub(crate) const TEMPLATE_JSON: &str = "chat_template.json";
+pub(crate) const CONFIG: &str = "config.json";
+pub(crate) const GENERATION_CONFIG: &str = "generation_config.json";
+pub(crate) const SPECIAL_TOKENS: &str = "special_tokens_map.json";
+pub(crate) const TIKTOKEN: &str = "tiktoken.model";
+pub(crate) const TOKENIZER: &str = "tokenizer.json";
+pub(crate) const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+
+const NAMES: [&str; 8] = [
+    TEMPLATE_JINJA,
+    TEMPLATE_JSON,
+    CONFIG,
+    GENERATION_CONFIG,
+    SPECIAL_TOKENS,
+    TIKTOKEN,
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+];
+
+/// A checkpoint's tokenizer, template and configs, byte for byte. Any of them may be missing; each
+/// is parsed by what needs it.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct TextFiles {
+    blobs: BTreeMap<&'static str, Vec<u8>>,
+}
+
+impl TextFiles {
+    /// Reads those of the files that `folder` has.
+    pub fn read(folder: &Path) -> Result<Self, Error> {
+        if !folder.is_dir() {
+            return Err(in_file(
+                &folder.display().to_string(),
+                "is not a folder; name a checkpoint's folder",
+            ));
+        }
+        let mut blobs = BTreeMap::new();
+        for (name, path) in present(folder) {
+            let label = path.display().to_string();
+            // Opening a pipe would wait for ever.
+            if !path.is_file() {
+                return Err(in_file(&label, "is a broken link or not a file; download it again"));
+            }
+            let bytes = read_limited(&path, size_limit(name))?;
+            refuse_lfs_pointer(&label, &bytes)?;
+            blobs.insert(name, bytes);
+        }
+        Ok(Self { blobs })
+    }
+
+    /// The files that [`read`](Self::read) would read, in a fixed order, for cache keys.
+    pub fn paths(folder: &Path) -> Vec<PathBuf> {
+        present(folder).map(|(_, path)| path).collect()
+    }
+
+    /// Rebuilds the set from what [`iter`](Self::iter) gave.
+    pub fn from_blobs<N, B>(named_blobs: impl IntoIterator<Item = (N, B)>) -> Result<Self, Error>
+    where
+        N: AsRef<str>,
+        B: Into<Vec<u8>>,
+    {
+        let mut blobs = BTreeMap::new();
+        for (name, bytes) in named_blobs {
+            let (name, bytes) = (name.as_ref(), bytes.into());
+            let Some(name) = NAMES.into_iter().find(|known| *known == name) else {
+                return Err(in_file(name, format!("is not one of {}", NAMES.join(", "))));
+            };
+            check_size(name, &bytes, size_limit(name))?;
+            refuse_lfs_pointer(name, &bytes)?;
+            if blobs.insert(name, bytes).is_some() {
+                return Err(in_file(name, "is given twice"));
+            }
+        }
+        Ok(Self { blobs })
+    }
+
+    /// Each file's name and bytes, sorted by name.
+    pub fn iter(&self) -> impl Iterator<Item = (&'static str, &[u8])> {
+        self.blobs.iter().map(|(name, bytes)| (*name, bytes.as_slice()))
+    }
+
+    pub(crate) fn text(&self, name: &str) -> Result<Option<Cow<'_, str>>, Error> {
+        self.blobs.get(name).map(|bytes| decode_text(name, bytes)).transpose()
+    }
+
+    /// A JSON file's fields, without the null ones. A missing file has none.
+    pub(crate) fn fields(&self, name: &str) -> Result<Map<String, Value>, Error> {
+        let Some(text) = self.text(name)? else { return Ok(Map::new()) };
+        match parse_python_json(&text) {
+            Ok(Value::Object(fields)) => {
+                Ok(fields.into_iter().filter(|(_, value)| !value.is_null()).collect())
+            }
+            Ok(_) => Err(in_file(name, "is not a JSON object; download it again")),
+            Err(cause) => {
+                Err(in_file(name, format!("is not valid JSON: {cause}; mend it, or download it again")))
+            }
+        }
+    }
+}
+
+impl fmt::Debug for TextFiles {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_map().entries(self.iter().map(|(name, bytes)| (name, bytes.len()))).finish()
+    }
+}
+
+/// Broken links count, so that they are reported and not taken for absent files.
+fn present(folder: &Path) -> impl Iterator<Item = (&'static str, PathBuf)> {
+    NAMES
+        .into_iter()
+        .map(|name| (name, folder.join(name)))
+        .filter(|(_, path)| path.symlink_metadata().is_ok())
+}
+
+fn size_limit(name: &str) -> usize {
+    if [TOKENIZER, TIKTOKEN].contains(&name) {
+        limits::VOCABULARY_FILE_BYTES
+    } else {
+        limits::CONFIG_FILE_BYTES
+    }
+}
+
+fn refuse_lfs_pointer(file: &str, bytes: &[u8]) -> Result<(), Error> {
+    if bytes.starts_with(b"version https://git-lfs") {
+        return Err(in_file(
+            file,
+            "is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder",
+        ));
+    }
+    Ok(())
+}

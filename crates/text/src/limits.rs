@@ -1,0 +1,23 @@
+//! Every limit of this crate.
+
+/// Bytes in `tokenizer.json` or `tiktoken.model`. Gemma 3's has 33 MB.
+pub const VOCABULARY_FILE_BYTES: usize = 128 << 20;
+/// Bytes in any other file of a checkpoint.
+pub const CONFIG_FILE_BYTES: usize = 16 << 20;
+/// Bytes in a file of messages.
+pub const MESSAGES_FILE_BYTES: usize = 8 << 20;
+/// Logits in one row. The sampler's sums of weights rely on this.
+pub const LOGITS: usize = 1 << 23;
+
+/// Bytes in a chat template's source.
+pub const TEMPLATE_SOURCE_BYTES: usize = 256 << 10;
+/// Words and symbols in one tag. A chain of operators compiles recursively, in quadratic time.
+pub const TEMPLATE_TAG_TOKENS: usize = 2_000;
+/// Work in one rendering. A unit buys an instruction or 64 bytes, so this bounds memory too.
+pub const TEMPLATE_FUEL: u64 = 4_000_000;
+/// Bytes in the prompt, and in any one value on the way to it.
+pub const TEMPLATE_VALUE_BYTES: usize = 8 << 20;
+/// Levels of lists and maps in one value.
+pub const TEMPLATE_VALUE_DEPTH: usize = 64;
+/// The stack that a template runs on, which holds the deepest recursion that the rest allows.
+pub const TEMPLATE_STACK_BYTES: usize = 64 << 20;
