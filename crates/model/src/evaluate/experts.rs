@@ -1,0 +1,58 @@
+//! Choosing experts, and running them.
+
+use super::{Pass, Rows, accumulate, dot, map, unary};
+use crate::error::Result;
+use crate::graph::{BankId, Choose, Experts, Node};
+
+/// The indices of the `count` highest scores. The sort is stable, so ties go to the lower index.
+fn best(scores: &[f64], count: usize) -> Vec<usize> {
+    let mut order: Vec<_> = (0..scores.len()).collect();
+    // Adding zero turns -0 into +0, which the total order would otherwise rank apart.
+    order.sort_by(|&a, &b| (scores[b] + 0.0).total_cmp(&(scores[a] + 0.0)));
+    order.truncate(count);
+    order
+}
+
+pub(super) fn choose(op: &Choose, scores: &[f64]) -> Vec<f64> {
+    let mut scores = scores.to_vec();
+    if let Some(groups) = op.groups {
+        let size = scores.len() / groups.total;
+        let merit = |group: &[f64]| best(group, 2).into_iter().map(|index| group[index]).sum();
+        let kept = best(&scores.chunks(size).map(merit).collect::<Vec<f64>>(), groups.kept);
+        for (_, group) in scores.chunks_mut(size).enumerate().filter(|(index, _)| !kept.contains(index)) {
+            group.fill(f64::from(groups.dropped_score));
+        }
+    }
+    let chosen = best(&scores, op.count);
+    (0..scores.len()).map(|expert| f64::from(chosen.contains(&expert))).collect()
+}
+
+impl Pass<'_> {
+    pub(super) fn experts(&self, node: &Node, op: &Experts) -> Result<Rows> {
+        let [x, chosen, scores] = [op.x, op.chosen, op.scores].map(|id| self.rows(id));
+        let mut result = vec![vec![0.0; node.shape.width]; x.len()];
+        for expert in 0..self.graph[op.chosen].shape.width {
+            let tokens: Vec<_> = (0..x.len()).filter(|&token| chosen[token][expert] == 1.0).collect();
+            if tokens.is_empty() {
+                continue;
+            }
+            let outputs = self.expert(op, expert, &tokens.iter().map(|&token| x[token].clone()).collect())?;
+            for (token, output) in tokens.into_iter().zip(outputs) {
+                let total = if op.normalise { dot(&chosen[token], &scores[token]) } else { 1.0 };
+                let weight = f64::from(op.scale) * scores[token][expert] / total.max(f64::MIN_POSITIVE);
+                accumulate(&mut result[token], weight, &output);
+            }
+        }
+        Ok(result)
+    }
+
+    fn expert(&self, op: &Experts, expert: usize, x: &Rows) -> Result<Rows> {
+        let apply = |bank: BankId, x: &Rows| self.linear(&self.model[bank].matrices[expert..=expert], x);
+        let mut inner = map(&apply(op.gate.unwrap_or(op.up), x)?, |x| unary(op.activation, x));
+        if op.gate.is_some() {
+            let up = apply(op.up, x)?;
+            inner.iter_mut().flatten().zip(up.iter().flatten()).for_each(|(inner, up)| *inner *= up);
+        }
+        apply(op.down, &inner)
+    }
+}

@@ -1,0 +1,213 @@
+//! The graph's meaning, written out in f64. It is an oracle for tests: plain, and slow.
+
+mod experts;
+mod sequence;
+
+use crate::error::{Error, Result};
+use crate::graph::{Binary, Graph, Model, Node, Op, Operand, Rope, Unary, ValueId};
+use crate::{Param, Weights};
+
+/// One row for each token, holding all heads in order.
+pub type Rows = Vec<Vec<f64>>;
+
+/// Everything that a model computes for a sequence.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Evaluation {
+    /// Row `t` sees the tokens up to `t`.
+    pub main: Trace,
+    /// Has one row fewer: row `t` sees the tokens up to `t + 1`, at position `t`.
+    pub draft: Option<Trace>,
+}
+
+/// Everything that one graph computes. Indexing it by a [`ValueId`] gives that node's rows.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trace {
+    /// Each node's result. A cache's rows are the ones appended to it.
+    pub values: Vec<Rows>,
+    /// The head's result.
+    pub logits: Rows,
+}
+
+impl std::ops::Index<ValueId> for Trace {
+    type Output = Rows;
+
+    fn index(&self, id: ValueId) -> &Rows {
+        &self.values[id.0]
+    }
+}
+
+/// Runs the model on `ids`, from position 0 and an empty state.
+pub fn evaluate(model: &Model, weights: &dyn Weights, ids: &[u32]) -> Result<Evaluation> {
+    model.validate()?;
+    if let Some(limit) = model.max_context.filter(|&limit| ids.len() > limit) {
+        return Err(Error::Request(format!("{} tokens exceed the model's context of {limit}", ids.len())));
+    }
+    let embed = |&id: &u32| match id as usize {
+        row if row < model.vocabulary() => read_row(weights, &model.embedding, row),
+        _ => Err(Error::Request(format!("token {id} is outside the vocabulary of {}", model.vocabulary()))),
+    };
+    let embeddings = ids.iter().map(embed).collect::<Result<Rows>>()?;
+    let run = |graph, embeddings, hidden| {
+        Pass { model, weights, graph, values: Vec::new() }.run(embeddings, hidden)
+    };
+    let main = run(&model.main, &embeddings[..], &[][..])?;
+    let drafted = ids.len().saturating_sub(1);
+    let (next_tokens, hidden) = (&embeddings[ids.len() - drafted..], &main[model.main.head.input][..drafted]);
+    let draft = model.draft.as_ref().map(|graph| run(graph, next_tokens, hidden)).transpose()?;
+    Ok(Evaluation { main, draft })
+}
+
+/// One graph's evaluation, node by node over all tokens.
+struct Pass<'a> {
+    model: &'a Model,
+    weights: &'a dyn Weights,
+    graph: &'a Graph,
+    values: Vec<Rows>,
+}
+
+impl Pass<'_> {
+    fn run(mut self, embeddings: &[Vec<f64>], hidden: &[Vec<f64>]) -> Result<Trace> {
+        for node in &self.graph.nodes {
+            let rows = self.node(node, embeddings, hidden)?;
+            self.values.push(rows);
+        }
+        let head = &self.graph.head;
+        let logits = self.linear(&self.model[head.weights].matrices, self.rows(head.input))?;
+        Ok(Trace { logits: map(&logits, |logit| soft_cap(logit, head.soft_cap)), values: self.values })
+    }
+
+    fn rows(&self, id: ValueId) -> &Rows {
+        &self.values[id.0]
+    }
+
+    /// The head of value `id` that head `head` of `heads` reads at `token`. Consecutive heads share.
+    fn head(&self, id: ValueId, token: usize, head: usize, heads: usize) -> &[f64] {
+        let shape = self.graph[id].shape;
+        &self.rows(id)[token][head / (heads / shape.heads) * shape.width..][..shape.width]
+    }
+
+    /// Builds a node's rows from `compute(token, head)`, called in order of tokens.
+    fn by_head(&self, node: &Node, like: ValueId, mut compute: impl FnMut(usize, usize) -> Vec<f64>) -> Rows {
+        let row = |token| (0..node.shape.heads).flat_map(|head| compute(token, head)).collect();
+        (0..self.rows(like).len()).map(row).collect()
+    }
+
+    fn node(&self, node: &Node, embeddings: &[Vec<f64>], hidden: &[Vec<f64>]) -> Result<Rows> {
+        let at = |id: &ValueId, token, head| self.head(*id, token, head, node.shape.heads);
+        Ok(match &node.op {
+            Op::Embedding => embeddings.to_vec(),
+            Op::Hidden => hidden.to_vec(),
+            Op::Linear { x, weights } => self.linear(&self.model[*weights].matrices, self.rows(*x))?,
+            Op::Reshape(x) | Op::Cache { x, .. } => self.rows(*x).clone(),
+            Op::Concat(a, b) => self.by_head(node, *a, |t, h| [at(a, t, h), at(b, t, h)].concat()),
+            Op::Unary(function, x) => map(self.rows(*x), |x| unary(*function, x)),
+            Op::Binary(function, x, operand) => {
+                let constant = match operand {
+                    Operand::Value(_) => vec![],
+                    Operand::Param(param) => widen(self.weights.read(param)?),
+                    Operand::Scalar(scalar) => vec![f64::from(*scalar)],
+                };
+                self.by_head(node, *x, |t, h| {
+                    let y = if let Operand::Value(y) = operand { at(y, t, h) } else { &constant };
+                    at(x, t, h).iter().zip(y.iter().cycle()).map(|(&x, &y)| binary(*function, x, y)).collect()
+                })
+            }
+            Op::RmsNorm { x, epsilon } => self.by_head(node, *x, |t, h| rms_norm(at(x, t, h), *epsilon)),
+            Op::Softmax(x) => self.by_head(node, *x, |t, h| softmax(at(x, t, h))),
+            Op::Rope(x, rope) => self.by_head(node, *x, |t, h| rotate(at(x, t, h), rope, t)),
+            Op::Attention(op) => self.attention(node, op),
+            Op::Conv { x, taps } => sequence::convolve(self.rows(*x), &widen(self.weights.read(taps)?)),
+            Op::DeltaRule(op) => self.delta_rule(node, op),
+            Op::StateSpace(op) => self.state_space(node, op),
+            Op::Choose(op) => self.rows(op.scores).iter().map(|scores| experts::choose(op, scores)).collect(),
+            Op::Experts(op) => self.experts(node, op)?,
+        })
+    }
+
+    /// Head `h` of each row times `matrices[h]`. Only one row of weights is in memory at a time.
+    fn linear(&self, matrices: &[Param], x: &Rows) -> Result<Rows> {
+        let mut result = vec![Vec::new(); x.len()];
+        for (head, matrix) in matrices.iter().enumerate() {
+            for row in 0..matrix.rows {
+                let weights = read_row(self.weights, matrix, row)?;
+                for (result, x) in result.iter_mut().zip(x) {
+                    result.push(dot(&weights, &x[head * matrix.cols..][..matrix.cols]));
+                }
+            }
+        }
+        Ok(result)
+    }
+}
+
+fn read_row(weights: &dyn Weights, param: &Param, row: usize) -> Result<Vec<f64>> {
+    let mut elements = vec![0.0; param.cols];
+    weights.read_rows(param, row..row + 1, &mut elements)?;
+    Ok(widen(elements))
+}
+
+fn widen(elements: Vec<f32>) -> Vec<f64> {
+    elements.into_iter().map(f64::from).collect()
+}
+
+fn map(rows: &Rows, function: impl Fn(f64) -> f64) -> Rows {
+    rows.iter().map(|row| row.iter().map(|&x| function(x)).collect()).collect()
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+/// `sum += weight × x`, over the length of `sum`.
+fn accumulate(sum: &mut [f64], weight: f64, x: &[f64]) {
+    sum.iter_mut().zip(x).for_each(|(sum, x)| *sum += weight * x);
+}
+
+fn unary(function: Unary, x: f64) -> f64 {
+    let sigmoid = || 1.0 / (1.0 + (-x).exp());
+    match function {
+        Unary::Silu => x * sigmoid(),
+        Unary::GeluTanh => {
+            0.5 * x * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh())
+        }
+        Unary::Relu => x.max(0.0),
+        Unary::ReluSquared => x.max(0.0).powi(2),
+        Unary::Sigmoid => sigmoid(),
+        Unary::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
+    }
+}
+
+fn binary(function: Binary, x: f64, y: f64) -> f64 {
+    match function {
+        Binary::Add => x + y,
+        Binary::Mul => x * y,
+        Binary::Max => x.max(y),
+        Binary::Min => x.min(y),
+    }
+}
+
+fn soft_cap(x: f64, cap: Option<f32>) -> f64 {
+    cap.map(f64::from).map_or(x, |cap| cap * (x / cap).tanh())
+}
+
+fn rms_norm(x: &[f64], epsilon: f32) -> Vec<f64> {
+    let root = (dot(x, x) / x.len() as f64 + f64::from(epsilon)).sqrt();
+    x.iter().map(|x| x / root).collect()
+}
+
+fn softmax(x: &[f64]) -> Vec<f64> {
+    let greatest = x.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    let powers: Vec<_> = x.iter().map(|x| (x - greatest).exp()).collect();
+    let total: f64 = powers.iter().sum();
+    powers.into_iter().map(|power| power / total).collect()
+}
+
+fn rotate(x: &[f64], rope: &Rope, position: usize) -> Vec<f64> {
+    let (pairs, amplitude) = (rope.frequencies.len(), f64::from(rope.amplitude));
+    let mut turned = x.to_vec();
+    for (j, frequency) in rope.frequencies.iter().enumerate() {
+        let (sin, cos) = f64::from(position as f32 * frequency).sin_cos();
+        turned[j] = amplitude * (x[j] * cos - x[j + pairs] * sin);
+        turned[j + pairs] = amplitude * (x[j + pairs] * cos + x[j] * sin);
+    }
+    turned
+}

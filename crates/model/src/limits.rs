@@ -1,0 +1,25 @@
+//! The largest sizes that a config may state. Each is well above any published model's, and together
+//! they keep every product within 64 bits and every graph quick to build.
+
+/// Layers.
+pub const LAYERS: usize = 1024;
+/// Tokens in the vocabulary.
+pub const VOCABULARY: usize = 1 << 22;
+/// Elements in one token's value, all heads together. A longer dot product could overflow 48 bits.
+pub const WIDTH: usize = (1 << 17) - 1;
+/// Heads, or groups of heads, in a layer.
+pub const HEADS: usize = 1024;
+/// Elements in a head, and the size of a state or of a latent.
+pub const HEAD_WIDTH: usize = 4096;
+/// Taps of a convolution.
+pub const TAPS: usize = 32;
+/// Routed experts in a layer.
+pub const EXPERTS: usize = 4096;
+/// Layers times experts, and layers times heads of latent attention: each has matrices of its own.
+pub const MATRIX_SETS: usize = 1 << 17;
+/// Positions in a context or a window. RoPE needs each to be exact in f32.
+pub const CONTEXT: usize = 1 << 24;
+/// Elements in all matrices together.
+pub const PARAMETERS: u64 = 1 << 43;
+/// Bytes in `config.json` or in the index of shards.
+pub const JSON_BYTES: u64 = 128 << 20;

@@ -1,0 +1,73 @@
+//! Building a [`Model`], and questions about it as a whole.
+
+use std::ops::Index;
+
+use crate::graph::{BankId, Graph, Model, Op, Operand};
+use crate::param::{Bank, Param};
+use crate::{Config, Error, families};
+
+impl Model {
+    /// Builds the graph from shapes alone, taking tensors to be laid out as published checkpoints have them.
+    pub fn from_config(config: &Config) -> Result<Self, Error> {
+        families::build(config, None)
+    }
+
+    /// Tokens that the model knows.
+    pub fn vocabulary(&self) -> usize {
+        self.embedding.rows
+    }
+
+    /// The width of an embedding.
+    pub fn hidden(&self) -> usize {
+        self.embedding.cols
+    }
+
+    /// The main graph, then the draft if there is one.
+    pub fn graphs(&self) -> impl Iterator<Item = &Graph> {
+        std::iter::once(&self.main).chain(&self.draft)
+    }
+
+    /// Every view that the model reads. Several may share a tensor.
+    pub fn params(&self) -> impl Iterator<Item = &Param> {
+        let matrices = self.banks.iter().flat_map(|bank| &bank.matrices);
+        let others = self.graphs().flat_map(|graph| &graph.nodes).filter_map(|node| node.op.param());
+        std::iter::once(&self.embedding).chain(matrices).chain(others)
+    }
+
+    /// The model without its draft graph and that graph's banks. Those come last, so no id changes.
+    #[must_use]
+    pub fn without_draft(mut self) -> Self {
+        let used = self.main.nodes.iter().flat_map(|node| node.op.banks());
+        let last = used.fold(self.main.head.weights, BankId::max);
+        self.banks.truncate(last.0 + 1);
+        self.draft = None;
+        self
+    }
+}
+
+impl Index<BankId> for Model {
+    type Output = Bank;
+
+    fn index(&self, id: BankId) -> &Bank {
+        &self.banks[id.0]
+    }
+}
+
+impl Op {
+    /// The banks that the operator reads.
+    pub fn banks(&self) -> Vec<BankId> {
+        match self {
+            Op::Linear { weights, .. } => vec![*weights],
+            Op::Experts(op) => op.gate.into_iter().chain([op.up, op.down]).collect(),
+            _ => vec![],
+        }
+    }
+
+    /// The parameter that the operator reads outside any bank.
+    pub fn param(&self) -> Option<&Param> {
+        match self {
+            Op::Binary(_, _, Operand::Param(param)) | Op::Conv { taps: param, .. } => Some(param),
+            _ => None,
+        }
+    }
+}
