@@ -4,14 +4,38 @@ use std::ops::Range;
 
 use super::conv::Convolution;
 use crate::builder::{Builder, Projection};
+use crate::config::Fields;
+use crate::error::Result;
 use crate::graph::{Binary, Op, StateSpace, Unary, ValueId};
+use crate::limits;
 use crate::param::{Param, Role, Transform};
 
-pub(crate) struct Mamba {
+#[derive(Clone, Copy)]
+pub(crate) struct MambaSizes {
     pub heads: usize,
     pub head_width: usize,
     pub groups: usize,
     pub state: usize,
+}
+
+impl MambaSizes {
+    /// Reads the sizes from a family's fields for them, given in the order above. The defaults are common.
+    pub fn read(config: &Fields, [heads, head_width, groups, state]: [&str; 4]) -> Result<Self> {
+        let sizes = Self {
+            heads: config.size(heads, 128, limits::HEADS)?,
+            head_width: config.size(head_width, 64, limits::HEAD_WIDTH)?,
+            groups: config.size(groups, 8, limits::HEADS)?,
+            state: config.size(state, 128, limits::HEAD_WIDTH)?,
+        };
+        config.require_multiple((heads, sizes.heads), (groups, sizes.groups))?;
+        config.limit_product(&[(heads, sizes.heads), (head_width, sizes.head_width)], limits::WIDTH)?;
+        config.limit_product(&[(groups, sizes.groups), (state, sizes.state)], limits::WIDTH)?;
+        Ok(sizes)
+    }
+}
+
+pub(crate) struct Mamba {
+    pub sizes: MambaSizes,
     pub taps: usize,
     pub biased: bool,
     pub conv_biased: bool,
@@ -24,9 +48,9 @@ pub(crate) struct Mamba {
 
 impl Mamba {
     pub fn build(&self, b: &mut Builder, input: ValueId, name: &str) -> ValueId {
-        let Self { heads, groups, .. } = *self;
+        let MambaSizes { heads, head_width, groups, state } = self.sizes;
         let hidden = b.shape(input).width;
-        let (inner, states) = (heads * self.head_width, groups * self.state);
+        let (inner, states) = (heads * head_width, groups * state);
         let channels = inner + 2 * states;
         // The stored outputs are the gate, the convolved channels (x, b and c), and the time step.
         let outputs = inner + channels + heads;
@@ -60,7 +84,7 @@ impl Mamba {
         let op = StateSpace { x, b: into_state, c: from_state, log_decay, step };
         let y = b.label("mamba.state").push_like(Op::StateSpace(op), x);
         let y = b.flatten(y);
-        let skip = b.label("mamba.act").mul(flat_x, per_head("D").repeated(self.head_width));
+        let skip = b.label("mamba.act").mul(flat_x, per_head("D").repeated(head_width));
         let y = b.add(y, skip);
         let gate = b.add_bias(gate, gate_bias);
         let gate = b.unary(Unary::Silu, gate);

@@ -14,7 +14,7 @@ mod moe;
 pub(crate) use attention::{HeadLayout, SelfAttention};
 pub(crate) use delta::{GatedDeltaNet, KimiDelta};
 pub(crate) use latent_attention::LatentAttention;
-pub(crate) use mamba::Mamba;
+pub(crate) use mamba::{Mamba, MambaSizes};
 pub(crate) use mlp::Mlp;
 pub(crate) use moe::{ExpertLayout, RoutedExperts, Router, Scoring};
 

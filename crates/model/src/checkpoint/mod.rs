@@ -16,7 +16,7 @@ use shard::Shard;
 
 use crate::error::{Error, Result};
 use crate::param::{Param, Transform};
-use crate::{Config, Model, Weights, families};
+use crate::{Config, Model, Weights, families, limits};
 
 /// Wrappers and converters put these in front of a name, in various orders.
 const PREFIXES: [&str; 3] = ["model.", "language_model.", "backbone."];
@@ -164,7 +164,7 @@ impl Checkpoint {
     fn check_depth(&self, model: &Model) -> Result<()> {
         let layers = model.main.nodes.iter().filter_map(|node| node.layer).max().map_or(0, |last| last + 1);
         // Some families append their multi-token prediction layers to the stack.
-        let appended = self.config.fields().integer("num_nextn_predict_layers", 0..=crate::limits::LAYERS)?;
+        let appended = self.config.fields().integer("num_nextn_predict_layers", 0..=limits::LAYERS)?;
         let prefix = format!("layers.{}.", layers + appended.unwrap_or(0));
         match self.tensors.iter().filter(|(key, _)| key.starts_with(&prefix)).min_by_key(|&(key, _)| key) {
             Some((_, tensor)) => Err(self.tensor_error(

@@ -2,7 +2,7 @@
 
 use super::stack::{Defaults, Names, Stack};
 use super::{Family, Source};
-use crate::blocks::Mamba;
+use crate::blocks::{Mamba, MambaSizes};
 use crate::builder::Norm;
 use crate::error::Result;
 use crate::graph::{Model, Unary};
@@ -20,15 +20,8 @@ fn build(source: &Source) -> Result<Model> {
     let norm = Norm::plain(config.epsilon("layer_norm_epsilon", 1e-5)?);
     let stack = Stack::read(source, Names::MAMBA, norm, DEFAULTS)?;
 
-    let size = |key, default, limit| config.size(key, default, limit).map(|size| (key, size));
-    let heads = size("num_heads", 128, limits::HEADS)?;
-    let head_width = size("head_dim", 64, limits::HEAD_WIDTH)?;
-    let groups = size("n_groups", 8, limits::HEADS)?;
-    let state = size("state_size", 128, limits::HEAD_WIDTH)?;
-    config.require_multiple(heads, groups)?;
-    config.limit_product(&[heads, head_width], limits::WIDTH)?;
-    config.limit_product(&[groups, state], limits::WIDTH)?;
-    let inner = heads.1 * head_width.1;
+    let sizes = MambaSizes::read(config, ["num_heads", "head_dim", "n_groups", "state_size"])?;
+    let inner = sizes.heads * sizes.head_width;
     if (config.positive("expand")?.unwrap_or(2.0) * stack.hidden as f64) as usize != inner {
         let expected =
             format!("`num_heads` × `head_dim` ÷ `hidden_size`, which is {inner} ÷ {}", stack.hidden);
@@ -36,10 +29,7 @@ fn build(source: &Source) -> Result<Model> {
     }
 
     let mamba = Mamba {
-        heads: heads.1,
-        head_width: head_width.1,
-        groups: groups.1,
-        state: state.1,
+        sizes,
         taps: config.size("conv_kernel", 4, limits::TAPS)?,
         biased: config.flag("use_bias", false)?,
         conv_biased: config.flag("use_conv_bias", true)?,

@@ -2,7 +2,9 @@
 
 use super::stack::{CONTEXT, Defaults, Names, Stack};
 use super::{Family, Source};
-use crate::blocks::{ExpertLayout, HeadLayout, Mamba, Mlp, RoutedExperts, Router, Scoring, SelfAttention};
+use crate::blocks::{
+    ExpertLayout, HeadLayout, Mamba, MambaSizes, Mlp, RoutedExperts, Router, Scoring, SelfAttention,
+};
 use crate::builder::{Builder, Norm};
 use crate::config::Fields;
 use crate::error::Result;
@@ -84,24 +86,15 @@ fn mixers(config: &Fields) -> Result<Vec<Mixer>> {
 }
 
 fn read_mamba(config: &Fields, epsilon: f32) -> Result<Mamba> {
-    let size = |key, default, limit| config.size(key, default, limit).map(|size| (key, size));
-    let heads = size("mamba_num_heads", 128, limits::HEADS)?;
-    let head_width = size("mamba_head_dim", 64, limits::HEAD_WIDTH)?;
-    let groups = size(config.either("mamba_n_groups", "n_groups"), 8, limits::HEADS)?;
-    let state = size("ssm_state_size", 128, limits::HEAD_WIDTH)?;
-    config.require_multiple(heads, groups)?;
-    config.limit_product(&[heads, head_width], limits::WIDTH)?;
-    config.limit_product(&[groups, state], limits::WIDTH)?;
+    let groups = config.either("mamba_n_groups", "n_groups");
+    let sizes = MambaSizes::read(config, ["mamba_num_heads", "mamba_head_dim", groups, "ssm_state_size"])?;
     // `use_bias` is the field that takes effect, so this one must not ask for more.
     let biased = config.flag("use_bias", false)?;
     if !biased {
         config.only("mamba_proj_bias", false)?;
     }
     Ok(Mamba {
-        heads: heads.1,
-        head_width: head_width.1,
-        groups: groups.1,
-        state: state.1,
+        sizes,
         taps: config.size(config.either("mamba_d_conv", "conv_kernel"), 4, limits::TAPS)?,
         biased,
         conv_biased: config.flag(config.either("mamba_conv_bias", "use_conv_bias"), true)?,
