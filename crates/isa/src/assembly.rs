@@ -1,0 +1,99 @@
+//! Programs as text: one instruction a line, with loop bodies in braces and comments after `#`.
+
+use std::fmt::Write;
+
+use crate::table::{Words, print_field};
+use crate::{Instruction, MAX_LOOP_DEPTH, Op};
+
+/// A line that could not be assembled.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {problem}")]
+pub struct AssemblyError {
+    /// From 1.
+    pub line: usize,
+    /// What is wrong, and what was expected.
+    pub problem: String,
+}
+
+impl std::fmt::Display for Instruction {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let mut line = self.op.print();
+        print_field(&mut line, "wait", self.waits);
+        formatter.write_str(&line)
+    }
+}
+
+/// Assembles a program. Letter case, a byte order mark and spaces around `=` do not matter.
+pub fn assemble(text: &str) -> Result<Vec<Instruction>, AssemblyError> {
+    let mut program: Vec<Instruction> = Vec::new();
+    let mut open_loops: Vec<(usize, usize)> = Vec::new();
+    for (line, content) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        let fail = |problem: String| AssemblyError { line, problem };
+        let content = content.split('#').next().unwrap_or_default().trim().to_lowercase();
+        if content == "}" {
+            let (head, _) = open_loops.pop().ok_or_else(|| fail("`}` closes no loop".to_owned()))?;
+            let length = (program.len() - head - 1) as u32;
+            if let Op::Loop(repeat) = &mut program[head].op {
+                repeat.length = length;
+            }
+        } else if let Some(head) = content.strip_suffix('{') {
+            if head.split_whitespace().next() != Some("loop") {
+                return Err(fail("only `loop` takes a body in braces".to_owned()));
+            }
+            open_loops.push((program.len(), line));
+            program.push(parse_line(&format!("{head} length=0")).map_err(fail)?);
+        } else if !content.is_empty() {
+            program.push(parse_line(&content).map_err(fail)?);
+        }
+    }
+    match open_loops.pop() {
+        Some((_, line)) => Err(AssemblyError { line, problem: "this loop has no closing `}`".to_owned() }),
+        None => Ok(program),
+    }
+}
+
+fn parse_line(line: &str) -> Result<Instruction, String> {
+    let line = line.split('=').map(str::trim).collect::<Vec<_>>().join("=");
+    let mut parts = line.split_whitespace();
+    let mut suffixes = parts.next().unwrap_or_default().split('.');
+    let mnemonic = suffixes.next().unwrap_or_default();
+    let named =
+        parts.map(|part| part.split_once('=').ok_or_else(|| format!("`{part}` should be name=value")));
+    let mut words = Words { suffixes, named: named.collect::<Result<_, _>>()? };
+    let instruction = Instruction { op: Op::parse(mnemonic, &mut words)?, waits: words.claim("wait")? };
+    match (words.suffixes.next(), words.named.first()) {
+        (Some(suffix), _) => Err(format!("`{mnemonic}` takes no suffix `.{suffix}`")),
+        (None, Some((name, _))) => Err(format!("`{name}=` is repeated, or `{mnemonic}` has no such operand")),
+        (None, None) => Ok(instruction),
+    }
+}
+
+/// Writes a program so that it assembles to the same bytes. `heading` may give a comment to put before the
+/// instruction with an index.
+pub fn disassemble(program: &[Instruction], mut heading: impl FnMut(usize) -> Option<String>) -> String {
+    let mut text = String::new();
+    let mut ends: Vec<usize> = Vec::new();
+    for (index, instruction) in program.iter().enumerate() {
+        let indent = "  ".repeat(ends.len());
+        for comment in heading(index).iter().flat_map(|comment| comment.lines()) {
+            let _ = writeln!(text, "{indent}# {comment}");
+        }
+        let mut line = instruction.to_string();
+        if let Op::Loop(repeat) = instruction.op {
+            // A loop that the device would refuse keeps its `length`, since braces could not express it.
+            let end = index + 1 + repeat.length as usize;
+            if repeat.length > 0
+                && end <= *ends.last().unwrap_or(&program.len())
+                && ends.len() < MAX_LOOP_DEPTH
+            {
+                line = line.replace(&format!(" length={}", repeat.length), "") + " {";
+                ends.push(end);
+            }
+        }
+        let _ = writeln!(text, "{indent}{line}");
+        while ends.pop_if(|end| *end == index + 1).is_some() {
+            let _ = writeln!(text, "{}}}", "  ".repeat(ends.len()));
+        }
+    }
+    text
+}

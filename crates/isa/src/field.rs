@@ -1,0 +1,332 @@
+//! How each kind of operand is encoded, printed, parsed and resolved.
+
+use crate::MAX_OUTSTANDING;
+use crate::operand::{DramRows, Reg, Rows, Source, Space, Term, Tiles, Unit, Waits};
+
+/// An instruction word, filled or read from bit 0 upwards.
+#[derive(Default)]
+pub(crate) struct Bits {
+    pub(crate) words: [u64; 8],
+    position: u32,
+}
+
+impl Bits {
+    pub(crate) fn new(words: [u64; 8]) -> Self {
+        Self { words, position: 0 }
+    }
+
+    pub(crate) fn put(&mut self, value: u64, width: u32) {
+        let (word, shift) = (self.position as usize / 64, self.position % 64);
+        let spread = u128::from(value & (u64::MAX >> (64 - width))) << shift;
+        self.words[word] |= spread as u64;
+        if shift + width > 64 {
+            self.words[word + 1] |= (spread >> 64) as u64;
+        }
+        self.position += width;
+    }
+
+    pub(crate) fn take(&mut self, width: u32) -> u64 {
+        let (word, shift) = (self.position as usize / 64, self.position % 64);
+        let upper = self.words.get(word + 1).copied().unwrap_or(0);
+        self.position += width;
+        ((u128::from(upper) << 64 | u128::from(self.words[word])) >> shift) as u64
+            & (u64::MAX >> (64 - width))
+    }
+}
+
+/// Gives the value of a register plus a constant.
+pub(crate) trait Evaluate: Fn(Reg, i64) -> i64 {}
+impl<F: Fn(Reg, i64) -> i64> Evaluate for F {}
+
+/// An operand type of the instruction table.
+pub(crate) trait Field: Copy {
+    /// Width in the instruction word.
+    const BITS: u32;
+    /// How the manual names the type.
+    const KIND: &'static str;
+    /// For a choice that is written after the mnemonic, its names and meanings by code.
+    const CHOICES: &'static [(&'static str, &'static str)] = &[];
+    /// The value of a field that assembly leaves out, if it may.
+    const DEFAULT: Option<Self> = None;
+
+    fn encode(self, bits: &mut Bits);
+    fn decode(bits: &mut Bits) -> Option<Self>;
+    fn print(self) -> String;
+    /// The error says what was expected.
+    fn parse(text: &str) -> Result<Self, String>;
+
+    /// Replaces each register by its value.
+    fn resolve(self, _evaluate: &impl Evaluate) -> Self {
+        self
+    }
+}
+
+fn parse_integer(text: &str, bits: u32) -> Option<i64> {
+    let (negative, digits) = match text.strip_prefix('-') {
+        Some(rest) => (true, rest),
+        None => (false, text.strip_prefix('+').unwrap_or(text)),
+    };
+    let digits = digits.replace('_', "");
+    let magnitude = match digits.strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(hex, 16),
+        None => digits.parse(),
+    };
+    let value = i128::from(magnitude.ok()?) * if negative { -1 } else { 1 };
+    (-(1 << (bits - 1))..1 << (bits - 1)).contains(&value).then_some(value as i64)
+}
+
+impl Field for u32 {
+    const BITS: u32 = 32;
+    const KIND: &'static str = "number";
+
+    fn encode(self, bits: &mut Bits) {
+        bits.put(self.into(), 32);
+    }
+
+    fn decode(bits: &mut Bits) -> Option<Self> {
+        Some(bits.take(32) as u32)
+    }
+
+    fn print(self) -> String {
+        self.to_string()
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        parse_integer(text, 64)
+            .and_then(|value| value.try_into().ok())
+            .ok_or_else(|| format!("a whole number from 0 to {}", u32::MAX))
+    }
+}
+
+impl Field for Reg {
+    const BITS: u32 = 5;
+    const KIND: &'static str = "register";
+
+    fn encode(self, bits: &mut Bits) {
+        bits.put(self.number() as u64, Self::BITS);
+    }
+
+    fn decode(bits: &mut Bits) -> Option<Self> {
+        Self::new(bits.take(Self::BITS) as usize)
+    }
+
+    fn print(self) -> String {
+        format!("r{}", self.number())
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        text.strip_prefix('r')
+            .and_then(|number| Self::new(number.parse().ok()?))
+            .ok_or_else(|| "a register from r0 to r31".to_owned())
+    }
+}
+
+impl<const WIDTH: u32> Field for Term<WIDTH> {
+    const BITS: u32 = Reg::BITS + WIDTH;
+    const KIND: &'static str = if WIDTH == 64 { "long" } else { "short" };
+
+    fn encode(self, bits: &mut Bits) {
+        self.reg.encode(bits);
+        bits.put(self.offset as u64, WIDTH);
+    }
+
+    fn decode(bits: &mut Bits) -> Option<Self> {
+        let reg = Reg::decode(bits)?;
+        Some(Self { reg, offset: (bits.take(WIDTH) << (64 - WIDTH)) as i64 >> (64 - WIDTH) })
+    }
+
+    fn print(self) -> String {
+        match (self.reg, self.offset) {
+            (Reg::ZERO, offset) => offset.to_string(),
+            (reg, 0) => reg.print(),
+            (reg, offset) => format!("{}{offset:+}", reg.print()),
+        }
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let term = if text.starts_with('r') {
+            let (reg, offset) = text.split_at(text.find(['+', '-']).unwrap_or(text.len()));
+            let offset = if offset.is_empty() { Some(0) } else { parse_integer(offset, WIDTH) };
+            Reg::parse(reg).ok().zip(offset)
+        } else {
+            parse_integer(text, WIDTH).map(|offset| (Reg::ZERO, offset))
+        };
+        term.map(|(reg, offset)| Self { reg, offset })
+            .ok_or_else(|| format!("a {WIDTH}-bit signed number, a register, or both as in r3+64"))
+    }
+
+    fn resolve(self, evaluate: &impl Evaluate) -> Self {
+        Self::constant(evaluate(self.reg, self.offset))
+    }
+}
+
+fn print_strided<const WIDTH: u32>(prefix: &str, address: Term<WIDTH>, stride: u32) -> String {
+    match stride {
+        0 => format!("{prefix}[{}]", address.print()),
+        _ => format!("{prefix}[{}:{stride}]", address.print()),
+    }
+}
+
+fn parse_strided<const WIDTH: u32>(prefix: &str, text: &str) -> Result<(Term<WIDTH>, u32), String> {
+    let inner = text
+        .strip_prefix(prefix)
+        .and_then(|rest| rest.strip_prefix('[')?.strip_suffix(']'))
+        .ok_or_else(|| format!("{prefix}[address] or {prefix}[address:stride]"))?;
+    let (address, stride) = inner.split_once(':').unwrap_or((inner, "0"));
+    Ok((Term::parse(address)?, u32::parse(stride)?))
+}
+
+macro_rules! strided_field {
+    ($name:ident, $width:literal, $kind:literal, $prefix:literal) => {
+        impl Field for $name {
+            const BITS: u32 = Term::<$width>::BITS + 32;
+            const KIND: &'static str = $kind;
+
+            fn encode(self, bits: &mut Bits) {
+                self.address.encode(bits);
+                self.stride.encode(bits);
+            }
+
+            fn decode(bits: &mut Bits) -> Option<Self> {
+                Some(Self { address: Term::decode(bits)?, stride: u32::decode(bits)? })
+            }
+
+            fn print(self) -> String {
+                print_strided($prefix, self.address, self.stride)
+            }
+
+            fn parse(text: &str) -> Result<Self, String> {
+                parse_strided($prefix, text).map(|(address, stride)| Self { address, stride })
+            }
+
+            fn resolve(self, evaluate: &impl Evaluate) -> Self {
+                Self { address: self.address.resolve(evaluate), ..self }
+            }
+        }
+    };
+}
+strided_field!(Rows, 32, "rows", "");
+strided_field!(DramRows, 64, "dram rows", "dram");
+
+impl Field for Tiles {
+    const BITS: u32 = 1 + DramRows::BITS;
+    const KIND: &'static str = "tiles";
+
+    fn encode(self, bits: &mut Bits) {
+        bits.put(self.space as u64, 1);
+        DramRows { address: self.address, stride: self.stride }.encode(bits);
+    }
+
+    fn decode(bits: &mut Bits) -> Option<Self> {
+        let space = [Space::Dram, Space::Scratchpad][bits.take(1) as usize];
+        DramRows::decode(bits).map(|DramRows { address, stride }| Self { space, address, stride })
+    }
+
+    fn print(self) -> String {
+        print_strided(if self.space == Space::Dram { "dram" } else { "" }, self.address, self.stride)
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let (space, prefix) =
+            if text.starts_with('[') { (Space::Scratchpad, "") } else { (Space::Dram, "dram") };
+        parse_strided(prefix, text).map(|(address, stride)| Self { space, address, stride })
+    }
+
+    fn resolve(self, evaluate: &impl Evaluate) -> Self {
+        Self { address: self.address.resolve(evaluate), ..self }
+    }
+}
+
+impl Field for Source {
+    const BITS: u32 = 2 + Rows::BITS;
+    const KIND: &'static str = "source";
+
+    fn encode(self, bits: &mut Bits) {
+        let (mode, rows) = match self {
+            Self::Full(rows) => (0, rows),
+            Self::Column(rows) => (1, rows),
+            Self::Constant(value) => (2, Rows { address: Term::constant(0), stride: value }),
+        };
+        bits.put(mode, 2);
+        rows.encode(bits);
+    }
+
+    fn decode(bits: &mut Bits) -> Option<Self> {
+        match (bits.take(2), Rows::decode(bits)?) {
+            (0, rows) => Some(Self::Full(rows)),
+            (1, rows) => Some(Self::Column(rows)),
+            (2, rows) => Some(Self::Constant(rows.stride)),
+            _ => None,
+        }
+    }
+
+    fn print(self) -> String {
+        match self {
+            Self::Full(rows) => rows.print(),
+            Self::Column(rows) => print_strided("col", rows.address, rows.stride),
+            Self::Constant(bits) if f32::from_bits(bits).is_nan() => format!("{bits:#010x}"),
+            Self::Constant(bits) => format!("{:?}", f32::from_bits(bits)),
+        }
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.starts_with('[') {
+            Rows::parse(text).map(Self::Full)
+        } else if let Some(rows) = text.strip_prefix("col") {
+            Rows::parse(rows).map(Self::Column)
+        } else if text.starts_with("0x") {
+            u32::parse(text).map(Self::Constant)
+        } else {
+            let expected = "[address:stride], col[address:stride], a number, or an f32's bits in hex";
+            text.parse::<f32>().map(Self::from).map_err(|_| expected.to_owned())
+        }
+    }
+
+    fn resolve(self, evaluate: &impl Evaluate) -> Self {
+        match self {
+            Self::Full(rows) => Self::Full(rows.resolve(evaluate)),
+            Self::Column(rows) => Self::Column(rows.resolve(evaluate)),
+            Self::Constant(_) => self,
+        }
+    }
+}
+
+impl Field for Waits {
+    const BITS: u32 = 32;
+    const KIND: &'static str = "waits";
+    const DEFAULT: Option<Self> = Some(Self::NONE);
+
+    fn encode(self, bits: &mut Bits) {
+        for unit in Unit::ALL {
+            bits.put(self.slack(unit).map_or(0, |slack| MAX_OUTSTANDING | slack).into(), 8);
+        }
+    }
+
+    fn decode(bits: &mut Bits) -> Option<Self> {
+        let mut waits = Self::NONE;
+        for unit in Unit::ALL {
+            if let Some(slack) = (bits.take(8) as u8).checked_sub(MAX_OUTSTANDING) {
+                waits.tighten(unit, slack);
+            }
+        }
+        Some(waits)
+    }
+
+    fn print(self) -> String {
+        self.iter().map(|(unit, slack)| format!("{}:{slack}", unit.name())).collect::<Vec<_>>().join(",")
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let mut waits = Self::NONE;
+        for part in text.split(',') {
+            let (name, slack) = part.split_once(':').unwrap_or((part, "0"));
+            let unit = Unit::ALL.into_iter().find(|unit| unit.name() == name);
+            let slack = slack.parse().ok().filter(|&slack| slack < MAX_OUTSTANDING);
+            let (unit, slack) = unit.zip(slack).ok_or_else(|| {
+                format!("load, matrix, vector or store with a slack below {MAX_OUTSTANDING}, as in load:2,vector:0")
+            })?;
+            waits.tighten(unit, slack);
+        }
+        Ok(waits)
+    }
+}

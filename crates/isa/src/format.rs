@@ -1,0 +1,185 @@
+//! Packed matrices: the weight formats and where each bit lies.
+//!
+//! A tile holds 16 rows. It starts with a line of their f32 row scales. Then come blocks of 32 columns, and
+//! in formats with group scales, a line before every fourth block with the 16 scales of each of those four.
+//! A block is 16 steps of 32 lanes: lane `2 × row + p` of step `s` is column `2s + p`. One step is one
+//! pairwise multiply-add for a SIMD unit, and a tile is one sequential stream for the hardware.
+
+use serde::{Deserialize, Serialize};
+
+use crate::table::choice;
+use crate::{GROUP, LINE_BYTES};
+
+/// Rows in a tile.
+pub const TILE_ROWS: usize = 16;
+/// Steps in a block.
+pub const BLOCK_STEPS: usize = GROUP / 2;
+/// Blocks that share a line of group scales.
+pub const BLOCKS_PER_SPAN: usize = LINE_BYTES / TILE_ROWS;
+
+/// The codes of `w4` by index. They are a Lloyd–Max fit to trained weights under the scale search of
+/// `millstream-quant`, which sends a group's largest weight to the negative end.
+pub const W4_LEVELS: [i8; 16] = [-127, -98, -77, -59, -45, -32, -20, -9, 2, 12, 24, 36, 49, 65, 84, 109];
+
+choice! {
+    /// How a matrix's codes are stored.
+    Format: 3 {
+        /// int16 codes, with no group scales.
+        W16 = "w16",
+        /// int8 codes.
+        W8 = "w8",
+        /// 6-bit signed codes.
+        W6 = "w6",
+        /// 5-bit signed codes.
+        W5 = "w5",
+        /// 4-bit indices into a table of int8 codes.
+        W4 = "w4",
+        /// int8 codes with no group scales, for 8-bit caches.
+        C8 = "c8",
+    }
+}
+
+/// Some bits of each code in a block, packed into the 16-bit words of whole lines. A word belongs to one lane
+/// and holds consecutive steps from its low bits up.
+struct Plane {
+    first_line: usize,
+    bits: usize,
+    shift: usize,
+}
+
+impl Plane {
+    /// The word that holds a step and lane, and the bit at which they start.
+    fn locate(&self, step: usize, lane: usize) -> (usize, usize) {
+        let bit = step * self.bits;
+        ((self.first_line + bit / 16) * LINE_BYTES + 2 * lane, bit % 16)
+    }
+}
+
+impl Format {
+    /// Stored bits for each code.
+    pub const fn code_bits(self) -> usize {
+        match self {
+            Self::W16 => 16,
+            Self::W8 | Self::C8 => 8,
+            Self::W6 => 6,
+            Self::W5 => 5,
+            Self::W4 => 4,
+        }
+    }
+
+    /// Whether each 32 codes of a row have a signed 8-bit scale.
+    pub const fn has_group_scales(self) -> bool {
+        !matches!(self, Self::W16 | Self::C8)
+    }
+
+    /// Bytes of codes in a block.
+    pub const fn block_bytes(self) -> usize {
+        self.code_bits() * LINE_BYTES
+    }
+
+    /// Bytes in a tile of `cols` columns.
+    pub const fn tile_bytes(self, cols: usize) -> usize {
+        let blocks = cols.div_ceil(GROUP);
+        let scale_lines = if self.has_group_scales() { blocks.div_ceil(BLOCKS_PER_SPAN) } else { 0 };
+        (1 + scale_lines) * LINE_BYTES + blocks * self.block_bytes()
+    }
+
+    /// Bytes in a matrix whose tiles follow each other.
+    pub const fn matrix_bytes(self, rows: usize, cols: usize) -> u64 {
+        rows.div_ceil(TILE_ROWS) as u64 * self.tile_bytes(cols) as u64
+    }
+
+    /// Where a block's codes start in its tile.
+    pub const fn block_offset(self, block: usize) -> usize {
+        self.tile_bytes((block + 1) * GROUP) - self.block_bytes()
+    }
+
+    /// Where a block's 16 group scales start in its tile.
+    pub const fn scales_offset(self, block: usize) -> usize {
+        let within = block % BLOCKS_PER_SPAN;
+        self.block_offset(block - within) - LINE_BYTES + within * TILE_ROWS
+    }
+
+    /// The layout of a format whose codes are not whole bytes.
+    fn planes(self) -> &'static [Plane] {
+        const LOW: Plane = Plane { first_line: 0, bits: 4, shift: 0 };
+        match self {
+            Self::W16 | Self::W8 | Self::C8 => &[],
+            Self::W6 => &[LOW, Plane { first_line: 4, bits: 2, shift: 4 }],
+            Self::W5 => &[LOW, Plane { first_line: 4, bits: 1, shift: 4 }],
+            Self::W4 => &[LOW],
+        }
+    }
+
+    /// The code at a row and column of a tile. For `w4` it is the level, not its index.
+    pub fn code(self, tile: &[u8], row: usize, col: usize) -> i16 {
+        let block = &tile[self.block_offset(col / GROUP)..];
+        let (step, lane) = (col % GROUP / 2, 2 * row + col % 2);
+        let word = |at: usize| i16::from_le_bytes([block[at], block[at + 1]]);
+        let mut bits = 0;
+        for plane in self.planes() {
+            let (at, bit) = plane.locate(step, lane);
+            bits |= (word(at) >> bit & ((1 << plane.bits) - 1)) << plane.shift;
+        }
+        match self {
+            Self::W16 => word(2 * (step * 2 * TILE_ROWS + lane)),
+            Self::W8 | Self::C8 => (block[step * 2 * TILE_ROWS + lane] as i8).into(),
+            Self::W6 | Self::W5 => bits << (16 - self.code_bits()) >> (16 - self.code_bits()),
+            Self::W4 => W4_LEVELS[bits as usize].into(),
+        }
+    }
+
+    /// Stores the low bits of `code` at a row and column of a tile. For `w4` it is the level's index.
+    #[inline]
+    pub fn set_code(self, tile: &mut [u8], row: usize, col: usize, code: i16) {
+        let block = &mut tile[self.block_offset(col / GROUP)..];
+        let (step, lane) = (col % GROUP / 2, 2 * row + col % 2);
+        let element = step * 2 * TILE_ROWS + lane;
+        match self {
+            Self::W16 => block[2 * element..][..2].copy_from_slice(&code.to_le_bytes()),
+            Self::W8 | Self::C8 => block[element] = code as u8,
+            Self::W6 | Self::W5 | Self::W4 => {
+                for plane in self.planes() {
+                    let (at, bit) = plane.locate(step, lane);
+                    let (byte, mask) = (&mut block[at + bit / 8], (1u8 << plane.bits) - 1);
+                    *byte = *byte & !(mask << (bit % 8)) | ((code >> plane.shift) as u8 & mask) << (bit % 8);
+                }
+            }
+        }
+    }
+
+    /// The scale of a row's codes in a block; 1 in a format without group scales.
+    pub fn group_scale(self, tile: &[u8], row: usize, block: usize) -> i8 {
+        if self.has_group_scales() { tile[self.scales_offset(block) + row] as i8 } else { 1 }
+    }
+}
+
+/// The scale of a whole row of a tile.
+pub fn row_scale(tile: &[u8], row: usize) -> f32 {
+    f32::from_le_bytes(tile.as_chunks().0[row])
+}
+
+/// Sets the scale of a whole row of a tile.
+pub fn set_row_scale(tile: &mut [u8], row: usize, scale: f32) {
+    tile.as_chunks_mut().0[row] = scale.to_le_bytes();
+}
+
+impl std::fmt::Display for Format {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+impl Serialize for Format {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+impl<'de> Deserialize<'de> for Format {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        crate::field::Field::parse(&name)
+            .map_err(|expected| serde::de::Error::custom(format!("expected {expected}")))
+    }
+}

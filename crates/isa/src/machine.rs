@@ -1,0 +1,290 @@
+//! The machine description. One TOML file configures the compiler, the timing models and the RTL.
+
+use serde::{Deserialize, Serialize};
+use toml::{Table, Value};
+
+use crate::{GROUP, LINE_BYTES, MAX_OUTSTANDING};
+
+/// The version of the file format that this release writes.
+pub const MACHINE_VERSION: u64 = 1;
+/// The preset that is used when none is named.
+pub const DEFAULT_PRESET: &str = "kv260";
+/// The built-in machines, with their files.
+pub const PRESETS: [(&str, &str); 4] = [
+    ("kv260", include_str!("../../../machines/kv260.toml")),
+    ("tiny", include_str!("../../../machines/tiny.toml")),
+    ("edge", include_str!("../../../machines/edge.toml")),
+    ("hbm", include_str!("../../../machines/hbm.toml")),
+];
+
+/// A description that cannot be used. The message names the key and the remedy.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct MachineError(String);
+
+/// The values that a key may take.
+#[derive(Clone, Copy, Debug)]
+pub enum Allowed {
+    /// Any whole number between these, both included.
+    Between(u64, u64),
+    /// A power of two between these.
+    PowerOfTwo(u64, u64),
+    /// A multiple of the first, up to the second.
+    Multiple(u64, u64),
+}
+
+/// One key of the description.
+#[derive(Clone, Copy, Debug)]
+pub struct Key {
+    /// Its name, with its section.
+    pub name: &'static str,
+    /// What it means.
+    pub meaning: &'static str,
+    /// Its range.
+    pub allowed: Allowed,
+    /// Reads it from a machine.
+    pub get: fn(&Machine) -> u64,
+}
+
+macro_rules! description {
+    (
+        $(#[doc = $top_doc:literal] $top:ident: $top_allowed:expr,)+ ;
+        $(#[doc = $section_doc:literal] $section:ident: $name:ident {
+            $(#[doc = $doc:literal] $key:ident: $allowed:expr,)+
+        })+
+    ) => {
+        /// A machine. The logits' bits depend on none of it.
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct Machine {
+            $(#[doc = $top_doc] pub $top: u64,)+
+            $(#[doc = $section_doc] pub $section: $name,)+
+        }
+
+        $(
+            #[doc = $section_doc]
+            #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+            #[serde(deny_unknown_fields)]
+            pub struct $name {
+                $(#[doc = $doc] pub $key: u64,)+
+            }
+        )+
+
+        /// Every key.
+        pub const KEYS: &[Key] = &[
+            $(Key { name: stringify!($top), meaning: $top_doc, allowed: $top_allowed, get: |machine| machine.$top },)+
+            $($(Key {
+                name: concat!(stringify!($section), ".", stringify!($key)),
+                meaning: $doc,
+                allowed: $allowed,
+                get: |machine| machine.$section.$key,
+            },)+)+
+        ];
+    };
+}
+
+use Allowed::{Between, Multiple, PowerOfTwo};
+
+const LINE: u64 = LINE_BYTES as u64;
+const LANES: u64 = GROUP as u64;
+
+description! {
+    /// The version of this file format.
+    version: Between(1, MACHINE_VERSION),
+    /// The core's clock.
+    clock_mhz: Between(1, 10_000),
+    ;
+    /// Fetches and issues instructions.
+    sequencer: Sequencer {
+        /// Instructions that each unit may have issued and not complete.
+        queue_instructions: Between(1, MAX_OUTSTANDING as u64),
+        /// Instructions held on chip. No loop body may be longer.
+        loop_buffer_instructions: Between(1, 1 << 16),
+        /// Bits of a DRAM address that are implemented.
+        address_bits: Between(20, 62),
+    }
+    /// The integer multiplier array.
+    matrix: Matrix {
+        /// Weights that enter the array each cycle.
+        weights_per_cycle: PowerOfTwo(32, 1 << 20),
+        /// Activation rows that each weight meets in that cycle.
+        rows_per_cycle: Between(1, 1024),
+        /// Activation rows whose sums are kept at once. More rows than this fetch the weights again.
+        accumulator_rows: Between(1, 1 << 16),
+    }
+    /// The f32 lanes.
+    vector: Vector {
+        /// Multiply-and-add lanes.
+        lanes: PowerOfTwo(LANES, 1 << 16),
+        /// Special-function lanes.
+        special_lanes: PowerOfTwo(1, 1 << 16),
+    }
+    /// On-chip memory for activations.
+    scratchpad: Scratchpad {
+        /// Its size.
+        bytes: Multiple(4 * LANES, 1 << 30),
+    }
+    /// The queue of weights between DRAM and the matrix unit.
+    stream_buffer: StreamBuffer {
+        /// Its size.
+        bytes: Multiple(LINE, 1 << 30),
+        /// What the matrix unit can take from it.
+        read_bytes_per_cycle: PowerOfTwo(LINE, 1 << 20),
+    }
+    /// DRAM, and the core's port to it.
+    memory: Memory {
+        /// Its size.
+        bytes: Between(1 << 16, 1 << 50),
+        /// The width of the read port.
+        read_bytes_per_cycle: Between(1, 1 << 20),
+        /// The width of the write port.
+        write_bytes_per_cycle: Between(1, 1 << 20),
+    }
+}
+
+impl Allowed {
+    fn contains(self, value: u64) -> bool {
+        match self {
+            Between(least, most) => (least..=most).contains(&value),
+            PowerOfTwo(least, most) => (least..=most).contains(&value) && value.is_power_of_two(),
+            Multiple(unit, most) => (unit..=most).contains(&value) && value.is_multiple_of(unit),
+        }
+    }
+}
+
+impl std::fmt::Display for Allowed {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Between(least, most) if least == most => write!(formatter, "{least}"),
+            Between(least, most) => write!(formatter, "a whole number from {least} to {most}"),
+            PowerOfTwo(least, most) => write!(formatter, "a power of two from {least} to {most}"),
+            Multiple(unit, most) => write!(formatter, "a multiple of {unit} from {unit} to {most}"),
+        }
+    }
+}
+
+impl Machine {
+    /// A built-in machine.
+    pub fn preset(name: &str) -> Result<Self, MachineError> {
+        let (_, text) =
+            PRESETS.iter().find(|(preset, _)| preset.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+                MachineError(format!(
+                    "`{name}` is no preset; there are {}",
+                    PRESETS.map(|(name, _)| name).join(", ")
+                ))
+            })?;
+        toml::from_str(text).map_err(|error| MachineError(error.to_string()))
+    }
+
+    /// Reads a machine file. Keys that it leaves out come from the preset that its `base` names, by default
+    /// [`DEFAULT_PRESET`].
+    pub fn from_toml(text: &str) -> Result<Self, MachineError> {
+        let table: Table =
+            text.trim_start_matches('\u{feff}').parse().map_err(|error| MachineError(format!("{error}")))?;
+        let mut settings = Vec::new();
+        flatten("", table, &mut settings);
+        let base = match settings.iter().position(|(key, _)| key.eq_ignore_ascii_case("base")) {
+            Some(found) => settings.remove(found).1.as_str().map_or_else(
+                || {
+                    Err(MachineError(format!(
+                        "`base` should be a preset's name in quotes, such as \"{DEFAULT_PRESET}\""
+                    )))
+                },
+                Self::preset,
+            )?,
+            None => Self::preset(DEFAULT_PRESET)?,
+        };
+        base.changed(settings)
+    }
+
+    /// This machine with settings of the form `KEY=VALUE` applied.
+    pub fn with_settings(&self, settings: &[impl AsRef<str>]) -> Result<Self, MachineError> {
+        let parse = |setting: &str| match setting.split_once('=') {
+            Some((key, value)) => Ok((key.to_owned(), Value::String(value.to_owned()))),
+            None => Err(MachineError(format!("`{setting}` should be KEY=VALUE, such as vector.lanes=64"))),
+        };
+        self.changed(settings.iter().map(|setting| parse(setting.as_ref())).collect::<Result<_, _>>()?)
+    }
+
+    fn changed(&self, settings: Vec<(String, Value)>) -> Result<Self, MachineError> {
+        let mut table = Table::try_from(self).map_err(|error| MachineError(error.to_string()))?;
+        for (name, value) in settings {
+            let key =
+                KEYS.iter().find(|key| key.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+                    let known: Vec<_> = KEYS.iter().map(|key| key.name).collect();
+                    MachineError(format!("`{name}` is no machine key; there are {}", known.join(", ")))
+                })?;
+            let number = whole_number(&value).ok_or_else(|| key.refusal(&value))?;
+            let slot = match key.name.split_once('.') {
+                Some((section, name)) => &mut table[section][name],
+                None => &mut table[key.name],
+            };
+            *slot = Value::Integer(number);
+        }
+        let machine: Self = table.try_into().map_err(|error| MachineError(format!("{error}")))?;
+        machine.validate()?;
+        Ok(machine)
+    }
+
+    /// Checks each key's range, and that the sizes can work together.
+    pub fn validate(&self) -> Result<(), MachineError> {
+        if let Some(key) = KEYS.iter().find(|key| !key.allowed.contains((key.get)(self))) {
+            return Err(key.refusal(&(key.get)(self)));
+        }
+        let at_most = |small: (&str, u64), large: (&str, u64)| {
+            let message = format!(
+                "{} is {}, which is more than {} ({}); lower the one or raise the other",
+                small.0, small.1, large.0, large.1
+            );
+            if small.1 <= large.1 { Ok(()) } else { Err(MachineError(message)) }
+        };
+        let Self { sequencer, matrix, vector, stream_buffer, memory, .. } = self;
+        at_most(
+            ("`memory.bytes`", memory.bytes),
+            ("`sequencer.address_bits` can reach", 1 << sequencer.address_bits),
+        )?;
+        at_most(("`vector.special_lanes`", vector.special_lanes), ("`vector.lanes`", vector.lanes))?;
+        at_most(
+            ("`matrix.rows_per_cycle`", matrix.rows_per_cycle),
+            ("`matrix.accumulator_rows`", matrix.accumulator_rows),
+        )?;
+        at_most(
+            ("`stream_buffer.read_bytes_per_cycle`", stream_buffer.read_bytes_per_cycle),
+            ("`stream_buffer.bytes`", stream_buffer.bytes),
+        )
+    }
+}
+
+impl Key {
+    fn refusal(&self, value: &dyn std::fmt::Display) -> MachineError {
+        MachineError(format!("`{}` is {value}, but must be {}", self.name, self.allowed))
+    }
+}
+
+fn flatten(prefix: &str, table: Table, settings: &mut Vec<(String, Value)>) {
+    for (key, value) in table {
+        match value {
+            Value::Table(section) if !section.is_empty() => {
+                flatten(&format!("{prefix}{key}."), section, settings)
+            }
+            // An empty section is kept, to be refused, only if no key could belong to it.
+            Value::Table(_)
+                if KEYS.iter().any(|known| known.name.starts_with(&format!("{prefix}{key}."))) => {}
+            value => settings.push((format!("{prefix}{key}"), value)),
+        }
+    }
+}
+
+/// A number that is not negative, however it is spelt: `1024`, `1_024`, `0x400`, `1024.0` or `"1.024e3"`.
+fn whole_number(value: &Value) -> Option<i64> {
+    match value {
+        Value::Integer(number) => (*number >= 0).then_some(*number),
+        Value::Float(number) => {
+            (number.fract() == 0.0 && (0.0..1e18).contains(number)).then_some(*number as i64)
+        }
+        Value::String(text) => {
+            text.trim().parse().ok().filter(|value: &Value| !value.is_str()).as_ref().and_then(whole_number)
+        }
+        Value::Boolean(_) | Value::Datetime(_) | Value::Array(_) | Value::Table(_) => None,
+    }
+}

@@ -1,0 +1,222 @@
+//! The macros that derive everything mechanical from the instruction table.
+
+use crate::field::Field;
+use crate::operand::Unit;
+
+/// One row of the instruction table, as data.
+pub(crate) struct Spec {
+    pub(crate) opcode: u8,
+    pub(crate) mnemonic: &'static str,
+    pub(crate) unit: Option<Unit>,
+    pub(crate) doc: &'static [&'static str],
+    pub(crate) fields: &'static [FieldSpec],
+}
+
+/// One operand of a [`Spec`], in encoding order.
+pub(crate) struct FieldSpec {
+    pub(crate) name: &'static str,
+    pub(crate) kind: &'static str,
+    pub(crate) bits: u32,
+    pub(crate) choices: &'static [(&'static str, &'static str)],
+    pub(crate) doc: &'static [&'static str],
+}
+
+/// The words of one line of assembly that no field has claimed yet.
+pub(crate) struct Words<'a> {
+    pub(crate) suffixes: std::str::Split<'a, char>,
+    pub(crate) named: Vec<(&'a str, &'a str)>,
+}
+
+impl Words<'_> {
+    pub(crate) fn claim<F: Field>(&mut self, name: &str) -> Result<F, String> {
+        if !F::CHOICES.is_empty() {
+            let suffix = self.suffixes.next().unwrap_or_default();
+            return F::parse(suffix)
+                .map_err(|expected| format!("the mnemonic needs a suffix for `{name}`: {expected}"));
+        }
+        match self.named.iter().position(|(key, _)| *key == name) {
+            Some(found) => {
+                let (_, text) = self.named.remove(found);
+                F::parse(text).map_err(|expected| format!("`{name}={text}` should be {expected}"))
+            }
+            None => F::DEFAULT.ok_or_else(|| format!("`{name}=` ({}) is missing", F::KIND)),
+        }
+    }
+}
+
+/// Appends a field to a line of assembly, unless it has its default value.
+pub(crate) fn print_field<F: Field + PartialEq>(line: &mut String, name: &str, value: F) {
+    if !F::CHOICES.is_empty() {
+        line.extend([".", &value.print()]);
+    } else if F::DEFAULT != Some(value) {
+        line.extend([" ", name, "=", &value.print()]);
+    }
+}
+
+/// Declares an enum that is written as a suffix of the mnemonic.
+macro_rules! choice {
+    ($(#[doc = $doc:literal])+ $name:ident: $bits:literal {
+        $(#[doc = $meaning:literal] $variant:ident = $text:literal,)+
+    }) => {
+        $(#[doc = $doc])+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum $name {
+            $(#[doc = $meaning] $variant,)+
+        }
+
+        impl $name {
+            /// Every choice, in the order of their codes.
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            /// Its name in assembly.
+            pub const fn name(self) -> &'static str {
+                <Self as $crate::field::Field>::CHOICES[self as usize].0
+            }
+        }
+
+        impl $crate::field::Field for $name {
+            const BITS: u32 = $bits;
+            const KIND: &'static str = "suffix";
+            const CHOICES: &'static [(&'static str, &'static str)] = &[$(($text, $meaning)),+];
+
+            fn encode(self, bits: &mut $crate::field::Bits) {
+                bits.put(self as u64, $bits);
+            }
+
+            fn decode(bits: &mut $crate::field::Bits) -> Option<Self> {
+                Self::ALL.get(bits.take($bits) as usize).copied()
+            }
+
+            fn print(self) -> String {
+                self.name().to_owned()
+            }
+
+            fn parse(text: &str) -> Result<Self, String> {
+                let found = Self::ALL.iter().find(|choice| choice.name() == text);
+                found.copied().ok_or_else(|| format!("one of {}", [$($text),+].join(", ")))
+            }
+        }
+    };
+}
+
+/// Declares the instructions: a struct for each, the `Op` enum, and their encoding and assembly.
+macro_rules! instructions {
+    (@unit Sequencer) => { None };
+    (@unit $unit:ident) => { Some($crate::operand::Unit::$unit) };
+    ($(
+        $(#[doc = $doc:literal])+
+        $opcode:literal $mnemonic:literal $unit:ident $name:ident {
+            $($(#[doc = $field_doc:literal])+ $field:ident: $kind:ty,)*
+        }
+    )+) => {
+        use $crate::field::{Bits, Field};
+        use $crate::table::{FieldSpec, Spec, Words, print_field};
+
+        $(
+            $(#[doc = $doc])+
+            #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+            pub struct $name {
+                $($(#[doc = $field_doc])+ pub $field: $kind,)*
+            }
+
+            impl From<$name> for Op {
+                fn from(op: $name) -> Self {
+                    Self::$name(op)
+                }
+            }
+
+            const _: () = assert!(
+                $crate::encoding::HEADER_BITS $(+ <$kind as Field>::BITS)* <= 8 * $crate::INSTRUCTION_BYTES as u32
+            );
+        )+
+
+        /// An operation with its operands.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Op {
+            $($(#[doc = $doc])+ $name($name),)+
+        }
+
+        pub(crate) const SPECS: &[Spec] = &[$(Spec {
+            opcode: $opcode,
+            mnemonic: $mnemonic,
+            unit: instructions!(@unit $unit),
+            doc: &[$($doc),+],
+            fields: &[$(FieldSpec {
+                name: stringify!($field),
+                kind: <$kind as Field>::KIND,
+                bits: <$kind as Field>::BITS,
+                choices: <$kind as Field>::CHOICES,
+                doc: &[$($field_doc),+],
+            }),*],
+        }),+];
+
+        impl Op {
+            /// Every mnemonic.
+            pub const MNEMONICS: &[&str] = &[$($mnemonic),+];
+
+            /// Its name in assembly, without suffixes.
+            pub const fn mnemonic(&self) -> &'static str {
+                match self {
+                    $(Self::$name(_) => $mnemonic,)+
+                }
+            }
+
+            /// The unit that runs it; `None` for the sequencer.
+            pub const fn unit(&self) -> Option<$crate::operand::Unit> {
+                match self {
+                    $(Self::$name(_) => instructions!(@unit $unit),)+
+                }
+            }
+
+            /// Replaces each term by the constant that `evaluate` gives for its register and offset.
+            #[inline]
+            pub fn resolve(&self, evaluate: impl Fn($crate::operand::Reg, i64) -> i64) -> Self {
+                match *self {
+                    $(Self::$name($name { $($field),* }) => Self::$name($name {
+                        $($field: $field.resolve(&evaluate),)*
+                    }),)+
+                }
+            }
+
+            pub(crate) const fn opcode(&self) -> u8 {
+                match self {
+                    $(Self::$name(_) => $opcode,)+
+                }
+            }
+
+            pub(crate) fn encode_fields(&self, bits: &mut Bits) {
+                match *self {
+                    $(Self::$name($name { $($field),* }) => { $($field.encode(bits);)* })+
+                }
+            }
+
+            pub(crate) fn decode_fields(opcode: u8, bits: &mut Bits) -> Result<Self, $crate::FaultCode> {
+                match opcode {
+                    $($opcode => Ok(Self::$name($name {
+                        $($field: Field::decode(bits).ok_or($crate::FaultCode::BadField)?,)*
+                    })),)+
+                    _ => Err($crate::FaultCode::BadOpcode),
+                }
+            }
+
+            pub(crate) fn print(&self) -> String {
+                let mut line = self.mnemonic().to_owned();
+                match *self {
+                    $(Self::$name($name { $($field),* }) => {
+                        $(print_field(&mut line, stringify!($field), $field);)*
+                    })+
+                }
+                line
+            }
+
+            pub(crate) fn parse(mnemonic: &str, words: &mut Words) -> Result<Self, String> {
+                match mnemonic {
+                    $($mnemonic => Ok(Self::$name($name { $($field: words.claim(stringify!($field))?,)* })),)+
+                    _ => Err(format!("`{mnemonic}` is no instruction; there are {}", Self::MNEMONICS.join(", "))),
+                }
+            }
+        }
+    };
+}
+
+pub(crate) use {choice, instructions};

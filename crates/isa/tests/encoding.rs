@@ -1,0 +1,93 @@
+//! Instructions survive the trips through bytes and through text, and bad ones are refused.
+
+use std::collections::BTreeSet;
+
+use millstream_isa::assembly::{assemble, disassemble};
+use millstream_isa::random::Generator;
+use millstream_isa::{Fault, FaultCode, Instruction, Op, Unit, decode_program, encode_program};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+const SEQUENCER_PROGRAM: &str = "\
+bound reg=r1 most=8
+loop index=r9 count=r1-1 {
+  reg.mul dst=r10 a=r9+3 b=-9223372036854775808
+  loop index=r11 count=2 {
+    read dst=r31 src=r10+2147483647 wait=vector:127
+  }
+}
+sync wait=load:0,store:3
+";
+
+fn sample_program() -> Vec<Instruction> {
+    let mut generator = Generator::new(1);
+    let mut program = assemble(SEQUENCER_PROGRAM).unwrap();
+    for index in 0..2000 {
+        let mut instruction = Instruction::new(generator.operation());
+        instruction.waits.tighten(Unit::ALL[index % 4], (index % 128) as u8);
+        program.push(instruction);
+    }
+    program
+}
+
+#[test]
+fn every_instruction_round_trips() {
+    let program = sample_program();
+    let seen: BTreeSet<_> = program.iter().map(|instruction| instruction.op.mnemonic()).collect();
+    assert_eq!(seen, Op::MNEMONICS.iter().copied().collect());
+    assert_eq!(decode_program(&encode_program(&program)).unwrap(), program);
+    assert_eq!(assemble(&disassemble(&program, |index| Some(format!("number\n{index}")))).unwrap(), program);
+    assert_eq!(disassemble(&program[..6], |_| None), SEQUENCER_PROGRAM);
+}
+
+#[test]
+fn a_flipped_bit_is_refused_or_means_something_else() {
+    let mut rng = ChaCha8Rng::seed_from_u64(2);
+    let mut outcomes = BTreeSet::new();
+    for instruction in sample_program() {
+        let (mut bytes, bit) = (instruction.encode(), rng.random_range(0..512));
+        bytes[bit / 8] ^= 1 << (bit % 8);
+        let decoded = Instruction::decode(&bytes);
+        if let Ok(other) = decoded {
+            assert_ne!(other, instruction);
+            assert_eq!(assemble(&disassemble(&[other], |_| None)).unwrap(), [other]);
+        }
+        outcomes.insert(decoded.err());
+    }
+    assert_eq!(outcomes, [None, Some(FaultCode::BadOpcode), Some(FaultCode::BadField)].into());
+}
+
+#[test]
+fn the_encoding_is_as_documented() {
+    let bytes = encode_program(&assemble("bound reg=r3 most=9 wait=matrix:2").unwrap());
+    assert_eq!(bytes[..8], [0x03, 0, 130, 0, 0, 3 | 1 << 5, 1, 0]);
+    assert_eq!(decode_program(&bytes[..63]), Err(Fault { code: FaultCode::BadField, index: 0 }));
+}
+
+#[test]
+fn assembly_tolerates_how_people_type() {
+    let typed = "\u{feff}  BOUND most = 0x1_0  Reg=R1 # a comment\r\n\r\n";
+    assert_eq!(assemble(typed).unwrap(), assemble("bound reg=r1 most=16").unwrap());
+}
+
+#[test]
+fn assembly_errors_name_the_line_and_the_cause() {
+    for (text, cause) in [
+        ("jump to=3", "no instruction"),
+        ("bound reg=r32 most=1", "r0 to r31"),
+        ("bound reg=r1", "`most=`"),
+        ("bound reg=r1 most=1 most=2", "repeated"),
+        ("bound reg=r1 most=1 least=0", "`least=`"),
+        ("bound.low reg=r1 most=1", "no suffix"),
+        ("bound r1", "name=value"),
+        ("reg dst=r1 a=1 b=2", "one of add"),
+        ("read dst=r1 src=2147483648", "32-bit"),
+        ("sync wait=vector:128", "below 128"),
+        ("sync {", "only `loop`"),
+        ("loop index=r1 count=2 {", "no closing"),
+        ("}", "closes no loop"),
+    ] {
+        let error = assemble(&format!("sync\n{text}")).unwrap_err();
+        assert!(error.line == 2 && error.problem.contains(cause), "{text}: {error}");
+    }
+}

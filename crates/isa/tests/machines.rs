@@ -1,0 +1,51 @@
+//! Machine files and settings.
+
+use millstream_isa::Machine;
+use millstream_isa::machine::{KEYS, PRESETS};
+
+#[test]
+fn presets_are_valid_machine_files() {
+    for (name, text) in PRESETS {
+        assert_eq!(Machine::from_toml(text).unwrap(), Machine::preset(name).unwrap());
+    }
+}
+
+#[test]
+fn a_file_gives_only_what_differs_from_its_base() {
+    let mut expected = Machine::preset("edge").unwrap();
+    expected.vector.lanes = 1024;
+    for lanes in ["1024", "1_024", "0x400", "1024.0", "\" 1.024e3\""] {
+        let text = format!("\u{feff}base = \"Edge\"\r\n[matrix]\r\n[Vector]\r\nLanes = {lanes}\r\n");
+        assert_eq!(Machine::from_toml(&text).unwrap(), expected);
+    }
+    assert_eq!(Machine::preset("edge").unwrap().with_settings(&[" vector.lanes = 1024"]).unwrap(), expected);
+}
+
+#[test]
+fn bad_descriptions_are_refused_by_name() {
+    for (text, cause) in [
+        ("[vector]\nlames = 64", "`vector.lames` is no machine key"),
+        ("[cache]", "`cache` is no machine key"),
+        ("vector.lanes = 48", "`vector.lanes` is 48, but must be a power of two"),
+        ("vector.lanes = -32", "`vector.lanes` is -32"),
+        ("vector.lanes = 32.5", "`vector.lanes` is 32.5"),
+        ("vector.special_lanes = 64", "more than `vector.lanes`"),
+        ("memory.bytes = 5e9", "`sequencer.address_bits`"),
+        ("version = 2", "`version` is 2"),
+        ("base = \"zcu\"", "no preset"),
+        ("base = 3", "`base` should be"),
+        ("clock_mhz 100", "line 1"),
+    ] {
+        let error = Machine::from_toml(text).unwrap_err().to_string();
+        assert!(error.contains(cause), "{text}: {error}");
+    }
+}
+
+#[test]
+fn no_key_may_be_zero() {
+    for key in KEYS {
+        let error =
+            Machine::preset("kv260").unwrap().with_settings(&[format!("{}=0", key.name)]).unwrap_err();
+        assert!(error.to_string().contains(key.name));
+    }
+}
