@@ -1,0 +1,20 @@
+//! The fast device. It runs encoded programs in program order, and knows nothing of models.
+//!
+//! Every kernel gives the bytes of [`millstream_isa::reference`], whatever the processor and thread count.
+
+mod device;
+mod engine;
+mod kernels;
+mod matrix;
+mod pool;
+mod shared;
+mod simd;
+mod special;
+mod tile;
+mod transfer;
+mod vector;
+
+pub use device::{Emulator, Image, Options};
+pub use engine::Engine;
+pub use kernels::Kernels;
+pub use pool::MAX_THREADS;

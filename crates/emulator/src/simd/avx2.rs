@@ -1,0 +1,197 @@
+//! The vector operations in AVX2, on pairs of registers.
+#![allow(
+    clippy::undocumented_unsafe_blocks,
+    reason = "one reason holds for all: an `Avx2` proves the feature"
+)]
+
+use std::arch::x86_64::*;
+
+use super::Simd;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Avx2(());
+
+impl Avx2 {
+    pub(crate) fn detect() -> Option<Self> {
+        is_x86_feature_detected!("avx2").then_some(Self(()))
+    }
+}
+
+type V = [__m256i; 2];
+
+/// Applies an expression to the low registers of its vector arguments, and again to the high ones.
+macro_rules! intrinsics {
+    ($($name:ident($($vector:ident),+ $(; $($scalar:ident: $kind:ty),+)?) = $value:expr;)+) => {$(
+        #[inline(always)]
+        fn $name(self, $($vector: V),+ $($(, $scalar: $kind)+)?) -> V {
+            unsafe { [{ $(let $vector = $vector[0];)+ $value }, { $(let $vector = $vector[1];)+ $value }] }
+        }
+    )+};
+}
+
+use {_mm256_castps_si256 as bits_of, _mm256_castsi256_ps as floats};
+
+impl Simd for Avx2 {
+    type V = V;
+    const MATRIX_ROWS: usize = 4;
+
+    #[inline(always)]
+    fn enable<R>(self, work: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx2")]
+        #[inline(never)]
+        fn enabled<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        unsafe { enabled(work) }
+    }
+
+    #[inline(always)]
+    fn splat(self, bits: u32) -> V {
+        unsafe { [_mm256_set1_epi32(bits as i32); 2] }
+    }
+
+    #[inline(always)]
+    unsafe fn load(self, from: *const u8) -> V {
+        unsafe { [_mm256_loadu_si256(from.cast()), _mm256_loadu_si256(from.add(32).cast())] }
+    }
+
+    #[inline(always)]
+    unsafe fn load_bytes_as_halves(self, from: *const u8) -> V {
+        unsafe {
+            let (low, high) = (_mm_loadu_si128(from.cast()), _mm_loadu_si128(from.add(16).cast()));
+            [_mm256_cvtepi8_epi16(low), _mm256_cvtepi8_epi16(high)]
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_bytes_as_lanes(self, from: *const u8) -> V {
+        unsafe {
+            let (low, high) = (_mm_loadl_epi64(from.cast()), _mm_loadl_epi64(from.add(8).cast()));
+            [_mm256_cvtepi8_epi32(low), _mm256_cvtepi8_epi32(high)]
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut u8, v: V) {
+        unsafe {
+            _mm256_storeu_si256(to.cast(), v[0]);
+            _mm256_storeu_si256(to.add(32).cast(), v[1]);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_as_halves(self, to: *mut u8, v: V) {
+        unsafe {
+            _mm256_storeu_si256(
+                to.cast(),
+                _mm256_permute4x64_epi64::<0b1101_1000>(_mm256_packs_epi32(v[0], v[1])),
+            )
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(self, address: *const u8) {
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+    }
+
+    intrinsics! {
+        and(a, b) = _mm256_and_si256(a, b);
+        or(a, b) = _mm256_or_si256(a, b);
+        xor(a, b) = _mm256_xor_si256(a, b);
+        add(a, b) = _mm256_add_epi32(a, b);
+        sub(a, b) = _mm256_sub_epi32(a, b);
+        mul(a, b) = _mm256_mullo_epi32(a, b);
+        max(a, b) = _mm256_max_epi32(a, b);
+        shl(a; bits: u32) = _mm256_sll_epi32(a, _mm_cvtsi32_si128(bits as i32));
+        shr(a; bits: u32) = _mm256_srl_epi32(a, _mm_cvtsi32_si128(bits as i32));
+        shr_signed(a; bits: u32) = _mm256_sra_epi32(a, _mm_cvtsi32_si128(bits as i32));
+        halves_shl(a; bits: u32) = _mm256_sll_epi16(a, _mm_cvtsi32_si128(bits as i32));
+        halves_shr_signed(a; bits: u32) = _mm256_sra_epi16(a, _mm_cvtsi32_si128(bits as i32));
+        if_greater(a, b, yes, no) = _mm256_blendv_epi8(no, yes, _mm256_cmpgt_epi32(a, b));
+        if_nan(x, yes, no) = _mm256_blendv_epi8(no, yes, bits_of(_mm256_cmp_ps::<_CMP_UNORD_Q>(floats(x), floats(x))));
+        flush(v) = {
+            let exponent = _mm256_and_si256(v, _mm256_set1_epi32(0x7f80_0000));
+            _mm256_andnot_si256(_mm256_srli_epi32::<1>(_mm256_cmpeq_epi32(exponent, _mm256_setzero_si256())), v)
+        };
+        float_add(a, b) = bits_of(_mm256_add_ps(floats(a), floats(b)));
+        float_mul(a, b) = bits_of(_mm256_mul_ps(floats(a), floats(b)));
+        float_clamp(v; least: f32, most: f32) =
+            bits_of(_mm256_min_ps(_mm256_max_ps(floats(v), _mm256_set1_ps(least)), _mm256_set1_ps(most)));
+        to_float(v) = bits_of(_mm256_cvtepi32_ps(v));
+        round_to_int(v) = _mm256_cvtps_epi32(floats(v));
+        dot_pairs(sum, a, b) = _mm256_add_epi32(sum, _mm256_madd_epi16(a, b));
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: &[i32; 64], indices: V) -> V {
+        let [low, high] = self.and(indices, self.splat(63));
+        unsafe {
+            [
+                _mm256_i32gather_epi32::<4>(table.as_ptr(), low),
+                _mm256_i32gather_epi32::<4>(table.as_ptr(), high),
+            ]
+        }
+    }
+
+    #[inline(always)]
+    fn move_down(self, [low, high]: V, lanes: usize) -> V {
+        let moved = unsafe {
+            match lanes {
+                8 => high,
+                4 => _mm256_permute4x64_epi64::<0b1110>(low),
+                2 => _mm256_shuffle_epi32::<0b1110>(low),
+                _ => _mm256_shuffle_epi32::<0b01>(low),
+            }
+        };
+        [moved; 2]
+    }
+
+    #[inline(always)]
+    fn first_lane(self, v: V) -> u32 {
+        unsafe { _mm256_cvtsi256_si32(v[0]) as u32 }
+    }
+
+    #[inline(always)]
+    fn look_up_nibbles(self, table: &[i8; 16], v: V) -> [V; 4] {
+        unsafe {
+            let table = _mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast()));
+            let mut found = [v; 4];
+            for (nibble, indices) in [v, self.shr(v, 4)].into_iter().enumerate() {
+                let [low, high] = self.and(indices, self.splat(0x0f0f_0f0f));
+                let bytes = [_mm256_shuffle_epi8(table, low), _mm256_shuffle_epi8(table, high)];
+                found[nibble] = self.halves_shr_signed(self.halves_shl(bytes, 8), 8);
+                found[nibble + 2] = self.halves_shr_signed(bytes, 8);
+            }
+            found
+        }
+    }
+
+    #[inline(always)]
+    fn transpose_steps(self, v: [V; 8]) -> [V; 8] {
+        // Each 64 bits are a 2 × 2 block. Transpose the blocks, a quarter at a time, and then their insides.
+        let mut turned = v;
+        for (down, across) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+            let [a, b, c, d] = [
+                v[4 * down][across],
+                v[4 * down + 1][across],
+                v[4 * down + 2][across],
+                v[4 * down + 3][across],
+            ];
+            unsafe {
+                let (ab_even, ab_odd) = (_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b));
+                let (cd_even, cd_odd) = (_mm256_unpacklo_epi64(c, d), _mm256_unpackhi_epi64(c, d));
+                let quarter = [
+                    _mm256_permute2x128_si256::<0x20>(ab_even, cd_even),
+                    _mm256_permute2x128_si256::<0x20>(ab_odd, cd_odd),
+                    _mm256_permute2x128_si256::<0x31>(ab_even, cd_even),
+                    _mm256_permute2x128_si256::<0x31>(ab_odd, cd_odd),
+                ];
+                for (step, blocks) in quarter.into_iter().enumerate() {
+                    turned[4 * across + step][down] =
+                        _mm256_shufflehi_epi16::<0b1101_1000>(_mm256_shufflelo_epi16::<0b1101_1000>(blocks));
+                }
+            }
+        }
+        turned
+    }
+}

@@ -1,0 +1,126 @@
+//! The few vector operations that the kernels are written in, once for each kind of processor.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod portable;
+
+use millstream_isa::arith::{EXPONENT_MASK, NAN_BITS, SIGN_MASK};
+pub(crate) use portable::Portable;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use {avx2::Avx2, avx512::Avx512};
+
+/// 32-bit lanes in a vector.
+pub(crate) const LANES: usize = 16;
+/// Bytes in a vector: one line.
+pub(crate) const VECTOR_BYTES: usize = 4 * LANES;
+
+/// A value of an implementing type is proof that the processor has the instructions that it uses.
+pub(crate) trait Simd: Copy + Send + Sync + 'static {
+    /// 16 lanes of 32 bits, which are also 32 halves of 16.
+    type V: Copy;
+    /// How many rows' sums fit the registers at once: 4 or 8.
+    const MATRIX_ROWS: usize;
+
+    /// Runs `work`, which must be inlined, with the instructions enabled.
+    fn enable<R>(self, work: impl FnOnce() -> R) -> R;
+
+    fn splat(self, bits: u32) -> Self::V;
+    /// # Safety
+    /// 64 bytes must be readable.
+    unsafe fn load(self, from: *const u8) -> Self::V;
+    /// Sign-extends bytes to halves.
+    /// # Safety
+    /// 32 bytes must be readable.
+    unsafe fn load_bytes_as_halves(self, from: *const u8) -> Self::V;
+    /// Sign-extends bytes to lanes.
+    /// # Safety
+    /// 16 bytes must be readable.
+    unsafe fn load_bytes_as_lanes(self, from: *const u8) -> Self::V;
+    /// # Safety
+    /// 64 bytes must be writable.
+    unsafe fn store(self, to: *mut u8, v: Self::V);
+    /// Stores lanes that fit int16 as such.
+    /// # Safety
+    /// 32 bytes must be writable.
+    unsafe fn store_as_halves(self, to: *mut u8, v: Self::V);
+    /// A hint; any address will do.
+    fn prefetch(self, address: *const u8);
+
+    fn and(self, a: Self::V, b: Self::V) -> Self::V;
+    fn or(self, a: Self::V, b: Self::V) -> Self::V;
+    fn xor(self, a: Self::V, b: Self::V) -> Self::V;
+    fn add(self, a: Self::V, b: Self::V) -> Self::V;
+    fn sub(self, a: Self::V, b: Self::V) -> Self::V;
+    fn mul(self, a: Self::V, b: Self::V) -> Self::V;
+    fn max(self, a: Self::V, b: Self::V) -> Self::V;
+    fn shl(self, a: Self::V, bits: u32) -> Self::V;
+    fn shr(self, a: Self::V, bits: u32) -> Self::V;
+    fn shr_signed(self, a: Self::V, bits: u32) -> Self::V;
+    /// `if a > b { yes } else { no }`, signed.
+    fn if_greater(self, a: Self::V, b: Self::V, yes: Self::V, no: Self::V) -> Self::V;
+    /// Indices are below 64.
+    fn look_up(self, table: &[i32; 64], indices: Self::V) -> Self::V;
+    /// Moves lane `i + lanes` to lane `i` for each `i` below `lanes`, which is 8, 4, 2 or 1.
+    fn move_down(self, v: Self::V, lanes: usize) -> Self::V;
+    fn first_lane(self, v: Self::V) -> u32;
+
+    /// IEEE, with subnormals and any NaN.
+    fn float_add(self, a: Self::V, b: Self::V) -> Self::V;
+    fn float_mul(self, a: Self::V, b: Self::V) -> Self::V;
+    /// For numbers that are not NaN.
+    fn float_clamp(self, v: Self::V, least: f32, most: f32) -> Self::V;
+    fn to_float(self, v: Self::V) -> Self::V;
+    /// Ties to even, for numbers within the range of i32.
+    fn round_to_int(self, v: Self::V) -> Self::V;
+    /// `if x is NaN { yes } else { no }`
+    fn if_nan(self, x: Self::V, yes: Self::V, no: Self::V) -> Self::V;
+
+    fn halves_shl(self, a: Self::V, bits: u32) -> Self::V;
+    fn halves_shr_signed(self, a: Self::V, bits: u32) -> Self::V;
+    /// For each of the four nibbles of every half, from the lowest, its entry of `table`.
+    fn look_up_nibbles(self, table: &[i8; 16], v: Self::V) -> [Self::V; 4];
+    /// Adds to each lane the two products of its signed halves in `a` and `b`.
+    fn dot_pairs(self, sum: Self::V, a: Self::V, b: Self::V) -> Self::V;
+    /// Transposes the 16 × 16 halves in which half `2r + p` of vector `s` is row `r`, column `2s + p`.
+    fn transpose_steps(self, steps: [Self::V; 8]) -> [Self::V; 8];
+
+    /// Replaces subnormals by zeros of their sign.
+    #[inline(always)]
+    fn flush(self, v: Self::V) -> Self::V {
+        self.if_greater(
+            self.and(v, self.splat(EXPONENT_MASK)),
+            self.splat(0),
+            v,
+            self.and(v, self.splat(SIGN_MASK)),
+        )
+    }
+
+    /// [`millstream_isa::arith::clean`]
+    #[inline(always)]
+    fn clean(self, v: Self::V) -> Self::V {
+        self.if_nan(v, self.splat(NAN_BITS), self.flush(v))
+    }
+
+    #[inline(always)]
+    fn splat_float(self, x: f32) -> Self::V {
+        self.splat(x.to_bits())
+    }
+
+    /// Stores the first `lanes` lanes, or all if there are fewer.
+    /// # Safety
+    /// That many words must be writable.
+    #[inline(always)]
+    unsafe fn store_some(self, to: *mut u8, v: Self::V, lanes: usize) {
+        // SAFETY: the caller's promise; `staging` holds a whole vector.
+        unsafe {
+            if lanes >= LANES {
+                return self.store(to, v);
+            }
+            let mut staging = [0; VECTOR_BYTES];
+            self.store(staging.as_mut_ptr(), v);
+            to.copy_from_nonoverlapping(staging.as_ptr(), 4 * lanes);
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Every kernel against the scalar definition, bit for bit.
+
+use std::collections::BTreeSet;
+
+use millstream_emulator::{Engine, Kernels, Options};
+use millstream_isa::assembly::assemble;
+use millstream_isa::random::{Data, Generator};
+use millstream_isa::reference::Memory;
+use millstream_isa::{Format, Instruction, MAX_INPUTS, Op};
+
+#[derive(Clone, PartialEq)]
+struct Memories {
+    writable: Vec<u8>,
+    scratchpad: Vec<u8>,
+}
+
+/// Engines of every kind that this processor runs, on one thread and on three.
+struct Bench {
+    engines: Vec<(Options, Engine)>,
+    image: Vec<u8>,
+    start: Memories,
+}
+
+impl Bench {
+    fn new(bytes: usize) -> Self {
+        let kinds = Kernels::available().filter(|&kernels| kernels != Kernels::Scalar);
+        let options = kinds.flat_map(|kernels| [1, 3].map(|threads| Options { threads, kernels }));
+        let engines = options.map(|options| (options, Engine::new(options).unwrap())).collect();
+        Self {
+            engines,
+            image: vec![0; bytes],
+            start: Memories { writable: vec![0; bytes], scratchpad: vec![0; bytes] },
+        }
+    }
+
+    fn fill(&mut self, generator: &mut Generator, data: Data) {
+        for memory in [&mut self.image, &mut self.start.writable, &mut self.start.scratchpad] {
+            generator.fill(memory, data);
+        }
+    }
+
+    /// Returns what the definition leaves in memory, once every engine has left the same.
+    fn agree(&mut self, op: &Op) -> Memories {
+        let mut expected = self.start.clone();
+        let mut memory = Memory {
+            image: &self.image,
+            writable: &mut expected.writable,
+            scratchpad: &mut expected.scratchpad,
+        };
+        assert_eq!(op.check(&memory.limits()), Ok(()), "{}", Instruction::new(*op));
+        memory.execute(op);
+        let mut actual = self.start.clone();
+        for (options, engine) in &mut self.engines {
+            actual.clone_from(&self.start);
+            let mut memory = Memory {
+                image: &self.image,
+                writable: &mut actual.writable,
+                scratchpad: &mut actual.scratchpad,
+            };
+            engine.execute(op, &mut memory).unwrap();
+            assert!(actual == expected, "{options:?} differs on {}", Instruction::new(*op));
+        }
+        expected
+    }
+}
+
+fn parse(line: &str) -> Op {
+    assemble(line).unwrap()[0].op
+}
+
+#[test]
+fn random_operations_match_the_definition() {
+    let mut bench = Bench::new(Generator::MEMORY_BYTES);
+    for (seed, data) in (0..).zip(Data::ALL) {
+        let mut generator = Generator::new(seed);
+        bench.fill(&mut generator, data);
+        let (mut effective, mut empty) = (BTreeSet::new(), 0);
+        for _ in 0..700 {
+            let op = generator.operation();
+            empty += usize::from(op.is_empty());
+            if bench.agree(&op) != bench.start {
+                effective.insert(Instruction::new(op).to_string().split(' ').next().unwrap().to_owned());
+            }
+        }
+        // Every choice of suffix of every instruction that a unit runs.
+        assert_eq!(effective.len(), 8 + 5 + 5 + 4 + 2 + 2 + 8, "{data:?} covered only {effective:?}");
+        assert!(empty > 0);
+    }
+}
+
+#[test]
+fn operations_large_enough_to_share_match_the_definition() {
+    let mut bench = Bench::new(1 << 21);
+    bench.fill(&mut Generator::new(7), Data::Moderate);
+    let shape = "rows=97 cols=1001";
+    for line in [
+        format!("muladd dst=[0:4096] a=[0:4096] b=col[500000:4] c=[524288] {shape}"),
+        format!("special.exp dst=[0:4096] src=[524288:4096] {shape}"),
+        format!("reduce.sum dst=[0:4] a=[524288:4096] b=[1048576:4096] {shape}"),
+        format!("quantize dst=[0:2048] src=[524288:4096] step=0.001 {shape}"),
+        "matmul.w16.plain dst=[0:256] src=[524288:4096] step=[500000:4] weights=dram[0:65600] rows=75 inputs=2040 outputs=40".into(),
+    ] {
+        assert!(bench.agree(&parse(&line)) != bench.start);
+    }
+}
+
+#[test]
+fn exp_and_sigmoid_match_over_the_whole_range() {
+    let mut bench = Bench::new(1 << 22);
+    let words = bench.start.scratchpad.as_chunks_mut().0.iter_mut();
+    words.zip((0..=u32::MAX).step_by(4099)).for_each(|(word, bits)| *word = bits.to_le_bytes());
+    for function in ["exp", "sigmoid"] {
+        assert!(
+            bench.agree(&parse(&format!("special.{function} dst=[0:4096] src=[0:4096] rows=1024 cols=1024")))
+                != bench.start
+        );
+    }
+}
+
+#[test]
+fn the_worst_case_sum_is_exact() {
+    let mut bench = Bench::new(5 << 20);
+    bench.start.scratchpad[1024..].as_chunks_mut().0.fill(i16::MIN.to_le_bytes());
+    bench.start.scratchpad[64..68].copy_from_slice(&1f32.to_le_bytes());
+    for (format, fill, weight) in
+        [(Format::W16, [0, 0x80], -32768), (Format::W8, [0x80; 2], 128 * 128), (Format::C8, [0x80; 2], -128)]
+    {
+        bench.image.as_chunks_mut().0.fill(fill);
+        bench.image[..4].copy_from_slice(&1f32.to_le_bytes());
+        let operands =
+            format!("dst=[0] src=[1024] step=[64] weights=dram[0] rows=1 inputs={MAX_INPUTS} outputs=1");
+        let result = bench.agree(&parse(&format!("matmul.{format}.plain {operands}")));
+        let expected = (MAX_INPUTS as i64 * weight * -32768) as f32;
+        assert_eq!(result.scratchpad[..4], expected.to_le_bytes(), "{format}");
+    }
+}

@@ -1,0 +1,140 @@
+//! Whole programs on the device: results worked out by hand, and every fault.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use millstream_emulator::{Emulator, Options};
+use millstream_isa::assembly::assemble;
+use millstream_isa::{Device, DeviceError, Entry, Fault, FaultCode, Machine, encode_program};
+
+const IMAGE_BYTES: u64 = 4096;
+
+fn run_bytes(mut image: Vec<u8>, argument: i64, input: &[f32]) -> Result<Vec<f32>, DeviceError> {
+    let entry = Entry { address: 0, instructions: image.len() as u32 / 64 };
+    image.resize(IMAGE_BYTES as usize, 0);
+    let machine =
+        Machine::preset("tiny").unwrap().with_settings(&["sequencer.loop_buffer_instructions=8"]).unwrap();
+    let mut device = Emulator::new(&machine, Arc::new(image), 4096, Options::default())?;
+    let mut bytes: Vec<u8> = input.iter().flat_map(|x| x.to_le_bytes()).collect();
+    device.write(IMAGE_BYTES, &bytes)?;
+    device.run(entry, &[argument, 0, 0, 0, 0, 0, 0, 0])?;
+    device.read(IMAGE_BYTES, &mut bytes)?;
+    Ok(bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect())
+}
+
+/// Runs `body` on `input` at scratchpad address 0, and returns what is there afterwards.
+fn run(body: &str, argument: i64, input: &[f32]) -> Vec<f32> {
+    let shape = format!("rows=1 cols={}", input.len());
+    let text = format!("load dst=[0] src=dram[4096] {shape}\n{body}\nstore dst=dram[4096] src=[0] {shape}");
+    run_bytes(encode_program(&assemble(&text).unwrap()), argument, input).unwrap()
+}
+
+#[test]
+fn loops_nest_and_may_run_no_times() {
+    let body = "
+        loop index=r9 count=r1 {
+          loop index=r10 count=r9 {
+            binary.add dst=[0] a=[0] b=1.0 rows=1 cols=r10+1
+          }
+        }";
+    assert_eq!(run(body, 4, &[0.0; 4]), [6.0, 3.0, 1.0, 0.0]);
+    assert_eq!(run(body, 0, &[0.0; 4]), [0.0; 4]);
+}
+
+#[test]
+fn top_k_indices_reach_registers() {
+    let body = "
+        topk dst=[128] src=[0] count=3 rows=1 cols=5
+        find dst=256 src=[128:4] rows=5
+        read dst=r9 src=256
+        loop index=r10 count=r9 {
+          reg.mul dst=r11 a=r10 b=4
+          read dst=r11 src=r11+260
+          reg.mul dst=r11 a=r11 b=4
+          copy dst=[r11] src=-1.0 rows=1 cols=1
+        }";
+    assert_eq!(run(body, 0, &[2.0, 7.0, 2.0, 1.0, 9.0]), [-1.0, -1.0, 2.0, 1.0, -1.0]);
+}
+
+#[test]
+fn a_packed_ring_multiplies_both_ways() {
+    // The rows (1, 2) and (3, 4), with scales 1 and 2, land in slots 1 and 0 of the ring.
+    let pack = "
+        copy dst=[128:128] src=[0:8] rows=2 cols=2
+        quantize dst=[512:64] src=[128:128] step=1.0 rows=2 cols=2
+        pack.w16 dst=dram[6144] src=[512:64] scale=[0:4] first=1 capacity=2 rows=2 cols=2";
+    let product = |orientation: &str| {
+        let operands = "dst=[0] src=[512] step=[136] weights=dram[6144] rows=1 inputs=2 outputs=2";
+        let body =
+            format!("{pack}\ncopy dst=[136] src=0.75 rows=1 cols=1\nmatmul.w16.{orientation} {operands}");
+        run(&body, 0, &[1.0, 2.0, 3.0, 4.0])[..2].to_vec()
+    };
+    assert_eq!(product("plain"), [(3.0 + 8.0) * 2.0 * 0.5, (1.0 + 4.0) * 0.5]);
+    assert_eq!(product("transposed"), [(3.0 + 2.0) * 0.5, (4.0 + 4.0) * 0.5]);
+}
+
+#[test]
+fn a_mask_keeps_a_band() {
+    let body = "
+        copy dst=[128:128] src=1.0 rows=3 cols=3
+        mask dst=[128:128] fill=0.0 last=r1 width=2 repeat=2 rows=3 cols=3
+        copy dst=[0:12] src=[128:128] rows=3 cols=3";
+    assert_eq!(run(body, 1, &[9.0; 9]), [1.0, 1.0, 0.0, 1.0, 1.0, 0.0, 0.0, 1.0, 1.0]);
+    assert_eq!(run(body, -1, &[9.0; 9]), [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0]);
+}
+
+#[test]
+fn every_fault_stops_the_device_at_its_instruction() {
+    use FaultCode::*;
+    let product = "dst=[0] src=[64] step=[128] weights=dram[0] rows=1 outputs=1";
+    let pack = "dst=dram[4096] src=[0] scale=[64] capacity=2 cols=1";
+    let mut seen = BTreeSet::from([BadOpcode]);
+    for (text, code, index) in [
+        (format!("matmul.w8.transposed {product} inputs=1"), BadField, 0),
+        (format!("pack.w4 {pack} first=0 rows=1"), BadField, 0),
+        ("mask dst=[0] fill=0.0 last=0 width=1 repeat=0 rows=1 cols=1".into(), BadField, 0),
+        (format!("matmul.w8.plain {product} inputs=131072"), BadCount, 0),
+        (format!("pack.w16 {pack} first=2 rows=1"), BadCount, 0),
+        (format!("pack.w16 {pack} first=0 rows=3"), BadCount, 0),
+        ("copy dst=[0] src=0.0 rows=0 cols=r1".into(), BadCount, 0),
+        ("loop index=r9 count=r1 {\nsync\n}".into(), BadCount, 0),
+        ("binary.add dst=[64] a=0.0 b=0.0 rows=1 cols=1".into(), BadLayout, 0),
+        ("copy dst=[0:4] src=0.0 rows=2 cols=2".into(), BadLayout, 0),
+        ("load dst=[999999936] src=dram[4] rows=1 cols=1".into(), BadLayout, 0),
+        (
+            "copy dst=[262140] src=0.0 rows=1 cols=1\ncopy dst=[262140] src=0.0 rows=1 cols=2".into(),
+            ScratchpadRange,
+            1,
+        ),
+        ("read dst=r2 src=-4".into(), ScratchpadRange, 0),
+        ("load dst=[0] src=dram[8128] rows=1 cols=17".into(), DramRange, 0),
+        ("load dst=[0] src=dram[4032] rows=1 cols=17".into(), DramRange, 0),
+        ("store dst=dram[4032] src=[0] rows=1 cols=16".into(), ReadOnly, 0),
+        ("bound reg=r0 most=0\nbound reg=r1 most=5".into(), OutOfBound, 1),
+        ("loop index=r9 count=1 length=2\nsync".into(), BadLoop, 0),
+        ("loop index=r9 count=1 length=0".into(), BadLoop, 0),
+        (format!("loop index=r9 count=0 {{\n{}}}", "sync\n".repeat(9)), BadLoop, 0),
+        (format!("{}sync\n{}", "loop index=r9 count=1 {\n".repeat(5), "}\n".repeat(5)), BadLoop, 4),
+    ] {
+        let result = run_bytes(encode_program(&assemble(&text).unwrap()), -1, &[]);
+        assert!(
+            matches!(result, Err(DeviceError::Fault(fault)) if fault == Fault { code, index }),
+            "{text}: {result:?}"
+        );
+        seen.insert(code);
+    }
+    assert!(matches!(
+        run_bytes(vec![0; 64], 0, &[]),
+        Err(DeviceError::Fault(Fault { code: BadOpcode, index: 0 }))
+    ));
+    assert_eq!(seen, FaultCode::ALL.into());
+}
+
+#[test]
+fn the_host_cannot_reach_outside_writable_dram() {
+    assert!(matches!(
+        run_bytes(Vec::new(), 0, &[0.0; 1025]),
+        Err(DeviceError::Range { part: "writable", .. })
+    ));
+    assert!(matches!(run_bytes(vec![0; 8192], 0, &[]), Err(DeviceError::Range { part: "read-only", .. })));
+}
