@@ -15,6 +15,7 @@ pub mod machine;
 pub mod manual;
 pub mod op;
 pub mod operand;
+mod port;
 #[cfg(feature = "random")]
 pub mod random;
 pub mod reference;
@@ -29,6 +30,7 @@ pub use format::Format;
 pub use machine::Machine;
 pub use op::Op;
 pub use operand::{Unit, Waits};
+pub use port::MemoryPort;
 pub use sequencer::Sequencer;
 
 /// Changes whenever an encoding or a result does.

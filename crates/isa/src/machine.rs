@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use crate::{GROUP, LINE_BYTES, MAX_OUTSTANDING};
+use crate::format::TILE_ROWS;
+use crate::{Format, GROUP, LINE_BYTES, MAX_OUTSTANDING};
 
 /// The version of the file format that this release writes.
 pub const MACHINE_VERSION: u64 = 1;
@@ -111,6 +112,8 @@ description! {
         rows_per_cycle: Between(1, 1024),
         /// Activation rows whose sums are kept at once. More rows than this fetch the weights again.
         accumulator_rows: Between(1, 1 << 16),
+        /// Finished sums that are scaled to f32 each cycle.
+        output_lanes: PowerOfTwo(1, 1 << 16),
     }
     /// The f32 lanes.
     vector: Vector {
@@ -123,6 +126,10 @@ description! {
     scratchpad: Scratchpad {
         /// Its size.
         bytes: Multiple(4 * LANES, 1 << 30),
+        /// Reads each cycle, each as wide as the vector unit. All units share them.
+        read_ports: Between(1, 16),
+        /// Writes each cycle, likewise.
+        write_ports: Between(1, 16),
     }
     /// The queue of weights between DRAM and the matrix unit.
     stream_buffer: StreamBuffer {
@@ -139,6 +146,28 @@ description! {
         read_bytes_per_cycle: Between(1, 1 << 20),
         /// The width of the write port.
         write_bytes_per_cycle: Between(1, 1 << 20),
+        /// The longest burst.
+        burst_bytes: PowerOfTwo(LINE, 1 << 16),
+        /// Bursts that may be unanswered, of reads and again of writes.
+        bursts_in_flight: Between(1, 4096),
+        /// From a read's request to its first data, when idle.
+        read_latency_ns: Between(1, 100_000),
+        /// From a write's last data to its answer, when idle.
+        write_latency_ns: Between(1, 100_000),
+        /// What DRAM sustains when only read.
+        read_mb_per_s: Between(1, 1 << 30),
+        /// What DRAM sustains when only written.
+        write_mb_per_s: Between(1, 1 << 30),
+        /// Lost at each change between reading and writing.
+        turnaround_ps: Between(1, 1 << 30),
+        /// Links between the core's port and DRAM. Bursts take them in turn.
+        links: Between(1, 1024),
+        /// What one link carries each way.
+        link_mb_per_s: Between(1, 1 << 30),
+        /// What the second and third link carry together. On a Zynq they share a controller port.
+        link_pair_mb_per_s: Between(1, 1 << 30),
+        /// The least time between two bursts on a link.
+        link_gap_ps: Between(1, 1 << 30),
     }
 }
 
@@ -226,6 +255,15 @@ impl Machine {
         Ok(machine)
     }
 
+    /// Blocks of a tile that the matrix unit applies to all its rows before it moves on.
+    pub fn slice_blocks(&self) -> usize {
+        (4 * self.matrix.weights_per_cycle as usize / (TILE_ROWS * GROUP)).max(2)
+    }
+
+    fn slice_bytes(&self) -> u64 {
+        Format::W16.tile_bytes(self.slice_blocks() * GROUP) as u64
+    }
+
     /// Checks each key's range, and that the sizes can work together.
     pub fn validate(&self) -> Result<(), MachineError> {
         if let Some(key) = KEYS.iter().find(|key| !key.allowed.contains((key.get)(self))) {
@@ -247,6 +285,14 @@ impl Machine {
         at_most(
             ("`matrix.rows_per_cycle`", matrix.rows_per_cycle),
             ("`matrix.accumulator_rows`", matrix.accumulator_rows),
+        )?;
+        // The matrix unit holds a slice of weights for all its rows while the next burst arrives.
+        at_most(
+            (
+                "two slices of `matrix.weights_per_cycle` with a `memory.burst_bytes`",
+                2 * self.slice_bytes() + memory.burst_bytes,
+            ),
+            ("`stream_buffer.bytes`", stream_buffer.bytes),
         )?;
         at_most(
             ("`stream_buffer.read_bytes_per_cycle`", stream_buffer.read_bytes_per_cycle),

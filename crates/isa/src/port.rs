@@ -1,0 +1,22 @@
+//! The timing of DRAM as the core sees it. The cycle simulator and the RTL device share its models.
+
+/// A memory that is asked for bursts and answers them in order. It models time, and carries no data.
+///
+/// A burst starts on a line and is at most the machine's `memory.burst_bytes` long. The caller keeps to the
+/// widths of the ports; the memory keeps to its limit on bursts in flight.
+pub trait MemoryPort {
+    /// Offers a read burst. Returns whether it was accepted in this cycle.
+    fn read(&mut self, cycle: u64, address: u64, bytes: u64) -> bool;
+
+    /// Whether the oldest read burst's data can be taken in this cycle.
+    fn read_ready(&mut self, cycle: u64) -> bool;
+
+    /// The last of the oldest read burst's data has been taken.
+    fn finish_read(&mut self);
+
+    /// Offers a write burst, with its last data. Returns whether it was accepted in this cycle.
+    fn write(&mut self, cycle: u64, address: u64, bytes: u64) -> bool;
+
+    /// Takes the answer to the oldest write burst, if it has come by this cycle.
+    fn write_answered(&mut self, cycle: u64) -> bool;
+}
