@@ -1,0 +1,93 @@
+//! The constants in the read-only part of DRAM: their sizes and their bytes.
+
+use std::io::Write;
+
+use millstream_isa::Format;
+use millstream_isa::format::TILE_ROWS;
+use millstream_model::graph::{BankId, Rope};
+use millstream_model::{Model, Param, Weights};
+
+use crate::PackError;
+use crate::build::row_bytes;
+
+/// Weights that are read and packed at once.
+const BATCH_WEIGHTS: usize = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Constant {
+    /// The bank's matrices, one after another.
+    Matrices(BankId, Format),
+    /// The parameter's elements in f32, as rows of this width that each start on a group.
+    Rows(Param, usize),
+    /// For each of so many positions, a row of cosines and a row of sines, each as wide as the rotated part of
+    /// a head. The first half of the sines is negated.
+    Rope(Rope, usize),
+}
+
+impl Constant {
+    pub(crate) fn bytes(&self, model: &Model) -> u64 {
+        match self {
+            Self::Matrices(bank, format) => {
+                let bank = &model.banks[bank.0];
+                bank.matrices.len() as u64 * format.matrix_bytes(bank.outputs(), bank.inputs())
+            }
+            Self::Rows(param, width) => (param.elements() / width) as u64 * u64::from(row_bytes(*width)),
+            Self::Rope(rope, positions) => {
+                *positions as u64 * 2 * u64::from(row_bytes(2 * rope.frequencies.len()))
+            }
+        }
+    }
+
+    pub(crate) fn write(
+        &self,
+        model: &Model,
+        weights: &dyn Weights,
+        out: &mut dyn Write,
+    ) -> Result<(), PackError> {
+        match self {
+            Self::Matrices(bank, format) => model.banks[bank.0]
+                .matrices
+                .iter()
+                .try_for_each(|matrix| write_matrix(matrix, *format, weights, out)),
+            Self::Rows(param, width) => {
+                weights.read(param)?.chunks(*width).try_for_each(|row| write_row(row, out))
+            }
+            Self::Rope(rope, positions) => {
+                (0..*positions).try_for_each(|position| write_rope(rope, position, out))
+            }
+        }
+    }
+}
+
+fn write_matrix(
+    matrix: &Param,
+    format: Format,
+    weights: &dyn Weights,
+    out: &mut dyn Write,
+) -> Result<(), PackError> {
+    let batch_rows = BATCH_WEIGHTS.div_ceil(matrix.cols).next_multiple_of(TILE_ROWS);
+    let mut batch = Vec::new();
+    for first in (0..matrix.rows).step_by(batch_rows) {
+        let rows = first..matrix.rows.min(first + batch_rows);
+        batch.resize(rows.len() * matrix.cols, 0.0);
+        weights.read_rows(matrix, rows, &mut batch)?;
+        out.write_all(&millstream_quant::pack_rows(format, &batch, matrix.cols))?;
+    }
+    Ok(())
+}
+
+fn write_row(row: &[f32], out: &mut dyn Write) -> Result<(), PackError> {
+    let mut bytes: Vec<u8> = row.iter().flat_map(|x| x.to_le_bytes()).collect();
+    bytes.resize(row_bytes(row.len()) as usize, 0);
+    Ok(out.write_all(&bytes)?)
+}
+
+fn write_rope(rope: &Rope, position: usize, out: &mut dyn Write) -> Result<(), PackError> {
+    let turn = |&frequency: &f32| {
+        let (sine, cosine) = libm::sincos((position as f32 * frequency).into());
+        (sine as f32 * rope.amplitude, cosine as f32 * rope.amplitude)
+    };
+    let (sines, cosines): (Vec<f32>, Vec<f32>) = rope.frequencies.iter().map(turn).unzip();
+    write_row(&cosines.repeat(2), out)?;
+    write_row(&sines.iter().map(|sine| -sine).chain(sines.iter().copied()).collect::<Vec<_>>(), out)
+}

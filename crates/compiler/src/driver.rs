@@ -1,0 +1,209 @@
+//! Turns a model into a plan: picks the chunk size, lowers each program, and places and verifies its waits.
+
+use millstream_isa::access::Limits;
+use millstream_isa::{DramLayout, Entry, INSTRUCTION_BYTES, MAX_COUNT, Machine};
+use millstream_model::Model;
+use millstream_model::graph::Op;
+use millstream_quant::Precision;
+use serde::{Deserialize, Serialize};
+
+use crate::build::Dram;
+use crate::lower::{self, CHUNKED_ROWS, Target};
+use crate::{CompileError, Manifest, Plan, ProgramInfo, ProgramKind, Slot, place_waits, verify};
+
+/// The most tokens that one call may have.
+pub const MAX_CHUNK: usize = 256;
+/// The most positions that a cache can have.
+pub const MAX_CONTEXT: usize = MAX_COUNT as usize + 1;
+/// The context when none is asked for, if the model allows it.
+const DEFAULT_CONTEXT: usize = 8192;
+/// The read-only part is a whole number of these, so that a host can map it and the rest separately.
+const PAGE_BYTES: u64 = 4096;
+
+/// How prefill computes a recurrence.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Recurrence {
+    /// Token by token on the vector unit, with the same bits as decode.
+    #[default]
+    Stepwise,
+    /// Many tokens at once on the matrix unit. The bits then depend on where chunks begin.
+    Chunked,
+}
+
+/// Everything besides the model that shapes a plan.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Options {
+    /// The machine to compile for.
+    pub machine: Machine,
+    /// The formats of weights, cache and state.
+    pub precision: Precision,
+    /// Positions to make room for. By default 8,192, or the model's limit if that is smaller.
+    pub context: Option<usize>,
+    /// The most tokens in a prefill chunk. It is lowered to [`MAX_CHUNK`] and to what fits the scratchpad.
+    pub chunk: Option<usize>,
+    /// How prefill computes recurrences.
+    pub recurrence: Recurrence,
+}
+
+impl Options {
+    /// The defaults for a machine and a precision.
+    pub fn new(machine: Machine, precision: Precision) -> Self {
+        Self { machine, precision, context: None, chunk: None, recurrence: Recurrence::default() }
+    }
+
+    /// The context that a model gets.
+    pub fn context_for(&self, model: &Model) -> Result<usize, CompileError> {
+        let most = model.max_context.unwrap_or(MAX_CONTEXT).min(MAX_CONTEXT);
+        match self.context {
+            None => Ok(most.min(DEFAULT_CONTEXT)),
+            Some(context) if (1..=most).contains(&context) => Ok(context),
+            Some(context) => Err(CompileError::Options(format!(
+                "the context is {context}, but this model allows from 1 to {most} positions"
+            ))),
+        }
+    }
+}
+
+/// Compiles every program of a model.
+pub fn compile(model: &Model, options: &Options) -> Result<Plan, CompileError> {
+    compile_programs(model, options, &ProgramKind::ALL)
+}
+
+/// Like [`compile`], with the same layout, but only the `wanted` programs get waits and are verified. The
+/// others are left empty, so the plan can be timed but not run.
+pub fn compile_programs(
+    model: &Model,
+    options: &Options,
+    wanted: &[ProgramKind],
+) -> Result<Plan, CompileError> {
+    options.machine.validate().map_err(|error| CompileError::Options(error.to_string()))?;
+    let context = options.context_for(model)?;
+    let chunk = largest_chunk(model, options, context)?;
+    // The writable part starts after the programs, whose length is known only once they are lowered.
+    let read_only_bytes = lower_all(model, options, context, chunk, 0)?.manifest.dram.read_only_bytes;
+    let mut plan = lower_all(model, options, context, chunk, read_only_bytes)?;
+
+    let (dram, available) = (plan.manifest.dram, options.machine.memory.bytes);
+    if dram.total_bytes > available {
+        return Err(CompileError::Dram {
+            needed: dram.total_bytes,
+            image: dram.read_only_bytes,
+            context,
+            available,
+        });
+    }
+    let limits = Limits { scratchpad_bytes: options.machine.scratchpad.bytes, dram };
+    for (info, program) in plan.manifest.programs.iter().zip(&mut plan.programs) {
+        if wanted.contains(&info.kind) {
+            place_waits(program, &options.machine, &limits)?;
+            verify(program, &options.machine, &limits)?;
+        } else {
+            program.clear();
+        }
+    }
+    Ok(plan)
+}
+
+/// The largest chunk, up to the one asked for, whose activations fit the scratchpad.
+fn largest_chunk(model: &Model, options: &Options, context: usize) -> Result<usize, CompileError> {
+    let most = options.chunk.unwrap_or(MAX_CHUNK).min(MAX_CHUNK).min(context);
+    if most == 0 {
+        return Err(CompileError::Options("the chunk is 0, but must be at least 1 token".to_owned()));
+    }
+    // Below what was asked for, sizes that divide evenly among rows of multipliers waste the least.
+    let even = |chunk: &usize| *chunk < 16 || chunk.is_multiple_of(8) || *chunk == most;
+    let whole_pieces = |chunk: &usize| {
+        options.recurrence == Recurrence::Stepwise
+            || *chunk < CHUNKED_ROWS
+            || chunk.is_multiple_of(CHUNKED_ROWS)
+    };
+    let candidates: Vec<usize> = (1..=most).filter(even).filter(whole_pieces).collect();
+    let fits = |&chunk: &usize| {
+        let mut target = Target::new(model, options, context, chunk, Dram::new(0));
+        let mut kinds =
+            [ProgramKind::Prefill, ProgramKind::Draft].into_iter().filter(|&kind| has(model, kind));
+        kinds.all(|kind| lower::program(&mut target, kind, chunk).is_ok())
+    };
+    // If not even one token fits, lowering for real will say why.
+    Ok(candidates[candidates.partition_point(fits).saturating_sub(1)])
+}
+
+fn has(model: &Model, kind: ProgramKind) -> bool {
+    kind != ProgramKind::Draft || model.draft.is_some()
+}
+
+fn lower_all(
+    model: &Model,
+    options: &Options,
+    context: usize,
+    chunk: usize,
+    read_only_bytes: u64,
+) -> Result<Plan, CompileError> {
+    let mut target = Target::new(model, options, context, chunk, Dram::new(read_only_bytes));
+    let (mut infos, mut programs) = (Vec::new(), Vec::new());
+    for kind in ProgramKind::ALL.into_iter().filter(|&kind| has(model, kind)) {
+        let max_rows = match kind {
+            ProgramKind::Decode => 1,
+            ProgramKind::Verify => chunk.min(Slot::WORKING),
+            ProgramKind::Prefill | ProgramKind::Draft => chunk,
+        };
+        let (program, sections) = lower::program(&mut target, kind, max_rows)?;
+        infos.push(ProgramInfo {
+            kind,
+            entry: Entry { address: 0, instructions: program.len() as u32 },
+            max_rows,
+            sections,
+        });
+        programs.push(program);
+    }
+    let mut end = target.dram.constants_end;
+    for info in &mut infos {
+        info.entry.address = end;
+        end += u64::from(info.entry.instructions) * INSTRUCTION_BYTES as u64;
+    }
+    let (weights, weight_bytes) = weight_totals(model, &options.precision);
+    let recurs = |op: &Op| matches!(op, Op::Conv { .. } | Op::DeltaRule(_) | Op::StateSpace(_));
+    let manifest = Manifest {
+        family: model.family.clone(),
+        machine: options.machine.clone(),
+        precision: options.precision.clone(),
+        recurrence: options.recurrence,
+        context,
+        programs: infos,
+        embeddings: target.embeddings(),
+        logits: target.logits(),
+        dram: DramLayout {
+            read_only_bytes: end.next_multiple_of(PAGE_BYTES),
+            total_bytes: target.dram.variables_end,
+        },
+        recurrent: model.main.nodes.iter().any(|node| recurs(&node.op)),
+        routes: target.routes,
+        rings: target.rings,
+        ring_slack: target.ring_slack,
+        weights,
+        weight_bytes,
+    };
+    Ok(Plan { manifest, programs, constants: target.dram.constants })
+}
+
+/// The number of weights in the main network's matrices, and their packed size.
+fn weight_totals(model: &Model, precision: &Precision) -> (u64, u64) {
+    let mut used = vec![model.main.head.weights];
+    for node in &model.main.nodes {
+        if let Op::Linear { weights, .. } = node.op {
+            used.push(weights);
+        } else if let Op::Experts(experts) = &node.op {
+            used.extend(experts.gate.into_iter().chain([experts.up, experts.down]));
+        }
+    }
+    used.sort();
+    used.dedup();
+    used.into_iter().map(|id| &model.banks[id.0]).fold((0, 0), |(weights, bytes), bank| {
+        let (count, rows, cols) = (bank.matrices.len() as u64, bank.outputs(), bank.inputs());
+        (
+            weights + count * (rows * cols) as u64,
+            bytes + count * precision.format(bank).matrix_bytes(rows, cols),
+        )
+    })
+}

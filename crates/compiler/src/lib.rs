@@ -1,0 +1,18 @@
+//! Compiles a model graph to programs and a DRAM layout, from shapes alone.
+//!
+//! [`compile`] gives a [`Plan`]; [`Plan::write_image`] then packs the weights, a few rows at a time.
+
+mod build;
+mod contents;
+mod driver;
+mod error;
+mod lower;
+mod manifest;
+mod plan;
+mod verify;
+
+pub use driver::{MAX_CHUNK, MAX_CONTEXT, Options, Recurrence, compile, compile_programs};
+pub use error::{CompileError, PackError};
+pub use manifest::{Buffer, Call, Manifest, Origin, ProgramInfo, ProgramKind, Routes, Section, Slot, Span};
+pub use plan::Plan;
+pub use verify::{VerifyError, place_waits, verify};

@@ -1,0 +1,59 @@
+//! The output head. Logits leave for DRAM in parts, so the vocabulary need not fit the scratchpad.
+
+use millstream_isa::GROUP;
+use millstream_isa::op::{Orientation, ScalarFn};
+
+use super::elementwise::soft_cap;
+use super::tensor::Tokens;
+use crate::Buffer;
+use crate::build::{Builder, Matrix, Num, Quantized, Result};
+
+/// The last part's store overlaps nothing, so parts are kept short.
+const MOST_LOGITS_IN_PART: usize = 8192;
+
+/// The last `wanted` of the rows of `x`, which are `width` wide.
+pub(super) fn last_rows(
+    b: &mut Builder,
+    x: Quantized,
+    tokens: Tokens,
+    wanted: Tokens,
+    width: usize,
+) -> Result<Quantized> {
+    if tokens.single() {
+        return Ok(x);
+    }
+    let (rows, first) =
+        (b.quantized(wanted.most, width)?, b.compute(ScalarFn::Sub, tokens.count, wanted.count));
+    b.repeat(wanted.count, |b, row| {
+        let from = b.compute(ScalarFn::Add, first, row);
+        let from = b.bounded(from, tokens.most - 1);
+        b.copy_quantized((rows, row), (x, from), width);
+        Ok(())
+    })?;
+    Ok(rows)
+}
+
+pub(super) fn logits(
+    b: &mut Builder,
+    x: Quantized,
+    rows: Tokens,
+    weights: Matrix,
+    cap: Option<f32>,
+    out: Buffer,
+) -> Result {
+    let fitting = (b.room() as usize / (2 * 4 * rows.most)).min(MOST_LOGITS_IN_PART);
+    let width = (fitting / GROUP).max(1) * GROUP;
+    let buffers = [b.floats(rows.most, width)?, b.floats(rows.most, width)?];
+    let part = |b: &mut Builder, number: Num, buffer: usize, cols: usize| {
+        let (dst, matrix) =
+            (buffers[buffer].with_rows(rows.count).with_cols(cols), b.part(weights, width, number));
+        b.matmul(dst, x, matrix, Orientation::Plain);
+        soft_cap(b, dst, cap);
+        let address = b.index(out.address, number, 4 * width);
+        b.store(address, out.stride, dst);
+        Ok(())
+    };
+    let (whole, rest) = (weights.rows / width, weights.rows % width);
+    b.alternate(whole, |b, number, buffer| part(b, number, buffer, width))?;
+    if rest > 0 { part(b, whole.into(), whole % 2, rest) } else { Ok(()) }
+}

@@ -1,0 +1,35 @@
+//! Operators that scale each head by something summed over it.
+
+use millstream_isa::op::{ReduceFn, SpecialFn};
+
+use super::tensor::Tensor;
+use crate::build::{Block, Builder, Result};
+
+pub(super) fn rms_norm(b: &mut Builder, result: Tensor, x: Tensor, epsilon: f32) -> Result {
+    let src = x.rows(b);
+    let factors = b.column(x.most_rows())?.with_rows(src.rows);
+    b.reduce(ReduceFn::Sum, factors, src, src);
+    b.mul_add(factors.turned(), factors.turned(), 1.0 / x.shape.width as f32, epsilon);
+    b.special(SpecialFn::Rsqrt, factors.turned(), factors.turned());
+    b.mul(Block { address: result.address, ..src }, src, factors.column());
+    Ok(())
+}
+
+pub(super) fn softmax(b: &mut Builder, result: Tensor, x: Tensor) -> Result {
+    let src = x.rows(b);
+    let (dst, greatest) =
+        (Block { address: result.address, ..src }, b.column(x.most_rows())?.with_rows(src.rows));
+    b.reduce(ReduceFn::Max, greatest, src, 1.0);
+    b.sub(dst, src, greatest.column());
+    b.special(SpecialFn::Exp, dst, dst);
+    divide_by_sum(b, dst, greatest);
+    Ok(())
+}
+
+/// Divides each row by its sum, with the help of a spare column. A row of zeros stays so.
+pub(super) fn divide_by_sum(b: &mut Builder, x: Block, sums: Block) {
+    b.reduce(ReduceFn::Sum, sums, x, 1.0);
+    b.add(sums.turned(), sums.turned(), f32::MIN_POSITIVE);
+    b.special(SpecialFn::Recip, sums.turned(), sums.turned());
+    b.mul(x, x, sums.column());
+}

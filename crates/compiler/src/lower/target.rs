@@ -1,0 +1,63 @@
+//! What all of a model's programs share: the model, the options and the DRAM layout.
+
+use millstream_isa::MAX_INPUTS;
+use millstream_isa::operand::Space;
+use millstream_model::graph::BankId;
+use millstream_model::{Model, Param};
+
+use crate::build::{Block, Builder, Dram, Matrix, Result, Variable, row_bytes};
+use crate::contents::Constant;
+use crate::{Buffer, Options, Routes, Span};
+
+pub(crate) struct Target<'a> {
+    pub(super) model: &'a Model,
+    pub(super) options: &'a Options,
+    pub(super) context: usize,
+    chunk: usize,
+    pub(crate) dram: Dram,
+    pub(crate) routes: Vec<Routes>,
+    pub(crate) rings: Vec<Span>,
+    pub(crate) ring_slack: Option<usize>,
+}
+
+impl<'a> Target<'a> {
+    pub(crate) fn new(
+        model: &'a Model,
+        options: &'a Options,
+        context: usize,
+        chunk: usize,
+        dram: Dram,
+    ) -> Self {
+        Self { model, options, context, chunk, dram, routes: Vec::new(), rings: Vec::new(), ring_slack: None }
+    }
+
+    /// Room for a row of f32 for each token of a chunk.
+    pub(super) fn buffer(&mut self, variable: Variable, width: usize) -> Buffer {
+        let stride = row_bytes(width);
+        Buffer { address: self.dram.variable(variable, self.chunk as u64 * u64::from(stride)), stride, width }
+    }
+
+    pub(crate) fn embeddings(&mut self) -> Buffer {
+        self.buffer(Variable::Embeddings, self.model.embedding.cols)
+    }
+
+    pub(crate) fn logits(&mut self) -> Buffer {
+        self.buffer(Variable::Logits, self.model.banks[self.model.main.head.weights.0].outputs())
+    }
+
+    /// The first matrix of a bank.
+    pub(super) fn matrix(&mut self, b: &Builder, id: BankId) -> Result<Matrix> {
+        let bank = &self.model.banks[id.0];
+        b.limit("inputs", bank.inputs(), MAX_INPUTS)?;
+        let format = self.options.precision.format(bank);
+        let address = self.dram.constant(Constant::Matrices(id, format), self.model).into();
+        Ok(Matrix { format, space: Space::Dram, address, rows: bank.outputs(), cols: bank.inputs() })
+    }
+
+    /// Loads a parameter into a temporary, as rows of `width`.
+    pub(super) fn load(&mut self, b: &mut Builder, param: &Param, width: usize) -> Result<Block> {
+        let rows = b.floats(param.elements() / width, width)?;
+        b.load(rows, self.dram.constant(Constant::Rows(param.clone(), width), self.model), rows.stride);
+        Ok(rows)
+    }
+}

@@ -1,0 +1,67 @@
+//! A compiled model, before any weight has been read.
+
+use std::io::{Read, Write};
+
+use millstream_isa::{Instruction, encode_program};
+use millstream_model::{Model, Weights};
+
+use crate::contents::Constant;
+use crate::{Manifest, PackError, ProgramKind};
+
+/// Programs, and what belongs where in the read-only part of DRAM.
+pub struct Plan {
+    /// What a host needs.
+    pub manifest: Manifest,
+    /// In the order of the manifest's programs, which is that of their addresses.
+    pub(crate) programs: Vec<Vec<Instruction>>,
+    /// In the order of their addresses, all before the programs.
+    pub(crate) constants: Vec<(u64, Constant)>,
+}
+
+impl Plan {
+    /// The instructions of a program, if it was compiled.
+    pub fn instructions(&self, kind: ProgramKind) -> Option<&[Instruction]> {
+        let found = self.manifest.programs.iter().position(|program| program.kind == kind)?;
+        Some(&self.programs[found])
+    }
+
+    /// Writes the whole read-only part of DRAM. Only a few megabytes of weights are in memory at a time.
+    pub fn write_image(
+        &self,
+        model: &Model,
+        weights: &dyn Weights,
+        out: &mut dyn Write,
+    ) -> Result<(), PackError> {
+        let mut out = Counting { out, written: 0 };
+        for (address, constant) in &self.constants {
+            out.pad_to(*address)?;
+            constant.write(model, weights, &mut out)?;
+        }
+        for (info, program) in self.manifest.programs.iter().zip(&self.programs) {
+            out.pad_to(info.entry.address)?;
+            out.write_all(&encode_program(program))?;
+        }
+        Ok(out.pad_to(self.manifest.dram.read_only_bytes)?)
+    }
+}
+
+struct Counting<'a> {
+    out: &'a mut dyn Write,
+    written: u64,
+}
+
+impl Counting<'_> {
+    fn pad_to(&mut self, address: u64) -> std::io::Result<()> {
+        std::io::copy(&mut std::io::repeat(0).take(address - self.written), self).map(drop)
+    }
+}
+
+impl Write for Counting<'_> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.out.write(bytes).inspect(|&count| self.written += count as u64)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.out.flush()
+    }
+}
