@@ -31,8 +31,21 @@ pub enum Recurrence {
     Chunked,
 }
 
+impl Recurrence {
+    /// Both forms.
+    pub const ALL: [Self; 2] = [Self::Stepwise, Self::Chunked];
+
+    /// Its name on the command line.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Stepwise => "stepwise",
+            Self::Chunked => "chunked",
+        }
+    }
+}
+
 /// Everything besides the model that shapes a plan.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Options {
     /// The machine to compile for.
     pub machine: Machine,
@@ -40,6 +53,8 @@ pub struct Options {
     pub precision: Precision,
     /// Positions to make room for. By default 8,192, or the model's limit if that is smaller.
     pub context: Option<usize>,
+    /// Raises that default, as far as the model allows.
+    pub least_context: usize,
     /// The most tokens in a prefill chunk. It is lowered to [`MAX_CHUNK`] and to what fits the scratchpad.
     pub chunk: Option<usize>,
     /// How prefill computes recurrences.
@@ -49,14 +64,21 @@ pub struct Options {
 impl Options {
     /// The defaults for a machine and a precision.
     pub fn new(machine: Machine, precision: Precision) -> Self {
-        Self { machine, precision, context: None, chunk: None, recurrence: Recurrence::default() }
+        Self {
+            machine,
+            precision,
+            context: None,
+            least_context: 0,
+            chunk: None,
+            recurrence: Recurrence::default(),
+        }
     }
 
     /// The context that a model gets.
     pub fn context_for(&self, model: &Model) -> Result<usize, CompileError> {
         let most = model.max_context.unwrap_or(MAX_CONTEXT).min(MAX_CONTEXT);
         match self.context {
-            None => Ok(most.min(DEFAULT_CONTEXT)),
+            None => Ok(most.min(DEFAULT_CONTEXT.max(self.least_context))),
             Some(context) if (1..=most).contains(&context) => Ok(context),
             Some(context) => Err(CompileError::Options(format!(
                 "the context is {context}, but this model allows from 1 to {most} positions"
@@ -189,14 +211,8 @@ fn lower_all(
 
 /// The number of weights in the main network's matrices, and their packed size.
 fn weight_totals(model: &Model, precision: &Precision) -> (u64, u64) {
-    let mut used = vec![model.main.head.weights];
-    for node in &model.main.nodes {
-        if let Op::Linear { weights, .. } = node.op {
-            used.push(weights);
-        } else if let Op::Experts(experts) = &node.op {
-            used.extend(experts.gate.into_iter().chain([experts.up, experts.down]));
-        }
-    }
+    let mut used: Vec<_> =
+        model.main.nodes.iter().flat_map(|node| node.op.banks()).chain([model.main.head.weights]).collect();
     used.sort();
     used.dedup();
     used.into_iter().map(|id| &model.banks[id.0]).fold((0, 0), |(weights, bytes), bank| {

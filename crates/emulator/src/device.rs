@@ -10,7 +10,7 @@ use millstream_isa::{
     Sequencer,
 };
 
-use crate::{Engine, Kernels};
+use crate::{Engine, Kernels, MAX_THREADS};
 
 /// The read-only part of DRAM. It is read in place, so it can be a mapped file.
 pub type Image = Arc<dyn AsRef<[u8]> + Send + Sync>;
@@ -27,7 +27,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            threads: std::thread::available_parallelism().map_or(1, usize::from),
+            threads: std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS)),
             kernels: Kernels::best(),
         }
     }
@@ -69,11 +69,6 @@ impl Emulator {
             programs: HashMap::new(),
             engine: Engine::new(options)?,
         })
-    }
-
-    /// The scratchpad, as the last program left it.
-    pub fn scratchpad(&self) -> &[u8] {
-        &self.scratchpad
     }
 
     fn host_range(&mut self, address: u64, bytes: usize) -> Result<&mut [u8], DeviceError> {

@@ -52,6 +52,11 @@ pub fn assemble(text: &str) -> Result<Vec<Instruction>, AssemblyError> {
     }
 }
 
+/// A whole number as assembly writes it: decimal or `0x` hex, with any sign and underscores.
+pub fn parse_number(text: &str) -> Option<i64> {
+    crate::field::parse_integer(text, 64)
+}
+
 fn parse_line(line: &str) -> Result<Instruction, String> {
     let line = line.split('=').map(str::trim).collect::<Vec<_>>().join("=");
     let mut parts = line.split_whitespace();

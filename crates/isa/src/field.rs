@@ -61,7 +61,7 @@ pub(crate) trait Field: Copy {
     }
 }
 
-fn parse_integer(text: &str, bits: u32) -> Option<i64> {
+pub(crate) fn parse_integer(text: &str, bits: u32) -> Option<i64> {
     let (negative, digits) = match text.strip_prefix('-') {
         Some(rest) => (true, rest),
         None => (false, text.strip_prefix('+').unwrap_or(text)),

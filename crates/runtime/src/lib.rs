@@ -1,1 +1,25 @@
-//! Runs a compiled model on any device.
+//! Runs a compiled model on any device: image files and their cache, token sessions, and chat.
+
+mod cache;
+mod chat;
+mod error;
+pub mod files;
+mod generate;
+mod image;
+mod lookup;
+mod program_file;
+mod progress;
+mod session;
+mod source;
+
+pub use cache::ImageCache;
+pub use chat::{Chat, Prompt, Reply};
+pub use error::Error;
+pub use generate::{Ending, Generation, Speculation, generate};
+pub use image::{IMAGE_VERSION, Image};
+pub use program_file::{PROGRAM_VERSION, is_program_file, read_program, write_program};
+pub use progress::{Progress, note};
+pub use session::Session;
+pub use source::Source;
+
+pub(crate) type Result<T = ()> = std::result::Result<T, Error>;

@@ -31,7 +31,7 @@ pub(crate) fn check_size(file: &str, bytes: &[u8], limit: usize) -> Result<(), E
 }
 
 /// Decodes UTF-8 or UTF-16, dropping a byte order mark.
-pub(crate) fn decode_text<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
+pub fn decode_text<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
     let text = match bytes {
         [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),

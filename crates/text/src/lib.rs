@@ -27,6 +27,7 @@ mod special_tokens;
 mod template;
 mod tokenizer;
 
+pub use encoding::decode_text;
 pub use error::Error;
 pub use files::TextFiles;
 pub use generation::{SuggestedSampling, stop_tokens};

@@ -1,0 +1,76 @@
+//! `millstream bench`
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::Args;
+use millstream_runtime::{Progress, Session};
+use serde_json::json;
+
+use crate::flags::RunFlags;
+use crate::output::{Output, Result};
+
+const PROMPT_TOKENS: usize = 512;
+const DECODE_STEPS: usize = 128;
+/// Timed runs, after one that warms the caches. The median counts.
+const RUNS: usize = 3;
+
+#[derive(Args)]
+pub struct Bench {
+    /// A hub name, a checkpoint's folder or an image
+    model: PathBuf,
+    #[command(flatten)]
+    run: RunFlags,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Bench {
+    pub fn run(&self) -> Result {
+        let mut session = self.run.session(&self.model, PROMPT_TOKENS)?;
+        // A model with a short context is measured on what fits.
+        let ids: Vec<u32> = (100..)
+            .take(PROMPT_TOKENS.min(session.context()))
+            .map(|id| (id % session.image().vocabulary()) as u32)
+            .collect();
+        let steps = &ids[..DECODE_STEPS.min(ids.len())];
+        let mut progress = Progress::new("Measuring", 2 * (RUNS as u64 + 1));
+        let prefill = rate(&mut session, &ids, ids.len(), &mut progress)?;
+        let decode = rate(&mut session, steps, 1, &mut progress)?;
+        drop(progress);
+
+        let (threads, kernels) = (self.run.device.threads.count(), self.run.device.kernels().name());
+        let json = json!({
+            "prefill_tokens_per_s": prefill,
+            "decode_tokens_per_s": decode,
+            "prompt_tokens": ids.len(),
+            "decode_steps": steps.len(),
+            "weight_bytes": session.image().manifest().weight_bytes,
+            "threads": threads,
+            "kernels": kernels,
+        });
+        let text = format!(
+            "prefill {prefill:8.1} tokens/s over {} tokens\ndecode  {decode:8.1} tokens/s over {} steps\n({kernels} kernels, {threads} threads)",
+            ids.len(),
+            steps.len(),
+        );
+        self.output.report(&json, text)
+    }
+}
+
+/// Tokens a second from an empty context, with the logits read after each `batch` of them.
+fn rate(session: &mut Session, ids: &[u32], batch: usize, progress: &mut Progress) -> Result<f64> {
+    let mut seconds = Vec::new();
+    for _ in 0..=RUNS {
+        session.reset();
+        let started = Instant::now();
+        for batch in ids.chunks(batch) {
+            session.feed(batch)?;
+            session.logits(0)?;
+        }
+        seconds.push(started.elapsed().as_secs_f64());
+        progress.advance(1);
+    }
+    seconds[1..].sort_by(f64::total_cmp);
+    Ok(ids.len() as f64 / seconds[1 + RUNS / 2])
+}

@@ -1,0 +1,202 @@
+//! `millstream chat`
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use clap::Args;
+use millstream_runtime::{Ending, Error, Generation, Prompt, Reply, note};
+use millstream_text::{Message, Sampler, Sampling, read_messages};
+use rustyline::error::ReadlineError;
+use serde_json::json;
+
+use crate::flags::RunFlags;
+use crate::output::{Output, Result, print};
+
+#[derive(Args)]
+pub struct Chat {
+    /// A hub name, a checkpoint's folder or an image
+    #[arg(default_value = "HuggingFaceTB/SmolLM2-135M-Instruct")]
+    model: PathBuf,
+    /// Answer this and exit
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    prompt: Option<String>,
+    /// Answer this conversation, a JSON array of {"role", "content"}, and exit
+    #[arg(long, value_name = "FILE.json", conflicts_with_all = ["prompt", "raw"])]
+    messages: Option<PathBuf>,
+    /// Begin the conversation with this system message
+    #[arg(long, value_name = "TEXT", conflicts_with_all = ["messages", "raw"])]
+    system: Option<String>,
+    /// Continue the text as it is, with no chat template
+    #[arg(long)]
+    raw: bool,
+    /// The most tokens in a reply
+    #[arg(long, value_name = "N", default_value_t = 1024)]
+    max_tokens: usize,
+    #[command(flatten)]
+    sampling: SamplingFlags,
+    /// Verify guessed tokens along with each real one; the reply is the same
+    #[arg(long)]
+    speculate: bool,
+    #[command(flatten)]
+    run: RunFlags,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Args)]
+struct SamplingFlags {
+    /// 0 is greedy [default: the checkpoint's, or 0]
+    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    temperature: Option<f32>,
+    /// Sample among this many tokens; 0 is all [default: the checkpoint's, or 0]
+    #[arg(long, value_name = "K")]
+    top_k: Option<usize>,
+    /// Sample among the likeliest tokens with this much probability [default: the checkpoint's, or 1]
+    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    top_p: Option<f32>,
+    /// The same seed gives the same reply
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    seed: u64,
+}
+
+impl SamplingFlags {
+    fn or(&self, default: Sampling) -> Sampling {
+        Sampling {
+            temperature: self.temperature.unwrap_or(default.temperature),
+            top_k: self.top_k.unwrap_or(default.top_k),
+            top_p: self.top_p.unwrap_or(default.top_p),
+            seed: self.seed,
+        }
+    }
+}
+
+impl Chat {
+    pub fn run(&self) -> Result {
+        // Whatever can be refused at once is, before any download.
+        Sampler::new(self.sampling.or(Sampling::default()))?;
+        let mut messages: Vec<Message> =
+            self.system.iter().map(|text| Message::new("system", text)).collect();
+        if let Some(path) = &self.messages {
+            messages = read_messages(path)?;
+        } else if let Some(text) = &self.prompt {
+            messages.push(Message::new("user", text));
+        } else if self.output.json {
+            return Err(Error::Request("--json prints one object, so it needs -p or --messages".to_owned()));
+        }
+
+        let mut chat = millstream_runtime::Chat::new(self.run.session(&self.model, 0)?)?;
+        let defaults = chat.default_generation(self.max_tokens)?;
+        let settings = Generation {
+            sampling: self.sampling.or(defaults.sampling),
+            speculate: self.speculate,
+            ..defaults
+        };
+        if self.sampling.temperature.is_none()
+            && settings.sampling.temperature == 0.0
+            && (self.sampling.top_k.is_some() || self.sampling.top_p.is_some())
+        {
+            note("The temperature is 0, so --top-k and --top-p change nothing; set --temperature to sample");
+        }
+        match &self.prompt {
+            Some(text) if self.raw => self.answer(&mut chat, Prompt::Raw(text), &settings).map(drop),
+            None if self.messages.is_none() => self.converse(&mut chat, messages, settings),
+            _ => self.answer(&mut chat, Prompt::Messages(&messages), &settings).map(drop),
+        }
+    }
+
+    fn converse(
+        &self,
+        chat: &mut millstream_runtime::Chat,
+        mut messages: Vec<Message>,
+        mut settings: Generation,
+    ) -> Result {
+        let unreadable =
+            |error: ReadlineError| Error::Request(format!("cannot read from the terminal: {error}"));
+        let mut editor = rustyline::DefaultEditor::new().map_err(unreadable)?;
+        let opening = messages.len();
+        note("Type a message. /clear forgets the conversation, and /exit or Ctrl-D leaves.");
+        loop {
+            let line = match editor.readline("> ") {
+                Ok(line) => line,
+                Err(ReadlineError::Eof | ReadlineError::Interrupted) => return Ok(()),
+                Err(error) => return Err(unreadable(error)),
+            };
+            editor.add_history_entry(&line).map_err(unreadable)?;
+            match line.trim() {
+                "" => continue,
+                "/exit" | "/quit" => return Ok(()),
+                "/clear" => {
+                    messages.truncate(opening);
+                    continue;
+                }
+                _ => messages.push(Message::new("user", &line)),
+            }
+            match self.answer(
+                chat,
+                if self.raw { Prompt::Raw(&line) } else { Prompt::Turn(&messages) },
+                &settings,
+            ) {
+                Ok(reply) => messages.push(Message::new("assistant", reply.text)),
+                Err(error @ Error::ContextFull { .. }) => {
+                    note(format_args!("error: {error}, or start afresh with /clear"));
+                    messages.pop();
+                }
+                Err(error) => return Err(error),
+            }
+            // Each turn gets its own random numbers.
+            settings.sampling.seed = settings.sampling.seed.wrapping_add(1);
+        }
+    }
+
+    fn answer(
+        &self,
+        chat: &mut millstream_runtime::Chat,
+        prompt: Prompt,
+        settings: &Generation,
+    ) -> Result<Reply> {
+        let mut printed = Ok(true);
+        let reply = chat.reply(prompt, settings, &mut |piece| {
+            if !self.output.json && matches!(printed, Ok(true)) {
+                printed = print(piece);
+            }
+            if matches!(printed, Ok(true)) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        printed?;
+        let prefill_rate = reply.prefilled as f64 / reply.prefill_time.as_secs_f64();
+        // The first token comes with the prompt.
+        let decode_rate =
+            (reply.ids.len() > 1).then(|| (reply.ids.len() - 1) as f64 / reply.decode_time.as_secs_f64());
+        let json = json!({
+            "prompt_ids": reply.prompt_ids,
+            "reply_ids": reply.ids,
+            "reply": reply.text,
+            "ending": reply.ending,
+            "speculation": self.speculate.then_some(reply.speculation),
+            "prefill_tokens_per_s": prefill_rate,
+            "decode_tokens_per_s": decode_rate,
+        });
+        self.output.report(&json, "")?;
+
+        match reply.ending {
+            Ending::MaxTokens => note(format_args!("The reply was cut at --max-tokens {}", self.max_tokens)),
+            Ending::ContextFull => note(format_args!(
+                "The context is full at {} tokens; raise --context for more",
+                chat.session().context()
+            )),
+            Ending::Stop | Ending::Cancelled => {}
+        }
+        let mut summary = format!(
+            "emulator: read {} tokens at {prefill_rate:.0}/s, wrote {}",
+            reply.prefilled,
+            reply.ids.len()
+        );
+        summary.extend(decode_rate.map(|rate| format!(" at {rate:.0}/s")));
+        if self.speculate {
+            let tally = reply.speculation;
+            summary +=
+                &format!("; {} hits of {} drafts in {} rounds", tally.hits, tally.drafts, tally.rounds);
+        }
+        note(format_args!("[{summary}]"));
+        Ok(reply)
+    }
+}

@@ -1,0 +1,83 @@
+//! `millstream compile`
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use clap::Args;
+use indicatif::DecimalBytes;
+use millstream_compiler::{Manifest, ProgramKind, compile};
+use millstream_runtime::{Image, Source, files};
+use serde_json::{Map, json};
+
+use crate::flags::{CompileFlags, Threads};
+use crate::output::{Output, Result};
+
+#[derive(Args)]
+pub struct Compile {
+    /// A hub name, a checkpoint's folder or an image; without -o, also a bare config.json
+    model: PathBuf,
+    /// Where to write the image
+    #[arg(short, long, value_name = "IMAGE")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    flags: CompileFlags,
+    #[command(flatten)]
+    threads: Threads,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Compile {
+    pub fn run(&self) -> Result {
+        let manifest = match (Source::find(&self.model)?, &self.out) {
+            (Source::Image(path), out) => {
+                let image = self.flags.open(&path)?;
+                out.iter().try_for_each(|out| files::write(out, image.bytes()))?;
+                image.manifest().clone()
+            }
+            (source, None) => compile(&source.model()?, &self.flags.options(0)?)?.manifest,
+            (source, Some(out)) => {
+                let options = self.flags.options(0)?;
+                let folder = source.checkpoint(&options)?;
+                self.threads.install(|| Image::create(&folder, &options, out))?
+            }
+        };
+        self.report(&manifest)
+    }
+
+    fn report(&self, manifest: &Manifest) -> Result {
+        let Manifest { family, precision, weights, weight_bytes, context, dram, .. } = manifest;
+        let mut text = format!(
+            "{family} at {}: {weights} weights in {} ({:.3} bits each)\nDRAM: {} read-only and {} for a context of {context}",
+            precision.weights,
+            DecimalBytes(*weight_bytes),
+            manifest.bits_per_weight(),
+            DecimalBytes(dram.read_only_bytes),
+            DecimalBytes(dram.total_bytes - dram.read_only_bytes),
+        );
+        let mut programs = Map::new();
+        for program in &manifest.programs {
+            let (name, instructions, rows) =
+                (program.kind.name(), program.entry.instructions, program.max_rows);
+            programs.insert(name.to_owned(), json!({"instructions": instructions, "max_rows": rows}));
+            let _ = write!(
+                text,
+                "\n{name:>8}: {instructions} instructions for up to {rows} {}",
+                if rows == 1 { "token" } else { "tokens" }
+            );
+        }
+        text.extend(self.out.iter().map(|out| format!("\nWrote {}", out.display())));
+        let json = json!({
+            "family": family,
+            "precision": precision.weights,
+            "weights": weights,
+            "weight_bytes": weight_bytes,
+            "bits_per_weight": manifest.bits_per_weight(),
+            "instructions": manifest.program(ProgramKind::Decode).map(|program| program.entry.instructions),
+            "programs": programs,
+            "context": context,
+            "dram_bytes": dram.total_bytes,
+        });
+        self.output.report(&json, text)
+    }
+}

@@ -1,0 +1,78 @@
+//! `millstream disasm`
+
+use std::path::PathBuf;
+
+use clap::Args;
+use millstream_compiler::{Manifest, ProgramInfo, ProgramKind, compile_programs};
+use millstream_isa::assembly::disassemble;
+use millstream_runtime::{Error, Source, files, is_program_file, read_program};
+use serde_json::json;
+
+use crate::flags::{CompileFlags, one_of};
+use crate::output::{Output, Result};
+
+#[derive(Args)]
+pub struct Disasm {
+    /// A file that `asm` wrote, or a model: a hub name, a folder, a config.json or an image
+    source: PathBuf,
+    /// Which of a model's programs [default: decode]
+    #[arg(long, ignore_case = true, value_parser = one_of(&ProgramKind::ALL, ProgramKind::name))]
+    program: Option<ProgramKind>,
+    /// Write the assembly here instead of printing it
+    #[arg(short, long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    flags: CompileFlags,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Disasm {
+    pub fn run(&self) -> Result {
+        let kind = self.program.unwrap_or(ProgramKind::Decode);
+        let find = |manifest: &Manifest| -> Result<ProgramInfo> {
+            manifest.program(kind).cloned().ok_or_else(|| {
+                Error::file(&self.source, format!("this model has no {} program", kind.name()))
+            })
+        };
+        let (program, sections) = if is_program_file(&self.source) {
+            if self.program.is_some() || self.flags.any_given() {
+                return Err(Error::file(
+                    &self.source,
+                    "this file holds one finished program; drop the flags that choose or shape one",
+                ));
+            }
+            (read_program(&self.source)?, Vec::new())
+        } else {
+            match Source::find(&self.source)? {
+                Source::Image(path) => {
+                    let image = self.flags.open(&path)?;
+                    let info = find(image.manifest())?;
+                    (image.instructions(&info)?, info.sections)
+                }
+                source => {
+                    let plan = compile_programs(&source.model()?, &self.flags.options(0)?, &[kind])?;
+                    (plan.instructions(kind).unwrap_or_default().to_vec(), find(&plan.manifest)?.sections)
+                }
+            }
+        };
+        let mut sections = sections.into_iter().peekable();
+        let text = disassemble(&program, |index| {
+            sections
+                .next_if(|section| section.start == index)
+                .map(|section| format!("{index}: {}", section.origin))
+        });
+        match &self.out {
+            Some(out) => {
+                files::write(out, text.as_bytes())?;
+                self.output.report(
+                    &json!({"instructions": program.len()}),
+                    format_args!("Wrote {} instructions to {}", program.len(), out.display()),
+                )
+            }
+            None => {
+                self.output.report(&json!({"instructions": program.len(), "assembly": text}), text.trim_end())
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! One module for each command: its flags, and what it does with them.
+
+mod asm;
+mod bench;
+mod chat;
+mod compile;
+mod disasm;
+mod exec;
+mod logits;
+
+use clap::Subcommand;
+
+use crate::output::Result;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Talk to a model; interactive without a prompt
+    Chat(chat::Chat),
+    /// Write the logits of a sequence of token ids
+    Logits(logits::Logits),
+    /// Compile a model to an image, or only report what the image would hold
+    Compile(compile::Compile),
+    /// Measure the emulator's speed
+    Bench(bench::Bench),
+    /// Assemble a program
+    Asm(asm::Asm),
+    /// Print a program, or one of a model's, as assembly
+    Disasm(disasm::Disasm),
+    /// Verify and run a program written by hand
+    Exec(exec::Exec),
+}
+
+impl Command {
+    pub fn run(self) -> Result {
+        match self {
+            Self::Chat(command) => command.run(),
+            Self::Logits(command) => command.run(),
+            Self::Compile(command) => command.run(),
+            Self::Bench(command) => command.run(),
+            Self::Asm(command) => command.run(),
+            Self::Disasm(command) => command.run(),
+            Self::Exec(command) => command.run(),
+        }
+    }
+}

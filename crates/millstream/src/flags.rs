@@ -1,0 +1,222 @@
+//! The flags that several commands share, and what they make.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::sync::Arc;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum};
+use millstream_compiler::{Manifest, Options, Recurrence};
+use millstream_emulator::{Emulator, Kernels, MAX_THREADS};
+use millstream_isa::machine::{DEFAULT_PRESET, PRESETS};
+use millstream_isa::{Format, Machine};
+use millstream_quant::Precision;
+use millstream_runtime::{Error, Image, ImageCache, Session, Source, files, note};
+
+use crate::output::Result;
+
+const MAX_MACHINE_FILE_BYTES: u64 = 1 << 20;
+
+/// Parses one of `choices` by its name, in any letter case.
+pub fn one_of<T: Copy + Send + Sync + 'static>(
+    choices: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    let find = move |text: String| {
+        choices.iter().copied().find(|&choice| name(choice).eq_ignore_ascii_case(&text)).ok_or("unknown")
+    };
+    PossibleValuesParser::new(choices.iter().map(|&choice| name(choice))).try_map(find)
+}
+
+#[derive(Args)]
+pub struct MachineFlags {
+    /// A preset (kv260, tiny, edge, hbm) or a machine file [default: kv260]
+    #[arg(long, value_name = "PRESET|FILE.toml")]
+    machine: Option<String>,
+    /// Change one key of the machine; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+impl MachineFlags {
+    pub fn machine(&self) -> Result<Machine> {
+        self.machine_or(None)
+    }
+
+    /// Without `--machine`, the settings apply to `default` if there is one.
+    fn machine_or(&self, default: Option<&Machine>) -> Result<Machine> {
+        let name = self.machine.as_deref().unwrap_or(DEFAULT_PRESET);
+        let base = match (default.filter(|_| self.machine.is_none()), Machine::preset(name), Path::new(name))
+        {
+            (Some(machine), ..) => machine.clone(),
+            (None, Ok(preset), _) => preset,
+            (None, Err(_), path) if path.exists() => {
+                Machine::from_toml(&files::read_text(path, MAX_MACHINE_FILE_BYTES)?)
+                    .map_err(|error| Error::file(path, error))?
+            }
+            (None, Err(_), _) => {
+                let presets = PRESETS.map(|(name, _)| name).join(", ");
+                return Err(Error::Request(format!(
+                    "--machine {name} is neither a file nor a preset; the presets are {presets}"
+                )));
+            }
+        };
+        base.with_settings(&self.set).map_err(|error| Error::Request(format!("--set: {error}")))
+    }
+}
+
+/// Everything that shapes an image.
+#[derive(Args)]
+pub struct CompileFlags {
+    /// The format of the weights [default: w8]
+    #[arg(long, ignore_case = true, value_parser = one_of(&Precision::WEIGHT_FORMATS, Format::name))]
+    precision: Option<Format>,
+    #[command(flatten)]
+    machine: MachineFlags,
+    /// Positions to make room for [default: 8192, or the model's limit if that is smaller]
+    #[arg(long, value_name = "N")]
+    context: Option<NonZeroUsize>,
+    /// How prefill computes recurrences; only stepwise gives the bits of decode [default: stepwise]
+    #[arg(long, ignore_case = true, value_parser = one_of(&Recurrence::ALL, Recurrence::name))]
+    recurrence: Option<Recurrence>,
+}
+
+impl CompileFlags {
+    /// Without `--context`, there is room for `positions` if the model allows it.
+    pub fn options(&self, positions: usize) -> Result<Options> {
+        Ok(Options {
+            context: self.context.map(usize::from),
+            least_context: positions,
+            recurrence: self.recurrence.unwrap_or_default(),
+            ..Options::new(self.machine.machine()?, Precision::uniform(self.precision.unwrap_or(Format::W8)))
+        })
+    }
+
+    pub fn any_given(&self) -> bool {
+        let machine_given = self.machine.machine.is_some() || !self.machine.set.is_empty();
+        machine_given || self.precision.is_some() || self.context.is_some() || self.recurrence.is_some()
+    }
+
+    /// Opens an image, unless a flag asks for something that it was not compiled with.
+    pub fn open(&self, path: &Path) -> Result<Image> {
+        let image = Image::open(path)?;
+        let Manifest { precision, machine, context, recurrence, .. } = image.manifest();
+        let conflicts = [
+            (
+                self.precision.is_some_and(|asked| asked != precision.weights),
+                format!("--precision {}", precision.weights),
+            ),
+            (self.machine.machine_or(Some(machine))? != *machine, "another --machine or --set".to_owned()),
+            (self.context.is_some_and(|asked| asked.get() > *context), format!("--context {context}")),
+            (
+                self.recurrence.is_some_and(|asked| asked != *recurrence),
+                format!("--recurrence {}", recurrence.name()),
+            ),
+        ];
+        match conflicts.into_iter().find(|(differs, _)| *differs) {
+            Some((_, flag)) => Err(Error::file(
+                path,
+                format!("this image was compiled with {flag}; drop that flag, or give the checkpoint"),
+            )),
+            None => Ok(image),
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Threads {
+    /// Threads to use [default: the cores available]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS as i64))]
+    threads: Option<u16>,
+}
+
+impl Threads {
+    pub fn count(&self) -> usize {
+        self.threads.map_or_else(|| millstream_emulator::Options::default().threads, usize::from)
+    }
+
+    /// Runs work that may pack weights, on this many threads.
+    pub fn install<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.count()).build();
+        pool.map_err(|error| {
+            Error::Request(format!("cannot start {} threads: {error}; ask for fewer", self.count()))
+        })?
+        .install(work)
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum DeviceKind {
+    /// The fast, bit-exact emulator
+    Emulator,
+}
+
+#[derive(Args)]
+pub struct DeviceFlags {
+    /// What runs the programs
+    #[arg(long, ignore_case = true, default_value = "emulator")]
+    device: DeviceKind,
+    #[command(flatten)]
+    pub threads: Threads,
+    /// The emulator's kernels; all give the same bits [default: the fastest that this processor has]
+    #[arg(long, ignore_case = true, value_parser = one_of(&Kernels::ALL, Kernels::name))]
+    kernels: Option<Kernels>,
+}
+
+impl DeviceFlags {
+    pub fn kernels(&self) -> Kernels {
+        self.kernels.unwrap_or_else(Kernels::best)
+    }
+
+    pub fn start(
+        &self,
+        machine: &Machine,
+        image: millstream_emulator::Image,
+        writable_bytes: u64,
+    ) -> Result<Emulator> {
+        let options = millstream_emulator::Options { threads: self.threads.count(), kernels: self.kernels() };
+        match self.device {
+            DeviceKind::Emulator => Ok(Emulator::new(machine, image, writable_bytes, options)?),
+        }
+    }
+}
+
+/// Everything that it takes to run a model.
+#[derive(Args)]
+pub struct RunFlags {
+    #[command(flatten)]
+    compile: CompileFlags,
+    #[command(flatten)]
+    pub device: DeviceFlags,
+    /// The most tokens in a prefill chunk; 1 uses the decode program [default: as many as fit, up to 256]
+    #[arg(long, value_name = "N")]
+    chunk: Option<NonZeroUsize>,
+}
+
+impl RunFlags {
+    /// Finds, downloads or compiles a model as needed, and puts it on the device.
+    pub fn session(&self, model: &Path, positions: usize) -> Result<Session> {
+        let image = Arc::new(match Source::find(model)? {
+            Source::Image(path) => self.compile.open(&path)?,
+            source => {
+                let options = self.compile.options(positions)?;
+                let folder = source.checkpoint(&options)?;
+                self.device.threads.install(|| ImageCache::from_environment()?.image(&folder, &options))?
+            }
+        });
+        let Manifest { machine, dram, .. } = image.manifest();
+        let device = self.device.start(machine, image.dram(), dram.total_bytes - dram.read_only_bytes)?;
+        let mut session = Session::new(image, Box::new(device));
+        session.limit_context(self.compile.context.map_or(usize::MAX, usize::from));
+        if let Some(chunk) = self.chunk.map(usize::from) {
+            session.limit_chunk(chunk);
+            if session.chunk() < chunk {
+                note(format_args!(
+                    "Using chunks of {} tokens, the most that this model can have on this machine",
+                    session.chunk()
+                ));
+            }
+        }
+        Ok(session)
+    }
+}

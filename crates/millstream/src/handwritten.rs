@@ -1,0 +1,45 @@
+//! Programs written by hand: reading them in either form, and the DRAM that they run in.
+
+use std::path::Path;
+
+use millstream_isa::access::Limits;
+use millstream_isa::assembly::assemble;
+use millstream_isa::{DramLayout, INSTRUCTION_BYTES, Instruction, Machine};
+use millstream_runtime::{Error, files, is_program_file, read_program};
+
+use crate::output::Result;
+
+/// The program lies at address 0, and DRAM is writable from here.
+pub const WRITABLE_START: u64 = 0x100_0000;
+/// How much is writable, unless the machine has less.
+pub const WRITABLE_BYTES: u64 = 1 << 28;
+const MAX_ASSEMBLY_BYTES: u64 = 64 << 20;
+const MAX_INSTRUCTIONS: usize = WRITABLE_START as usize / INSTRUCTION_BYTES;
+
+/// Reads assembly, or a file that `asm` wrote.
+pub fn read(path: &Path) -> Result<Vec<Instruction>> {
+    let program = if is_program_file(path) {
+        read_program(path)?
+    } else {
+        assemble(&files::read_text(path, MAX_ASSEMBLY_BYTES)?).map_err(|error| Error::file(path, error))?
+    };
+    if program.len() > MAX_INSTRUCTIONS {
+        return Err(Error::file(
+            path,
+            format!(
+                "{} instructions are more than the limit of {MAX_INSTRUCTIONS}; use loops",
+                program.len()
+            ),
+        ));
+    }
+    Ok(program)
+}
+
+/// The memories that such a program has.
+pub fn limits(machine: &Machine) -> Limits {
+    let total_bytes = machine.memory.bytes.clamp(WRITABLE_START, WRITABLE_START + WRITABLE_BYTES);
+    Limits {
+        scratchpad_bytes: machine.scratchpad.bytes,
+        dram: DramLayout { read_only_bytes: WRITABLE_START, total_bytes },
+    }
+}

@@ -1,0 +1,32 @@
+//! The `millstream` command.
+
+mod commands;
+mod flags;
+mod handwritten;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use millstream_runtime::note;
+
+/// Bad input or a missing tool.
+const BAD_INPUT: u8 = 2;
+
+/// An open NPU stack for language models.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    match Cli::parse().command.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            note(format_args!("error: {error}"));
+            ExitCode::from(BAD_INPUT)
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Compiled images, kept between runs under a key of everything that shapes them.
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use millstream_compiler::Options;
+use millstream_model::Checkpoint;
+use millstream_text::TextFiles;
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::{Error, Image, Result, note};
+
+/// A folder of images.
+pub struct ImageCache {
+    folder: PathBuf,
+}
+
+impl ImageCache {
+    /// A cache in this folder, which is made when it is first needed.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into() }
+    }
+
+    /// `$MILLSTREAM_CACHE`, or `millstream` under `$XDG_CACHE_HOME` or `~/.cache`.
+    pub fn from_environment() -> Result<Self> {
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let caches = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+        let folder = variable("MILLSTREAM_CACHE").or_else(|| Some(caches()?.join("millstream")));
+        folder.map(Self::new).ok_or_else(|| {
+            Error::Request("there is no home folder for the cache; set MILLSTREAM_CACHE".to_owned())
+        })
+    }
+
+    /// The image of the checkpoint in `folder`, compiled now unless a sound one is there already.
+    pub fn image(&self, folder: &Path, options: &Options) -> Result<Image> {
+        let path = self.folder.join(format!("{:032x}.image", key(folder, options)?));
+        if let Ok(image) = Image::open(&path) {
+            return Ok(image);
+        }
+        let unusable = |cause| {
+            Error::file(
+                &self.folder,
+                format!("cannot use this cache ({cause}); set MILLSTREAM_CACHE to a writable folder"),
+            )
+        };
+        fs::create_dir_all(&self.folder).map_err(unusable)?;
+        // Images are written atomically, so the lock only saves a second process the work.
+        let lock = File::create(path.with_extension("lock")).map_err(unusable)?;
+        let _ = lock.lock();
+        if path.exists() {
+            match Image::open(&path) {
+                Ok(image) => return Ok(image),
+                Err(_) => {
+                    note(format_args!("The cached image {} is damaged; compiling it again", path.display()))
+                }
+            }
+        }
+        Image::create(folder, options, &path)?;
+        Image::open(&path)
+    }
+}
+
+/// Files count by their identity and times, since reading gigabytes to hash them would defeat the cache.
+fn key(folder: &Path, options: &Options) -> Result<u128> {
+    let checkpoint = Checkpoint::open(folder)?;
+    let options = Options {
+        context: Some(options.context_for(&checkpoint.model()?)?),
+        least_context: 0,
+        ..options.clone()
+    };
+    let mut key = format!("{} {} {options:?}", env!("CARGO_PKG_VERSION"), env!("MILLSTREAM_FINGERPRINT"));
+    for path in checkpoint.files().iter().chain(&TextFiles::paths(folder)) {
+        let metadata = path.metadata().map_err(Error::io("read", path))?;
+        key += &format!(
+            " {:?} {:?} {} {:?}",
+            path.file_name(),
+            path.canonicalize().ok(),
+            metadata.len(),
+            metadata.modified().ok()
+        );
+        // A copy can keep the old modification time, but not the old change time.
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::MetadataExt;
+            key += &format!(" {} {}", metadata.ctime(), metadata.ctime_nsec());
+        }
+    }
+    Ok(xxh3_128(key.as_bytes()))
+}

@@ -1,0 +1,92 @@
+//! Reading files within a limit, and writing them all at once or not at all.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Read, Write};
+use std::path::Path;
+
+use crate::{Error, Result};
+
+const PARTIAL_SUFFIX: &str = ".partial";
+/// Large writes let the system cache a file in large pages, which the emulator then maps.
+const WRITE_BUFFER_BYTES: usize = 4 << 20;
+
+/// Reads a whole file, or refuses one of more than `limit` bytes.
+pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+        .map_err(Error::io("read", path))?;
+    if bytes.len() as u64 > limit {
+        return Err(Error::file(
+            path,
+            format!("the file is longer than the limit of {limit} bytes; use a shorter one"),
+        ));
+    }
+    Ok(bytes)
+}
+
+/// Reads UTF-8 or UTF-16 text, without its byte order mark.
+pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    Ok(millstream_text::decode_text(&path.display().to_string(), &read(path, limit)?)?.into_owned())
+}
+
+/// Whether a file begins with these bytes.
+pub(crate) fn starts_with(path: &Path, magic: &[u8; 8]) -> bool {
+    let mut start = [0; 8];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == *magic
+}
+
+/// Writes `bytes` as [`write_with`] does.
+pub fn write(path: &Path, bytes: &[u8]) -> Result {
+    write_with(path, |out| out.write_all(bytes).map_err(Error::io("write", path)))
+}
+
+/// Replaces `path` by what `fill` writes, or on any failure leaves it as it was.
+pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result) -> Result {
+    let failed = Error::io("write", path);
+    let fill = |file: &File| {
+        let mut out = BufWriter::with_capacity(WRITE_BUFFER_BYTES, file);
+        fill(&mut out)?;
+        out.flush().map_err(&failed)
+    };
+    // A device or a pipe must be written into, not replaced.
+    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        return fill(&File::options().write(true).open(path).map_err(&failed)?);
+    }
+    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let prefix = format!(".{}.", target.file_name().unwrap_or_default().display());
+    remove_abandoned(folder, &prefix);
+
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    let partial = builder
+        .prefix(&prefix)
+        .suffix(PARTIAL_SUFFIX)
+        .tempfile_in(folder)
+        .map_err(|error| failed(error.kind().into()))?;
+    // The lock tells others that this file is in use. Where locks do not work, nothing is ever removed.
+    let _ = partial.as_file().lock();
+    fill(partial.as_file())?;
+    partial.as_file().sync_all().map_err(&failed)?;
+    partial.persist(&target).map(drop).map_err(|error| failed(error.error))
+}
+
+/// Removes what killed writers of the same file left behind.
+fn remove_abandoned(folder: &Path, prefix: &str) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let ours = entry
+            .file_name()
+            .to_str()
+            .is_some_and(|name| name.starts_with(prefix) && name.ends_with(PARTIAL_SUFFIX));
+        // A writer locks its file before the first byte, so an empty one may simply be new.
+        let abandoned =
+            |file: File| file.metadata().is_ok_and(|metadata| metadata.len() > 0) && file.try_lock().is_ok();
+        if ours && File::open(entry.path()).is_ok_and(abandoned) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}

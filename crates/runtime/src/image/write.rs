@@ -1,0 +1,106 @@
+//! Compiles a checkpoint into an image file, in one sequential pass.
+
+use std::io::Write;
+use std::ops::Range;
+use std::path::Path;
+
+use millstream_compiler::{Options, PackError, compile};
+use millstream_isa::ISA_VERSION;
+use millstream_model::{Checkpoint, Param, Weights};
+use millstream_text::TextFiles;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::{CHECKSUM_BYTES, Contents, Embedding, HEADER_BYTES, IMAGE_VERSION, Image, MAGIC};
+use crate::{Error, Progress, Result, files};
+
+/// Embedding elements that are converted at once.
+const BATCH_ELEMENTS: usize = 1 << 20;
+
+/// Gives back each parameter's pages once its last row is read, so the checkpoint is never resident as a whole.
+struct Streamed<'a>(&'a Checkpoint);
+
+impl Weights for Streamed<'_> {
+    fn read_rows(
+        &self,
+        param: &Param,
+        rows: Range<usize>,
+        out: &mut [f32],
+    ) -> std::result::Result<(), millstream_model::Error> {
+        self.0.read_rows(param, rows.clone(), out)?;
+        if rows.end == param.rows {
+            self.0.release(param);
+        }
+        Ok(())
+    }
+}
+
+struct Checksummed<'a> {
+    out: &'a mut dyn Write,
+    hash: Xxh3,
+    progress: Progress,
+}
+
+impl Write for Checksummed<'_> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        let count = self.out.write(bytes)?;
+        self.hash.update(&bytes[..count]);
+        self.progress.advance(count as u64);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.out.flush()
+    }
+}
+
+impl Image {
+    /// Compiles the checkpoint in `folder` to a file at `path`, and returns its manifest.
+    pub fn create(folder: &Path, options: &Options, path: &Path) -> Result<millstream_compiler::Manifest> {
+        let checkpoint = Checkpoint::open(folder)?;
+        let (model, text_files) = (checkpoint.model()?, TextFiles::read(folder)?);
+        let plan = compile(&model, options)?;
+        let table = &model.embedding;
+        let contents = Contents {
+            manifest: plan.manifest.clone(),
+            embedding: Embedding::new(table.rows, table.cols, checkpoint.element_type(table)),
+            text_files: text_files
+                .iter()
+                .map(|(name, bytes)| (name.to_owned(), bytes.len() as u64))
+                .collect(),
+        };
+        let metadata = serde_json::to_vec(&contents).map_err(|error| Error::file(path, error))?;
+        let ends = contents.section_ends(metadata.len() as u64);
+        let file_bytes = ends[ends.len() - 1] + CHECKSUM_BYTES as u64;
+        let mut start =
+            [&MAGIC[..], &IMAGE_VERSION.to_le_bytes(), &ISA_VERSION.to_le_bytes(), &file_bytes.to_le_bytes()]
+                .concat();
+        start.extend((metadata.len() as u64).to_le_bytes());
+        debug_assert_eq!(start.len(), HEADER_BYTES);
+        start.extend(metadata);
+        start.resize(ends[0] as usize, 0);
+
+        let fill = |out: &mut dyn Write| -> std::result::Result<(), PackError> {
+            let weights = Streamed(&checkpoint);
+            let mut out =
+                Checksummed { out, hash: Xxh3::new(), progress: Progress::new("Compiling", file_bytes) };
+            out.write_all(&start)?;
+            plan.write_image(&model, &weights, &mut out)?;
+            let batch_rows = BATCH_ELEMENTS.div_ceil(table.cols);
+            for first in (0..table.rows).step_by(batch_rows) {
+                let rows = first..table.rows.min(first + batch_rows);
+                let mut values = vec![0.0; rows.len() * table.cols];
+                weights.read_rows(table, rows, &mut values)?;
+                out.write_all(&contents.embedding.encode(&values))?;
+            }
+            text_files.iter().try_for_each(|(_, bytes)| out.write_all(bytes))?;
+            Ok(out.out.write_all(&out.hash.digest128().to_le_bytes())?)
+        };
+        files::write_with(path, |out| {
+            fill(out).map_err(|error| match error {
+                PackError::Weights(error) => error.into(),
+                PackError::Write(cause) => Error::io("write", path)(cause),
+            })
+        })?;
+        Ok(contents.manifest)
+    }
+}

@@ -1,0 +1,285 @@
+//! A sequence of tokens on a device: what has been fed, and how to go on from any prefix of it.
+
+use std::sync::Arc;
+
+use millstream_compiler::{Buffer, Call, Manifest, ProgramKind, Slot};
+use millstream_isa::Device;
+
+use crate::{Error, Image, Result};
+
+/// A point that the session can return to, whatever has been fed since.
+struct Checkpoint {
+    length: usize,
+    furthest: usize,
+    /// Copies of the caches that overwrite themselves. Recurrent state stays on the device, in its own slot.
+    rings: Vec<Vec<u8>>,
+}
+
+/// A model on a device.
+pub struct Session {
+    image: Arc<Image>,
+    device: Box<dyn Device>,
+    tokens: Vec<u32>,
+    context: usize,
+    chunk: usize,
+    /// Holds the recurrent state after `tokens`.
+    slot: Slot,
+    /// One past the furthest position that the rings have been written to.
+    furthest: usize,
+    checkpoint: Option<Checkpoint>,
+    drafting: bool,
+    /// How many of the last tokens have hidden rows on the device that the draft network has not seen.
+    undrafted: usize,
+    computed: u64,
+    bytes: Vec<u8>,
+    floats: Vec<f32>,
+}
+
+impl Session {
+    /// The device's DRAM must hold the image, with zeros after it.
+    pub fn new(image: Arc<Image>, device: Box<dyn Device>) -> Self {
+        let manifest = image.manifest();
+        let (context, chunk) =
+            (manifest.context, manifest.program(ProgramKind::Prefill).map_or(1, |program| program.max_rows));
+        Self {
+            image,
+            device,
+            tokens: Vec::new(),
+            context,
+            chunk,
+            slot: Slot::EMPTY,
+            furthest: 0,
+            checkpoint: None,
+            drafting: false,
+            undrafted: 0,
+            computed: 0,
+            bytes: Vec::new(),
+            floats: Vec::new(),
+        }
+    }
+
+    /// The model.
+    pub fn image(&self) -> &Arc<Image> {
+        &self.image
+    }
+
+    fn manifest(&self) -> &Manifest {
+        self.image.manifest()
+    }
+
+    /// The tokens that the device's caches and state stand for.
+    pub fn tokens(&self) -> &[u32] {
+        &self.tokens
+    }
+
+    /// The most tokens that the session can hold.
+    pub fn context(&self) -> usize {
+        self.context
+    }
+
+    /// The most tokens that go to the device at once.
+    pub fn chunk(&self) -> usize {
+        self.chunk
+    }
+
+    /// How many tokens the main network has been run on, those run again and wrong guesses included.
+    pub fn computed(&self) -> u64 {
+        self.computed
+    }
+
+    /// Lowers the context.
+    pub fn limit_context(&mut self, most: usize) {
+        self.context = self.context.min(most);
+    }
+
+    /// Lowers the chunk size. Chunks of one token use the decode program.
+    pub fn limit_chunk(&mut self, most: usize) {
+        self.chunk = self.chunk.min(most.max(1));
+    }
+
+    /// From now on, keeps the model's draft network in step with the tokens. Returns whether it has one.
+    pub fn enable_drafting(&mut self) -> bool {
+        self.drafting = self.manifest().program(ProgramKind::Draft).is_some();
+        self.drafting
+    }
+
+    /// Forgets every token.
+    pub fn reset(&mut self) {
+        self.tokens.clear();
+        (self.slot, self.furthest, self.checkpoint, self.undrafted) = (Slot::EMPTY, 0, None, 0);
+    }
+
+    /// Refuses a length that the context cannot hold.
+    pub fn check_room(&self, needed: usize) -> Result {
+        if needed <= self.context {
+            Ok(())
+        } else {
+            Err(Error::ContextFull { needed, context: self.context })
+        }
+    }
+
+    /// Feeds tokens. The last one's logits are then [row](Self::logits) 0.
+    pub fn feed(&mut self, ids: &[u32]) -> Result {
+        self.feed_to(ids, 1, Slot::working(0), &mut |_| ())
+    }
+
+    /// Feeds at most a [chunk](Self::chunk) of tokens. Each one's logits are then the row of its index.
+    pub fn score(&mut self, ids: &[u32]) -> Result {
+        self.advance(ids, ids.len(), Slot::working(0))
+    }
+
+    /// Makes the session hold exactly `prompt`, with its last logits as row 0, computing as little as possible.
+    /// Later prompts that share its first `lasting` tokens will never need those computed again. `progress` is
+    /// told of each batch of the prompt's tokens that is ready.
+    pub fn resume(
+        &mut self,
+        prompt: &[u32],
+        lasting: Option<usize>,
+        progress: &mut dyn FnMut(usize),
+    ) -> Result {
+        self.check_room(prompt.len())?;
+        let last = prompt.len().checked_sub(1).ok_or(Error::EmptyPrompt)?;
+        let shared =
+            self.tokens.iter().zip(&prompt[..last]).take_while(|(ours, theirs)| ours == theirs).count();
+        self.rewind(shared)?;
+        progress(self.tokens.len());
+        let forgets = self.manifest().recurrent || self.manifest().ring_slack.is_some();
+        if let Some(length) =
+            lasting.map(|length| length.min(last)).filter(|&length| forgets && length > self.tokens.len())
+        {
+            self.checkpoint = None;
+            self.feed_to(&prompt[self.tokens.len()..length], 0, Slot::CHECKPOINT, progress)?;
+            let mut rings = Vec::new();
+            for ring in &self.image.manifest().rings {
+                let mut copy = vec![0; ring.bytes as usize];
+                self.device.read(ring.address, &mut copy)?;
+                rings.push(copy);
+            }
+            self.checkpoint = Some(Checkpoint { length, furthest: self.furthest, rings });
+        }
+        self.feed_to(&prompt[self.tokens.len()..], 1, Slot::working(0), progress)
+    }
+
+    /// Goes back to `length` tokens, or failing that to the nearest earlier point that can be restored.
+    fn rewind(&mut self, length: usize) -> Result {
+        if length == self.tokens.len() {
+            return Ok(());
+        }
+        self.undrafted = 0;
+        self.checkpoint.take_if(|checkpoint| checkpoint.length > length);
+        let manifest = self.image.manifest();
+        if !manifest.recurrent && manifest.ring_slack.is_none_or(|slack| self.furthest - length <= slack) {
+            self.tokens.truncate(length);
+        } else if let Some(checkpoint) = &self.checkpoint {
+            for (ring, copy) in manifest.rings.iter().zip(&checkpoint.rings) {
+                self.device.write(ring.address, copy)?;
+            }
+            self.tokens.truncate(checkpoint.length);
+            (self.slot, self.furthest) = (Slot::CHECKPOINT, checkpoint.furthest);
+        } else {
+            self.reset();
+        }
+        Ok(())
+    }
+
+    /// Feeds tokens chunk by chunk. `logit_rows` and the slot apply to the last chunk.
+    fn feed_to(
+        &mut self,
+        ids: &[u32],
+        logit_rows: usize,
+        to: Slot,
+        progress: &mut dyn FnMut(usize),
+    ) -> Result {
+        self.check_room(self.tokens.len() + ids.len())?;
+        let mut chunks = ids.chunks(self.chunk).peekable();
+        while let Some(chunk) = chunks.next() {
+            let (logit_rows, to) =
+                if chunks.peek().is_none() { (logit_rows, to) } else { (0, Slot::working(0)) };
+            self.advance(chunk, logit_rows, to)?;
+            progress(chunk.len());
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, ids: &[u32], logit_rows: usize, to: Slot) -> Result {
+        let kind = if ids.len() == 1 { ProgramKind::Decode } else { ProgramKind::Prefill };
+        self.run_main(kind, ids, logit_rows, to)
+    }
+
+    fn run_main(&mut self, kind: ProgramKind, ids: &[u32], logit_rows: usize, to: Slot) -> Result {
+        let position = self.tokens.len();
+        self.check_room(position + ids.len())?;
+        let &first = ids.first().ok_or(Error::EmptyPrompt)?;
+        self.draft(first, 0)?;
+        self.run(kind, ids, Call { position, rows: ids.len(), logit_rows, from: self.slot, to })?;
+        self.tokens.extend(ids);
+        (self.slot, self.furthest, self.undrafted) = (to, self.furthest.max(self.tokens.len()), ids.len());
+        self.computed += ids.len() as u64;
+        Ok(())
+    }
+
+    /// The most tokens that [`Self::try_tokens`] takes now.
+    pub fn most_tries(&self) -> usize {
+        let rows = self.manifest().program(ProgramKind::Verify).map_or(1, |program| program.max_rows);
+        rows.min(self.context.saturating_sub(self.tokens.len()))
+    }
+
+    /// Like [`Self::score`], for tokens of which the last few may be [taken back](Self::take_back).
+    pub fn try_tokens(&mut self, ids: &[u32]) -> Result {
+        let kind = if ids.len() == 1 { ProgramKind::Decode } else { ProgramKind::Verify };
+        self.run_main(kind, ids, ids.len(), Slot::working(ids.len().saturating_sub(1)))
+    }
+
+    /// Keeps only the first `kept`, at least one, of the `tried` tokens. No state is copied: each has its own slot.
+    pub fn take_back(&mut self, tried: usize, kept: usize) {
+        self.tokens.truncate(self.tokens.len() - (tried - kept));
+        (self.slot, self.undrafted) = (Slot::working(kept - 1), kept);
+    }
+
+    /// Runs the draft network over the tokens of the last call, given the token that follows them. The last
+    /// `logit_rows` of them get logits, which predict two tokens ahead. Returns whether there was anything to run.
+    pub fn draft(&mut self, next: u32, logit_rows: usize) -> Result<bool> {
+        let rows = std::mem::take(&mut self.undrafted);
+        if !self.drafting || rows == 0 {
+            return Ok(false);
+        }
+        let position = self.tokens.len() - rows;
+        let following = [&self.tokens[position + 1..], &[next]].concat();
+        let call = Call {
+            position,
+            rows,
+            logit_rows: logit_rows.min(rows),
+            from: Slot::EMPTY,
+            to: Slot::working(0),
+        };
+        self.run(ProgramKind::Draft, &following, call).map(|()| true)
+    }
+
+    fn run(&mut self, kind: ProgramKind, ids: &[u32], call: Call) -> Result {
+        let manifest = self.image.manifest();
+        let program = manifest.program(kind).filter(|program| ids.len() <= program.max_rows);
+        let program = program.ok_or_else(|| {
+            Error::Request(format!("the image has no {} program for {} tokens", kind.name(), ids.len()))
+        })?;
+        let stride = manifest.embeddings.stride as usize;
+        self.bytes.clear();
+        self.bytes.resize(ids.len() * stride, 0);
+        ids.iter().zip(self.bytes.chunks_mut(stride)).try_for_each(|(&id, row)| self.image.embed(id, row))?;
+        self.device.write(manifest.embeddings.address, &self.bytes)?;
+        Ok(self.device.run(program.entry, &call.arguments())?)
+    }
+
+    /// A row of the logits that the last call produced.
+    pub fn logits(&mut self, row: usize) -> Result<&[f32]> {
+        self.read_row(self.manifest().logits, row)
+    }
+
+    /// A row of one of the manifest's buffers, such as a layer's routes.
+    pub fn read_row(&mut self, buffer: Buffer, row: usize) -> Result<&[f32]> {
+        self.bytes.resize(4 * buffer.width, 0);
+        self.device.read(buffer.row(row), &mut self.bytes)?;
+        self.floats.clear();
+        self.floats.extend(self.bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)));
+        Ok(&self.floats)
+    }
+}

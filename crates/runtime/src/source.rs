@@ -1,0 +1,91 @@
+//! What a model's name on the command line stands for.
+
+use std::path::{Path, PathBuf};
+
+use millstream_compiler::{Options, compile_programs};
+use millstream_hub::Want;
+use millstream_model::{Checkpoint, Config, Model};
+
+use crate::{Error, Image, Result, note};
+
+const CONFIG: &str = "config.json";
+
+/// Where a model comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// A checkpoint on the Hugging Face hub.
+    Hub(String),
+    /// A checkpoint's folder.
+    Folder(PathBuf),
+    /// A bare `config.json`, which has shapes but no weights.
+    Config(PathBuf),
+    /// A compiled image.
+    Image(PathBuf),
+}
+
+impl Source {
+    /// A path that exists wins over a hub name.
+    pub fn find(name: &Path) -> Result<Self> {
+        let is_json = name.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+        if name.is_dir() {
+            Ok(Self::Folder(name.to_owned()))
+        } else if Image::is_image(name) {
+            Ok(Self::Image(name.to_owned()))
+        } else if name.exists() && is_json {
+            Ok(Self::Config(name.to_owned()))
+        } else if name.exists() {
+            let problem = "this file is no Millstream image, or a damaged one; give a checkpoint's folder, a config.json, or what `millstream compile -o` wrote";
+            Err(Error::file(name, problem))
+        } else if let Some(name) = name.to_str().filter(|name| !is_json && millstream_hub::is_hub_name(name))
+        {
+            Ok(Self::Hub(name.to_owned()))
+        } else {
+            Err(Error::file(name, "there is no such file or folder, and a hub name looks like owner/name"))
+        }
+    }
+
+    /// The model's graph. Nothing but a config is downloaded.
+    pub fn model(&self) -> Result<Model> {
+        let from_config = |path: &Path| Ok(Model::from_config(&Config::read(path)?)?);
+        match self {
+            Self::Hub(name) => from_config(&millstream_hub::fetch(name, Want::ConfigOnly)?.join(CONFIG)),
+            Self::Folder(folder) if folder.join(CONFIG).exists() && !has_weights(folder) => {
+                note(format_args!("{} has no weights; using the shapes of its {CONFIG}", folder.display()));
+                from_config(&folder.join(CONFIG))
+            }
+            Self::Folder(folder) => Ok(Checkpoint::open(folder)?.model()?),
+            Self::Config(path) => from_config(path),
+            Self::Image(path) => {
+                Err(Error::file(path, "an image has no graph; give the checkpoint or its config.json"))
+            }
+        }
+    }
+
+    /// The checkpoint's folder, downloaded if need be. A model that these options cannot compile is refused first.
+    pub fn checkpoint(&self, options: &Options) -> Result<PathBuf> {
+        match self {
+            Self::Hub(name) => {
+                compile_programs(&self.model()?, options, &[])?;
+                Ok(millstream_hub::fetch(name, Want::Checkpoint)?)
+            }
+            Self::Folder(folder) => Ok(folder.clone()),
+            Self::Config(path) => {
+                Err(Error::file(path, "a config has no weights; give the checkpoint's folder or hub name"))
+            }
+            Self::Image(path) => Err(Error::file(
+                path,
+                "this image is compiled already; give a checkpoint's folder or hub name",
+            )),
+        }
+    }
+}
+
+fn has_weights(folder: &Path) -> bool {
+    let is_weights = |name: &str| name.contains(".safetensors") || name.ends_with(".bin");
+    folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .any(|entry| is_weights(&entry.file_name().to_string_lossy()))
+}
