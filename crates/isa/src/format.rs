@@ -49,6 +49,7 @@ struct Plane {
 
 impl Plane {
     /// The word that holds a step and lane, and the bit at which they start.
+    #[inline(always)]
     fn locate(&self, step: usize, lane: usize) -> (usize, usize) {
         let bit = step * self.bits;
         ((self.first_line + bit / 16) * LINE_BYTES + 2 * lane, bit % 16)
@@ -57,6 +58,7 @@ impl Plane {
 
 impl Format {
     /// Stored bits for each code.
+    #[inline(always)]
     pub const fn code_bits(self) -> usize {
         match self {
             Self::W16 => 16,
@@ -68,16 +70,19 @@ impl Format {
     }
 
     /// Whether each 32 codes of a row have a signed 8-bit scale.
+    #[inline(always)]
     pub const fn has_group_scales(self) -> bool {
         !matches!(self, Self::W16 | Self::C8)
     }
 
     /// Bytes of codes in a block.
+    #[inline(always)]
     pub const fn block_bytes(self) -> usize {
         self.code_bits() * LINE_BYTES
     }
 
     /// Bytes in a tile of `cols` columns.
+    #[inline(always)]
     pub const fn tile_bytes(self, cols: usize) -> usize {
         let blocks = cols.div_ceil(GROUP);
         let scale_lines = if self.has_group_scales() { blocks.div_ceil(BLOCKS_PER_SPAN) } else { 0 };
@@ -90,17 +95,20 @@ impl Format {
     }
 
     /// Where a block's codes start in its tile.
+    #[inline(always)]
     pub const fn block_offset(self, block: usize) -> usize {
         self.tile_bytes((block + 1) * GROUP) - self.block_bytes()
     }
 
     /// Where a block's 16 group scales start in its tile.
+    #[inline(always)]
     pub const fn scales_offset(self, block: usize) -> usize {
         let within = block % BLOCKS_PER_SPAN;
         self.block_offset(block - within) - LINE_BYTES + within * TILE_ROWS
     }
 
     /// The layout of a format whose codes are not whole bytes.
+    #[inline(always)]
     fn planes(self) -> &'static [Plane] {
         const LOW: Plane = Plane { first_line: 0, bits: 4, shift: 0 };
         match self {
@@ -130,7 +138,7 @@ impl Format {
     }
 
     /// Stores the low bits of `code` at a row and column of a tile. For `w4` it is the level's index.
-    #[inline]
+    #[inline(always)]
     pub fn set_code(self, tile: &mut [u8], row: usize, col: usize, code: i16) {
         let block = &mut tile[self.block_offset(col / GROUP)..];
         let (step, lane) = (col % GROUP / 2, 2 * row + col % 2);

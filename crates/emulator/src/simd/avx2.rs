@@ -4,6 +4,7 @@
     reason = "one reason holds for all: an `Avx2` proves the feature"
 )]
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::Simd;
@@ -30,6 +31,14 @@ macro_rules! intrinsics {
 }
 
 use {_mm256_castps_si256 as bits_of, _mm256_castsi256_ps as floats};
+
+/// As an intrinsic, the compiler regroups a chain of these, which spills every register.
+#[target_feature(enable = "avx2")]
+#[inline]
+fn accumulate(mut sum: __m256i, term: __m256i) -> __m256i {
+    unsafe { asm!("vpaddd {0}, {0}, {1}", inout(ymm_reg) sum, in(ymm_reg) term, options(nostack, preserves_flags)) };
+    sum
+}
 
 impl Simd for Avx2 {
     type V = V;
@@ -119,7 +128,7 @@ impl Simd for Avx2 {
             bits_of(_mm256_min_ps(_mm256_max_ps(floats(v), _mm256_set1_ps(least)), _mm256_set1_ps(most)));
         to_float(v) = bits_of(_mm256_cvtepi32_ps(v));
         round_to_int(v) = _mm256_cvtps_epi32(floats(v));
-        dot_pairs(sum, a, b) = _mm256_add_epi32(sum, _mm256_madd_epi16(a, b));
+        dot_pairs(sum, a, b) = accumulate(sum, _mm256_madd_epi16(a, b));
     }
 
     #[inline(always)]

@@ -4,6 +4,7 @@
     reason = "one reason holds for all: an `Avx512` proves the features"
 )]
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::{LANES, Simd};
@@ -34,6 +35,14 @@ macro_rules! intrinsics {
 }
 
 use {_mm512_castps_si512 as bits_of, _mm512_castsi512_ps as floats};
+
+/// As an intrinsic, the compiler splits this in two and regroups the sums, which spills every register.
+#[target_feature(enable = "avx512f,avx512vnni")]
+#[inline]
+fn dot_pairs(mut sum: V, a: V, b: V) -> V {
+    unsafe { asm!("vpdpwssd {}, {}, {}", inout(zmm_reg) sum, in(zmm_reg) a, in(zmm_reg) b, options(nostack, preserves_flags)) };
+    sum
+}
 
 impl Simd for Avx512 {
     type V = V;
@@ -122,7 +131,7 @@ impl Simd for Avx512 {
             bits_of(_mm512_min_ps(_mm512_max_ps(floats(v), _mm512_set1_ps(least)), _mm512_set1_ps(most)));
         to_float(v: V) = bits_of(_mm512_cvtepi32_ps(v));
         round_to_int(v: V) = _mm512_cvtps_epi32(floats(v));
-        dot_pairs(sum: V, a: V, b: V) = _mm512_dpwssd_epi32(sum, a, b);
+        dot_pairs(sum: V, a: V, b: V) = dot_pairs(sum, a, b);
         move_down(v: V, lanes: usize) = match lanes {
             8 => _mm512_shuffle_i32x4::<0b1110>(v, v),
             4 => _mm512_shuffle_i32x4::<0b01>(v, v),
