@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::build::Dram;
 use crate::lower::{self, CHUNKED_ROWS, Target};
-use crate::{CompileError, Manifest, Plan, ProgramInfo, ProgramKind, Slot, place_waits, verify};
+use crate::{CompileError, Manifest, Plan, ProgramInfo, ProgramKind, Slot, demand, place_waits, verify};
 
 /// The most tokens that one call may have.
 pub const MAX_CHUNK: usize = 256;
@@ -184,7 +184,7 @@ fn lower_all(
         info.entry.address = end;
         end += u64::from(info.entry.instructions) * INSTRUCTION_BYTES as u64;
     }
-    let (weights, weight_bytes) = weight_totals(model, &options.precision);
+    let (weights, weight_bytes) = demand::weight_totals(model, &options.precision);
     let recurs = |op: &Op| matches!(op, Op::Conv { .. } | Op::DeltaRule(_) | Op::StateSpace(_));
     let manifest = Manifest {
         family: model.family.clone(),
@@ -205,21 +205,12 @@ fn lower_all(
         ring_slack: target.ring_slack,
         weights,
         weight_bytes,
+        demands: demand::of_graph(model, &model.main, &options.precision),
+        draft_demands: model
+            .draft
+            .iter()
+            .flat_map(|draft| demand::of_graph(model, draft, &options.precision))
+            .collect(),
     };
     Ok(Plan { manifest, programs, constants: target.dram.constants })
-}
-
-/// The number of weights in the main network's matrices, and their packed size.
-fn weight_totals(model: &Model, precision: &Precision) -> (u64, u64) {
-    let mut used: Vec<_> =
-        model.main.nodes.iter().flat_map(|node| node.op.banks()).chain([model.main.head.weights]).collect();
-    used.sort();
-    used.dedup();
-    used.into_iter().map(|id| &model.banks[id.0]).fold((0, 0), |(weights, bytes), bank| {
-        let (count, rows, cols) = (bank.matrices.len() as u64, bank.outputs(), bank.inputs());
-        (
-            weights + count * (rows * cols) as u64,
-            bytes + count * precision.format(bank).matrix_bytes(rows, cols),
-        )
-    })
 }

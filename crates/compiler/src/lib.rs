@@ -4,6 +4,7 @@
 
 mod build;
 mod contents;
+mod demand;
 mod driver;
 mod error;
 mod lower;
@@ -11,6 +12,7 @@ mod manifest;
 mod plan;
 mod verify;
 
+pub use demand::{Demand, HEAD_LABEL};
 pub use driver::{MAX_CHUNK, MAX_CONTEXT, Options, Recurrence, compile, compile_programs};
 pub use error::{CompileError, PackError};
 pub use manifest::{Buffer, Call, Manifest, Origin, ProgramInfo, ProgramKind, Routes, Section, Slot, Span};

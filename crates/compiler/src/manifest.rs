@@ -4,7 +4,7 @@ use millstream_isa::{Arguments, DramLayout, Entry, Machine};
 use millstream_quant::Precision;
 use serde::{Deserialize, Serialize};
 
-use crate::Recurrence;
+use crate::{Demand, Recurrence};
 
 /// The description of a compiled model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,10 @@ pub struct Manifest {
     pub weights: u64,
     /// Bytes in those matrices, with their scales.
     pub weight_bytes: u64,
+    /// What each operator of the main network must compute and move.
+    pub demands: Vec<Demand>,
+    /// The same for the draft network, if there is one.
+    pub draft_demands: Vec<Demand>,
 }
 
 /// The programs of a model.
@@ -182,6 +186,14 @@ impl Manifest {
     /// Stored bits for each weight of the main network's matrices, scales included.
     pub fn bits_per_weight(&self) -> f64 {
         8.0 * self.weight_bytes as f64 / self.weights as f64
+    }
+}
+
+impl ProgramInfo {
+    /// The operator that an instruction comes from.
+    pub fn origin(&self, index: usize) -> Option<&Origin> {
+        let after = self.sections.partition_point(|section| section.start <= index);
+        Some(&self.sections[after.checked_sub(1)?].origin)
     }
 }
 

@@ -10,7 +10,7 @@ use millstream_isa::{Format, GROUP, arith};
 
 use crate::pool::{Pool, Tasks};
 use crate::shared::Shared;
-use crate::simd::{Simd, VECTOR_BYTES};
+use crate::simd::{Simd, VECTOR_BYTES, prefetch};
 use crate::tile;
 
 /// Below this many multiplications, waking another core costs more than it saves.
@@ -95,10 +95,16 @@ pub(crate) unsafe fn multiply<S: Simd>(
         let weights = in_dram.unwrap_or_else(|| scratchpad.at(op.weights.tile(0)));
         let worth_sharing = lines * GROUP * op.outputs.index() >= SHARED_PRODUCTS;
         let product = Product { simd, op, format, blocks, rows, weights, activations, scratchpad };
+        let tiles = op.outputs.index().div_ceil(TILE_ROWS);
+        if op.weights.space == Space::Dram
+            && op.weights.tile(tiles) < memory.image.len()
+            && op.rows.index() < S::MATRIX_ROWS
+        {
+            // Weights lie in the order of their use, so an idle worker can play the stream buffer's part.
+            pool.read_ahead_after_next_job(&memory.image[op.weights.tile(tiles)..]);
+        }
         // SAFETY: the caller's promise.
-        pool.run(op.outputs.index().div_ceil(TILE_ROWS), worth_sharing, &|tasks| unsafe {
-            product.work(tasks)
-        });
+        pool.run(tiles, worth_sharing, &|tasks| unsafe { product.work(tasks) });
     }
 }
 
@@ -194,12 +200,15 @@ impl<S: Simd> Product<'_, S> {
             // SAFETY: half a block of a stored tile that the product covers; `lines` has room for eight vectors.
             unsafe {
                 let half = self.weights.add(stored * op.weights.stride as usize + offset);
-                s.prefetch(half.wrapping_add(half_bytes));
-                let ([a, b, c, d], [e, f, g, h]) = match op.format {
-                    Format::C8 => (tile::codes(s, Format::C8, half, 0), tile::codes(s, Format::C8, half, 1)),
-                    _ => (tile::codes(s, Format::W16, half, 0), tile::codes(s, Format::W16, half, 1)),
-                };
-                for (line, step) in lines.iter_mut().zip(s.transpose_steps([a, b, c, d, e, f, g, h])) {
+                prefetch(half.wrapping_add(half_bytes));
+                let mut steps = [s.splat(0); 8];
+                for (number, step) in steps.iter_mut().enumerate() {
+                    *step = match op.format {
+                        Format::C8 => tile::codes(s, Format::C8, half, number),
+                        _ => tile::codes(s, Format::W16, half, number),
+                    };
+                }
+                for (line, step) in lines.iter_mut().zip(s.transpose_steps(steps)) {
                     s.store(line.0.as_mut_ptr().cast(), step);
                 }
             }
@@ -216,12 +225,7 @@ impl<S: Simd> Product<'_, S> {
             let activations = self.activations.as_ptr().add(first * self.blocks).cast();
             let sums = tile::sums::<S, ROWS>(s, format, weights, self.blocks, activations);
             let row_scales = s.flush(s.load(weights));
-            for within in 0..ROWS / parts {
-                let sum = if parts == 1 {
-                    sums[within]
-                } else {
-                    sums[2 * within].join_bytes(s, sums[2 * within + 1])
-                };
+            for (within, sum) in sums[..ROWS / parts].iter().enumerate() {
                 let row = self.rows.start + first / parts + within;
                 let power = arith::power(f32::from_bits(self.scratchpad.word(op.step.row(row))));
                 // A whole number times a normal one cannot be subnormal, so only the last product is cleaned.

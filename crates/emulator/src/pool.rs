@@ -11,13 +11,19 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use millstream_isa::DeviceError;
+use millstream_isa::{DeviceError, LINE_BYTES};
+
+use crate::simd::prefetch;
 
 /// The most threads that an emulator may be given.
 pub const MAX_THREADS: usize = 256;
 
-/// Some tens of microseconds: longer than the vector work between two products of a decode step.
-const SPINS: u32 = 1000;
+/// Pauses between yields: some microseconds. A yield slows whatever shares the core far more than a pause does.
+const SPINS: u32 = 256;
+/// What an idle worker reads ahead. It must fit the cache beside the scratchpad's busy part.
+const READ_AHEAD_BYTES: usize = 384 << 10;
+/// What it asks for between two looks at the board.
+const READ_AHEAD_STEP: usize = 1 << 10;
 /// Longer than sampling takes, so that workers stay awake through a reply.
 const YIELD_TIME: Duration = Duration::from_millis(2);
 
@@ -43,6 +49,8 @@ struct Board {
     /// Written only while no worker is inside.
     job: UnsafeCell<Option<(Job<'static>, usize)>>,
     seats: Vec<Seat>,
+    /// The address of bytes that the next job but one may want, or zero.
+    read_ahead: AtomicUsize,
 }
 
 // SAFETY: `job` is read only between joining an open job and leaving it, and written only outside those times.
@@ -103,16 +111,20 @@ impl Board {
     fn await_news(&self, seat: usize, served: u64) -> u64 {
         let news =
             || Some(self.state.load(SeqCst)).filter(|state| state >> NUMBER != served || state & QUIT != 0);
-        for _ in 0..SPINS {
-            if let Some(state) = news() {
-                return state;
-            }
-            std::hint::spin_loop();
+        let start = if seat == 0 { self.read_ahead.swap(0, Relaxed) } else { 0 };
+        let mut ahead = (start..start + READ_AHEAD_BYTES).step_by(READ_AHEAD_STEP).filter(|_| start != 0);
+        while let Some(address) = ahead.next().filter(|_| news().is_none()) {
+            (address..address + READ_AHEAD_STEP)
+                .step_by(LINE_BYTES)
+                .for_each(|line| prefetch(line as *const u8));
         }
         let started = Instant::now();
         loop {
-            if let Some(state) = news() {
-                return state;
+            for _ in 0..SPINS {
+                if let Some(state) = news() {
+                    return state;
+                }
+                std::hint::spin_loop();
             }
             if started.elapsed() < YIELD_TIME {
                 thread::yield_now();
@@ -141,9 +153,15 @@ impl Pool {
             )));
         }
         let seats = (0..threads).map(|_| Seat::default()).collect();
-        let board = Arc::new(Board { state: AtomicU64::new(0), job: UnsafeCell::new(None), seats });
+        let board = Arc::new(Board {
+            state: AtomicU64::new(0),
+            job: UnsafeCell::new(None),
+            seats,
+            read_ahead: AtomicUsize::new(0),
+        });
         let mut pool = Self { board, workers: Vec::new(), jobs: 0 };
-        for seat in 1..threads {
+        // The caller takes the last seat, which leaves the tasks that are read ahead to the first worker.
+        for seat in 0..threads - 1 {
             let board = Arc::clone(&pool.board);
             let worker = thread::Builder::new().spawn(move || board.serve(seat));
             pool.workers.push(worker.map_err(|error| {
@@ -151,6 +169,11 @@ impl Pool {
             })?);
         }
         Ok(pool)
+    }
+
+    /// Asks that the start of `bytes` be brought into cache while there is no job to do.
+    pub(crate) fn read_ahead_after_next_job(&self, bytes: &[u8]) {
+        self.board.read_ahead.store(bytes.as_ptr() as usize, Relaxed);
     }
 
     /// Calls `job` on one or more threads, which between them get each task in `0..total` once.
@@ -167,12 +190,12 @@ impl Pool {
         self.jobs += 1;
         board.state.store(self.jobs << NUMBER | OPEN, SeqCst);
         let _closing = Closing(&board.state);
-        for (seat, worker) in board.seats[1..].iter().zip(&self.workers) {
+        for (seat, worker) in board.seats.iter().zip(&self.workers) {
             if seat.asleep.load(SeqCst) {
                 worker.thread().unpark();
             }
         }
-        job(board.tasks(0, total));
+        job(board.tasks(self.workers.len(), total));
     }
 }
 
@@ -184,11 +207,11 @@ impl Drop for Closing<'_> {
         let mut state = self.0.fetch_and(!OPEN, AcqRel);
         let mut spins = 0;
         while state & INSIDE != 0 {
-            if spins < SPINS {
-                spins += 1;
-                std::hint::spin_loop();
+            spins = (spins + 1) % SPINS;
+            if spins == 0 {
+                thread::yield_now()
             } else {
-                thread::yield_now();
+                std::hint::spin_loop()
             }
             state = self.0.load(Acquire);
         }
@@ -227,7 +250,7 @@ mod tests {
     #[test]
     fn a_sleeping_worker_is_woken_to_share() {
         let mut pool = Pool::new(2).unwrap();
-        while !pool.board.seats[1].asleep.load(SeqCst) {
+        while !pool.board.seats[0].asleep.load(SeqCst) {
             thread::yield_now();
         }
         let (both_inside, arrivals) = (std::sync::Barrier::new(2), AtomicUsize::new(0));

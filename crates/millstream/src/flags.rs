@@ -185,12 +185,12 @@ impl DeviceFlags {
 #[derive(Args)]
 pub struct RunFlags {
     #[command(flatten)]
-    compile: CompileFlags,
+    pub compile: CompileFlags,
     #[command(flatten)]
     pub device: DeviceFlags,
     /// The most tokens in a prefill chunk; 1 uses the decode program [default: as many as fit, up to 256]
     #[arg(long, value_name = "N")]
-    chunk: Option<NonZeroUsize>,
+    pub chunk: Option<NonZeroUsize>,
 }
 
 impl RunFlags {

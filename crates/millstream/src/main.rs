@@ -3,7 +3,9 @@
 mod commands;
 mod flags;
 mod handwritten;
+mod ids;
 mod output;
+mod programs;
 
 use std::process::ExitCode;
 

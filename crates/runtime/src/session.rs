@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use millstream_compiler::{Buffer, Call, Manifest, ProgramKind, Slot};
+use millstream_compiler::{Buffer, Call, Manifest, ProgramKind, Routes, Slot};
 use millstream_isa::Device;
 
 use crate::{Error, Image, Result};
@@ -274,8 +274,13 @@ impl Session {
         self.read_row(self.manifest().logits, row)
     }
 
-    /// A row of one of the manifest's buffers, such as a layer's routes.
-    pub fn read_row(&mut self, buffer: Buffer, row: usize) -> Result<&[f32]> {
+    /// The experts, in ascending order, that one of the manifest's layers chose for a token of the last call.
+    pub fn experts(&mut self, layer: &Routes, row: usize) -> Result<Vec<usize>> {
+        let weights = self.read_row(layer.weights, row)?;
+        Ok((0..weights.len()).filter(|&expert| weights[expert] != 0.0).collect())
+    }
+
+    fn read_row(&mut self, buffer: Buffer, row: usize) -> Result<&[f32]> {
         self.bytes.resize(4 * buffer.width, 0);
         self.device.read(buffer.row(row), &mut self.bytes)?;
         self.floats.clear();

@@ -30,7 +30,7 @@ use self::recurrence::{Rule, Slots, Stream};
 use self::tensor::{Positions, Tensor, Tokens};
 use self::values::Values;
 use crate::build::{Builder, Result, Variable};
-use crate::{Call, CompileError, ProgramKind, Recurrence, Routes, Section, Slot};
+use crate::{Call, CompileError, HEAD_LABEL, ProgramKind, Recurrence, Routes, Section, Slot};
 
 /// Lowers the graph that a kind of program runs, for up to `max_rows` tokens.
 pub(crate) fn program(
@@ -73,7 +73,7 @@ pub(crate) fn program(
         b.scope(|b| lowering.values.finish(b, ValueId(index)))?;
     }
 
-    b.begin("head", None);
+    b.begin(HEAD_LABEL, None);
     let Lowering { target, values, .. } = lowering;
     if feeds_draft {
         let hidden = values.tensor(graph.head.input);

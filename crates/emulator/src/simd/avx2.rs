@@ -36,7 +36,9 @@ use {_mm256_castps_si256 as bits_of, _mm256_castsi256_ps as floats};
 #[target_feature(enable = "avx2")]
 #[inline]
 fn accumulate(mut sum: __m256i, term: __m256i) -> __m256i {
-    unsafe { asm!("vpaddd {0}, {0}, {1}", inout(ymm_reg) sum, in(ymm_reg) term, options(nostack, preserves_flags)) };
+    unsafe {
+        asm!("vpaddd {0}, {0}, {1}", inout(ymm_reg) sum, in(ymm_reg) term, options(nomem, nostack, preserves_flags))
+    };
     sum
 }
 
@@ -98,11 +100,6 @@ impl Simd for Avx2 {
         }
     }
 
-    #[inline(always)]
-    fn prefetch(self, address: *const u8) {
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
-    }
-
     intrinsics! {
         and(a, b) = _mm256_and_si256(a, b);
         or(a, b) = _mm256_or_si256(a, b);
@@ -161,18 +158,14 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn look_up_nibbles(self, table: &[i8; 16], v: V) -> [V; 4] {
-        unsafe {
+    fn look_up_nibble(self, table: &[i8; 16], v: V, nibble: usize) -> V {
+        // One shuffle finds the entries of two nibbles, a byte apart.
+        let [low, high] = self.and(self.shr(v, 4 * (nibble as u32 % 2)), self.splat(0x0f0f_0f0f));
+        let bytes = unsafe {
             let table = _mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast()));
-            let mut found = [v; 4];
-            for (nibble, indices) in [v, self.shr(v, 4)].into_iter().enumerate() {
-                let [low, high] = self.and(indices, self.splat(0x0f0f_0f0f));
-                let bytes = [_mm256_shuffle_epi8(table, low), _mm256_shuffle_epi8(table, high)];
-                found[nibble] = self.halves_shr_signed(self.halves_shl(bytes, 8), 8);
-                found[nibble + 2] = self.halves_shr_signed(bytes, 8);
-            }
-            found
-        }
+            [_mm256_shuffle_epi8(table, low), _mm256_shuffle_epi8(table, high)]
+        };
+        self.halves_shr_signed(if nibble < 2 { self.halves_shl(bytes, 8) } else { bytes }, 8)
     }
 
     #[inline(always)]

@@ -40,7 +40,9 @@ use {_mm512_castps_si512 as bits_of, _mm512_castsi512_ps as floats};
 #[target_feature(enable = "avx512f,avx512vnni")]
 #[inline]
 fn dot_pairs(mut sum: V, a: V, b: V) -> V {
-    unsafe { asm!("vpdpwssd {}, {}, {}", inout(zmm_reg) sum, in(zmm_reg) a, in(zmm_reg) b, options(nostack, preserves_flags)) };
+    unsafe {
+        asm!("vpdpwssd {}, {}, {}", inout(zmm_reg) sum, in(zmm_reg) a, in(zmm_reg) b, options(nomem, nostack, preserves_flags))
+    };
     sum
 }
 
@@ -95,11 +97,6 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn prefetch(self, address: *const u8) {
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
-    }
-
-    #[inline(always)]
     fn first_lane(self, v: V) -> u32 {
         unsafe { _mm512_cvtsi512_si32(v) as u32 }
     }
@@ -148,17 +145,12 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn look_up_nibbles(self, table: &[i8; 16], v: V) -> [V; 4] {
+    fn look_up_nibble(self, table: &[i8; 16], v: V, nibble: usize) -> V {
         unsafe {
             // The permute reads five bits of each index, so a doubled table saves masking off the fifth.
             let doubled =
                 _mm512_cvtepi8_epi16(_mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast())));
-            [
-                _mm512_permutexvar_epi16(v, doubled),
-                _mm512_permutexvar_epi16(_mm512_srli_epi16::<4>(v), doubled),
-                _mm512_permutexvar_epi16(_mm512_srli_epi16::<8>(v), doubled),
-                _mm512_permutexvar_epi16(_mm512_srli_epi16::<12>(v), doubled),
-            ]
+            _mm512_permutexvar_epi16(self.shr(v, 4 * nibble as u32), doubled)
         }
     }
 

@@ -16,6 +16,17 @@ pub(crate) const LANES: usize = 16;
 /// Bytes in a vector: one line.
 pub(crate) const VECTOR_BYTES: usize = 4 * LANES;
 
+/// Asks for a line to be brought into the second-level cache. Any address will do.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    let _ = address;
+}
+
 /// A value of an implementing type is proof that the processor has the instructions that it uses.
 pub(crate) trait Simd: Copy + Send + Sync + 'static {
     /// 16 lanes of 32 bits, which are also 32 halves of 16.
@@ -45,8 +56,6 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     /// # Safety
     /// 32 bytes must be writable.
     unsafe fn store_as_halves(self, to: *mut u8, v: Self::V);
-    /// A hint; any address will do.
-    fn prefetch(self, address: *const u8);
 
     fn and(self, a: Self::V, b: Self::V) -> Self::V;
     fn or(self, a: Self::V, b: Self::V) -> Self::V;
@@ -79,8 +88,8 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
 
     fn halves_shl(self, a: Self::V, bits: u32) -> Self::V;
     fn halves_shr_signed(self, a: Self::V, bits: u32) -> Self::V;
-    /// For each of the four nibbles of every half, from the lowest, its entry of `table`.
-    fn look_up_nibbles(self, table: &[i8; 16], v: Self::V) -> [Self::V; 4];
+    /// For one of the four nibbles of every half, counted from the lowest, its entry of `table`.
+    fn look_up_nibble(self, table: &[i8; 16], v: Self::V, nibble: usize) -> Self::V;
     /// Adds to each lane the two products of its signed halves in `a` and `b`.
     fn dot_pairs(self, sum: Self::V, a: Self::V, b: Self::V) -> Self::V;
     /// Transposes the 16 × 16 halves in which half `2r + p` of vector `s` is row `r`, column `2s + p`.

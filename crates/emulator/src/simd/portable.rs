@@ -86,9 +86,6 @@ impl Simd for Portable {
         unsafe { to.cast::<[i16; LANES]>().write_unaligned(v.map(|lane| lane as i16)) }
     }
 
-    #[inline(always)]
-    fn prefetch(self, _address: *const u8) {}
-
     lanewise! {
         and(a, b) = a & b;
         or(a, b) = a | b;
@@ -167,8 +164,8 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    fn look_up_nibbles(self, table: &[i8; 16], v: V) -> [V; 4] {
-        from_fn(|nibble| map_halves(v, |half| table[(half >> (4 * nibble)) as usize & 15].into()))
+    fn look_up_nibble(self, table: &[i8; 16], v: V, nibble: usize) -> V {
+        map_halves(v, |half| table[(half >> (4 * nibble)) as usize & 15].into())
     }
 
     #[inline(always)]

@@ -4,13 +4,16 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use clap::Args;
-use millstream_runtime::{Ending, Error, Generation, Prompt, Reply, note};
+use millstream_explore::{Profile, Profiler, Work};
+use millstream_runtime::{Ending, Error, Generation, Prompt, Reply, Session, note};
 use millstream_text::{Message, Sampler, Sampling, read_messages};
 use rustyline::error::ReadlineError;
 use serde_json::json;
 
+use super::profile::refusal;
 use crate::flags::RunFlags;
 use crate::output::{Output, Result, print};
+use crate::programs::Programs;
 
 #[derive(Args)]
 pub struct Chat {
@@ -166,6 +169,7 @@ impl Chat {
         // The first token comes with the prompt.
         let decode_rate =
             (reply.ids.len() > 1).then(|| (reply.ids.len() - 1) as f64 / reply.decode_time.as_secs_f64());
+        let device = modelled_step(chat.session(), reply.prompt_ids.len() + reply.ids.len() / 2)?;
         let json = json!({
             "prompt_ids": reply.prompt_ids,
             "reply_ids": reply.ids,
@@ -174,6 +178,7 @@ impl Chat {
             "speculation": self.speculate.then_some(reply.speculation),
             "prefill_tokens_per_s": prefill_rate,
             "decode_tokens_per_s": decode_rate,
+            "modelled": {"cycles_per_token": device.cycles, "tokens_per_s": device.tokens_per_s, "clock_mhz": device.clock_mhz},
         });
         self.output.report(&json, "")?;
 
@@ -196,7 +201,17 @@ impl Chat {
             summary +=
                 &format!("; {} hits of {} drafts in {} rounds", tally.hits, tally.drafts, tally.rounds);
         }
-        note(format_args!("[{summary}]"));
+        note(format_args!(
+            "[{summary} | device, simulated at {} MHz: {:.1} tokens/s]",
+            device.clock_mhz, device.tokens_per_s
+        ));
         Ok(reply)
     }
+}
+
+/// One plain decode step on the machine that the model is compiled for.
+fn modelled_step(session: &Session, position: usize) -> Result<Profile> {
+    let work = Work::Decode(position.min(session.context() - 1));
+    let programs = Programs::of_image(session.image(), work.programs())?;
+    Profiler::new(&programs.manifest, &programs.instructions).run(work).map_err(refusal)
 }

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use millstream_compiler::{Manifest, ProgramInfo, ProgramKind, compile_programs};
+use millstream_compiler::ProgramKind;
 use millstream_isa::assembly::disassemble;
-use millstream_runtime::{Error, Source, files, is_program_file, read_program};
+use millstream_runtime::{Error, files, is_program_file, read_program};
 use serde_json::json;
 
 use crate::flags::{CompileFlags, one_of};
 use crate::output::{Output, Result};
+use crate::programs::Programs;
 
 #[derive(Args)]
 pub struct Disasm {
@@ -30,11 +31,6 @@ pub struct Disasm {
 impl Disasm {
     pub fn run(&self) -> Result {
         let kind = self.program.unwrap_or(ProgramKind::Decode);
-        let find = |manifest: &Manifest| -> Result<ProgramInfo> {
-            manifest.program(kind).cloned().ok_or_else(|| {
-                Error::file(&self.source, format!("this model has no {} program", kind.name()))
-            })
-        };
         let (program, sections) = if is_program_file(&self.source) {
             if self.program.is_some() || self.flags.any_given() {
                 return Err(Error::file(
@@ -44,17 +40,11 @@ impl Disasm {
             }
             (read_program(&self.source)?, Vec::new())
         } else {
-            match Source::find(&self.source)? {
-                Source::Image(path) => {
-                    let image = self.flags.open(&path)?;
-                    let info = find(image.manifest())?;
-                    (image.instructions(&info)?, info.sections)
-                }
-                source => {
-                    let plan = compile_programs(&source.model()?, &self.flags.options(0)?, &[kind])?;
-                    (plan.instructions(kind).unwrap_or_default().to_vec(), find(&plan.manifest)?.sections)
-                }
-            }
+            let Programs { manifest, mut instructions } =
+                Programs::load(&self.source, &self.flags, &[kind], 0)?;
+            let missing = || Error::file(&self.source, format!("this model has no {} program", kind.name()));
+            let ((_, program), info) = instructions.pop().zip(manifest.program(kind)).ok_or_else(missing)?;
+            (program, info.sections.clone())
         };
         let mut sections = sections.into_iter().peekable();
         let text = disassemble(&program, |index| {

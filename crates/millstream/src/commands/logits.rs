@@ -1,16 +1,15 @@
 //! `millstream logits`
 
 use std::io::{BufWriter, Seek, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use millstream_runtime::{Error, Progress, Session, files};
 use serde_json::{Map, Value, json};
 
 use crate::flags::RunFlags;
+use crate::ids::Ids;
 use crate::output::{Output, Result};
-
-const MAX_IDS_FILE_BYTES: u64 = 32 << 20;
 
 #[derive(Args)]
 pub struct Logits {
@@ -30,16 +29,10 @@ pub struct Logits {
 
 impl Logits {
     pub fn run(&self) -> Result {
-        let ids = read_ids(&self.ids)?;
-        let mut session = self.run.session(&self.model, ids.len())?;
+        let file = Ids::read(&self.ids)?;
+        let (ids, mut session) = (&file.ids, self.run.session(&self.model, file.ids.len())?);
         session.check_room(ids.len())?;
-        let vocabulary = session.image().vocabulary();
-        if let Some((entry, id)) = ids.iter().enumerate().find(|&(_, &id)| id as usize >= vocabulary) {
-            return Err(Error::file(
-                &self.ids,
-                format!("entry {entry} is {id}, but this model's ids are below {vocabulary}"),
-            ));
-        }
+        file.check(&session)?;
         let width = session.image().manifest().logits.width;
         let mut tensors = vec![("logits", ids.len())];
         if session.enable_drafting() && ids.len() > 1 {
@@ -47,7 +40,7 @@ impl Logits {
         }
         files::write_with(&self.out, |out| {
             out.write_all(&safetensors_header(&tensors, width)).map_err(Error::io("write", &self.out))?;
-            self.write_rows(&mut session, &ids, tensors.len() > 1, out)
+            self.write_rows(&mut session, ids, tensors.len() > 1, out)
         })?;
         let json = json!({"positions": ids.len(), "vocabulary": width, "chunk": session.chunk(), "path": self.out.to_string_lossy()});
         self.output
@@ -88,24 +81,6 @@ impl Logits {
         }
         Ok(())
     }
-}
-
-fn read_ids(path: &Path) -> Result<Vec<u32>> {
-    let refuse = |problem: String| {
-        Error::file(path, format!("{problem}; it should be a JSON array of token ids, such as [1, 504, 30]"))
-    };
-    let entries: Vec<Value> = serde_json::from_str(&files::read_text(path, MAX_IDS_FILE_BYTES)?)
-        .map_err(|error| refuse(error.to_string()))?;
-    if entries.is_empty() {
-        return Err(refuse("the array is empty".to_owned()));
-    }
-    let id = |(index, entry): (usize, &Value)| {
-        let whole = entry.as_f64().filter(|&number| f64::from(number as u32) == number);
-        whole
-            .map(|number| number as u32)
-            .ok_or_else(|| refuse(format!("entry {index} is {:.40}", entry.to_string())))
-    };
-    entries.iter().enumerate().map(id).collect()
 }
 
 /// The start of a file whose f32 tensors, with these names and rows, follow in this order.

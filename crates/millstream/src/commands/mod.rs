@@ -7,6 +7,7 @@ mod compile;
 mod disasm;
 mod exec;
 mod logits;
+mod profile;
 
 use clap::Subcommand;
 
@@ -22,6 +23,8 @@ pub enum Command {
     Compile(compile::Compile),
     /// Measure the emulator's speed
     Bench(bench::Bench),
+    /// Count the cycles of a decode step or a prompt, and show where they go
+    Profile(profile::Profile),
     /// Assemble a program
     Asm(asm::Asm),
     /// Print a program, or one of a model's, as assembly
@@ -37,6 +40,7 @@ impl Command {
             Self::Logits(command) => command.run(),
             Self::Compile(command) => command.run(),
             Self::Bench(command) => command.run(),
+            Self::Profile(command) => command.run(),
             Self::Asm(command) => command.run(),
             Self::Disasm(command) => command.run(),
             Self::Exec(command) => command.run(),

@@ -1,0 +1,52 @@
+//! Which experts each token goes to: as in a real run, or at random from a seed.
+
+use std::collections::{BTreeSet, HashMap};
+
+use millstream_compiler::ProgramInfo;
+use millstream_isa::{Instruction, Op};
+use millstream_timing::Router;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+/// The experts of a real run, by layer and position.
+pub type RecordedRoutes = HashMap<(Option<usize>, usize), Vec<usize>>;
+
+/// Routes the tokens of one call.
+pub(crate) struct CallRouter<'a> {
+    /// The layer of each `topk` that picks experts. Others only rank groups on the way.
+    pub(crate) layers: HashMap<usize, Option<usize>>,
+    pub(crate) position: usize,
+    pub(crate) seed: u64,
+    pub(crate) recorded: &'a RecordedRoutes,
+    /// Each layer's experts that any token has chosen.
+    pub(crate) used: &'a mut HashMap<Option<usize>, BTreeSet<usize>>,
+}
+
+/// The last `topk` of each layer.
+pub(crate) fn deciding_instructions(
+    info: &ProgramInfo,
+    program: &[Instruction],
+) -> HashMap<usize, Option<usize>> {
+    let marks = program.iter().enumerate().filter(|(_, instruction)| matches!(instruction.op, Op::TopK(_)));
+    let last_of_layer: HashMap<_, _> =
+        marks.map(|(index, _)| (info.origin(index).and_then(|origin| origin.layer), index)).collect();
+    last_of_layer.into_iter().map(|(layer, index)| (index, layer)).collect()
+}
+
+impl Router for CallRouter<'_> {
+    fn choose(&mut self, index: usize, row: usize, cols: usize, count: usize) -> Vec<usize> {
+        let Some(&layer) = self.layers.get(&index) else { return Vec::new() };
+        let position = self.position + row;
+        let mut chosen = self.recorded.get(&(layer, position)).cloned().unwrap_or_else(|| {
+            // A stream for each token and layer, so that routes do not depend on the chunk size.
+            let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
+            rng.set_stream((layer.unwrap_or(0) as u64) << 32 | position as u64);
+            let mut experts: Vec<usize> = (0..cols).collect();
+            (0..count).for_each(|place| experts.swap(place, rng.random_range(place..cols)));
+            experts[..count].to_vec()
+        });
+        chosen.retain(|&expert| expert < cols);
+        self.used.entry(layer).or_default().extend(&chosen);
+        chosen
+    }
+}

@@ -1,0 +1,51 @@
+//! Files of token ids.
+
+use std::path::{Path, PathBuf};
+
+use millstream_runtime::{Error, Session, files};
+use serde_json::Value;
+
+use crate::output::Result;
+
+const MAX_FILE_BYTES: u64 = 32 << 20;
+
+pub struct Ids {
+    path: PathBuf,
+    pub ids: Vec<u32>,
+}
+
+impl Ids {
+    /// Reads a JSON array of at least one id.
+    pub fn read(path: &Path) -> Result<Self> {
+        let refuse = |problem: String| {
+            Error::file(
+                path,
+                format!("{problem}; it should be a JSON array of token ids, such as [1, 504, 30]"),
+            )
+        };
+        let entries: Vec<Value> = serde_json::from_str(&files::read_text(path, MAX_FILE_BYTES)?)
+            .map_err(|error| refuse(error.to_string()))?;
+        if entries.is_empty() {
+            return Err(refuse("the array is empty".to_owned()));
+        }
+        let id = |(index, entry): (usize, &Value)| {
+            let whole = entry.as_f64().filter(|&number| f64::from(number as u32) == number);
+            whole
+                .map(|number| number as u32)
+                .ok_or_else(|| refuse(format!("entry {index} is {:.40}", entry.to_string())))
+        };
+        Ok(Self { path: path.to_owned(), ids: entries.iter().enumerate().map(id).collect::<Result<_>>()? })
+    }
+
+    /// Refuses ids that a model does not have.
+    pub fn check(&self, session: &Session) -> Result {
+        let vocabulary = session.image().vocabulary();
+        match self.ids.iter().enumerate().find(|&(_, &id)| id as usize >= vocabulary) {
+            Some((entry, id)) => Err(Error::file(
+                &self.path,
+                format!("entry {entry} is {id}, but this model's ids are below {vocabulary}"),
+            )),
+            None => Ok(()),
+        }
+    }
+}

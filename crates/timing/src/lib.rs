@@ -1,0 +1,17 @@
+//! Counts the cycles that a program takes on a machine, with no weights and no arithmetic.
+//!
+//! [`simulate`] steps every unit once a cycle. `docs/timing.md` states the rules.
+
+mod cost;
+pub mod latency;
+mod memory;
+mod queue;
+mod report;
+mod routes;
+mod simulator;
+mod units;
+
+pub use memory::{FastMemory, Rates};
+pub use report::{Activity, Event, Lane, Timing, Traffic, Wait};
+pub use routes::Router;
+pub use simulator::{Run, TimingError, simulate};

@@ -1,0 +1,5 @@
+//! Models of DRAM's timing.
+
+mod fast;
+
+pub use fast::{FastMemory, Rates};

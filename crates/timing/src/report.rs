@@ -1,0 +1,169 @@
+//! What a simulation finds.
+
+use millstream_isa::Unit;
+use serde::Serialize;
+
+/// Something that works beside the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// Issues instructions.
+    Sequencer,
+    /// Brings weights into the stream buffer.
+    Fetch,
+    /// One of the four units.
+    Unit(Unit),
+}
+
+impl Lane {
+    /// In the order of [`Timing::lanes`].
+    pub const ALL: [Self; 6] = [
+        Self::Unit(Unit::Load),
+        Self::Unit(Unit::Matrix),
+        Self::Unit(Unit::Vector),
+        Self::Unit(Unit::Store),
+        Self::Fetch,
+        Self::Sequencer,
+    ];
+
+    /// Its place in [`Self::ALL`].
+    pub const fn number(self) -> usize {
+        match self {
+            Self::Unit(unit) => unit as usize,
+            Self::Fetch => 4,
+            Self::Sequencer => 5,
+        }
+    }
+
+    /// Its name in reports.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Unit(unit) => unit.name(),
+            Self::Fetch => "fetch",
+            Self::Sequencer => "sequencer",
+        }
+    }
+}
+
+/// Why a lane did no work in a cycle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// It had no instruction.
+    Idle,
+    /// Its instruction waited for this unit's semaphore.
+    Semaphore(Unit),
+    /// DRAM had not answered, or would take no more.
+    Memory,
+    /// The stream buffer was empty, for the matrix unit, or full, for the fetch.
+    StreamBuffer,
+    /// Another lane had the scratchpad's port.
+    ScratchpadPort,
+    /// A unit's queue was full, or finished sums had not drained.
+    BackPressure,
+}
+
+impl Wait {
+    /// In the order of [`Activity::waits`].
+    pub const ALL: [Self; 9] = [
+        Self::Semaphore(Unit::Load),
+        Self::Semaphore(Unit::Matrix),
+        Self::Semaphore(Unit::Vector),
+        Self::Semaphore(Unit::Store),
+        Self::Idle,
+        Self::Memory,
+        Self::StreamBuffer,
+        Self::ScratchpadPort,
+        Self::BackPressure,
+    ];
+
+    /// Its place in [`Self::ALL`].
+    pub const fn number(self) -> usize {
+        match self {
+            Self::Semaphore(unit) => unit as usize,
+            Self::Idle => 4,
+            Self::Memory => 5,
+            Self::StreamBuffer => 6,
+            Self::ScratchpadPort => 7,
+            Self::BackPressure => 8,
+        }
+    }
+
+    /// Its name in reports.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Semaphore(unit) => unit.name(),
+            Self::Idle => "idle",
+            Self::Memory => "memory",
+            Self::StreamBuffer => "stream_buffer",
+            Self::ScratchpadPort => "scratchpad_port",
+            Self::BackPressure => "back_pressure",
+        }
+    }
+}
+
+/// How a lane spent its cycles. They add up to the total.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Activity {
+    /// Cycles of work.
+    pub busy: u64,
+    /// The others, by [`Wait::number`].
+    pub waits: [u64; Wait::ALL.len()],
+}
+
+/// What some instructions cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Traffic {
+    /// Cycles in which one of them was the oldest unfinished instruction.
+    pub cycles: u64,
+    /// Bytes read from DRAM in whole lines, their own encodings included.
+    pub dram_read_bytes: u64,
+    /// Bytes written to DRAM in whole lines.
+    pub dram_write_bytes: u64,
+    /// Integer multiplications that count towards a result.
+    pub products: u64,
+    /// Elements that went through the vector unit.
+    pub elements: u64,
+    /// How often they were issued.
+    pub issued: u64,
+}
+
+impl std::ops::AddAssign for Traffic {
+    fn add_assign(&mut self, other: Self) {
+        self.cycles += other.cycles;
+        self.dram_read_bytes += other.dram_read_bytes;
+        self.dram_write_bytes += other.dram_write_bytes;
+        self.products += other.products;
+        self.elements += other.elements;
+        self.issued += other.issued;
+    }
+}
+
+/// The result of one run of a program.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Timing {
+    /// For each instruction of the program.
+    pub instructions: Vec<Traffic>,
+    /// By [`Lane::number`].
+    pub lanes: [Activity; Lane::ALL.len()],
+}
+
+impl Timing {
+    /// The sum over all instructions.
+    pub fn total(&self) -> Traffic {
+        let mut total = Traffic::default();
+        self.instructions.iter().for_each(|&traffic| total += traffic);
+        total
+    }
+}
+
+/// The time that a lane spent on one instruction, after its waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// Who.
+    pub lane: Lane,
+    /// The instruction's index in its program.
+    pub index: usize,
+    /// The first cycle.
+    pub start: u64,
+    /// One past the last.
+    pub end: u64,
+}

@@ -1,0 +1,105 @@
+//! The lanes, each stepped once a cycle, and what they share.
+
+mod fetch;
+mod load;
+mod matrix;
+mod read_port;
+mod sequencer;
+mod store;
+mod vector;
+
+use std::collections::VecDeque;
+
+pub(crate) use fetch::Fetch;
+pub(crate) use load::Load;
+pub(crate) use matrix::Matrix;
+use millstream_isa::{Machine, Unit};
+pub(crate) use read_port::{Client, ReadPort};
+pub(crate) use sequencer::{Front, Queues};
+pub(crate) use store::Store;
+pub(crate) use vector::Vector;
+
+use crate::cost::Runs;
+use crate::queue::Semaphores;
+use crate::{Event, Lane};
+
+/// The state that all lanes see.
+pub(crate) struct Core<'a> {
+    pub(crate) machine: &'a Machine,
+    pub(crate) now: u64,
+    pub(crate) semaphores: Semaphores,
+    /// The scratchpad's ports that are still free in this cycle.
+    pub(crate) reads: u64,
+    pub(crate) writes: u64,
+    /// Bytes that have ever been reserved in the stream buffer, have arrived in it, and have left it.
+    pub(crate) reserved: u64,
+    pub(crate) arrived: u64,
+    pub(crate) released: u64,
+    /// For each unit, the cycles in which the instructions that it has finished working on will be complete.
+    pub(crate) completions: [VecDeque<u64>; 4],
+    /// The soonest of those.
+    pub(crate) next_completion: u64,
+    pub(crate) trace: Option<&'a mut dyn FnMut(Event)>,
+}
+
+impl Core<'_> {
+    /// Notes that a lane's work on an instruction, begun at `start`, ends with this cycle.
+    pub(crate) fn record(&mut self, lane: Lane, index: usize, start: u64) {
+        if let Some(trace) = &mut self.trace {
+            trace(Event { lane, index, start, end: self.now + 1 });
+        }
+    }
+
+    /// A unit's oldest instruction will be complete so many cycles from now, and no sooner than the one before.
+    pub(crate) fn complete_in(&mut self, unit: Unit, cycles: u64) {
+        let completions = &mut self.completions[unit as usize];
+        let cycle = (self.now + cycles).max(completions.back().copied().unwrap_or(0));
+        completions.push_back(cycle);
+        self.next_completion = self.next_completion.min(cycle);
+    }
+}
+
+/// Takes one of a kind of port, if any is free.
+#[inline]
+fn claim(ports: &mut u64) -> bool {
+    let free = *ports > 0;
+    *ports -= u64::from(free);
+    free
+}
+
+/// An instruction's way through its runs, a piece at a time.
+#[derive(Clone, Copy)]
+struct Cursor {
+    index: usize,
+    start: u64,
+    runs: Runs,
+    bytes_left: u64,
+    pass: u64,
+    run: u64,
+    offset: u64,
+}
+
+impl Cursor {
+    fn new((index, runs): (usize, Runs), start: u64) -> Self {
+        Self { index, start, runs, bytes_left: runs.total_bytes(), pass: 0, run: 0, offset: 0 }
+    }
+
+    /// The address and length of the next piece, which stays within its run.
+    #[inline]
+    fn piece(&self, most: u64) -> (u64, u64) {
+        let Runs { address, stride, pass_stride, bytes, .. } = self.runs;
+        (address + self.pass * pass_stride + self.run * stride + self.offset, most.min(bytes - self.offset))
+    }
+
+    #[inline]
+    fn advance(&mut self, bytes: u64) {
+        self.bytes_left -= bytes;
+        self.offset += bytes;
+        if self.offset == self.runs.bytes {
+            (self.run, self.offset) = (self.run + 1, 0);
+            if self.run == self.runs.count {
+                (self.pass, self.run) = (self.pass + 1, 0);
+            }
+        }
+    }
+}
