@@ -99,7 +99,7 @@ impl Counter<'_> {
         let flops = match &node.op {
             Op::DeltaRule(op) => recurrence(graph[op.keys].shape.width, 7),
             Op::StateSpace(op) => recurrence(graph[op.b].shape.width, 5),
-            Op::Reshape(_) | Op::Concat(..) => 0,
+            Op::Reshape(_) | Op::Slice { .. } | Op::Concat(..) => 0,
             Op::Unary(..) | Op::Binary(..) | Op::Choose(_) => elements,
             Op::RmsNorm { .. } => 3 * elements,
             Op::Softmax(_) => 5 * elements,

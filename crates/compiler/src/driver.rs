@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::build::Dram;
 use crate::lower::{self, CHUNKED_ROWS, Target};
+use crate::pipeline::pipelined;
 use crate::{CompileError, Manifest, Plan, ProgramInfo, ProgramKind, Slot, demand, place_waits, verify};
 
 /// The most tokens that one call may have.
@@ -101,10 +102,12 @@ pub fn compile_programs(
 ) -> Result<Plan, CompileError> {
     options.machine.validate().map_err(|error| CompileError::Options(error.to_string()))?;
     let context = options.context_for(model)?;
+    let (original, model) = (model, &pipelined(model));
     let chunk = largest_chunk(model, options, context)?;
     // The writable part starts after the programs, whose length is known only once they are lowered.
-    let read_only_bytes = lower_all(model, options, context, chunk, 0)?.manifest.dram.read_only_bytes;
-    let mut plan = lower_all(model, options, context, chunk, read_only_bytes)?;
+    let read_only_bytes =
+        lower_all(original, model, options, context, chunk, 0)?.manifest.dram.read_only_bytes;
+    let mut plan = lower_all(original, model, options, context, chunk, read_only_bytes)?;
 
     let (dram, available) = (plan.manifest.dram, options.machine.memory.bytes);
     if dram.total_bytes > available {
@@ -155,7 +158,9 @@ fn has(model: &Model, kind: ProgramKind) -> bool {
     kind != ProgramKind::Draft || model.draft.is_some()
 }
 
+/// `model` is `original` as it is to be lowered.
 fn lower_all(
+    original: &Model,
     model: &Model,
     options: &Options,
     context: usize,
@@ -184,7 +189,7 @@ fn lower_all(
         info.entry.address = end;
         end += u64::from(info.entry.instructions) * INSTRUCTION_BYTES as u64;
     }
-    let (weights, weight_bytes) = demand::weight_totals(model, &options.precision);
+    let (weights, weight_bytes) = demand::weight_totals(original, &options.precision);
     let recurs = |op: &Op| matches!(op, Op::Conv { .. } | Op::DeltaRule(_) | Op::StateSpace(_));
     let manifest = Manifest {
         family: model.family.clone(),
@@ -205,12 +210,12 @@ fn lower_all(
         ring_slack: target.ring_slack,
         weights,
         weight_bytes,
-        demands: demand::of_graph(model, &model.main, &options.precision),
-        draft_demands: model
+        demands: demand::of_graph(original, &original.main, &options.precision),
+        draft_demands: original
             .draft
             .iter()
-            .flat_map(|draft| demand::of_graph(model, draft, &options.precision))
+            .flat_map(|draft| demand::of_graph(original, draft, &options.precision))
             .collect(),
     };
-    Ok(Plan { manifest, programs, constants: target.dram.constants })
+    Ok(Plan { manifest, model: model.clone(), programs, constants: target.dram.constants })
 }

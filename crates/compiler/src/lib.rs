@@ -9,6 +9,7 @@ mod driver;
 mod error;
 mod lower;
 mod manifest;
+mod pipeline;
 mod plan;
 mod verify;
 

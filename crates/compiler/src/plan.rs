@@ -12,6 +12,8 @@ use crate::{Manifest, PackError, ProgramKind};
 pub struct Plan {
     /// What a host needs.
     pub manifest: Manifest,
+    /// The model as it was lowered, whose banks the constants name.
+    pub(crate) model: Model,
     /// In the order of the manifest's programs, which is that of their addresses.
     pub(crate) programs: Vec<Vec<Instruction>>,
     /// In the order of their addresses, all before the programs.
@@ -26,16 +28,11 @@ impl Plan {
     }
 
     /// Writes the whole read-only part of DRAM. Only a few megabytes of weights are in memory at a time.
-    pub fn write_image(
-        &self,
-        model: &Model,
-        weights: &dyn Weights,
-        out: &mut dyn Write,
-    ) -> Result<(), PackError> {
+    pub fn write_image(&self, weights: &dyn Weights, out: &mut dyn Write) -> Result<(), PackError> {
         let mut out = Counting { out, written: 0 };
         for (address, constant) in &self.constants {
             out.pad_to(*address)?;
-            constant.write(model, weights, &mut out)?;
+            constant.write(&self.model, weights, &mut out)?;
         }
         for (info, program) in self.manifest.programs.iter().zip(&self.programs) {
             out.pad_to(info.entry.address)?;

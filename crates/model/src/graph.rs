@@ -85,6 +85,13 @@ pub enum Op {
     },
     /// The same elements in the node's shape.
     Reshape(ValueId),
+    /// Consecutive elements: part of a flat value, or whole heads of another.
+    Slice {
+        /// The input.
+        x: ValueId,
+        /// The first element.
+        first: usize,
+    },
     /// Each head of the first value followed by the same head of the second.
     Concat(ValueId, ValueId),
     /// A function of each element.
@@ -286,23 +293,31 @@ impl Shape {
 impl Op {
     /// The values that the operator reads.
     pub fn inputs(&self) -> Vec<ValueId> {
+        self.clone().inputs_mut().into_iter().map(|input| *input).collect()
+    }
+
+    /// The same, to be changed.
+    pub fn inputs_mut(&mut self) -> Vec<&mut ValueId> {
         match self {
             Op::Embedding | Op::Hidden => vec![],
             Op::Linear { x, .. }
             | Op::Reshape(x)
+            | Op::Slice { x, .. }
             | Op::Unary(_, x)
             | Op::Binary(_, x, Operand::Param(_) | Operand::Scalar(_))
             | Op::RmsNorm { x, .. }
             | Op::Softmax(x)
             | Op::Rope(x, _)
             | Op::Cache { x, .. }
-            | Op::Conv { x, .. } => vec![*x],
-            Op::Concat(a, b) | Op::Binary(_, a, Operand::Value(b)) => vec![*a, *b],
-            Op::Attention(op) => vec![op.queries, op.keys, op.values],
-            Op::DeltaRule(op) => vec![op.queries, op.keys, op.values, op.log_decay, op.beta],
-            Op::StateSpace(op) => vec![op.x, op.b, op.c, op.log_decay, op.step],
-            Op::Choose(op) => vec![op.scores],
-            Op::Experts(op) => vec![op.x, op.chosen, op.scores],
+            | Op::Conv { x, .. } => vec![x],
+            Op::Concat(a, b) | Op::Binary(_, a, Operand::Value(b)) => vec![a, b],
+            Op::Attention(op) => vec![&mut op.queries, &mut op.keys, &mut op.values],
+            Op::DeltaRule(op) => {
+                vec![&mut op.queries, &mut op.keys, &mut op.values, &mut op.log_decay, &mut op.beta]
+            }
+            Op::StateSpace(op) => vec![&mut op.x, &mut op.b, &mut op.c, &mut op.log_decay, &mut op.step],
+            Op::Choose(op) => vec![&mut op.scores],
+            Op::Experts(op) => vec![&mut op.x, &mut op.chosen, &mut op.scores],
         }
     }
 }

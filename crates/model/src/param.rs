@@ -141,13 +141,13 @@ impl Param {
     }
 
     /// Some rows of a view that is one run.
-    pub(crate) fn slice_rows(&self, rows: Range<usize>) -> Self {
+    pub fn slice_rows(&self, rows: Range<usize>) -> Self {
         let strides = Strides { offset: self.index(rows.start, 0), run: rows.len(), ..self.strides };
         Self { rows: rows.len(), strides, ..self.clone() }
     }
 
     /// Some columns.
-    pub(crate) fn slice_cols(&self, cols: Range<usize>) -> Self {
+    pub fn slice_cols(&self, cols: Range<usize>) -> Self {
         let strides = Strides { offset: self.index(0, cols.start), ..self.strides };
         Self { cols: cols.len(), strides, ..self.clone() }
     }

@@ -96,6 +96,19 @@ impl Checker<'_> {
                 require(self.shape(*x).elements() == node.shape.elements(), "elements must be conserved")?;
                 node.shape
             }
+            Op::Slice { x, first } => {
+                let x = self.shape(*x);
+                let whole_heads = node.shape.width == x.width && first.is_multiple_of(x.width);
+                require(
+                    whole_heads || x.heads == 1 && node.shape.heads == 1,
+                    "it must be flat or take whole heads",
+                )?;
+                require(
+                    first.saturating_add(node.shape.elements()) <= x.elements(),
+                    "it must lie within its input",
+                )?;
+                node.shape
+            }
             Op::Concat(a, b) => {
                 let (a, b) = (self.shape(*a), self.shape(*b));
                 require(a.heads == b.heads, "both values must have the same heads")?;

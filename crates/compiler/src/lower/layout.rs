@@ -36,6 +36,13 @@ pub(super) fn reshape(b: &mut Builder, result: Tensor, x: Tensor) -> Result {
     })
 }
 
+pub(super) fn slice(b: &mut Builder, result: Tensor, x: Tensor, first: usize) {
+    b.copy(
+        result.heads(0, result.shape.heads),
+        x.heads(first / x.shape.width, 1).along(first % x.shape.width),
+    );
+}
+
 pub(super) fn concat(b: &mut Builder, result: Tensor, first: Tensor, second: Tensor) {
     let (dst, first_rows, second_rows) = (result.rows(b), first.rows(b), second.rows(b));
     b.copy(dst.with_cols(first.shape.width), first_rows);

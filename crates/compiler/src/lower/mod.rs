@@ -134,6 +134,11 @@ impl Lowering<'_, '_> {
                 let result = values.define(b, id)?;
                 layout::reshape(b, result, values.tensor(*x))
             }
+            Op::Slice { x, first } => {
+                let result = values.define(b, id)?;
+                layout::slice(b, result, values.tensor(*x), *first);
+                Ok(())
+            }
             Op::Concat(first, second) => {
                 let result = values.define(b, id)?;
                 layout::concat(b, result, values.tensor(*first), values.tensor(*second));

@@ -99,6 +99,9 @@ impl Pass<'_> {
             Op::Hidden => hidden.to_vec(),
             Op::Linear { x, weights } => self.linear(&self.model[*weights].matrices, self.rows(*x))?,
             Op::Reshape(x) | Op::Cache { x, .. } => self.rows(*x).clone(),
+            Op::Slice { x, first } => {
+                self.rows(*x).iter().map(|row| row[*first..][..node.shape.elements()].to_vec()).collect()
+            }
             Op::Concat(a, b) => self.by_head(node, *a, |t, h| [at(a, t, h), at(b, t, h)].concat()),
             Op::Unary(function, x) => map(self.rows(*x), |x| unary(*function, x)),
             Op::Binary(function, x, operand) => {

@@ -84,7 +84,7 @@ impl Image {
             let mut out =
                 Checksummed { out, hash: Xxh3::new(), progress: Progress::new("Compiling", file_bytes) };
             out.write_all(&start)?;
-            plan.write_image(&model, &weights, &mut out)?;
+            plan.write_image(&weights, &mut out)?;
             let batch_rows = BATCH_ELEMENTS.div_ceil(table.cols);
             for first in (0..table.rows).step_by(batch_rows) {
                 let rows = first..table.rows.min(first + batch_rows);
