@@ -100,9 +100,18 @@ pub fn compile_programs(
     options: &Options,
     wanted: &[ProgramKind],
 ) -> Result<Plan, CompileError> {
+    plan(model, &pipelined(model), options, wanted)
+}
+
+/// `model` is `original` as it is to be lowered.
+pub(crate) fn plan(
+    original: &Model,
+    model: &Model,
+    options: &Options,
+    wanted: &[ProgramKind],
+) -> Result<Plan, CompileError> {
     options.machine.validate().map_err(|error| CompileError::Options(error.to_string()))?;
     let context = options.context_for(model)?;
-    let (original, model) = (model, &pipelined(model));
     let chunk = largest_chunk(model, options, context)?;
     // The writable part starts after the programs, whose length is known only once they are lowered.
     let read_only_bytes =
@@ -158,7 +167,6 @@ fn has(model: &Model, kind: ProgramKind) -> bool {
     kind != ProgramKind::Draft || model.draft.is_some()
 }
 
-/// `model` is `original` as it is to be lowered.
 fn lower_all(
     original: &Model,
     model: &Model,

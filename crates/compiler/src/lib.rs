@@ -11,6 +11,8 @@ mod lower;
 mod manifest;
 mod pipeline;
 mod plan;
+#[cfg(test)]
+mod testing;
 mod verify;
 
 pub use demand::{Demand, HEAD_LABEL};

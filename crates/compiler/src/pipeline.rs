@@ -209,3 +209,28 @@ impl<'a> Rewriter<'a> {
         self.push(id, Op::Reshape(whole), shape)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::pipelined;
+    use crate::testing::{Fixture, options};
+    use crate::{ProgramKind, driver};
+
+    #[test]
+    fn pipelining_changes_no_bit() {
+        for name in ["qwen3_5", "kimi_linear", "nemotron_h", "mamba2"] {
+            let fixture = Fixture::open(name);
+            let cut = pipelined(&fixture.model);
+            cut.validate().unwrap();
+            assert!(cut.main.nodes.len() > fixture.model.main.nodes.len(), "{name} was not cut");
+            let [plain, cut] = [&fixture.model, &cut].map(|model| {
+                let plan =
+                    driver::plan(&fixture.model, model, &options("kv260"), &[ProgramKind::Prefill]).unwrap();
+                let mut device = fixture.device(&plan, 9);
+                device.run_in_order(plan.instructions(ProgramKind::Prefill).unwrap(), 0, 9);
+                device.logits(&plan, 9)
+            });
+            assert!(plain == cut && plain.iter().any(|&byte| byte != 0), "{name}");
+        }
+    }
+}

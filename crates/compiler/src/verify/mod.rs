@@ -8,6 +8,8 @@
 mod footprint;
 mod pending;
 mod ranges;
+#[cfg(test)]
+mod reordering;
 
 use millstream_isa::access::{Limits, Use};
 use millstream_isa::op::Loop;

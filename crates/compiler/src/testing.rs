@@ -1,0 +1,95 @@
+//! Runs programs without a host, for the tests in this crate.
+
+use millstream_emulator::{Engine, Kernels};
+use millstream_isa::reference::Memory;
+use millstream_isa::{Arguments, Instruction, Machine, Op, Sequencer};
+use millstream_model::{Checkpoint, Model, Weights};
+use millstream_quant::Precision;
+
+use crate::{Call, Options, Plan, Slot};
+
+pub(crate) fn options(preset: &str) -> Options {
+    let precision = Precision::uniform(millstream_isa::Format::W8);
+    Options { context: Some(512), ..Options::new(Machine::preset(preset).unwrap(), precision) }
+}
+
+pub(crate) struct Fixture {
+    checkpoint: Checkpoint,
+    pub(crate) model: Model,
+}
+
+impl Fixture {
+    pub(crate) fn open(name: &str) -> Self {
+        let checkpoint = Checkpoint::open(format!("../../tests/models/{name}")).unwrap();
+        Self { model: checkpoint.model().unwrap(), checkpoint }
+    }
+
+    /// A device with the plan's image, and the embeddings of so many tokens.
+    pub(crate) fn device(&self, plan: &Plan, tokens: usize) -> Bench {
+        let (mut image, manifest) = (Vec::new(), &plan.manifest);
+        plan.write_image(&self.checkpoint, &mut image).unwrap();
+        let mut bench =
+            Bench::new(&manifest.machine, image, manifest.dram.total_bytes - manifest.dram.read_only_bytes);
+        let table = self.checkpoint.read(&self.model.embedding).unwrap();
+        for (row, embedding) in table.chunks(self.model.hidden()).skip(50).take(tokens).enumerate() {
+            bench.write(manifest.embeddings.row(row), embedding);
+        }
+        bench
+    }
+}
+
+/// A device whose memories a test can see.
+pub(crate) struct Bench {
+    pub(crate) image: Vec<u8>,
+    pub(crate) writable: Vec<u8>,
+    pub(crate) scratchpad: Vec<u8>,
+    engine: Engine,
+}
+
+pub(crate) fn arguments(position: usize, rows: usize) -> Arguments {
+    Call { position, rows, logit_rows: rows, from: Slot::working(0), to: Slot::working(0) }.arguments()
+}
+
+impl Bench {
+    pub(crate) fn new(machine: &Machine, image: Vec<u8>, writable_bytes: u64) -> Self {
+        let engine =
+            Engine::new(millstream_emulator::Options { threads: 1, kernels: Kernels::best() }).unwrap();
+        Self {
+            image,
+            writable: vec![0; writable_bytes as usize],
+            scratchpad: vec![0; machine.scratchpad.bytes as usize],
+            engine,
+        }
+    }
+
+    pub(crate) fn write(&mut self, address: u64, values: &[f32]) {
+        let words = self.writable[address as usize - self.image.len()..].as_chunks_mut().0;
+        words.iter_mut().zip(values).for_each(|(word, x)| *word = x.to_le_bytes());
+    }
+
+    pub(crate) fn logits(&self, plan: &Plan, rows: usize) -> Vec<u8> {
+        let logits = plan.manifest.logits;
+        self.writable[logits.address as usize - self.image.len()..][..rows * logits.stride as usize].to_vec()
+    }
+
+    pub(crate) fn memory(&mut self) -> Memory<'_> {
+        Memory { image: &self.image, writable: &mut self.writable, scratchpad: &mut self.scratchpad }
+    }
+
+    pub(crate) fn execute(&mut self, op: &Op) {
+        let mut memory =
+            Memory { image: &self.image, writable: &mut self.writable, scratchpad: &mut self.scratchpad };
+        self.engine.execute(op, &mut memory).unwrap();
+    }
+
+    pub(crate) fn run_in_order(&mut self, program: &[Instruction], position: usize, rows: usize) {
+        let mut sequencer = Sequencer::new(program.len(), usize::MAX, &arguments(position, rows));
+        while let Some(index) = sequencer.advance() {
+            let op = sequencer.issue(&program[index].op).unwrap();
+            self.execute(&op);
+            if let Op::Read(read) = op {
+                sequencer.set(read.dst, self.memory().word(read.src.index()).into());
+            }
+        }
+    }
+}
