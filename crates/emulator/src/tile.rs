@@ -75,16 +75,22 @@ unsafe fn add_block<S: Simd, const ROWS: usize>(
         for line in 0..format.code_bits() + usize::from(format.has_group_scales()) {
             prefetch(weights.wrapping_add(PREFETCH_BYTES + line * VECTOR_BYTES));
         }
+        // One row's sum would be a single chain of dependent additions, so its odd steps get a second.
+        let mut odd = s.splat(0);
         macro_rules! steps {
             ($($step:literal)+) => {$(
                 let step = codes(s, format, weights, $step);
                 for (row, sum) in sums.iter_mut().enumerate() {
+                    let sum = if ROWS == 1 && $step % 2 == 1 { &mut odd } else { sum };
                     *sum = s.dot_pairs(*sum, step, s.splat(lines.add(row * BLOCK_STEPS + $step).read()));
                 }
             )+};
         }
         // Unrolled by hand, so that the shifts that unpack the codes are constants.
         steps!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+        if ROWS == 1 {
+            sums[0] = s.add(sums[0], odd);
+        }
     }
 }
 
