@@ -8,6 +8,7 @@ mod routes;
 mod trace;
 mod work;
 
+pub use millstream_timing::Dram;
 pub use profile::{LaneProfile, LayerProfile, Profile, Share};
 pub use profiler::{ProfileError, Profiler};
 pub use routes::RecordedRoutes;

@@ -6,7 +6,7 @@ use std::io::Write;
 use millstream_compiler::{Call, Manifest, Origin, ProgramKind};
 use millstream_isa::{Instruction, Machine, MemoryPort, Unit};
 use millstream_timing::{
-    Activity, Event, FastMemory, Lane, Rates, Run, TimingError, Traffic, Wait, simulate,
+    Activity, Dram, Event, FastMemory, Lane, Rates, Run, TimingError, Traffic, Wait, simulate,
 };
 
 use crate::routes::{CallRouter, deciding_instructions};
@@ -25,6 +25,12 @@ pub enum ProfileError {
     NoProgram { kind: ProgramKind, rows: usize },
     #[error("cannot write the trace: {0}")]
     Trace(#[from] std::io::Error),
+    #[error(
+        "this build has no detailed models of DRAM; install cmake and a C++ compiler, and build with `--features dramsim3`"
+    )]
+    NoDetailedMemory,
+    #[error("cannot hand DRAMsim3 its configuration in a temporary folder: {0}")]
+    DetailedMemory(std::io::Error),
     #[error(transparent)]
     Timing(#[from] TimingError),
 }
@@ -39,6 +45,8 @@ pub struct Profiler<'a> {
     pub routes: RecordedRoutes,
     /// Seeds those random routes.
     pub seed: u64,
+    /// Has DRAMsim3 model this memory, in place of the fast model.
+    pub dram: Option<Dram>,
     /// Receives a timeline.
     pub trace: Option<&'a mut dyn Write>,
     /// Is told now and then what share of the work is done.
@@ -60,21 +68,37 @@ impl Books {
 }
 
 impl<'a> Profiler<'a> {
-    /// With seeded routes, no trace and no progress.
+    /// With seeded routes, the fast model of memory, no trace and no progress.
     pub fn new(manifest: &'a Manifest, programs: &'a [(ProgramKind, Vec<Instruction>)]) -> Self {
-        Self { manifest, programs, routes: RecordedRoutes::new(), seed: 0, trace: None, progress: None }
+        Self {
+            manifest,
+            programs,
+            routes: RecordedRoutes::new(),
+            seed: 0,
+            dram: None,
+            trace: None,
+            progress: None,
+        }
     }
 
-    /// Profiles work with the fast model of memory.
+    /// Profiles work.
     pub fn run(self, work: Work) -> Result<Profile, ProfileError> {
-        self.run_with(work, FastMemory::new)
+        match self.dram {
+            None => self.run_with(work, |machine| Ok(FastMemory::new(machine))),
+            #[cfg(feature = "dramsim3")]
+            Some(dram) => self.run_with(work, |machine| {
+                millstream_timing::DetailedMemory::new(machine, dram).map_err(ProfileError::DetailedMemory)
+            }),
+            #[cfg(not(feature = "dramsim3"))]
+            Some(_) => Err(ProfileError::NoDetailedMemory),
+        }
     }
 
-    /// Profiles work with an idle memory from `new_memory` for each call.
-    pub fn run_with<Memory: MemoryPort>(
+    /// Each call gets an idle memory from `new_memory`.
+    fn run_with<Memory: MemoryPort>(
         mut self,
         work: Work,
-        new_memory: impl Fn(&Machine) -> Memory,
+        new_memory: impl Fn(&Machine) -> Result<Memory, ProfileError>,
     ) -> Result<Profile, ProfileError> {
         let Manifest { machine, context, dram, .. } = self.manifest;
         if work.positions() > *context {
@@ -116,7 +140,7 @@ impl<'a> Profiler<'a> {
                 trace,
                 progress,
             };
-            let timing = simulate(run, &mut new_memory(machine))?;
+            let timing = simulate(run, &mut new_memory(machine)?)?;
 
             books.total += timing.total();
             for (sum, lane) in books.lanes.iter_mut().zip(timing.lanes) {

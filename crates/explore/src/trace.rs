@@ -9,7 +9,7 @@ use serde_json::json;
 
 pub(crate) struct Trace<'a> {
     out: &'a mut dyn Write,
-    cycles_per_microsecond: f64,
+    clock_mhz: u64,
     /// Loads overlap, but a track's slices may not, so each starts no sooner than the last one ended.
     ends: [u64; Lane::ALL.len()],
     /// The first failure, which ends the writing.
@@ -23,7 +23,7 @@ impl<'a> Trace<'a> {
         let tracks = tracks.map(|lane| json!({"ph": "M", "pid": 1, "tid": lane.number() + 1, "name": "thread_name", "args": {"name": lane.name()}}));
         let header: String = tracks.map(|track| format!(",\n{track}")).collect();
         let written = write!(out, "{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{process}{header}");
-        Self { out, cycles_per_microsecond: clock_mhz as f64, ends: [0; Lane::ALL.len()], written }
+        Self { out, clock_mhz, ends: [0; Lane::ALL.len()], written }
     }
 
     /// `offset` is the cycle in which the event's program began.
@@ -37,14 +37,16 @@ impl<'a> Trace<'a> {
         let (lane, end) = (event.lane.number(), offset + event.end);
         let start = (offset + event.start).max(std::mem::replace(&mut self.ends[lane], end));
         if self.written.is_ok() && start < end {
+            // Perfetto rounds starts and lengths to nanoseconds separately, which could make neighbours overlap.
+            let [start_ns, end_ns] = [start, end].map(|cycle| 1000 * cycle / self.clock_mhz);
             let slice = json!({
                 "ph": "X",
                 "pid": 1,
                 "tid": lane + 1,
                 "name": origin.map(|origin| &origin.label),
                 "cat": instruction.op.mnemonic(),
-                "ts": start as f64 / self.cycles_per_microsecond,
-                "dur": (end - start) as f64 / self.cycles_per_microsecond,
+                "ts": start_ns as f64 / 1e3,
+                "dur": (end_ns - start_ns) as f64 / 1e3,
                 "args": {"layer": origin.and_then(|origin| origin.layer), "instruction": event.index, "cycle": start, "cycles": end - start},
             });
             self.written = write!(self.out, ",\n{slice}");

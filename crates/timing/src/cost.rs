@@ -10,6 +10,7 @@ use crate::latency;
 const LINE: u64 = LINE_BYTES as u64;
 const LANES: u64 = GROUP as u64;
 const GROUP_BYTES: u64 = 4 * LANES;
+const PAGE_BYTES: u64 = 4096;
 /// Groups of a broadcast row that the vector unit keeps after reading them once.
 const BROADCAST_GROUPS: u64 = 32;
 
@@ -24,6 +25,8 @@ pub(crate) struct Runs {
     pub(crate) passes: u64,
     /// How much further on each pass starts.
     pub(crate) pass_stride: u64,
+    /// How often all the passes are made again from the first.
+    pub(crate) repeats: u64,
 }
 
 impl Runs {
@@ -36,12 +39,12 @@ impl Runs {
             bytes,
             count: rows.get(),
             passes: 1,
-            pass_stride: 0,
+            ..Self::default()
         }
     }
 
     pub(crate) fn total_bytes(&self) -> u64 {
-        self.bytes * self.count * self.passes
+        self.bytes * self.count * self.passes * (1 + self.repeats)
     }
 
     pub(crate) fn dram_bytes(&self) -> u64 {
@@ -89,6 +92,14 @@ pub(crate) enum Cost {
 /// The width of a scratchpad port.
 pub(crate) fn port_bytes(machine: &Machine) -> u64 {
     4 * machine.vector.lanes
+}
+
+/// The longest burst from an address. AXI lets none cross a 4 KiB page, so that cuts it short, unless the
+/// machine's bursts are longer than a page.
+#[inline]
+pub(crate) fn longest_burst(machine: &Machine, address: u64) -> u64 {
+    let (burst, page) = (machine.memory.burst_bytes, machine.memory.burst_bytes.max(PAGE_BYTES));
+    burst.min(page - (address & (page - 1)))
 }
 
 /// The cost of a resolved operation that has passed its checks.
@@ -178,17 +189,20 @@ fn product(op: &MatMul, machine: &Machine) -> Cost {
         in_dram: op.weights.space == Space::Dram,
         address: op.weights.address.get(),
         stride: op.weights.stride.into(),
+        repeats: batches.saturating_sub(1),
         ..Runs::default()
     };
     let (fetch, tile_bytes) = match op.orientation {
         Orientation::Plain => {
             let bytes = op.format.tile_bytes(inputs as usize) as u64;
-            (Runs { bytes, count: tiles, passes: batches, ..stored }, bytes)
+            (Runs { bytes, count: tiles, passes: batches.min(1), ..stored }, bytes)
         }
         // Each tile of outputs takes half a block from every stored tile.
         Orientation::Transposed => {
             let (bytes, count) = (op.format.block_bytes() as u64 / 2, inputs.div_ceil(TILE_ROWS as u64));
-            (Runs { bytes, count, passes: tiles * batches, pass_stride: bytes, ..stored }, bytes * count)
+            let (address, passes) =
+                (stored.address + op.format.block_offset(0) as u64, tiles * batches.min(1));
+            (Runs { address, bytes, count, passes, pass_stride: bytes, ..stored }, bytes * count)
         }
     };
     let tiles = if fetch.total_bytes() == 0 { 0 } else { tiles };

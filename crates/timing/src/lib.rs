@@ -11,7 +11,9 @@ mod routes;
 mod simulator;
 mod units;
 
-pub use memory::{FastMemory, Rates};
+#[cfg(feature = "dramsim3")]
+pub use memory::DetailedMemory;
+pub use memory::{Dram, FastMemory, Rates, Stream};
 pub use report::{Activity, Event, Lane, Timing, Traffic, Wait};
 pub use routes::Router;
 pub use simulator::{Run, TimingError, simulate};

@@ -86,7 +86,7 @@ pub fn simulate(run: Run, memory: &mut impl MemoryPort) -> Result<Timing, Timing
         front.traffic[charged].cycles += 1;
 
         (core.reads, core.writes) = (machine.scratchpad.read_ports, machine.scratchpad.write_ports);
-        let beat = port.beat(memory, core.now, machine.memory.read_bytes_per_cycle);
+        let beat = port.beat(memory, core.now, machine);
         let beat_for =
             |wanted: Client| beat.filter(|&(client, _)| client == wanted).map_or(0, |(_, bytes)| bytes);
         let mut note = |lane: Lane, status: Status| match status {

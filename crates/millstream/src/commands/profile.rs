@@ -4,8 +4,9 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
+use clap::builder::PossibleValue;
 use clap::{Args, ValueEnum};
-use millstream_explore::{ProfileError, Profiler, RecordedRoutes, Work};
+use millstream_explore::{Dram, ProfileError, Profiler, RecordedRoutes, Work};
 use millstream_runtime::{Error, Progress, files};
 use serde_json::json;
 
@@ -21,6 +22,16 @@ const STEPS: u64 = 10_000;
 enum Engine {
     /// Steps every unit once a cycle
     Cycle,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Memory {
+    /// The machine's own latencies and rates
+    Fast,
+    /// DRAMsim3 with LPDDR4X-4266 x32, as on the edge preset
+    Lpddr4x,
+    /// DRAMsim3 with four stacks of HBM2, as on the hbm preset
+    Hbm2,
 }
 
 #[derive(Args)]
@@ -45,6 +56,9 @@ pub struct Profile {
     /// What counts the cycles
     #[arg(long, ignore_case = true, default_value = "cycle")]
     engine: Engine,
+    /// The model of DRAM; the detailed ones need a build with `--features dramsim3`
+    #[arg(long, ignore_case = true, default_value = "fast")]
+    memory: Memory,
     /// Write a timeline that Perfetto opens
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -98,6 +112,7 @@ impl Profile {
             }
         }
         json["engine"] = json!("cycle");
+        json["memory"] = json!(self.memory.to_possible_value().as_ref().map(PossibleValue::get_name));
         self.output.report(&json, text)
     }
 
@@ -116,6 +131,11 @@ impl Profile {
         let profiler = Profiler {
             routes: routes.clone(),
             seed: self.seed,
+            dram: match self.memory {
+                Memory::Fast => None,
+                Memory::Lpddr4x => Some(Dram::Lpddr4x),
+                Memory::Hbm2 => Some(Dram::Hbm2),
+            },
             trace: trace.map(|trace| trace as &mut dyn Write),
             progress: Some(&mut progress),
             ..Profiler::new(&programs.manifest, &programs.instructions)

@@ -4,52 +4,6 @@ use std::collections::VecDeque;
 
 use millstream_isa::{Machine, MemoryPort};
 
-/// The most that a machine's memory can move, in bytes for each cycle of the core.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Rates {
-    /// Reading.
-    pub read: f64,
-    /// Writing.
-    pub write: f64,
-    /// Both together.
-    pub both: f64,
-    /// The key that limits reading.
-    pub read_limit: &'static str,
-}
-
-impl Rates {
-    /// The lowest of the port's width, the links' rate and DRAM's own.
-    pub fn of(machine: &Machine) -> Self {
-        let (memory, per_cycle) =
-            (&machine.memory, |mb_per_s: u64| mb_per_s as f64 / machine.clock_mhz as f64);
-        // Bursts take the links in turn, so a shared pair holds all of them back.
-        let pair = if memory.links > 2 {
-            per_cycle(memory.links * memory.link_pair_mb_per_s) / 2.0
-        } else {
-            f64::INFINITY
-        };
-        let links = per_cycle(memory.links * memory.link_mb_per_s);
-        let (read, read_limit) = [
-            (per_cycle(memory.read_mb_per_s), "memory.read_mb_per_s"),
-            (links, "memory.link_mb_per_s"),
-            (pair, "memory.link_pair_mb_per_s"),
-        ]
-        .into_iter()
-        .fold((memory.read_bytes_per_cycle as f64, "memory.read_bytes_per_cycle"), |least, next| {
-            if next.0 < least.0 { next } else { least }
-        });
-        let write =
-            per_cycle(memory.write_mb_per_s).min(links).min(pair).min(memory.write_bytes_per_cycle as f64);
-        Self { read, write, both: per_cycle(memory.read_mb_per_s.max(memory.write_mb_per_s)), read_limit }
-    }
-
-    /// The fewest cycles in which so many bytes can be read and written.
-    pub fn floor_cycles(&self, read_bytes: u64, write_bytes: u64) -> u64 {
-        let (read, write) = (read_bytes as f64, write_bytes as f64);
-        (read / self.read).max(write / self.write).max((read + write) / self.both).ceil() as u64
-    }
-}
-
 /// The reads or the writes. All times are in cycles of the core.
 struct Direction {
     bus_cycles_per_byte: f64,
@@ -98,7 +52,8 @@ impl FastMemory {
             link_gap: from_ps(memory.link_gap_ps),
             link_cycles_per_byte: per_byte(memory.link_mb_per_s),
             pair_cycles_per_byte: per_byte(memory.link_pair_mb_per_s),
-            bus_free: 0.0,
+            // Long idle, so that a first write pays for no turnaround.
+            bus_free: f64::NEG_INFINITY,
             bus_direction: READS,
         }
     }
@@ -115,15 +70,16 @@ impl FastMemory {
         let on_bus =
             arrival.max(self.bus_free + if way == self.bus_direction { 0.0 } else { self.turnaround });
         (self.bus_free, self.bus_direction) = (on_bus + bytes * direction.bus_cycles_per_byte, way);
-        let mut on_link = on_bus.max(direction.link_free[link]);
+        let (mut on_link, mut end) = (on_bus.max(direction.link_free[link]), self.bus_free);
         if link == 1 || link == 2 {
             on_link = on_link.max(direction.pair_free);
             direction.pair_free = on_link + bytes * self.pair_cycles_per_byte;
+            end = end.max(direction.pair_free);
         }
         let transfer = bytes * self.link_cycles_per_byte;
         direction.link_free[link] = on_link + transfer.max(self.link_gap);
         // Rounds up, by a hair less than a cycle so that an exact time is not pushed over by rounding error.
-        direction.answers.push_back(((on_link + transfer).max(self.bus_free) + delay + 0.999) as u64);
+        direction.answers.push_back(((on_link + transfer).max(end) + delay + 0.999) as u64);
         true
     }
 }

@@ -1,5 +1,22 @@
 //! Models of DRAM's timing.
 
+#[cfg(feature = "dramsim3")]
+mod detailed;
 mod fast;
+mod rates;
+mod stream;
 
-pub use fast::{FastMemory, Rates};
+#[cfg(feature = "dramsim3")]
+pub use detailed::DetailedMemory;
+pub use fast::FastMemory;
+pub use rates::Rates;
+pub use stream::Stream;
+
+/// A memory that the `dramsim3` feature models bank by bank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dram {
+    /// LPDDR4X-4266 x32, as on the `edge` preset.
+    Lpddr4x,
+    /// Four stacks of HBM2 at 2 Gb/s a pin, as on the `hbm` preset.
+    Hbm2,
+}

@@ -3,7 +3,7 @@
 use millstream_isa::MemoryPort;
 
 use super::{Client, Core, Cursor, ReadPort, claim};
-use crate::cost::{Runs, port_bytes};
+use crate::cost::Runs;
 use crate::queue::{Queue, Status};
 use crate::{Lane, Wait};
 
@@ -34,9 +34,9 @@ impl Fetch {
         };
         let mut status = Err(Wait::Memory);
         if cursor.bytes_left > 0 {
-            let burst = core.machine.memory.burst_bytes;
-            let piece =
-                cursor.piece(if cursor.runs.in_dram { burst } else { port_bytes(core.machine).min(burst) });
+            // The buffer takes at most a burst at once, from the scratchpad too.
+            let (address, bytes) = cursor.piece(core.machine);
+            let piece = (address, bytes.min(core.machine.memory.burst_bytes));
             if core.reserved + piece.1 > core.released + core.machine.stream_buffer.bytes {
                 return Err(Wait::StreamBuffer);
             }

@@ -40,7 +40,7 @@ impl Load {
             }
         }
         if let Some(cursor) = &mut self.asking {
-            let piece = cursor.piece(core.machine.memory.burst_bytes);
+            let piece = cursor.piece(core.machine);
             if port.request(memory, core.now, Client::Load, piece) {
                 cursor.advance(piece.1);
             }

@@ -79,6 +79,8 @@ pub(crate) struct Matrix {
     /// The cycle after the last tile's sums have drained.
     drained: u64,
     drain_writes: u64,
+    /// Instructions that lack only those writes.
+    unwritten: u64,
 }
 
 impl Matrix {
@@ -86,13 +88,22 @@ impl Matrix {
     pub(crate) fn step(&mut self, core: &mut Core, queue: &mut Queue<Product>) -> Status {
         if self.drain_writes > 0 && claim(&mut core.writes) {
             self.drain_writes -= 1;
+            if self.drain_writes == 0 {
+                let draining = self.drained.saturating_sub(core.now + 1);
+                for _ in 0..std::mem::take(&mut self.unwritten) {
+                    core.complete_in(Unit::Matrix, draining + latency::MATRIX);
+                }
+            }
         }
         let running = match &mut self.running {
             Some(running) => running,
             empty => {
                 let (index, product) = queue.start(core.now, &core.semaphores)?;
                 if product.tiles == 0 {
-                    core.complete_in(Unit::Matrix, 1);
+                    match self.unwritten {
+                        0 => core.complete_in(Unit::Matrix, 1),
+                        _ => self.unwritten += 1,
+                    }
                     return Ok(());
                 }
                 let batch = Batch::new(core.machine, &product, product.rows);
@@ -120,7 +131,11 @@ impl Matrix {
             return Err(Wait::BackPressure);
         }
         let reads = slice.reads.min(core.reads);
-        (slice.reads, core.reads, slice.cycles) = (slice.reads - reads, core.reads - reads, slice.cycles - 1);
+        (slice.reads, core.reads) = (slice.reads - reads, core.reads - reads);
+        if slice.cycles == 1 && slice.reads > 0 {
+            return Err(Wait::ScratchpadPort);
+        }
+        slice.cycles -= 1;
         if slice.cycles == 0 {
             core.released += slice.bytes;
             *slices_left -= 1;
@@ -147,7 +162,7 @@ impl Matrix {
             *batch = Batch::new(core.machine, product, *rows_left);
         } else {
             core.record(Lane::Unit(Unit::Matrix), *index, *start);
-            core.complete_in(Unit::Matrix, batch.drain_cycles + latency::MATRIX);
+            self.unwritten = 1;
             self.running = None;
         }
     }

@@ -19,7 +19,7 @@ pub(crate) use sequencer::{Front, Queues};
 pub(crate) use store::Store;
 pub(crate) use vector::Vector;
 
-use crate::cost::Runs;
+use crate::cost::{Runs, longest_burst, port_bytes};
 use crate::queue::Semaphores;
 use crate::{Event, Lane};
 
@@ -84,11 +84,14 @@ impl Cursor {
         Self { index, start, runs, bytes_left: runs.total_bytes(), pass: 0, run: 0, offset: 0 }
     }
 
-    /// The address and length of the next piece, which stays within its run.
+    /// The address and length of the next piece, which stays within its run: a burst of DRAM, or one access to the
+    /// scratchpad.
     #[inline]
-    fn piece(&self, most: u64) -> (u64, u64) {
-        let Runs { address, stride, pass_stride, bytes, .. } = self.runs;
-        (address + self.pass * pass_stride + self.run * stride + self.offset, most.min(bytes - self.offset))
+    fn piece(&self, machine: &Machine) -> (u64, u64) {
+        let Runs { address, stride, pass_stride, bytes, in_dram, .. } = self.runs;
+        let address = address + self.pass * pass_stride + self.run * stride + self.offset;
+        let most = if in_dram { longest_burst(machine, address) } else { port_bytes(machine) };
+        (address, most.min(bytes - self.offset))
     }
 
     #[inline]
@@ -99,6 +102,9 @@ impl Cursor {
             (self.run, self.offset) = (self.run + 1, 0);
             if self.run == self.runs.count {
                 (self.pass, self.run) = (self.pass + 1, 0);
+                if self.pass == self.runs.passes {
+                    self.pass = 0;
+                }
             }
         }
     }

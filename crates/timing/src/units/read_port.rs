@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
-use millstream_isa::MemoryPort;
+use millstream_isa::{Machine, MemoryPort};
+
+use crate::cost::port_bytes;
 
 /// Who a burst is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,10 +46,12 @@ impl ReadPort {
         &mut self,
         memory: &mut impl MemoryPort,
         now: u64,
-        width: u64,
+        machine: &Machine,
     ) -> Option<(Client, u64)> {
         let (client, left) = self.bursts.front_mut().filter(|_| memory.read_ready(now))?;
-        let beat = (*client, width.min(*left));
+        // A load goes straight into the scratchpad, so its beats are no wider than a port of that.
+        let taken = if *client == Client::Load { port_bytes(machine).min(*left) } else { *left };
+        let beat = (*client, taken.min(machine.memory.read_bytes_per_cycle));
         *left -= beat.1;
         if *left == 0 {
             self.bursts.pop_front();

@@ -6,7 +6,7 @@ use millstream_isa::access::Limits;
 use millstream_isa::{Entry, Fault, INSTRUCTION_BYTES, Instruction, MemoryPort, Op, Sequencer, Unit};
 
 use super::{Client, Core, ReadPort, claim};
-use crate::cost::{Cost, Product, Runs, Steps, cost};
+use crate::cost::{Cost, Product, Runs, Steps, cost, longest_burst};
 use crate::queue::{Queue, Status, Ticket};
 use crate::routes::Shadow;
 use crate::{Traffic, Wait, latency};
@@ -80,17 +80,11 @@ impl<'a> Front<'a> {
         let room_end = (oldest + core.machine.sequencer.loop_buffer_instructions)
             .min(self.program.len() as u64)
             * INSTRUCTION;
-        let (room, burst) = (room_end.saturating_sub(self.requested), core.machine.memory.burst_bytes);
+        let (room, address) = (room_end.saturating_sub(self.requested), self.entry.address + self.requested);
+        let burst = longest_burst(core.machine, address);
         // A short burst is worth its latency only when the sequencer is about to run dry.
         let due = room >= burst || room > 0 && self.requested < (next as u64 + 1) * INSTRUCTION + burst;
-        if due
-            && port.request(
-                memory,
-                core.now,
-                Client::Instructions,
-                (self.entry.address + self.requested, room.min(burst)),
-            )
-        {
+        if due && port.request(memory, core.now, Client::Instructions, (address, room.min(burst))) {
             self.requested += room.min(burst);
         }
     }

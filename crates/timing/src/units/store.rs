@@ -69,15 +69,20 @@ impl Store {
             }
         };
         if cursor.bytes_left > 0 {
-            let (in_dram, port) = (cursor.runs.in_dram, &core.machine.memory);
-            let width = if in_dram { port.write_bytes_per_cycle } else { port_bytes(core.machine) };
-            let (address, bytes) = cursor.piece(if in_dram { port.burst_bytes } else { width });
+            let (in_dram, access) = (cursor.runs.in_dram, port_bytes(core.machine));
+            let width = if in_dram { access.min(core.machine.memory.write_bytes_per_cycle) } else { access };
+            let (address, bytes) = cursor.piece(core.machine);
             if *sent < bytes {
                 if !in_dram && core.writes == 0 || *reads_left > 0 && !claim(&mut core.reads) {
                     return Err(Wait::ScratchpadPort);
                 }
+                *reads_left = reads_left.saturating_sub(1);
+                // A run's last beat cannot leave before all of the run has been read.
+                if *reads_left > 0 && cursor.offset + *sent + width.min(bytes) >= cursor.runs.bytes {
+                    return Ok(());
+                }
                 core.writes -= u64::from(!in_dram);
-                (*reads_left, *sent) = (reads_left.saturating_sub(1), *sent + width);
+                *sent += width;
             }
             if *sent >= bytes {
                 if in_dram && !memory.write(core.now, address, bytes) {

@@ -1,0 +1,82 @@
+//! Compiles and profiles the models in the repository's `tests` folder.
+#![allow(dead_code, reason = "each test file uses a part")]
+
+use std::path::Path;
+
+use millstream_compiler::{CompileError, Manifest, Options, ProgramKind, compile_programs};
+use millstream_explore::{Profile, Profiler, Work};
+use millstream_isa::{Format, Instruction, Machine};
+use millstream_model::{Config, Model};
+use millstream_quant::Precision;
+
+pub const FAMILIES: [&str; 8] =
+    ["llama", "qwen3", "gemma3", "qwen3_5", "qwen3_5_moe", "kimi_linear", "mamba2", "nemotron_h"];
+
+pub fn model(path: &str) -> Model {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests").join(path);
+    Model::from_config(&Config::read(&path).unwrap()).unwrap()
+}
+
+pub fn tiny_model(family: &str) -> Model {
+    model(&format!("models/{family}/config.json"))
+}
+
+pub fn kv260(settings: &[&str]) -> Machine {
+    Machine::preset("kv260").unwrap().with_settings(settings).unwrap()
+}
+
+pub struct Compiled {
+    pub manifest: Manifest,
+    pub programs: Vec<(ProgramKind, Vec<Instruction>)>,
+}
+
+impl Compiled {
+    pub fn new(
+        model: &Model,
+        machine: Machine,
+        format: Format,
+        kinds: &[ProgramKind],
+    ) -> Result<Self, CompileError> {
+        let plan = compile_programs(model, &Options::new(machine, Precision::uniform(format)), kinds)?;
+        let programs =
+            kinds.iter().filter_map(|&kind| Some((kind, plan.instructions(kind)?.to_vec()))).collect();
+        Ok(Self { manifest: plan.manifest, programs })
+    }
+
+    /// Every program of a tiny model, in `w8`.
+    pub fn tiny(family: &str, machine: Machine) -> Self {
+        Self::new(&tiny_model(family), machine, Format::W8, &ProgramKind::ALL).unwrap()
+    }
+
+    pub fn profiler(&self) -> Profiler<'_> {
+        Profiler::new(&self.manifest, &self.programs)
+    }
+
+    pub fn profile(&self, work: Work) -> Profile {
+        self.profiler().run(work).unwrap()
+    }
+}
+
+/// What holds for any profile: its parts add up, and it does not beat its floor.
+pub fn check_accounts(profile: &Profile, case: &str) {
+    let parts = |share: &millstream_explore::Share| [share.cycles, share.flops, share.dram_bytes];
+    let sum =
+        |shares: Vec<[u64; 3]>| [0, 1, 2].map(|part| shares.iter().map(|share| share[part]).sum::<u64>());
+    let totals = [profile.cycles, profile.flops, profile.dram_read_bytes + profile.dram_write_bytes];
+    assert_eq!(sum(profile.operators.iter().map(parts).collect()), totals, "{case}");
+    assert_eq!(sum(profile.layers.iter().map(|layer| parts(&layer.total)).collect()), totals, "{case}");
+    for layer in &profile.layers {
+        assert_eq!(sum(layer.operators.iter().map(parts).collect()), parts(&layer.total), "{case}");
+    }
+    for unit in &profile.units {
+        assert_eq!(
+            unit.busy_cycles + unit.waits.values().sum::<u64>(),
+            profile.cycles,
+            "{}: {case}",
+            unit.name
+        );
+        assert!(unit.lane_utilisation.is_none_or(|share| share > 0.0 && share <= 1.0), "{unit:?}: {case}");
+    }
+    assert!((1..=profile.cycles).contains(&profile.floor_cycles), "{profile}\n{case}");
+    assert!(profile.floor_bytes <= totals[2], "{profile}\n{case}");
+}

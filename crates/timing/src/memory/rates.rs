@@ -1,0 +1,46 @@
+//! The best rates of a machine's memory, from which the floor follows.
+
+use millstream_isa::Machine;
+
+/// The most that a machine's memory can move, in bytes for each cycle of the core.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rates {
+    /// Reading.
+    pub read: f64,
+    /// Writing.
+    pub write: f64,
+    /// Both together.
+    pub both: f64,
+    /// The key that limits reading.
+    pub read_limit: &'static str,
+}
+
+impl Rates {
+    /// The lowest of the port's width, the links' rate and DRAM's own.
+    pub fn of(machine: &Machine) -> Self {
+        let (memory, per_cycle) =
+            (&machine.memory, |mb_per_s: u64| mb_per_s as f64 / machine.clock_mhz as f64);
+        // Bursts of unequal length can spare the shared pair, so it bounds only its own part of the traffic.
+        let unpaired = memory.links - (memory.links - 1).min(2);
+        let pair = per_cycle(unpaired * memory.link_mb_per_s + memory.link_pair_mb_per_s);
+        let links = per_cycle(memory.links * memory.link_mb_per_s);
+        let (read, read_limit) = [
+            (per_cycle(memory.read_mb_per_s), "memory.read_mb_per_s"),
+            (links, "memory.link_mb_per_s"),
+            (pair, "memory.link_pair_mb_per_s"),
+        ]
+        .into_iter()
+        .fold((memory.read_bytes_per_cycle as f64, "memory.read_bytes_per_cycle"), |least, next| {
+            if next.0 < least.0 { next } else { least }
+        });
+        let write =
+            per_cycle(memory.write_mb_per_s).min(links).min(pair).min(memory.write_bytes_per_cycle as f64);
+        Self { read, write, both: per_cycle(memory.read_mb_per_s.max(memory.write_mb_per_s)), read_limit }
+    }
+
+    /// The fewest cycles in which so many bytes can be read and written.
+    pub fn floor_cycles(&self, read_bytes: u64, write_bytes: u64) -> u64 {
+        let (read, write) = (read_bytes as f64, write_bytes as f64);
+        (read / self.read).max(write / self.write).max((read + write) / self.both).ceil() as u64
+    }
+}
