@@ -1,0 +1,93 @@
+//! Runs the built command in a folder of its own.
+#![allow(dead_code, reason = "each test file uses its own part")]
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use serde_json::Value;
+
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests").join(name)
+}
+
+/// A scratch folder with its own image cache. `model/` in it is a copy of a tiny checkpoint.
+pub struct Desk(tempfile::TempDir);
+
+impl Desk {
+    pub fn with(model: &str) -> Self {
+        let desk = Self(tempfile::tempdir().unwrap());
+        std::fs::create_dir(desk.path("model")).unwrap();
+        for entry in fixture("models").join(model).read_dir().unwrap().map(Result::unwrap) {
+            desk.write(
+                &format!("model/{}", entry.file_name().display()),
+                std::fs::read(entry.path()).unwrap(),
+            );
+        }
+        desk
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// The arguments are separated by spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_millstream"));
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(self.0.path())
+            .env("MILLSTREAM_CACHE", self.path("cache"));
+        command
+    }
+
+    /// Runs a command that must succeed, with this input, and returns its stdout and stderr.
+    pub fn talk(&self, arguments: &str, input: &str) -> (String, String) {
+        let mut child = self
+            .command(arguments)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
+        let stderr = String::from_utf8(stderr).unwrap();
+        assert!(status.success(), "{arguments}: {stderr}");
+        (String::from_utf8(stdout).unwrap(), stderr)
+    }
+
+    pub fn text(&self, arguments: &str) -> String {
+        self.talk(arguments, "").0
+    }
+
+    pub fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.text(&format!("{arguments} --json"))).unwrap()
+    }
+
+    /// Runs a command that must exit with 2, print nothing on stdout, and name the cause.
+    #[track_caller]
+    pub fn refuses(&self, arguments: &str, cause: &str) {
+        // No test of a refusal may reach a hub.
+        let output = self
+            .command(arguments)
+            .env("HF_HUB_OFFLINE", "1")
+            .env("HF_HUB_CACHE", self.path("hub"))
+            .output()
+            .unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.code() == Some(2) && output.stdout.is_empty() && message.contains(cause),
+            "{arguments}: {}: {message}",
+            output.status
+        );
+    }
+}
