@@ -1,0 +1,70 @@
+//! The emulator beside llama.cpp, taking turns so that both meet the same noise.
+
+use std::path::{Path, PathBuf};
+
+use crate::shell::{self, Millstream, Result, SMOLLM2, command, json, median, number, work_folder};
+
+const PAIRS: [(&str, &str); 2] = [("w8", "Q8_0"), ("w4", "Q4_0")];
+const PHASES: [&str; 2] = ["prefill", "decode"];
+
+/// Python with llama.cpp built from source, since ready-made builds do not use all of this processor.
+fn python(folder: &Path) -> Result<PathBuf> {
+    let (environment, ready) = (folder.join("venv"), folder.join("venv/ready"));
+    let python = environment.join("bin/python");
+    if !ready.exists() {
+        eprintln!("Building llama.cpp, which takes some minutes");
+        shell::run(command("python3").args(["-m", "venv"]).arg(&environment))?;
+        let packages = ["llama-cpp-python", "gguf", "safetensors", "ml_dtypes", "huggingface_hub"];
+        shell::run(
+            command(&python)
+                .args(["-m", "pip", "install", "--quiet", "--no-binary", "llama-cpp-python"])
+                .args(packages),
+        )?;
+        std::fs::write(ready, "")?;
+    }
+    Ok(python)
+}
+
+pub fn run(threads: usize, rounds: u8) -> Result {
+    let (millstream, folder, threads) = (Millstream::build()?, work_folder("bench")?, threads.to_string());
+    let (python, gguf) = (python(&folder)?, folder.join("f32.gguf"));
+    if !gguf.exists() {
+        let partial = folder.join("partial.gguf");
+        shell::run(command(&python).args(["tools/to_gguf.py", SMOLLM2]).arg(&partial))?;
+        std::fs::rename(partial, &gguf)?;
+    }
+    println!(
+        "| Ours | Theirs | Phase | Our tokens/s | Their tokens/s | Ratio | Ratio in each round |\n| --- | --- | --- | --- | --- | --- | --- |"
+    );
+    for (precision, kind) in PAIRS {
+        let mut results = Vec::new();
+        for round in 1..=rounds {
+            eprintln!("{precision} and {kind}, round {round} of {rounds}");
+            let ours = json(
+                millstream
+                    .command("bench", SMOLLM2)
+                    .args(["--precision", precision, "--threads", &threads])
+                    .env("MILLSTREAM_CACHE", &folder),
+            )?;
+            results.push((
+                ours,
+                json(command(&python).arg("tools/bench_llama.py").arg(&gguf).args([kind, &threads]))?,
+            ));
+        }
+        for phase in PHASES {
+            let field = format!("{phase}_tokens_per_s");
+            let rates =
+                results.iter().map(|(ours, theirs)| Ok((number(ours, &field)?, number(theirs, &field)?)));
+            let (ours, theirs): (Vec<f64>, Vec<f64>) = rates.collect::<Result<_>>()?;
+            let ratios: Vec<f64> = ours.iter().zip(&theirs).map(|(ours, theirs)| ours / theirs).collect();
+            let each = ratios.iter().map(|ratio| format!("{ratio:.2}")).collect::<Vec<_>>().join(", ");
+            println!(
+                "| `{precision}` | {kind} | {phase} | {:.0} | {:.0} | {:.2} | {each} |",
+                median(ours),
+                median(theirs),
+                median(ratios)
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! Running other programs from the root of the workspace.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// The real model that measurements use.
+pub const SMOLLM2: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+
+pub fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+fn target() -> PathBuf {
+    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+/// A folder for a task's files, beside the build's.
+pub fn work_folder(task: &str) -> Result<PathBuf> {
+    let folder = target().join("xtask").join(task);
+    std::fs::create_dir_all(&folder)?;
+    Ok(folder)
+}
+
+pub fn command(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(root());
+    command
+}
+
+pub fn cargo(subcommand: &str) -> Command {
+    let mut cargo = command(env!("CARGO"));
+    // What describes this package would look like a change to other packages' build scripts.
+    for (name, _) in std::env::vars_os().filter(|(name, _)| {
+        ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|own| name.to_string_lossy().starts_with(own))
+    }) {
+        cargo.env_remove(name);
+    }
+    cargo.arg(subcommand);
+    cargo
+}
+
+pub fn run(command: &mut Command) -> Result {
+    let status =
+        command.status().map_err(|error| format!("cannot start {:?}: {error}", command.get_program()))?;
+    if status.success() { Ok(()) } else { Err(format!("{command:?} ended with {status}").into()) }
+}
+
+/// Runs a command that prints JSON. What it says on stderr is shown only if it fails.
+pub fn json(command: &mut Command) -> Result<Value> {
+    let output = command
+        .stdin(Stdio::null())
+        .output()
+        .map_err(|error| format!("cannot start {:?}: {error}", command.get_program()))?;
+    if !output.status.success() {
+        return Err(format!(
+            "{command:?} ended with {}:\n{}",
+            output.status,
+            String::from_utf8_lossy(&output.stderr)
+        )
+        .into());
+    }
+    Ok(serde_json::from_slice(&output.stdout)?)
+}
+
+pub fn number(json: &Value, field: &str) -> Result<f64> {
+    Ok(json[field].as_f64().ok_or_else(|| format!("there is no number `{field}` in {json}"))?)
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
+}
+
+/// The release build of the command line.
+pub struct Millstream(PathBuf);
+
+impl Millstream {
+    pub fn build() -> Result<Self> {
+        run(cargo("build").args(["--release", "--package", "millstream"]))?;
+        Ok(Self(target().join("release/millstream")))
+    }
+
+    /// A subcommand on a model, printing JSON.
+    pub fn command(&self, subcommand: &str, model: impl AsRef<Path>) -> Command {
+        let mut millstream = command(&self.0);
+        millstream.arg(subcommand).arg(model.as_ref()).arg("--json");
+        millstream
+    }
+}
