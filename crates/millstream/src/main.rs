@@ -10,10 +10,7 @@ mod programs;
 use std::process::ExitCode;
 
 use clap::Parser;
-use millstream_runtime::note;
-
-/// Bad input or a missing tool.
-const BAD_INPUT: u8 = 2;
+use millstream_runtime::{Error, note};
 
 /// An open NPU stack for language models.
 #[derive(Parser)]
@@ -28,7 +25,11 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             note(format_args!("error: {error}"));
-            ExitCode::from(BAD_INPUT)
+            ExitCode::from(match error {
+                Error::CheckFailed(_) => 1,
+                Error::Untrusted(_) => 3,
+                _ => 2,
+            })
         }
     }
 }

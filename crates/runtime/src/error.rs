@@ -20,6 +20,11 @@ pub enum Error {
     EmptyPrompt,
     #[error("{0}")]
     Request(String),
+    /// A check ran and failed.
+    #[error("{0}")]
+    CheckFailed(String),
+    #[error("the measurement cannot be trusted, so there is no verdict: {0}")]
+    Untrusted(String),
     #[error(transparent)]
     Hub(#[from] millstream_hub::Error),
     #[error(transparent)]
