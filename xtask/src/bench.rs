@@ -18,7 +18,8 @@ fn python(folder: &Path) -> Result<PathBuf> {
         shell::run(
             command(&python)
                 .args(["-m", "pip", "install", "--quiet", "--no-binary", "llama-cpp-python"])
-                .args(packages),
+                .args(packages)
+                .env("CMAKE_ARGS", "-DLLAVA_BUILD=OFF"),
         )?;
         std::fs::write(ready, "")?;
     }

@@ -1,6 +1,7 @@
 //! The emulator as a [`Device`]: its memories, and the loop that steps a program.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::sync::Arc;
 
 use memmap2::{MmapMut, MmapOptions};
@@ -111,10 +112,10 @@ impl Device for Emulator {
 
     fn run(&mut self, entry: Entry, arguments: &Arguments) -> Result<(), DeviceError> {
         let image = (*self.image).as_ref();
-        if !self.programs.contains_key(&entry) {
-            self.programs.insert(entry, decode(image, entry)?);
-        }
-        let program = &self.programs[&entry];
+        let program = match self.programs.entry(entry) {
+            Occupied(known) => known.into_mut(),
+            Vacant(place) => place.insert(decode(image, entry)?),
+        };
         let mut memory = Memory { image, writable: &mut self.writable, scratchpad: &mut self.scratchpad };
         let mut sequencer = Sequencer::new(program.len(), self.loop_buffer, arguments);
         while let Some(index) = sequencer.advance() {

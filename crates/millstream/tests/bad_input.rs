@@ -14,7 +14,8 @@ fn edit(desk: &Desk, file: &str, from: &str, to: &str) {
 fn broken_checkpoints() {
     const SHARD: &str = "model/model-00002-of-00003.safetensors";
     const CONFIG: &str = "model/config.json";
-    let damages: [(fn(&Desk), &str); 9] = [
+    type Damage = fn(&Desk);
+    let damages: [(Damage, &str); 9] = [
         (|desk| desk.write(SHARD, &desk.read(SHARD)[..500_000]), "truncated"),
         (
             |desk| desk.write(SHARD, "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"),

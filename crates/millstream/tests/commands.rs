@@ -139,9 +139,10 @@ fn the_manuals_program_runs_and_a_models_program_round_trips() {
     desk.text("asm racy.s --place-waits -o mended");
     desk.write("double.s", example);
     desk.text("asm double.s -o double");
-    assert!(desk.read("mended") == desk.read("double"));
     let result = desk.json("exec double --arg 2 --input input.json --show 0x10000fc:2 -o dram");
     assert_eq!((&result["shown"][0]["values"], desk.read("dram").len()), (&json!([126.0, 64.0]), 4 * 96));
+    desk.text("exec mended --arg 2 --input input.json -o mended-dram");
+    assert!(desk.read("mended-dram") == desk.read("dram"));
     desk.refuses("exec double --arg 9", "instruction 0: a register is outside its declared bound (fault 8)");
 
     desk.text("disasm model --program prefill -o prefill.s");

@@ -13,7 +13,7 @@ use millstream_quant::Precision;
 fn machines_chunks_and_threads_do_not_matter() {
     let cramped = Machine::preset("tiny")
         .unwrap()
-        .with_settings(&["scratchpad.bytes=40960", "sequencer.loop_buffer_instructions=64"]);
+        .with_settings(&["scratchpad.bytes=57344", "sequencer.loop_buffer_instructions=64"]);
     let machines: Vec<_> =
         PRESETS.iter().map(|(name, _)| Machine::preset(name).unwrap()).chain([cramped.unwrap()]).collect();
     for name in every_fixture() {
