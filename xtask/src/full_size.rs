@@ -12,9 +12,10 @@ use rand_chacha::ChaCha8Rng;
 use safetensors::{Dtype, View};
 
 use crate::cycles::{SMALL_SHAPES, config};
-use crate::shell::{Millstream, Result, json, number, root, work_folder};
+use crate::shell::{Millstream, Result, json, median, number, root, work_folder};
 
-const GENERATED_TOKENS: usize = 16;
+const GENERATED_TOKENS: usize = 32;
+const ROUNDS: usize = 7;
 
 /// A tensor that is made only when it is written.
 struct RandomTensor<'a> {
@@ -65,6 +66,11 @@ fn write_checkpoint(shape: &str, folder: &Path) -> Result {
     Ok(std::fs::rename(partial, weights)?)
 }
 
+fn generate(millstream: &Millstream, image: &Path, flags: &[&str]) -> Result<serde_json::Value> {
+    let prompt = ["--raw", "-p", "It was a dark night", "--max-tokens", &GENERATED_TOKENS.to_string()];
+    json(millstream.command("chat", image).args(prompt).args(flags))
+}
+
 pub fn run() -> Result {
     let millstream = Millstream::build()?;
     let mut images = Vec::new();
@@ -74,31 +80,26 @@ pub fn run() -> Result {
         let image = folder.join("w8.image");
         write_checkpoint(shape, &folder)?;
         json(millstream.command("compile", &folder).arg("-o").arg(&image))?;
-        let generate = |flags: &[&str]| {
-            let prompt =
-                ["--raw", "-p", "It was a dark night", "--max-tokens", &GENERATED_TOKENS.to_string()];
-            json(millstream.command("chat", &image).args(prompt).args(flags))
-                .map(|reply| reply["reply_ids"].clone())
-        };
-        let ids = generate(&[])?;
-        if ids.as_array().map(Vec::len) != Some(GENERATED_TOKENS) || generate(&["--speculate"])? != ids {
+        let reply = |flags| generate(&millstream, &image, flags).map(|reply| reply["reply_ids"].clone());
+        let ids = reply(&[])?;
+        if ids.as_array().map(Vec::len) != Some(GENERATED_TOKENS) || reply(&["--speculate"])? != ids {
             return Err(format!("{shape} gave {ids}, which is too short or differs with speculation").into());
         }
         images.push((shape, image));
     }
-    println!(
-        "| Shape | Prefill tokens/s | Decode tokens/s | Decode GB/s of weights | Against the first |\n| --- | --- | --- | --- | --- |"
-    );
+    println!("| Shape | Decode tokens/s | GB/s of weights | Against the first |\n| --- | --- | --- | --- |");
+    // The shapes take turns, so that all meet the same noise.
+    let mut rates = vec![Vec::new(); images.len()];
+    for _ in 0..ROUNDS {
+        for ((_, image), rates) in images.iter().zip(&mut rates) {
+            rates.push(number(&generate(&millstream, image, &[])?, "decode_tokens_per_s")?);
+        }
+    }
     let mut first = None;
-    for (shape, image) in images {
-        let bench = json(&mut millstream.command("bench", image))?;
-        let (prefill, decode) =
-            (number(&bench, "prefill_tokens_per_s")?, number(&bench, "decode_tokens_per_s")?);
-        let rate = decode * number(&bench, "weight_bytes")? / 1e9;
-        println!(
-            "| {shape} | {prefill:.0} | {decode:.1} | {rate:.1} | {:.2} |",
-            rate / *first.get_or_insert(rate)
-        );
+    for ((shape, image), rates) in images.iter().zip(rates) {
+        let decode = median(rates);
+        let rate = decode * number(&json(&mut millstream.command("compile", image))?, "weight_bytes")? / 1e9;
+        println!("| {shape} | {decode:.1} | {rate:.1} | {:.2} |", rate / *first.get_or_insert(rate));
     }
     Ok(())
 }

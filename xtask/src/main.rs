@@ -31,7 +31,7 @@ enum Task {
         #[arg(long, default_value_t = 2)]
         threads: usize,
         /// How often the two take turns
-        #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+        #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
         rounds: u8,
     },
     /// Measure the time and memory that compiling and starting take

@@ -1,4 +1,4 @@
-//! The emulator as a [`Device`]: its memories, and the loop that steps a program.
+//! The emulator as a [`Device`]: its memories and its programs.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
@@ -7,10 +7,10 @@ use std::sync::Arc;
 use memmap2::{MmapMut, MmapOptions};
 use millstream_isa::reference::Memory;
 use millstream_isa::{
-    Arguments, Device, DeviceError, Entry, Fault, FaultCode, INSTRUCTION_BYTES, Instruction, Machine, Op,
-    Sequencer,
+    Arguments, Device, DeviceError, Entry, FaultCode, INSTRUCTION_BYTES, Instruction, Machine, Op, Sequencer,
 };
 
+use crate::cursor::Cursor;
 use crate::{Engine, Kernels, MAX_THREADS};
 
 /// The read-only part of DRAM. It is read in place, so it can be a mapped file.
@@ -117,16 +117,9 @@ impl Device for Emulator {
             Vacant(place) => place.insert(decode(image, entry)?),
         };
         let mut memory = Memory { image, writable: &mut self.writable, scratchpad: &mut self.scratchpad };
-        let mut sequencer = Sequencer::new(program.len(), self.loop_buffer, arguments);
-        while let Some(index) = sequencer.advance() {
-            let fault = |code| Fault { code, index };
-            let op = program[index].as_ref().map_err(|&code| fault(code))?;
-            let op = sequencer.issue(op).map_err(fault)?;
-            self.engine.execute(&op, &mut memory).map_err(fault)?;
-            if let Op::Read(read) = op {
-                sequencer.set(read.dst, memory.word(read.src.index()).into());
-            }
-        }
-        Ok(())
+        let mut cursor =
+            Cursor::new(program, Sequencer::new(program.len(), self.loop_buffer, arguments), &memory);
+        self.engine.run(&mut cursor, &mut memory);
+        Ok(cursor.finish()?)
     }
 }

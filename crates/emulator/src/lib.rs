@@ -2,6 +2,7 @@
 //!
 //! Every kernel gives the bytes of [`millstream_isa::reference`], whatever the processor and thread count.
 
+mod cursor;
 mod device;
 mod engine;
 mod kernels;
@@ -10,6 +11,7 @@ mod pool;
 mod shared;
 mod simd;
 mod special;
+mod subnormals;
 mod tile;
 mod transfer;
 mod vector;

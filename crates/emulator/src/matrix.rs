@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use millstream_isa::format::{BLOCK_STEPS, TILE_ROWS};
 use millstream_isa::op::{MatMul, Orientation};
-use millstream_isa::operand::Space;
+use millstream_isa::operand::{Rows, Short, Space};
 use millstream_isa::reference::Memory;
 use millstream_isa::{Format, GROUP, arith};
 
-use crate::pool::{Pool, Tasks};
+use crate::pool::Pool;
 use crate::shared::Shared;
 use crate::simd::{Simd, VECTOR_BYTES, prefetch};
 use crate::tile;
@@ -26,6 +26,16 @@ struct Line([u32; BLOCK_STEPS]);
 #[derive(Default)]
 pub(crate) struct Workspace {
     activations: Vec<Line>,
+    /// For each product that runs beside other work, a line with its step and then its outputs.
+    results: Vec<Line>,
+}
+
+/// Work for the calling thread while others multiply. It can ask whether they still have tiles to take.
+pub(crate) type Errand<'a> = &'a mut dyn FnMut(&mut Memory, &dyn Fn() -> bool);
+
+fn at_least(lines: &mut Vec<Line>, count: usize) -> &mut [Line] {
+    lines.resize(lines.len().max(count), Line([0; BLOCK_STEPS]));
+    &mut lines[..count]
 }
 
 thread_local! {
@@ -81,10 +91,7 @@ pub(crate) unsafe fn multiply<S: Simd>(
     for first in (0..op.rows.index()).step_by(batch) {
         let rows = first..op.rows.index().min(first + batch);
         let lines = rows.len() * parts(format) * blocks;
-        if workspace.activations.len() < lines {
-            workspace.activations.resize(lines, Line([0; BLOCK_STEPS]));
-        }
-        let activations = &mut workspace.activations[..lines];
+        let activations = at_least(&mut workspace.activations, lines);
         simd.enable(
             #[inline(always)]
             || lay_out(simd, op, format, rows.clone(), memory.scratchpad, activations),
@@ -96,15 +103,80 @@ pub(crate) unsafe fn multiply<S: Simd>(
         let worth_sharing = lines * GROUP * op.outputs.index() >= SHARED_PRODUCTS;
         let product = Product { simd, op, format, blocks, rows, weights, activations, scratchpad };
         let tiles = op.outputs.index().div_ceil(TILE_ROWS);
-        if op.weights.space == Space::Dram
-            && op.weights.tile(tiles) < memory.image.len()
-            && op.rows.index() < S::MATRIX_ROWS
-        {
-            // Weights lie in the order of their use, so an idle worker can play the stream buffer's part.
-            pool.read_ahead_after_next_job(&memory.image[op.weights.tile(tiles)..]);
+        if op.rows.index() < S::MATRIX_ROWS {
+            read_ahead(op, memory.image, pool);
         }
         // SAFETY: the caller's promise.
-        pool.run(tiles, worth_sharing, &|tasks| unsafe { product.work(tasks) });
+        pool.run(tiles, worth_sharing, &|mut tasks| unsafe { product.work(&mut tasks) });
+    }
+}
+
+/// Weights lie in the order of their use, so an idle worker can play the stream buffer's part.
+fn read_ahead(op: &MatMul, image: &[u8], pool: &Pool) {
+    let end = op.weights.tile(op.outputs.index().div_ceil(TILE_ROWS));
+    if op.weights.space == Space::Dram && end < image.len() {
+        pool.read_ahead_after_next_job(&image[end..]);
+    }
+}
+
+/// Whether a product is one of a decode step's large ones, whose weights nothing can change.
+pub(crate) fn can_run_beside(op: &MatMul, memory: &Memory) -> bool {
+    (op.rows.index(), op.orientation, op.weights.space) == (1, Orientation::Plain, Space::Dram)
+        && op.weights.tile(0) < memory.image.len()
+        && op.inputs.index() * op.outputs.index() >= SHARED_PRODUCTS
+}
+
+/// Multiplies on the workers while the caller does an errand. Inputs are copied before the errand starts, and
+/// outputs are written after it ends.
+///
+/// # Safety
+/// Each of `ops` must have passed its checks against `memory`, and [`can_run_beside`].
+pub(crate) unsafe fn multiply_beside<S: Simd>(
+    simd: S,
+    ops: &[MatMul],
+    memory: &mut Memory,
+    (pool, workspace): (&mut Pool, &mut Workspace),
+    errand: Errand,
+) {
+    let lines = |op: &MatMul| parts(op.format) * op.inputs.index().div_ceil(GROUP);
+    let tiles = |op: &MatMul| op.outputs.index().div_ceil(TILE_ROWS);
+    let mut free_lines = at_least(&mut workspace.activations, ops.iter().map(lines).sum());
+    let results = at_least(&mut workspace.results, ops.iter().map(|op| 1 + tiles(op)).sum());
+    // SAFETY: lines are plain words without padding.
+    let results: &mut [u8] = unsafe { results.align_to_mut().1 };
+    let (mut moved, mut end) = (Vec::with_capacity(ops.len()), 0);
+    for op in ops {
+        let [step, dst] =
+            [end, end + VECTOR_BYTES].map(|at| Rows { address: Short::constant(at as i64), stride: 0 });
+        results[end..][..4].copy_from_slice(&memory.word(op.step.row(0)).to_le_bytes());
+        moved.push(MatMul { step, dst, ..*op });
+        end += (1 + tiles(op)) * VECTOR_BYTES;
+    }
+    let (scratchpad, mut products, mut total) = (Shared::new(results), Vec::with_capacity(ops.len()), 0);
+    for op in &moved {
+        let activations;
+        (activations, free_lines) = free_lines.split_at_mut(lines(op));
+        simd.enable(
+            #[inline(always)]
+            || lay_out(simd, op, op.format, 0..1, memory.scratchpad, activations),
+        );
+        let (weights, blocks) = (memory.image[op.weights.tile(0)..].as_ptr(), lines(op) / parts(op.format));
+        products.push((
+            total,
+            Product { simd, op, format: op.format, blocks, rows: 0..1, weights, activations, scratchpad },
+        ));
+        total += tiles(op);
+        read_ahead(op, memory.image, pool);
+    }
+    let work = |task: usize| {
+        let (first, product) = &products[products.partition_point(|(first, _)| *first <= task) - 1];
+        // SAFETY: the caller's promise, and `results` has room for the outputs.
+        unsafe { product.work(&mut std::iter::once(task - first)) }
+    };
+    pool.run_after(total, &|tasks| tasks.for_each(work), &mut |tiles_left| errand(memory, tiles_left));
+    for (op, moved) in ops.iter().zip(&moved) {
+        let outputs = &results[moved.dst.row(0)..][..4 * op.outputs.index()];
+        memory.scratchpad[op.dst.row(0)..][..outputs.len()].copy_from_slice(outputs);
     }
 }
 
@@ -148,7 +220,7 @@ fn lay_out<S: Simd>(
 impl<S: Simd> Product<'_, S> {
     /// # Safety
     /// As for [`multiply`]; no other thread may be given the same tasks.
-    unsafe fn work(&self, tasks: Tasks) {
+    unsafe fn work(&self, tasks: &mut dyn Iterator<Item = usize>) {
         macro_rules! specialise {
             ($($format:ident)+) => {
                 match self.format {
@@ -161,7 +233,7 @@ impl<S: Simd> Product<'_, S> {
     }
 
     #[inline(always)]
-    unsafe fn tiles(&self, format: Format, tasks: Tasks) {
+    unsafe fn tiles(&self, format: Format, tasks: &mut dyn Iterator<Item = usize>) {
         let transposed = format == Format::W16 && self.op.orientation == Orientation::Transposed;
         let mut turned = if transposed { TURNED.take() } else { Vec::new() };
         for tile in tasks {

@@ -178,9 +178,18 @@ impl Pool {
 
     /// Calls `job` on one or more threads, which between them get each task in `0..total` once.
     pub(crate) fn run(&mut self, total: usize, worth_sharing: bool, job: Job) {
-        if !worth_sharing || total < 2 || self.workers.is_empty() {
+        if !worth_sharing || total < 2 || self.is_alone() {
             return job(Tasks { seats: &[], total, seat: 0, seats_left: 0, alone: 0..total });
         }
+        self.run_after(total, job, &mut |_| ());
+    }
+
+    pub(crate) fn is_alone(&self) -> bool {
+        self.workers.is_empty()
+    }
+
+    /// Like [`Self::run`], but the caller joins only after an `errand`, which can ask whether tasks are left.
+    pub(crate) fn run_after(&mut self, total: usize, job: Job, errand: &mut dyn FnMut(&dyn Fn() -> bool)) {
         let board = &*self.board;
         for (number, seat) in board.seats.iter().enumerate() {
             seat.next_task.store(number * total / board.seats.len(), Relaxed);
@@ -195,6 +204,7 @@ impl Pool {
                 worker.thread().unpark();
             }
         }
+        errand(&|| board.seats[self.workers.len()].next_task.load(Relaxed) < total);
         job(board.tasks(self.workers.len(), total));
     }
 }

@@ -4,13 +4,19 @@ use std::ops::Range;
 
 use millstream_isa::format::{self, TILE_ROWS};
 use millstream_isa::op::{Load, Mask, Move, Pack, Store};
-use millstream_isa::operand::{Rows, Source};
+use millstream_isa::operand::{Rows, Short, Source};
 use millstream_isa::reference::Memory;
 use millstream_isa::{Format, GROUP, LINE_BYTES};
 
+/// A transfer's rows and the bytes in each. Rows that follow each other on both sides count as one.
+fn merged(rows: Short, cols: Short, strides: [u32; 2]) -> (usize, usize) {
+    let (rows, bytes) = (rows.index(), 4 * cols.index());
+    if strides.iter().all(|&stride| stride as usize == bytes) { (1, rows * bytes) } else { (rows, bytes) }
+}
+
 pub(crate) fn load(op: &Load, memory: &mut Memory) {
-    let bytes = 4 * op.cols.index();
-    for row in 0..op.rows.index() {
+    let (rows, bytes) = merged(op.rows, op.cols, [op.src.stride, op.dst.stride]);
+    for row in 0..rows {
         let from = match op.src.row(row).checked_sub(memory.image.len()) {
             Some(offset) => &memory.writable[offset..],
             None => &memory.image[op.src.row(row)..],
@@ -20,8 +26,8 @@ pub(crate) fn load(op: &Load, memory: &mut Memory) {
 }
 
 pub(crate) fn store(op: &Store, memory: &mut Memory) {
-    let bytes = 4 * op.cols.index();
-    for row in 0..op.rows.index() {
+    let (rows, bytes) = merged(op.rows, op.cols, [op.src.stride, op.dst.stride]);
+    for row in 0..rows {
         let to = &mut memory.writable[op.dst.row(row) - memory.image.len()..][..bytes];
         to.copy_from_slice(&memory.scratchpad[op.src.row(row)..][..bytes]);
     }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use millstream_isa::GROUP;
 use millstream_isa::arith::{self, EXPONENT_MASK, INT16_LIMIT, SIGN_MASK};
 use millstream_isa::op::{Binary, BinaryFn, MulAdd, Quantize, Reduce, ReduceFn, Special};
 use millstream_isa::operand::{Rows, Short, Source};
@@ -12,6 +13,7 @@ use crate::pool::Pool;
 use crate::shared::Shared;
 use crate::simd::{LANES, Simd, VECTOR_BYTES};
 use crate::special;
+use crate::subnormals::Subnormals;
 
 /// Below this many elements, moving rows to another core costs more than it saves.
 const SHARED_ELEMENTS: usize = 20 << 10;
@@ -26,31 +28,46 @@ pub(crate) struct VectorUnit<'a, S> {
     pool: &'a mut Pool,
 }
 
-/// One row of an operand, with subnormals flushed as it is read.
+/// What an operation does with its sources.
 #[derive(Clone, Copy)]
-struct Feed<S: Simd> {
-    /// Null if the row is `value` throughout.
-    row: *const u8,
-    value: S::V,
+enum Work {
+    /// Only adds and multiplies them, so that they alone decide whether subnormals can arise.
+    Arithmetic,
+    /// Something else, at so many times that cost.
+    Other(usize),
 }
 
-impl<S: Simd> Feed<S> {
+/// One row of an operand.
+#[derive(Clone, Copy)]
+struct Feed {
+    row: *const u8,
+    /// Bytes from one vector to the next. A broadcast reads the same one again, which spares the loops a branch.
+    step: usize,
+}
+
+impl Feed {
+    /// A broadcast value is kept in `spare`, which must outlive the feed.
     #[inline(always)]
-    unsafe fn new(s: S, scratchpad: Shared, source: Source, row: usize) -> Self {
-        let (row, bits) = match source {
-            Source::Full(at) => (scratchpad.at(at.row(row)).cast_const(), 0),
+    unsafe fn new<S: Simd>(s: S, scratchpad: Shared, source: Source, row: usize, spare: &mut S::V) -> Self {
+        *spare = s.splat(match source {
+            Source::Full(at) => return Self { row: scratchpad.at(at.row(row)), step: VECTOR_BYTES },
             // SAFETY: the operation's checks cover this word.
-            Source::Column(at) => (std::ptr::null(), unsafe { scratchpad.word(at.row(row)) }),
-            Source::Constant(bits) => (std::ptr::null(), bits),
-        };
-        Self { row, value: s.flush(s.splat(bits)) }
+            Source::Column(at) => unsafe { scratchpad.word(at.row(row)) },
+            Source::Constant(bits) => bits,
+        });
+        Self { row: std::ptr::from_ref(spare).cast(), step: 0 }
     }
 
     #[inline(always)]
-    unsafe fn at(self, s: S, col: usize) -> S::V {
-        // SAFETY: rows start on a group and the scratchpad ends on one, so a row's last vector is inside it.
-        if self.row.is_null() { self.value } else { s.flush(unsafe { s.load(self.row.add(4 * col)) }) }
+    unsafe fn at<S: Simd>(self, s: S, vector: usize, subnormals: Subnormals) -> S::V {
+        // SAFETY: rows start on a group and the scratchpad ends on one, so a row's last group is inside it.
+        subnormals.flush(s, unsafe { s.load(self.row.add(vector * self.step)) })
     }
+}
+
+/// Lets a closure that has a name take `#[inline(always)]`, which only an argument can.
+fn inlined<F>(closure: F) -> F {
+    closure
 }
 
 /// Turns the bits of clean floats into integers that order as `max` does, and back again.
@@ -69,16 +86,33 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
         Self { simd, scratchpad: Shared::new(memory.scratchpad), pool }
     }
 
-    /// Calls `work` for each row, on several threads if that pays. `cost` is its relative cost for an element.
+    /// Calls `work` for each row, on several threads if that pays.
     #[inline(always)]
-    fn each_row(self, rows: Short, cols: Short, cost: usize, work: impl Fn(usize) + Sync) {
-        let (s, rows, row_cost) = (self.simd, rows.index(), cols.index() * cost);
+    unsafe fn each_row(
+        self,
+        (rows, cols): (Short, Short),
+        sources: &[Source],
+        kind: Work,
+        work: impl Fn(usize, Subnormals) + Sync,
+    ) {
+        let (s, scratchpad, rows, cols) = (self.simd, self.scratchpad, rows.index(), cols.index());
+        let row_cost = cols * if let Work::Other(cost) = kind { cost } else { 1 };
         let run = |range: Range<usize>| {
             s.enable(
                 #[inline(always)]
                 || {
-                    for row in range {
-                        work(row);
+                    // SAFETY: the caller's promise.
+                    if matches!(kind, Work::Arithmetic)
+                        && unsafe { Subnormals::among(s, scratchpad, sources, range.clone(), cols) }
+                            == Subnormals::Absent
+                    {
+                        for row in range {
+                            work(row, Subnormals::Absent);
+                        }
+                    } else {
+                        for row in range {
+                            work(row, Subnormals::Possible);
+                        }
                     }
                 },
             );
@@ -92,39 +126,49 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
         });
     }
 
-    /// Calls `emit` with each vector of the sources, the address of its row in `dst`, and its column.
+    /// Calls `emit` with each vector of the sources, the address of its row in `dst`, its column and its lanes.
     #[inline(always)]
     unsafe fn each_vector<const SOURCES: usize>(
         self,
         (dst, rows, cols): (Rows, Short, Short),
         sources: [Source; SOURCES],
-        cost: usize,
-        emit: impl Fn([S::V; SOURCES], *mut u8, usize) + Sync,
+        kind: Work,
+        emit: impl Fn([S::V; SOURCES], Subnormals, *mut u8, usize, usize) + Sync,
     ) {
         let (s, scratchpad) = (self.simd, self.scratchpad);
-        self.each_row(
-            rows,
-            cols,
-            cost,
-            #[inline(always)]
-            |row| {
-                let mut feeds = [Feed { row: std::ptr::null(), value: s.splat(0) }; SOURCES];
-                let mut values = [s.splat(0); SOURCES];
-                let (to, cols) = (scratchpad.at(dst.row(row)), cols.index());
-                // SAFETY: the caller's promise.
-                unsafe {
-                    for (feed, source) in feeds.iter_mut().zip(sources) {
-                        *feed = Feed::new(s, scratchpad, source, row);
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.each_row(
+                (rows, cols),
+                &sources,
+                kind,
+                #[inline(always)]
+                move |row, subnormals| {
+                    let (mut feeds, mut spares) =
+                        ([Feed { row: std::ptr::null(), step: 0 }; SOURCES], [s.splat(0); SOURCES]);
+                    for ((feed, spare), source) in feeds.iter_mut().zip(&mut spares).zip(sources) {
+                        *feed = Feed::new(s, scratchpad, source, row, spare);
                     }
-                    for vector in 0..cols.div_ceil(LANES) {
-                        for (value, feed) in values.iter_mut().zip(feeds) {
-                            *value = feed.at(s, vector * LANES);
-                        }
-                        emit(values, to, vector * LANES);
+                    let (to, cols, mut values) =
+                        (scratchpad.at(dst.row(row)), cols.index(), [s.splat(0); SOURCES]);
+                    let mut vector = inlined(
+                        #[inline(always)]
+                        |vector: usize, lanes: usize| {
+                            for (value, feed) in values.iter_mut().zip(feeds) {
+                                *value = feed.at(s, vector, subnormals);
+                            }
+                            emit(values, subnormals, to, vector * LANES, lanes);
+                        },
+                    );
+                    for whole in 0..cols / LANES {
+                        vector(whole, LANES);
                     }
-                }
-            },
-        );
+                    if cols % LANES != 0 {
+                        vector(cols / LANES, cols % LANES);
+                    }
+                },
+            );
+        }
     }
 
     #[inline(always)]
@@ -132,18 +176,20 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
         self,
         shape: (Rows, Short, Short),
         sources: [Source; SOURCES],
-        cost: usize,
-        function: impl Fn([S::V; SOURCES]) -> S::V + Sync,
+        kind: Work,
+        function: impl Fn([S::V; SOURCES], Subnormals) -> S::V + Sync,
     ) {
-        let (s, cols) = (self.simd, shape.2.index());
+        let s = self.simd;
         // SAFETY: the caller's promise; only the row's own columns are written.
         unsafe {
             self.each_vector(
                 shape,
                 sources,
-                cost,
+                kind,
                 #[inline(always)]
-                move |values, to, col| s.store_some(to.add(4 * col), function(values), cols - col),
+                move |values, subnormals, to, col, lanes| {
+                    s.store_some(to.add(4 * col), function(values, subnormals), lanes)
+                },
             );
         }
     }
@@ -157,9 +203,9 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
                     self.map(
                         (op.dst, op.rows, op.cols),
                         [op.a, op.b],
-                        1,
+                        Work::Arithmetic,
                         #[inline(always)]
-                        |[$a, $b]| $value,
+                        move |[$a, $b], subnormals| subnormals.clean(s, $value),
                     )
                 }
             };
@@ -170,10 +216,10 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
             };
         }
         match op.function {
-            BinaryFn::Add => apply!(|a, b| s.clean(s.float_add(a, b))),
-            BinaryFn::Sub => apply!(|a, b| s.clean(s.float_add(a, negated!(b)))),
-            BinaryFn::Mul => apply!(|a, b| s.clean(s.float_mul(a, b))),
-            BinaryFn::Min => apply!(|a, b| s.clean(negated!(max(s, negated!(a), negated!(b))))),
+            BinaryFn::Add => apply!(|a, b| s.float_add(a, b)),
+            BinaryFn::Sub => apply!(|a, b| s.float_add(a, negated!(b))),
+            BinaryFn::Mul => apply!(|a, b| s.float_mul(a, b)),
+            BinaryFn::Min => apply!(|a, b| negated!(max(s, negated!(a), negated!(b)))),
             BinaryFn::Max => apply!(|a, b| max(s, a, b)),
         }
     }
@@ -185,9 +231,11 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
             self.map(
                 (op.dst, op.rows, op.cols),
                 [op.a, op.b, op.c],
-                1,
+                Work::Arithmetic,
                 #[inline(always)]
-                |[a, b, c]| s.clean(s.float_add(s.flush(s.float_mul(a, b)), c)),
+                move |[a, b, c], subnormals| {
+                    subnormals.clean(s, s.float_add(subnormals.flush(s, s.float_mul(a, b)), c))
+                },
             );
         }
     }
@@ -199,9 +247,9 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
             self.map(
                 (op.dst, op.rows, op.cols),
                 [op.src],
-                3,
+                Work::Other(3),
                 #[inline(always)]
-                |[x]| special::exp(s, exp2, x),
+                |[x], _| special::exp(s, exp2, x),
             )
         }
     }
@@ -213,23 +261,23 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
             self.map(
                 (op.dst, op.rows, op.cols),
                 [op.src],
-                6,
+                Work::Other(6),
                 #[inline(always)]
-                |[x]| special::sigmoid(s, exp2, recip, x),
+                |[x], _| special::sigmoid(s, exp2, recip, x),
             )
         }
     }
 
     pub(crate) unsafe fn quantize(self, op: &Quantize) {
-        let (s, cols) = (self.simd, op.cols.index());
+        let s = self.simd;
         // SAFETY: the caller's promise; `staging` holds a whole vector of halves.
         unsafe {
             self.each_vector(
                 (op.dst, op.rows, op.cols),
                 [op.src, op.step],
-                1,
+                Work::Other(1),
                 #[inline(always)]
-                move |[x, step], to, col| {
+                move |[x, step], _, to, col, lanes| {
                     let inverse =
                         s.max(s.sub(s.splat(254 << 23), s.and(step, s.splat(EXPONENT_MASK))), s.splat(0));
                     let scaled = s.float_mul(x, inverse);
@@ -238,12 +286,12 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
                         -INT16_LIMIT,
                         INT16_LIMIT,
                     ));
-                    if cols - col >= LANES {
+                    if lanes == LANES {
                         s.store_as_halves(to.add(2 * col), codes);
                     } else {
                         let mut staging = [0; VECTOR_BYTES / 2];
                         s.store_as_halves(staging.as_mut_ptr(), codes);
-                        to.add(2 * col).copy_from_nonoverlapping(staging.as_ptr(), 2 * (cols - col));
+                        to.add(2 * col).copy_from_nonoverlapping(staging.as_ptr(), 2 * lanes);
                     }
                 },
             );
@@ -253,7 +301,7 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
     pub(crate) unsafe fn reduce(self, op: &Reduce) {
         let s = self.simd;
         macro_rules! fold {
-            ($start:expr, |$x:ident| $enter:expr, |$a:ident, $b:ident| $join:expr, |$bits:ident| $leave:expr) => {
+            ($start:expr, |$x:ident| $enter:expr, |$a:ident, $b:ident, $subnormals:pat_param| $join:expr, |$bits:ident| $leave:expr) => {
                 // SAFETY: the caller's promise.
                 unsafe {
                     self.fold(
@@ -262,23 +310,27 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
                         #[inline(always)]
                         |$x| $enter,
                         #[inline(always)]
-                        |$a, $b| $join,
+                        |$a, $b, $subnormals| $join,
                         |$bits| $leave,
                     )
                 }
             };
         }
         match op.function {
-            ReduceFn::Sum => fold!(0, |x| x, |a, b| s.flush(s.float_add(a, b)), |bits| f32::from_bits(bits)),
+            ReduceFn::Sum => {
+                fold!(0, |x| x, |a, b, subnormals| subnormals.flush(s, s.float_add(a, b)), |bits| {
+                    f32::from_bits(bits)
+                })
+            }
             ReduceFn::Max => fold!(
                 SIGN_MASK,
                 |x| rank(s, s.if_nan(x, s.splat(arith::NAN_BITS), x)),
-                |a, b| s.max(a, b),
+                |a, b, _| s.max(a, b),
                 |bits| { f32::from_bits(bits ^ ((bits as i32 >> 31) as u32 >> 1)) }
             ),
             // Magnitudes order as their bits do, with every NaN above infinity.
             ReduceFn::Peak | ReduceFn::Step => {
-                fold!(0, |x| s.and(x, s.splat(!SIGN_MASK)), |a, b| s.max(a, b), |bits| {
+                fold!(0, |x| s.and(x, s.splat(!SIGN_MASK)), |a, b, _| s.max(a, b), |bits| {
                     if op.function == ReduceFn::Step {
                         arith::step(f32::from_bits(bits))
                     } else {
@@ -296,46 +348,55 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
         op: &Reduce,
         start: u32,
         enter: impl Fn(S::V) -> S::V + Sync,
-        join: impl Fn(S::V, S::V) -> S::V + Sync,
+        join: impl Fn(S::V, S::V, Subnormals) -> S::V + Sync,
         leave: impl Fn(u32) -> f32 + Sync,
     ) {
         let (s, scratchpad, cols) = (self.simd, self.scratchpad, op.cols.index());
         let plain = op.b == Source::from(1.0);
-        self.each_row(
-            op.rows,
-            op.cols,
-            1,
-            #[inline(always)]
-            // SAFETY: the caller's promise.
-            |row| unsafe {
-                let (a, b) = (Feed::new(s, scratchpad, op.a, row), Feed::new(s, scratchpad, op.b, row));
-                // The two trade places after each vector, so `next` is always the one that it belongs to.
-                let (mut next, mut other) = (s.splat(start), s.splat(start));
-                for vector in 0..cols.div_ceil(LANES) {
-                    let col = vector * LANES;
-                    let product =
-                        if plain { a.at(s, col) } else { s.flush(s.float_mul(a.at(s, col), b.at(s, col))) };
-                    let mut joined = join(next, enter(product));
-                    if cols - col < LANES {
-                        joined = s.if_greater(
-                            s.splat((cols - col) as u32),
-                            s.load(LANE_NUMBERS.as_ptr().cast()),
-                            joined,
-                            next,
-                        );
+        let (sources, dst) = ([op.a, op.b], op.dst);
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.each_row(
+                (op.rows, op.cols),
+                &sources,
+                Work::Arithmetic,
+                #[inline(always)]
+                move |row, subnormals| {
+                    let [spare_a, spare_b] = &mut [s.splat(0); 2];
+                    let a = Feed::new(s, scratchpad, sources[0], row, spare_a);
+                    let b = Feed::new(s, scratchpad, sources[1], row, spare_b);
+                    let add = inlined(
+                        #[inline(always)]
+                        |partial: S::V, vector: usize| {
+                            let x = a.at(s, vector, subnormals);
+                            let product = if plain {
+                                x
+                            } else {
+                                subnormals.flush(s, s.float_mul(x, b.at(s, vector, subnormals)))
+                            };
+                            join(partial, enter(product), subnormals)
+                        },
+                    );
+                    let mut halves = [s.splat(start); 2];
+                    for group in 0..cols / GROUP {
+                        halves = [add(halves[0], 2 * group), add(halves[1], 2 * group + 1)];
                     }
-                    (next, other) = (other, joined);
-                }
-                let mut partial = join(next, other);
-                partial = join(partial, s.move_down(partial, 8));
-                partial = join(partial, s.move_down(partial, 4));
-                partial = join(partial, s.move_down(partial, 2));
-                partial = join(partial, s.move_down(partial, 1));
-                scratchpad
-                    .at(op.dst.row(row))
-                    .cast::<f32>()
-                    .write_unaligned(arith::clean(leave(s.first_lane(partial))));
-            },
-        );
+                    for (half, vector) in halves.iter_mut().zip(cols / GROUP * 2..cols.div_ceil(LANES)) {
+                        let (left, lanes) =
+                            (s.splat((cols - vector * LANES) as u32), s.load(LANE_NUMBERS.as_ptr().cast()));
+                        *half = s.if_greater(left, lanes, add(*half, vector), *half);
+                    }
+                    let mut partial = join(halves[0], halves[1], subnormals);
+                    partial = join(partial, s.move_down(partial, 8), subnormals);
+                    partial = join(partial, s.move_down(partial, 4), subnormals);
+                    partial = join(partial, s.move_down(partial, 2), subnormals);
+                    partial = join(partial, s.move_down(partial, 1), subnormals);
+                    scratchpad
+                        .at(dst.row(row))
+                        .cast::<f32>()
+                        .write_unaligned(arith::clean(leave(s.first_lane(partial))));
+                },
+            );
+        }
     }
 }

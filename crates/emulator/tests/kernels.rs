@@ -105,6 +105,23 @@ fn operations_large_enough_to_share_match_the_definition() {
 }
 
 #[test]
+fn products_that_cancel_to_subnormals_are_flushed() {
+    // Each pair of products differs by 2^(2e − 23), which is subnormal from e = −52 down.
+    let (mut bench, shape) = (Bench::new(1 << 12), "rows=2 cols=32");
+    for exponent in -66..-48 {
+        let (x, row) = (2f32.powi(exponent), |value: f32| value.to_le_bytes().repeat(64));
+        let pairs = [x * (1.0 + f32::EPSILON), -x].map(f32::to_le_bytes).concat().repeat(32);
+        bench.start.scratchpad[..768].copy_from_slice(&[pairs, row(x), row(-x * x)].concat());
+        let sum = bench.agree(&parse("reduce.sum dst=[2048:4] a=[0:128] b=[256] rows=2 cols=2"));
+        assert_eq!(sum.scratchpad[2048..2052] == [0; 4], exponent < -51, "{exponent}");
+        for operands in ["a=[0:128] b=col[256:4]".to_owned(), format!("a={x:e} b=[0]")] {
+            bench.agree(&parse(&format!("binary.mul dst=[2048:128] {operands} {shape}")));
+            bench.agree(&parse(&format!("muladd dst=[2048:128] {operands} c=[512:128] {shape}")));
+        }
+    }
+}
+
+#[test]
 fn exp_and_sigmoid_match_over_the_whole_range() {
     let mut bench = Bench::new(1 << 22);
     let words = bench.start.scratchpad.as_chunks_mut().0.iter_mut();
