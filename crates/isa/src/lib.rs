@@ -21,6 +21,7 @@ pub mod random;
 pub mod reference;
 mod sequencer;
 pub mod special;
+pub mod systemverilog;
 mod table;
 
 pub use device::{Arguments, Device, DeviceError, DramLayout, Entry};

@@ -172,7 +172,8 @@ description! {
 }
 
 impl Allowed {
-    fn contains(self, value: u64) -> bool {
+    /// Whether a key may take this value.
+    pub fn contains(self, value: u64) -> bool {
         match self {
             Between(least, most) => (least..=most).contains(&value),
             PowerOfTwo(least, most) => (least..=most).contains(&value) && value.is_power_of_two(),
