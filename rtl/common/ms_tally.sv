@@ -1,0 +1,22 @@
+// Counts what is under way, so that room can be reserved ahead of a pipeline that cannot stall.
+module ms_tally #(
+  parameter int Most = 1
+) (
+  input  logic clk_i,
+  input  logic rst_ni,
+  input  logic up_i,
+  input  logic down_i,
+  output logic full_o,
+  output logic empty_o
+);
+  typedef logic [$clog2(Most+1)-1:0] tally_t;
+  tally_t count_q;
+
+  assign full_o  = count_q == tally_t'(Most);
+  assign empty_o = count_q == '0;
+
+  always_ff @(posedge clk_i) begin
+    if (!rst_ni) count_q <= '0;
+    else count_q <= count_q + tally_t'(up_i) - tally_t'(down_i);
+  end
+endmodule
