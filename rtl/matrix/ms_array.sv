@@ -63,7 +63,7 @@ module ms_array
       sum_t partial_q[2**$bits(row_group_t)];
       sum_t term, sum;
 
-      ms_dot #(.Width(Width)) u_dot (
+      ms_dot u_dot (
         .clk_i, .enable_i(enable), .weights_i(weights_i[out][first_input+:Width]),
         .inputs_i(inputs_q[first_input+:Width]), .scale_i(scales[out]), .result_o(term)
       );

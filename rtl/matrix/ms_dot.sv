@@ -3,7 +3,7 @@
 module ms_dot
   import ms_pkg::*;
 #(
-  parameter int Width = 2
+  localparam int Width = ms_machine_pkg::MatrixWeightsPerCycle / 16
 ) (
   input  logic                    clk_i,
   input  logic                    enable_i,

@@ -56,10 +56,11 @@ module ms_stream_buffer
     .pop_i(group_scales_pop_i), .valid_o(group_scales_valid_o), .data_o(group_scales_o)
   );
 
-  // Until it has arrived, a burst holds room for all its lines in the ring and for one in each queue.
+  // Until it has arrived, a burst holds room for all its lines in the ring and for one in each queue. The
+  // ring always has a line to spare, because the sorter may put a line one place beyond its turn.
   stream_count_t oldest_q, held_q, held_rows_q, held_groups_q, first, bursts;
 
-  assign room_o = held_q + stream_count_t'(reserve_lines_i) <= stream_count_t'(StreamLines)
+  assign room_o = held_q + stream_count_t'(reserve_lines_i) < stream_count_t'(StreamLines)
       && held_rows_q < stream_count_t'(RowScaleLines) && held_groups_q < stream_count_t'(GroupScaleLines);
   assign bursts = stream_count_t'(reserve_i) - stream_count_t'(fill_valid_i && fill_i.last);
   assign first = stream_after(oldest_q, stream_count_t'(read_first_i));

@@ -20,7 +20,7 @@ module ms_commands
 
   assign fields = operation_i.fields;
   assign far = dram_line_t'(operation_i.addresses[3] >> 6);
-  assign far_stride = dram_line_t'(fields.slots[3].stride >> 6);
+  assign far_stride = dram_line_t'(fields.slots[3].stride[31:6]);
   assign unused_operation = ^{fields, operation_i.index, operation_i.fault};
 
   for (genvar slot = 0; slot < Slots; slot++) begin : g_slot

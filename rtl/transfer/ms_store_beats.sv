@@ -18,11 +18,13 @@ module ms_store_beats
   logic [31:0][15:0] codes;
   lane_mask_t wanted;
   burst_lines_t piece_lines, reach;
+  logic [3:0] burst_offset;
   logic unused_piece;
 
   assign codes = data_i[15:0];
   assign wanted = first_lanes(count_t'(piece_i.elements));
   assign piece_lines = piece_i.kind == PieceWideCodes ? 5'd16 : 5'd8;
+  assign burst_offset = offset_i & ~4'(BurstLines - 1);
   assign reach = burst_lines_t'(offset_i) + burst_lines_t'(WriteLines);
   assign unused_piece = ^{piece_i.in_dram, piece_i.ends_instruction};
 
@@ -45,7 +47,7 @@ module ms_store_beats
       burst_lines_o = 5'd1;
       ends_burst_o  = 1'b1;
     end else if (piece_i.kind inside {PieceWideCodes, PieceNarrowCodes}) begin
-      burst_line_o  = piece_i.line + (dram_line_t'(offset_i) & ~dram_line_t'(BurstLines - 1));
+      burst_line_o  = piece_i.line + dram_line_t'(burst_offset);
       burst_lines_o = BurstLines < 16 ? burst_lines_t'(BurstLines) : piece_lines;
       ends_piece_o  = reach == piece_lines;
       ends_burst_o  = ends_piece_o || (reach & burst_lines_t'(BurstLines - 1)) == '0;

@@ -1,0 +1,55 @@
+//! The machine keys that shape the core, and the values of them that it supports.
+
+use millstream_isa::machine::Allowed::{self, Between, Multiple, PowerOfTwo};
+use millstream_isa::machine::KEYS;
+use millstream_isa::{DeviceError, MAX_OUTSTANDING, Machine};
+
+/// These become parameters of `ms_machine_pkg`.
+const PARAMETERS: [(&str, Allowed); 15] = [
+    ("sequencer.queue_instructions", Between(1, MAX_OUTSTANDING as u64)),
+    ("sequencer.loop_buffer_instructions", Between(1, 1 << 16)),
+    ("sequencer.address_bits", Between(28, 48)),
+    ("matrix.weights_per_cycle", PowerOfTwo(32, 256)),
+    ("matrix.rows_per_cycle", PowerOfTwo(1, 4)),
+    ("matrix.accumulator_rows", Between(1, 1024)),
+    ("matrix.output_lanes", PowerOfTwo(1, 16)),
+    ("vector.special_lanes", PowerOfTwo(1, 32)),
+    ("scratchpad.bytes", Multiple(4096, 1 << 26)),
+    ("stream_buffer.bytes", Multiple(256, 1 << 26)),
+    ("stream_buffer.read_bytes_per_cycle", PowerOfTwo(64, 256)),
+    ("memory.read_bytes_per_cycle", PowerOfTwo(64, 128)),
+    ("memory.write_bytes_per_cycle", PowerOfTwo(64, 128)),
+    ("memory.burst_bytes", PowerOfTwo(128, 1024)),
+    ("memory.bursts_in_flight", Between(1, 4096)),
+];
+
+/// These are built into its structure.
+const FIXED: [(&str, Allowed); 3] = [
+    ("vector.lanes", Between(32, 32)),
+    ("scratchpad.read_ports", Between(1, 1)),
+    ("scratchpad.write_ports", Between(1, 1)),
+];
+
+pub(crate) fn parameter_keys() -> [&'static str; PARAMETERS.len()] {
+    PARAMETERS.map(|(name, _)| name)
+}
+
+/// Refuses a machine that the core cannot be built for, naming every key in the way.
+pub fn check_machine(machine: &Machine) -> Result<(), DeviceError> {
+    machine.validate().map_err(|error| DeviceError::Unavailable(error.to_string()))?;
+    let refusals: Vec<_> = KEYS
+        .iter()
+        .filter_map(|key| {
+            let (_, allowed) = PARAMETERS.iter().chain(&FIXED).find(|(name, _)| *name == key.name)?;
+            let value = (key.get)(machine);
+            (!allowed.contains(value)).then(|| format!("`{}` is {value}, but must be {allowed}", key.name))
+        })
+        .collect();
+    if refusals.is_empty() {
+        return Ok(());
+    }
+    Err(DeviceError::Unavailable(format!(
+        "the RTL cannot be built for this machine: {}",
+        refusals.join("; ")
+    )))
+}

@@ -1,0 +1,115 @@
+// A C interface to the Verilated core. simulation.rs mirrors the two structs.
+
+#include <cstdint>
+#include <cstring>
+
+#include "Vms_core.h"
+#include "verilated.h"
+#if VM_TRACE
+#include "verilated_vcd_c.h"
+#endif
+
+#define EXPORT extern "C" __attribute__((visibility("default")))
+
+struct Inputs {
+  uint64_t program_line, read_only_bytes, total_bytes;
+  int64_t arguments[8];
+  uint32_t program_length;
+  uint8_t reset, start, counter_select, read_ready, read_data_valid, write_ready, write_answered;
+  uint8_t read_data[128];
+};
+
+struct Outputs {
+  uint64_t counter, read_line, write_line;
+  uint32_t fault_index;
+  uint8_t failed, busy, fault, complete, read_valid, read_lines, write_valid, write_lines, write_last;
+  uint8_t write_strobes[16], write_data[128];
+};
+
+struct Simulation {
+  VerilatedContext context;
+  Vms_core* core;
+#if VM_TRACE
+  VerilatedVcdC waveform;
+#endif
+
+  void settle(bool clock) {
+    core->clk_i = clock;
+    core->eval();
+#if VM_TRACE
+    waveform.dump(context.time());
+#endif
+    context.timeInc(1);
+  }
+};
+
+EXPORT Simulation* ms_create([[maybe_unused]] const char* waveform) {
+  auto* simulation = new Simulation;
+  Verilated::threadContextp(&simulation->context);
+  simulation->context.threads(1);
+  simulation->context.randReset(2);
+  simulation->context.randSeed(1);
+  simulation->context.fatalOnError(false);
+  simulation->context.traceEverOn(VM_TRACE);
+  simulation->core = new Vms_core(&simulation->context);
+#if VM_TRACE
+  simulation->core->trace(&simulation->waveform, 99);
+  simulation->waveform.open(waveform);
+#endif
+  return simulation;
+}
+
+EXPORT void ms_destroy(Simulation* simulation) {
+  Verilated::threadContextp(&simulation->context);
+#if VM_TRACE
+  simulation->waveform.close();
+#endif
+  simulation->core->final();
+  delete simulation->core;
+  delete simulation;
+}
+
+// One rising edge. No output depends on an input within a cycle, so the outputs hold until the next call.
+EXPORT void ms_tick(Simulation* simulation, const Inputs* in, Outputs* out) {
+  Verilated::threadContextp(&simulation->context);
+  Vms_core& core = *simulation->core;
+  static_assert(sizeof core.arguments_i == sizeof in->arguments && sizeof core.read_data_i <= sizeof in->read_data);
+  static_assert(sizeof core.write_data_o <= sizeof out->write_data);
+
+  core.rst_ni = !in->reset;
+  core.start_i = in->start;
+  if (in->start) {
+    core.program_line_i = in->program_line;
+    core.program_length_i = in->program_length;
+    core.read_only_bytes_i = in->read_only_bytes;
+    core.total_bytes_i = in->total_bytes;
+    std::memcpy(&core.arguments_i, in->arguments, sizeof core.arguments_i);
+  }
+  core.counter_select_i = in->counter_select;
+  core.read_ready_i = in->read_ready;
+  core.read_data_valid_i = in->read_data_valid;
+  if (in->read_data_valid) std::memcpy(&core.read_data_i, in->read_data, sizeof core.read_data_i);
+  core.write_ready_i = in->write_ready;
+  core.write_answered_i = in->write_answered;
+
+  simulation->settle(false);
+  simulation->settle(true);
+
+  out->failed = simulation->context.gotError();
+  out->busy = core.busy_o;
+  out->fault = core.fault_o;
+  out->fault_index = core.fault_index_o;
+  out->complete = core.complete_o;
+  out->counter = core.counter_o;
+  out->read_valid = core.read_valid_o;
+  out->read_line = core.read_line_o;
+  out->read_lines = core.read_lines_o;
+  out->write_valid = core.write_valid_o;
+  if (core.write_valid_o) {
+    out->write_line = core.write_line_o;
+    out->write_lines = core.write_lines_o;
+    out->write_last = core.write_last_o;
+    std::memcpy(out->write_strobes, &core.write_strobes_o, sizeof core.write_strobes_o);
+    std::memcpy(out->write_data, &core.write_data_o, sizeof core.write_data_o);
+  }
+}

@@ -1,0 +1,116 @@
+//! The core's source files, embedded so that an installed tool can build them.
+
+use std::path::Path;
+
+use millstream_isa::systemverilog::{isa_package, machine_package};
+use millstream_isa::{DeviceError, Machine};
+
+use crate::parameters::{check_machine, parameter_keys};
+
+macro_rules! embedded {
+    ($($path:literal,)+) => { &[$(($path, include_str!(concat!("../../../rtl/", $path)))),+] };
+}
+
+/// What follows the generated packages in `rtl/files.f`.
+const WRITTEN: &[(&str, &str)] = embedded![
+    "ms_pkg.sv",
+    "arithmetic/ms_f32_pkg.sv",
+    "transfer/ms_store_pkg.sv",
+    "arithmetic/ms_exp2.sv",
+    "arithmetic/ms_f32_add.sv",
+    "arithmetic/ms_f32_mul.sv",
+    "arithmetic/ms_int_to_f32.sv",
+    "arithmetic/ms_parabola.sv",
+    "arithmetic/ms_special_lane.sv",
+    "common/ms_counters.sv",
+    "common/ms_delay.sv",
+    "common/ms_fifo.sv",
+    "common/ms_line_ram.sv",
+    "common/ms_queue.sv",
+    "common/ms_scratchpad.sv",
+    "common/ms_tally.sv",
+    "matrix/ms_activations.sv",
+    "matrix/ms_array.sv",
+    "matrix/ms_dot.sv",
+    "matrix/ms_drain.sv",
+    "matrix/ms_matrix.sv",
+    "matrix/ms_matrix_walker.sv",
+    "matrix/ms_slice_reader.sv",
+    "matrix/ms_stream_buffer.sv",
+    "matrix/ms_stream_sorter.sv",
+    "matrix/ms_weight_decoder.sv",
+    "matrix/ms_weight_fetch.sv",
+    "ms_core.sv",
+    "sequencer/ms_access_check.sv",
+    "sequencer/ms_checker.sv",
+    "sequencer/ms_commands.sv",
+    "sequencer/ms_decoder.sv",
+    "sequencer/ms_issue.sv",
+    "sequencer/ms_loop_buffer.sv",
+    "sequencer/ms_loops.sv",
+    "sequencer/ms_scalar_alu.sv",
+    "sequencer/ms_sequencer.sv",
+    "transfer/ms_load.sv",
+    "transfer/ms_read_port.sv",
+    "transfer/ms_run_walker.sv",
+    "transfer/ms_store.sv",
+    "transfer/ms_store_beats.sv",
+    "transfer/ms_store_walker.sv",
+    "vector/ms_band.sv",
+    "vector/ms_halving_tree.sv",
+    "vector/ms_lane.sv",
+    "vector/ms_operand.sv",
+    "vector/ms_rotator.sv",
+    "vector/ms_special.sv",
+    "vector/ms_topk.sv",
+    "vector/ms_vector.sv",
+    "vector/ms_vector_walker.sv",
+];
+
+/// One SystemVerilog file.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// Its path within `rtl/`.
+    pub path: &'static str,
+    /// Its contents.
+    pub text: String,
+}
+
+/// The core for one machine.
+#[derive(Clone, Debug)]
+pub struct Sources {
+    /// In an order that tools can read them in.
+    pub files: Vec<Source>,
+}
+
+impl Sources {
+    /// The top module.
+    pub const TOP: &str = "ms_core";
+
+    /// Fails if the core cannot be built for this machine.
+    pub fn for_machine(machine: &Machine) -> Result<Self, DeviceError> {
+        check_machine(machine)?;
+        let generated = [
+            ("ms_isa_pkg.sv", isa_package()),
+            ("ms_machine_pkg.sv", machine_package(machine, &parameter_keys())),
+        ];
+        let written = WRITTEN.iter().map(|&(path, text)| (path, text.to_owned()));
+        Ok(Self {
+            files: generated.into_iter().chain(written).map(|(path, text)| Source { path, text }).collect(),
+        })
+    }
+
+    /// Their paths, in order.
+    pub fn paths(&self) -> impl Iterator<Item = &'static str> {
+        self.files.iter().map(|file| file.path)
+    }
+
+    /// Writes them under a folder.
+    pub fn write(&self, folder: &Path) -> std::io::Result<()> {
+        self.files.iter().try_for_each(|file| {
+            let path = folder.join(file.path);
+            std::fs::create_dir_all(path.parent().unwrap_or(folder))?;
+            std::fs::write(path, &file.text)
+        })
+    }
+}

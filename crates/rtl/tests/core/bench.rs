@@ -1,0 +1,129 @@
+//! Runs the same programs on the core and on the emulator, and compares every byte.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use millstream_compiler::place_waits;
+use millstream_emulator::{Emulator, Kernels};
+use millstream_isa::access::Limits;
+use millstream_isa::assembly::assemble;
+use millstream_isa::random::Generator;
+use millstream_isa::{
+    Arguments, Device, DeviceError, DramLayout, Entry, Fault, Instruction, Machine, encode_program,
+};
+use millstream_rtl::{Counters, FixedLatency, Image, Options, RandomStalls, Rtl, Sources};
+
+/// The size of a test's image, and so the address of writable DRAM.
+pub const WRITABLE: usize = Generator::MEMORY_BYTES;
+/// Where a test's program lies. Its data goes before.
+pub const PROGRAM: usize = WRITABLE / 2;
+const CYCLE_LIMIT: u64 = 5_000_000;
+
+pub fn tiny() -> Machine {
+    Machine::preset("tiny").unwrap()
+}
+
+/// `cargo xtask mutate` names a folder of altered sources in `MILLSTREAM_RTL_SOURCES`.
+pub fn options(machine: &Machine) -> Options {
+    let sources = std::env::var_os("MILLSTREAM_RTL_SOURCES").map(|folder| {
+        let mut sources = Sources::for_machine(machine).unwrap();
+        for file in sources.files.iter_mut().filter(|file| file.path != "ms_machine_pkg.sv") {
+            file.text = std::fs::read_to_string(PathBuf::from(&folder).join(file.path)).unwrap();
+        }
+        sources
+    });
+    let cache = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("rtl");
+    Options { cycle_limit: Some(CYCLE_LIMIT), sources, ..Options::new(cache) }
+}
+
+pub struct Pair {
+    pub rtl: Rtl,
+    emulator: Emulator,
+    writable: std::ops::Range<u64>,
+}
+
+impl Pair {
+    /// Even seeds stall the memory at random.
+    pub fn new(machine: &Machine, image: Vec<u8>, writable_bytes: u64, seed: u64) -> Self {
+        let writable = image.len() as u64..image.len() as u64 + writable_bytes;
+        let image: Image = Arc::new(image);
+        let steady = Box::new(FixedLatency::new(machine));
+        let memory =
+            if seed.is_multiple_of(2) { Box::new(RandomStalls::new(steady, seed)) as _ } else { steady as _ };
+        let rtl = Rtl::new(machine, image.clone(), writable_bytes, memory, &options(machine));
+        let alone = millstream_emulator::Options { threads: 1, kernels: Kernels::best() };
+        let emulator = Emulator::new(machine, image, writable_bytes, alone).unwrap();
+        Self { rtl: rtl.unwrap_or_else(|error| panic!("{error}")), emulator, writable }
+    }
+
+    pub fn write(&mut self, address: u64, bytes: &[u8]) {
+        self.rtl.write(address, bytes).unwrap();
+        self.emulator.write(address, bytes).unwrap();
+    }
+
+    /// Gives the fault that both report, if any.
+    pub fn run(&mut self, entry: Entry, arguments: &Arguments) -> Option<Fault> {
+        let fault = |result| match result {
+            Ok(()) => None,
+            Err(DeviceError::Fault(fault)) => Some(fault),
+            Err(error) => panic!("{error}"),
+        };
+        let (ours, theirs) =
+            (fault(self.rtl.run(entry, arguments)), fault(self.emulator.run(entry, arguments)));
+        assert_eq!(ours, theirs, "the core's fault, then the emulator's, in {entry:?} with {arguments:?}");
+        ours
+    }
+
+    /// Gives writable DRAM. `describe` says what an address holds.
+    pub fn compare(&mut self, describe: impl Fn(usize) -> String) -> Vec<u8> {
+        let mut ours = vec![0; (self.writable.end - self.writable.start) as usize];
+        let mut theirs = ours.clone();
+        self.rtl.read(self.writable.start, &mut ours).unwrap();
+        self.emulator.read(self.writable.start, &mut theirs).unwrap();
+        let words = ours.as_chunks().0.iter().zip(theirs.as_chunks().0);
+        if let Some((index, (ours, theirs))) = words.enumerate().find(|(_, (ours, theirs))| ours != theirs) {
+            let address = self.writable.start as usize + 4 * index;
+            let [ours, theirs] = [*ours, *theirs].map(u32::from_le_bytes);
+            panic!("DRAM {address} holds {ours:#010x} and should hold {theirs:#010x}: {}", describe(address));
+        }
+        assert!(ours == theirs, "the last bytes of DRAM differ");
+        ours
+    }
+}
+
+/// A program with its data, ready to run.
+pub struct Test {
+    pub pair: Pair,
+    entry: Entry,
+}
+
+impl Test {
+    /// The waits that the program lacks are added.
+    pub fn new(machine: &Machine, text: &str, data: &[u8], writable_bytes: usize, seed: u64) -> Self {
+        let mut program: Vec<Instruction> = assemble(text).unwrap();
+        place_waits(&mut program, machine, &limits(machine, writable_bytes)).unwrap();
+        let (mut image, code) = (data.to_vec(), encode_program(&program));
+        assert!(image.len() <= PROGRAM && PROGRAM + code.len() <= WRITABLE);
+        image.resize(PROGRAM, 0);
+        image.extend(code);
+        image.resize(WRITABLE, 0);
+        let entry = Entry { address: PROGRAM as u64, instructions: program.len() as u32 };
+        Self { pair: Pair::new(machine, image, writable_bytes as u64, seed), entry }
+    }
+
+    /// Gives writable DRAM and the core's counters.
+    pub fn run(&mut self, arguments: &Arguments, describe: impl Fn(usize) -> String) -> (Vec<u8>, Counters) {
+        assert_eq!(self.pair.run(self.entry, arguments), None);
+        (self.pair.compare(describe), *self.pair.rtl.counters())
+    }
+}
+
+pub fn limits(machine: &Machine, writable_bytes: usize) -> Limits {
+    let dram =
+        DramLayout { read_only_bytes: WRITABLE as u64, total_bytes: (WRITABLE + writable_bytes) as u64 };
+    Limits { scratchpad_bytes: machine.scratchpad.bytes, dram }
+}
+
+pub fn words(bytes: &[u8]) -> Vec<u32> {
+    bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
+}

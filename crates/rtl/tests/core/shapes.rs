@@ -1,0 +1,57 @@
+//! Machines other than `tiny`. Each needs a build of its own, so only their lint runs by default.
+
+use millstream_isa::Machine;
+use millstream_rtl::{Sources, lint};
+
+use crate::bench::tiny;
+use crate::{models, programs};
+
+fn kv260() -> Machine {
+    Machine::preset("kv260").unwrap()
+}
+
+/// Nothing in it is a power of two that need not be, and its ports differ in width.
+fn uneven() -> Machine {
+    let settings = [
+        "sequencer.queue_instructions=3",
+        "sequencer.loop_buffer_instructions=150",
+        "sequencer.address_bits=40",
+        "matrix.weights_per_cycle=64",
+        "matrix.rows_per_cycle=4",
+        "matrix.accumulator_rows=7",
+        "matrix.output_lanes=2",
+        "vector.special_lanes=2",
+        "scratchpad.bytes=393216",
+        "stream_buffer.bytes=6400",
+        "stream_buffer.read_bytes_per_cycle=128",
+        "memory.read_bytes_per_cycle=128",
+        "memory.burst_bytes=1024",
+        "memory.bursts_in_flight=3",
+        "memory.read_latency_ns=1",
+        "memory.write_latency_ns=1",
+    ];
+    tiny().with_settings(&settings).unwrap()
+}
+
+#[test]
+fn every_shape_is_free_of_lint() {
+    for machine in [tiny(), kv260(), uneven()] {
+        let folder = tempfile::tempdir().unwrap();
+        lint(&Sources::for_machine(&machine).unwrap(), folder.path())
+            .unwrap_or_else(|error| panic!("{error}"));
+    }
+}
+
+#[test]
+#[ignore = "builds another core, for some minutes"]
+fn kv260_gives_the_emulators_bytes() {
+    programs::check_on(&kv260());
+    models::check_on(&kv260());
+}
+
+#[test]
+#[ignore = "builds another core, for some minutes"]
+fn an_uneven_machine_gives_the_emulators_bytes() {
+    programs::check_on(&uneven());
+    models::check_on(&uneven());
+}
