@@ -2,10 +2,12 @@
 
 mod arithmetic;
 mod bench;
+mod corners;
 mod device;
 mod faults;
 mod models;
 mod programs;
+mod rates;
 mod sequencer;
 mod shapes;
 mod sources;

@@ -95,3 +95,33 @@ fn an_empty_product_passes_on_the_waits_of_its_fetch() {
     let (dram, _) = Test::new(&tiny(), &text, &[], 4096, 1).run(&[0; 8], |_| "exp(0)".to_owned());
     assert_eq!(words(&dram), [1f32.to_bits(); 1024]);
 }
+
+#[test]
+fn a_loop_that_never_runs_leaves_its_index_alone() {
+    let text = format!(
+        "reg.add dst=r9 a=3 b=0
+         loop index=r9 count=0 {{\nsync\n}}
+         bound reg=r9 most=4
+         copy dst=[0] src=1.0 rows=1 cols=r9
+         store dst=dram[{WRITABLE}] src=[0] rows=1 cols=4"
+    );
+    let (dram, _) = Test::new(&tiny(), &text, &[], 16, 1).run(&[0; 8], |_| "the marks".to_owned());
+    assert_eq!(words(&dram), [1.0, 1.0, 1.0, 0.0].map(f32::to_bits));
+}
+
+#[test]
+#[ignore = "runs for millions of cycles"]
+fn waits_hold_while_a_semaphore_wraps() {
+    let text = format!(
+        "loop index=r9 count=1100 {{
+           loop index=r10 count=1000 {{
+             copy dst=[0] src=0.0 rows=0 cols=0
+           }}
+           binary.add dst=[0] a=[0] b=1.0 rows=1 cols=1
+           store dst=dram[{WRITABLE}] src=[0] rows=1 cols=1
+           load dst=[0] src=dram[{WRITABLE}] rows=1 cols=1
+         }}"
+    );
+    let (dram, _) = Test::new(&tiny(), &text, &[], 4, 2).run(&[0; 8], |_| "the count".to_owned());
+    assert_eq!(words(&dram), [1100f32.to_bits()]);
+}

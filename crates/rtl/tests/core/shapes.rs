@@ -4,7 +4,7 @@ use millstream_isa::Machine;
 use millstream_rtl::{Sources, lint};
 
 use crate::bench::tiny;
-use crate::{models, programs};
+use crate::{corners, models, programs};
 
 fn kv260() -> Machine {
     Machine::preset("kv260").unwrap()
@@ -45,6 +45,7 @@ fn every_shape_is_free_of_lint() {
 #[test]
 #[ignore = "builds another core, for some minutes"]
 fn kv260_gives_the_emulators_bytes() {
+    corners::check_on(&kv260());
     programs::check_on(&kv260());
     models::check_on(&kv260());
 }
@@ -52,6 +53,7 @@ fn kv260_gives_the_emulators_bytes() {
 #[test]
 #[ignore = "builds another core, for some minutes"]
 fn an_uneven_machine_gives_the_emulators_bytes() {
+    corners::check_on(&uneven());
     programs::check_on(&uneven());
     models::check_on(&uneven());
 }
