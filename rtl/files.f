@@ -22,6 +22,7 @@ matrix/ms_dot.sv
 matrix/ms_drain.sv
 matrix/ms_matrix.sv
 matrix/ms_matrix_walker.sv
+matrix/ms_row_decoder.sv
 matrix/ms_slice_reader.sv
 matrix/ms_stream_buffer.sv
 matrix/ms_stream_sorter.sv

@@ -14,6 +14,10 @@ package ms_pkg;
   localparam int SpadLineBits = $clog2(ScratchpadBytes / LineBytes);
   localparam int DramLineBits = SequencerAddressBits - 6;
   localparam int StreamLines = StreamBufferBytes / LineBytes;
+  localparam int ReadSlots = StreamBufferReadBytesPerCycle / LineBytes;
+  localparam int DotWidth = MatrixWeightsPerCycle / 16;
+  // Cycles that the multipliers spend on a half-block of bytes.
+  localparam int Phases = 16 / DotWidth;
   localparam int RowGroups = MatrixAccumulatorRows / MatrixRowsPerCycle;
   // Groups of rows whose sums may be on their way to the scratchpad: two tiles, or a pipeline's worth.
   localparam int FinishedGroups = greater(2 * RowGroups, 8);
@@ -37,6 +41,8 @@ package ms_pkg;
   typedef logic [greater($clog2(MatrixRowsPerCycle), 1)-1:0] row_lane_t;
   typedef logic [greater($clog2(MatrixAccumulatorRows), 1)-1:0] batch_row_t;
   typedef logic [$clog2(StreamLines):0] stream_count_t;
+  typedef logic [8:0] weight_t;
+  typedef logic [9:0] scale_t;
   typedef logic [47:0] sum_t;
 
   // Counts of instructions wrap. The issue stage keeps those that are compared within half their range.
@@ -203,7 +209,7 @@ package ms_pkg;
 
   // What the multiplier array does with the products of a half-block.
   typedef struct packed {
-    logic       starts_sum, ends_sum;
+    logic       wide, starts_sum, ends_sum;
     row_group_t group;
   } accumulate_t;
 

@@ -14,15 +14,24 @@ module ms_fifo #(
 );
   localparam int IndexBits = Depth > 2 ? $clog2(Depth) : 1;
 
-  logic [Width-1:0] entries_q[2**IndexBits];
   logic [IndexBits:0] write_q, read_q;
   logic refill;
 
   assign refill = write_q != read_q && (!valid_o || pop_i);
 
-  always_ff @(posedge clk_i) begin
-    if (refill) data_o <= entries_q[read_q[IndexBits-1:0]];
-    if (push_i) entries_q[write_q[IndexBits-1:0]] <= data_i;
+  // LUTs are scarcer than block RAMs here, so a deep queue takes the latter even if it leaves them mostly empty.
+  if (Depth >= 64) begin : g_deep
+    (* ram_style = "block" *) logic [Width-1:0] entries_q[2**IndexBits];
+    always_ff @(posedge clk_i) begin
+      if (refill) data_o <= entries_q[read_q[IndexBits-1:0]];
+      if (push_i) entries_q[write_q[IndexBits-1:0]] <= data_i;
+    end
+  end else begin : g_shallow
+    logic [Width-1:0] entries_q[2**IndexBits];
+    always_ff @(posedge clk_i) begin
+      if (refill) data_o <= entries_q[read_q[IndexBits-1:0]];
+      if (push_i) entries_q[write_q[IndexBits-1:0]] <= data_i;
+    end
   end
 
   always_ff @(posedge clk_i) begin

@@ -1,29 +1,32 @@
-// A dot product of int16, times a group scale, in log2(Width) + 2 enabled cycles. The scale is wanted one
-// cycle before the result.
+// A dot product of weights and int16, times a scale, in log2(DotWidth) + 2 enabled cycles. The scale is
+// wanted one cycle before the result.
 module ms_dot
   import ms_pkg::*;
-#(
-  localparam int Width = ms_machine_pkg::MatrixWeightsPerCycle / 16
-) (
-  input  logic                    clk_i,
-  input  logic                    enable_i,
-  input  logic [Width-1:0][15:0] weights_i,
-  input  logic [Width-1:0][15:0] inputs_i,
-  input  logic [       7:0]       scale_i,
-  output sum_t                    result_o
+(
+  input  logic                      clk_i,
+  input  logic                      enable_i,
+  input  weight_t [DotWidth-1:0]    weights_i,
+  input  logic [DotWidth-1:0][15:0] inputs_i,
+  input  scale_t                    scale_i,
+  output sum_t                      result_o
 );
-  localparam int Levels = $clog2(Width);
+  localparam int Levels = $clog2(DotWidth);
+  // A weight lies between -128 and 255.
+  localparam int ProductBits = 24;
 
   for (genvar level = 0; level <= Levels; level++) begin : g_level
-    for (genvar node = 0; node < Width >> level; node++) begin : g_node
-      logic signed [31+level:0] sum_q;
+    typedef logic signed [ProductBits+level-1:0] node_t;
+
+    for (genvar node = 0; node < DotWidth >> level; node++) begin : g_node
+      node_t sum_q;
       if (level == 0) begin : g_product
-        always_ff @(posedge clk_i) if (enable_i) sum_q <= 32'($signed(weights_i[node])) * 32'($signed(inputs_i[node]));
+        always_ff @(posedge clk_i) begin
+          if (enable_i) sum_q <= node_t'($signed(weights_i[node])) * node_t'($signed(inputs_i[node]));
+        end
       end else begin : g_sum
         always_ff @(posedge clk_i) begin
           if (enable_i) begin
-            sum_q <= (32 + level)'(g_level[level-1].g_node[2*node].sum_q)
-                + (32 + level)'(g_level[level-1].g_node[2*node+1].sum_q);
+            sum_q <= node_t'(g_level[level-1].g_node[2*node].sum_q) + node_t'(g_level[level-1].g_node[2*node+1].sum_q);
           end
         end
       end

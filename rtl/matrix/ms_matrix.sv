@@ -32,8 +32,6 @@ module ms_matrix
   output logic          stream_full_o,
   output logic          stream_wrapped_o
 );
-  localparam int ReadSlots = StreamBufferReadBytesPerCycle / ms_isa_pkg::LineBytes;
-
   logic fetch_started, room, reserve, fill_valid, stream_read;
   logic group_scales_valid, group_scales_pop, row_scales_valid, row_scales_pop;
   burst_lines_t reserve_lines;
@@ -84,11 +82,12 @@ module ms_matrix
     .tile_row_valid_o(walked_row_valid), .tile_row_o(walked_row)
   );
 
-  logic slice_valid, slice_pop, ends_half;
-  logic [2:0] line;
-  logic [1:0] half, ended_q;
+  logic slice_valid, slice_pop, ends_half, high_bytes;
+  logic [2:0] line, ended_q;
+  logic [1:0] half;
   logic [15:0][7:0] scales, later_scales;
-  logic [15:0][15:0] inputs[MatrixRowsPerCycle], later_inputs_q[MatrixRowsPerCycle], weights[16];
+  logic [15:0][15:0] inputs[MatrixRowsPerCycle], later_inputs[MatrixRowsPerCycle];
+  weight_t [15:0] weights[16];
   accumulate_t accumulate, later_accumulate;
 
   ms_activations u_activations (
@@ -106,25 +105,29 @@ module ms_matrix
 
   ms_weight_decoder u_weight_decoder (
     .clk_i, .read_i(stream_read), .line_i(line), .ends_half_i(ends_half), .format_i(slice.format),
-    .transposed_i(slice.transposed), .second_half_i(half[0]), .lines_i(stream_lines), .weights_o(weights)
+    .transposed_i(slice.transposed), .second_half_i(half[0]), .lines_i(stream_lines),
+    .high_bytes_i(high_bytes), .weights_o(weights)
   );
 
   // The rest of a half-block keeps pace with its weights.
-  ms_delay #(.Width($bits(accumulate) + $bits(scales)), .Cycles(2)) u_decoding (
+  ms_delay #(.Width($bits(accumulate) + $bits(scales)), .Cycles(3)) u_decoding (
     .clk_i, .enable_i(1'b1), .data_i({accumulate, scales}), .data_o({later_accumulate, later_scales})
   );
 
-  always_ff @(posedge clk_i) begin
-    ended_q <= rst_ni ? {ended_q[0], ends_half} : '0;
-    if (ended_q[0]) later_inputs_q <= inputs;
+  for (genvar row_lane = 0; row_lane < MatrixRowsPerCycle; row_lane++) begin : g_row
+    ms_delay #(.Width(16 * 16), .Cycles(2)) u_inputs (
+      .clk_i, .enable_i(ended_q[1:0] != '0), .data_i(inputs[row_lane]), .data_o(later_inputs[row_lane])
+    );
   end
+
+  always_ff @(posedge clk_i) ended_q <= rst_ni ? {ended_q[1:0], ends_half} : '0;
 
   sum_t [MatrixRowsPerCycle-1:0][15:0] finished_sums, sums;
   logic finished, sums_valid, sums_pop, draining;
 
   ms_array u_array (
-    .clk_i, .rst_ni, .start_i(ended_q[1]), .accumulate_i(later_accumulate), .scales_i(later_scales),
-    .inputs_i(later_inputs_q), .weights_i(weights), .active_o(multiplying_o),
+    .clk_i, .rst_ni, .start_i(ended_q[2]), .accumulate_i(later_accumulate), .scales_i(later_scales),
+    .inputs_i(later_inputs), .weights_i(weights), .high_bytes_o(high_bytes), .active_o(multiplying_o),
     .finished_o(finished), .sums_o(finished_sums)
   );
 

@@ -2,11 +2,8 @@
 // last group of rows.
 module ms_slice_reader
   import ms_isa_pkg::*;
-  import ms_machine_pkg::*;
   import ms_pkg::*;
-#(
-  localparam int ReadSlots = StreamBufferReadBytesPerCycle / LineBytes
-) (
+(
   input  logic             clk_i,
   input  logic             rst_ni,
   input  logic             valid_i,
@@ -29,13 +26,10 @@ module ms_slice_reader
   output logic [15:0][7:0] scales_o,
   output accumulate_t      accumulate_o
 );
-  // Cycles that the multipliers spend on a half-block.
-  localparam int Phases = 256 / MatrixWeightsPerCycle;
-
   logic [4:0] lines;
   logic [3:0] half_lines;
   logic [5:0] half_start;
-  logic [2:0] rest_q;
+  logic [3:0] rest_q;
   logic [1:0] last_half;
   logic scaled, shares_line, last_line, ends_slice;
 
@@ -66,6 +60,7 @@ module ms_slice_reader
 
   assign scales_o = scaled ? group_scales_i[{slice_i.odd_slice, half_o[1], 7'd0}+:128] : {16{8'd1}};
   assign accumulate_o = '{
+    wide: slice_i.format == FormatW16,
     starts_sum: slice_i.first_slice && half_o == '0,
     ends_sum: slice_i.last_slice && ends_slice,
     group: slice_i.group
@@ -77,7 +72,7 @@ module ms_slice_reader
     end else begin
       if (read_o) line_o <= last_line ? '0 : line_o + 3'(ReadSlots);
       if (ends_half_o) half_o <= ends_slice ? '0 : half_o + 1'b1;
-      if (ends_half_o) rest_q <= 3'(Phases - 1);
+      if (ends_half_o) rest_q <= accumulate_o.wide ? 4'(2 * Phases - 1) : 4'(Phases - 1);
       else if (rest_q != '0) rest_q <= rest_q - 1'b1;
     end
   end

@@ -2,9 +2,7 @@
 // queues beside it, so that reading them costs the multipliers no cycle.
 module ms_stream_buffer
   import ms_pkg::*;
-#(
-  localparam int ReadSlots = ms_machine_pkg::StreamBufferReadBytesPerCycle / ms_isa_pkg::LineBytes
-) (
+(
   input  logic          clk_i,
   input  logic          rst_ni,
   input  burst_lines_t  reserve_lines_i,

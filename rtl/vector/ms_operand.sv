@@ -16,8 +16,9 @@ module ms_operand
   output group_t     value_o
 );
   group_t buffer_q[32];
-  group_t held;
-  logic fill;
+  group_t held, full_q;
+  f32_t shared_q;
+  logic fill, is_full_q;
   logic [4:0] entry, entry_q, word, word_q;
 
   ms_delay #(.Width(11), .Cycles(SpadLatency)) u_reading (
@@ -25,10 +26,15 @@ module ms_operand
   );
 
   assign held = buffer_q[entry_q];
+  assign value_o = is_full_q ? full_q : {Lanes{shared_q}};
 
   always_ff @(posedge clk_i) begin
     {entry_q, word_q} <= {entry, word};
     if (fill) buffer_q[entry] <= spad_data_i;
-    if (take_i) value_o <= mode_i == SourceFull ? held : {Lanes{mode_i == SourceColumn ? held[word_q] : constant_i}};
+    if (take_i) begin
+      is_full_q <= mode_i == SourceFull;
+      full_q    <= held;
+      shared_q  <= mode_i == SourceColumn ? held[word_q] : constant_i;
+    end
   end
 endmodule

@@ -35,6 +35,7 @@ const WRITTEN: &[(&str, &str)] = embedded![
     "matrix/ms_drain.sv",
     "matrix/ms_matrix.sv",
     "matrix/ms_matrix_walker.sv",
+    "matrix/ms_row_decoder.sv",
     "matrix/ms_slice_reader.sv",
     "matrix/ms_stream_buffer.sv",
     "matrix/ms_stream_sorter.sv",

@@ -27,9 +27,8 @@ fn check(machine: &Machine, data: Data, cases: &[impl AsRef<str>]) {
 }
 
 fn vector_shapes(machine: &Machine) {
-    let broadcasts = [1024, 1025, 2000].map(|cols| {
-        format!("muladd dst=[0:8192] a=[0x8000] b=[0x10000] c=[0x8000] rows=3 cols={cols}")
-    });
+    let broadcasts = [1024, 1025, 2000]
+        .map(|cols| format!("muladd dst=[0:8192] a=[0x8000] b=[0x10000] c=[0x8000] rows=3 cols={cols}"));
     check(machine, Data::Moderate, &broadcasts);
     let cases = [
         "muladd dst=[0:256] a=col[0x8004:12] b=[0x10000:256] c=col[0x8004:12] rows=70 cols=40",

@@ -19,7 +19,10 @@ fn cycles_each(machine: &Machine, line: &str) -> u64 {
     let hold = if line.starts_with("matmul") { "" } else { "sync wait=vector:0" };
     let [fewer, more] = [8, 16].map(|copies| {
         // The first instruction gives the prefetches of instructions and weights a start.
-        let text = format!("special.exp dst=[0] src=0.0 rows=1 cols=32768\n{hold}\n{}", format!("{line}\n").repeat(copies));
+        let text = format!(
+            "special.exp dst=[0] src=0.0 rows=1 cols=32768\n{hold}\n{}",
+            format!("{line}\n").repeat(copies)
+        );
         let program = assemble(&text).unwrap();
         let mut image = encode_program(&program);
         image.resize(IMAGE_BYTES, 0);
@@ -36,7 +39,9 @@ fn cycles_each(machine: &Machine, line: &str) -> u64 {
 fn kv260_has_its_documented_rates() {
     let machine = Machine::preset("kv260").unwrap();
     let (one, many) = ("rows=1 cols=1", "rows=128 cols=128");
-    let product = |form: &str, shape: &str| format!("matmul.{form} {PRODUCT} weights=dram[0:16384] {shape} wait=vector:0");
+    let product = |form: &str, shape: &str| {
+        format!("matmul.{form} {PRODUCT} weights=dram[0:16384] {shape} wait=vector:0")
+    };
     let cases = [
         ("sync".to_owned(), 2),
         ("reg.mul dst=r9 a=r9 b=3".to_owned(), 3),
@@ -64,7 +69,7 @@ fn kv260_has_its_documented_rates() {
         (product("w5.plain", "rows=8 inputs=256 outputs=64"), 256),
         (product("w16.plain", "rows=1 inputs=256 outputs=32"), 64),
         (product("c8.transposed", "rows=2 inputs=256 outputs=64"), 64),
-        (product("w8.plain", "rows=1 inputs=32 outputs=16") + ",matrix:0", 29),
+        (product("w8.plain", "rows=1 inputs=32 outputs=16") + ",matrix:0", 30),
         (format!("load {TO} src=dram[0:512] {one} wait=load:0"), 19),
         (format!("load {TO} src=dram[0:512] {many}"), 512),
         (format!("store dst=dram[0x100000:512] src={A} {one} wait=store:0"), 19),
