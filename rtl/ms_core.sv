@@ -17,10 +17,18 @@ module ms_core
   output logic                       busy_o,
   output logic [          3:0]       fault_o,
   output logic [         31:0]       fault_index_o,
-  // A pulse for each instruction that a unit completes.
-  output logic [    Units-1:0]       complete_o,
   input  logic [          3:0]       counter_select_i,
   output logic [         47:0]       counter_o,
+
+  // The trace of the previous cycle: what was issued, what completed, and which unit wrote the scratchpad.
+  output logic                       issued_o,
+  output logic [    Units-1:0]       issued_to_o,
+  output logic [         31:0]       issued_index_o,
+  output logic [    Units-1:0]       complete_o,
+  output logic [    Units-1:0]       written_by_o,
+  output spad_line_t                 written_line_o,
+  output strobes_t                   written_strobes_o,
+  output group_t                     written_data_o,
 
   output logic                       read_valid_o,
   input  logic                       read_ready_i,
@@ -43,7 +51,7 @@ module ms_core
   group_t spad_data, spad_write_data[Writers];
   logic [Readers-1:0] read_grants;
   logic [Writers-1:0] write_grants;
-  logic cleared, running, start, unused_load_grant;
+  logic cleared, running, start, issue;
 
   assign busy_o = running || !cleared;
   assign start = start_i && !busy_o;
@@ -51,7 +59,8 @@ module ms_core
   ms_scratchpad u_scratchpad (
     .clk_i, .rst_ni, .cleared_o(cleared),
     .reads_i(spad_reads), .read_grants_o(read_grants), .read_data_o(spad_data),
-    .writes_i(spad_writes), .write_data_i(spad_write_data), .write_grants_o(write_grants)
+    .writes_i(spad_writes), .write_data_i(spad_write_data), .write_grants_o(write_grants),
+    .written_line_o, .written_strobes_o, .written_data_o
   );
 
   read_request_t requests[PortClients];
@@ -77,8 +86,8 @@ module ms_core
     .beat_two_lines_i(beat.two_lines), .beat_data_i(beat_data),
     .spad_read_o(spad_reads[ReaderSequencer]), .spad_grant_i(read_grants[ReaderSequencer]),
     .spad_data_i(spad_data[15:0]),
-    .operation_o(operation), .push_o(push), .thresholds_o(thresholds), .fetch_thresholds_o(fetch_thresholds),
-    .complete_i(complete), .completed_o(completed), .full_o(full)
+    .operation_o(operation), .issue_o(issue), .push_o(push), .thresholds_o(thresholds),
+    .fetch_thresholds_o(fetch_thresholds), .complete_i(complete), .completed_o(completed), .full_o(full)
   );
 
   load_t issued_load, load;
@@ -121,7 +130,6 @@ module ms_core
     .write_o(spad_writes[WriterLoad])
   );
   assign spad_write_data[WriterLoad] = beat_data;
-  assign unused_load_grant = write_grants[WriterLoad];
 
   logic multiplying, stream_full, stream_wrapped;
 
@@ -157,7 +165,13 @@ module ms_core
     .write_answered_i
   );
 
-  always_ff @(posedge clk_i) complete_o <= complete;
+  always_ff @(posedge clk_i) begin
+    {issued_o, issued_to_o, issued_index_o, complete_o} <= {issue, push, operation.index, complete};
+    written_by_o[UnitLoad]   <= write_grants[WriterLoad];
+    written_by_o[UnitMatrix] <= write_grants[WriterMatrix];
+    written_by_o[UnitVector] <= write_grants[WriterVector];
+    written_by_o[UnitStore]  <= write_grants[WriterStore];
+  end
 
   // The order is that of `millstream_rtl::Counters`.
   ms_counters #(.Events(16)) u_counters (

@@ -12,7 +12,11 @@ module ms_scratchpad
   output group_t             read_data_o,
   input  spad_write_t        writes_i    [Writers],
   input  group_t             write_data_i[Writers],
-  output logic [Writers-1:0] write_grants_o
+  output logic [Writers-1:0] write_grants_o,
+  // The write that was granted in the previous cycle.
+  output spad_line_t         written_line_o,
+  output strobes_t           written_strobes_o,
+  output group_t             written_data_o
 );
   localparam int Depth = ms_machine_pkg::ScratchpadBytes / (2 * ms_isa_pkg::LineBytes);
   typedef logic [SpadLineBits-2:0] index_t;
@@ -58,12 +62,12 @@ module ms_scratchpad
     end
   end
 
-  group_t write_data_q;
   logic write_odd_q;
 
   always_ff @(posedge clk_i) begin
-    if (!cleared_o) write_data_q <= '0;
-    else if (write.valid) write_data_q <= write_data_i[writer];
+    if (!cleared_o) written_data_o <= '0;
+    else if (write.valid) written_data_o <= write_data_i[writer];
+    {written_line_o, written_strobes_o} <= {write.line, write.strobes};
     write_odd_q <= cleared_o && write.line[0];
     reading_q   <= read.valid;
     read_odd_q  <= read.line[0];
@@ -85,7 +89,7 @@ module ms_scratchpad
       .clk_i,
       .read_i(read.valid), .read_index_i(index_in(1'(bank), read.line)), .read_data_o(banks[bank]),
       .write_i(strobes_q), .write_index_i(index_q),
-      .write_data_i(write_odd_q == 1'(bank) ? write_data_q[15:0] : write_data_q[31:16])
+      .write_data_i(write_odd_q == 1'(bank) ? written_data_o[15:0] : written_data_o[31:16])
     );
   end
 endmodule

@@ -29,6 +29,7 @@ module ms_sequencer
   input  logic [         15:0][31:0] spad_data_i,
 
   output operation_t                 operation_o,
+  output logic                       issue_o,
   output logic [    Units-1:0]       push_o,
   output semaphores_t                thresholds_o,
   output semaphores_t                fetch_thresholds_o,
@@ -161,8 +162,9 @@ module ms_sequencer
   assign faulty = running_q && checked && operation_o.fault != '0;
   assign sound = running_q && checked && operation_o.fault == '0;
   assign reads = operation_o.fields.opcode == OpRead;
-  assign spad_read_o = '{valid: sound && reads && ready, line: spad_line_t'(operation_o.addresses[1] >> 6)};
-  assign flowing = !checked || (sound && ready);
+  assign issue_o = sound && ready;
+  assign spad_read_o = '{valid: issue_o && reads, line: spad_line_t'(operation_o.addresses[1] >> 6)};
+  assign flowing = !checked || issue_o;
 
   ms_issue u_issue (
     .clk_i, .rst_ni, .valid_i(sound), .opcode_i(operation_o.fields.opcode), .waits_i(operation_o.fields.waits),

@@ -1,19 +1,26 @@
 //! The Verilated core as a [`Device`].
 
+use std::convert::Infallible;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use millstream_isa::{
     Arguments, Device, DeviceError, Entry, Fault, FaultCode, INSTRUCTION_BYTES, LINE_BYTES, Machine,
-    MemoryPort, Unit,
+    MemoryPort,
 };
 
 use crate::dram::Dram;
 use crate::simulation::Simulation;
-use crate::{Build, Counters, Sources};
+use crate::trace::{Retired, Trace};
+use crate::waveform::PartialFile;
+use crate::{Build, Counters, Sources, Waveform};
 
 /// The read-only part of DRAM. It is read in place, so it can be a mapped file.
 pub type Image = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
+/// Is told the index of each instruction of a run as it retires.
+pub type Watcher = Box<dyn FnMut(usize)>;
 
 /// Long enough to flush the delay lines that have no reset of their own.
 const RESET_CYCLES: usize = 16;
@@ -23,8 +30,8 @@ const RESET_CYCLES: usize = 16;
 pub struct Options {
     /// The folder that keeps builds.
     pub cache: PathBuf,
-    /// A VCD file to dump every cycle to. This needs a build of its own.
-    pub waveform: Option<PathBuf>,
+    /// What to dump.
+    pub waveform: Option<Waveform>,
     /// A program that takes longer than this is an error, after which the device refuses to run.
     pub cycle_limit: Option<u64>,
     /// Sources to build in place of [`Sources::for_machine`]. They must have the same ports.
@@ -47,12 +54,17 @@ impl Options {
 /// The SystemVerilog core, simulated cycle by cycle.
 pub struct Rtl {
     core: Simulation,
-    dram: Dram,
+    /// Is dropped after the core, which closes it.
+    _waveform: Option<PartialFile>,
+    dumped: Range<u64>,
+    pub(crate) dram: Dram,
     cycle_limit: u64,
     /// Runs on from one program to the next, as the memory's timing expects.
     cycle: u64,
     counters: Counters,
-    completions: [Vec<u64>; 4],
+    instruction_cycles: Vec<u64>,
+    /// Is called as each run starts.
+    pub progress: Box<dyn FnMut(Entry) -> Watcher>,
 }
 
 impl Rtl {
@@ -66,13 +78,9 @@ impl Rtl {
     ) -> Result<Self, DeviceError> {
         let build = options.build(machine)?;
         let dram = Dram::new(machine, image, writable_bytes, memory)?;
-        if let Some(path) = &options.waveform {
-            // Verilator says nothing when it cannot open the file.
-            std::fs::File::create(path).map_err(|error| {
-                DeviceError::Unavailable(format!("cannot write {}: {error}", path.display()))
-            })?;
-        }
-        let mut core = Simulation::new(&build.make()?, options.waveform.as_deref())?;
+        let waveform = options.waveform.as_ref();
+        let file = waveform.map(|waveform| PartialFile::create(&waveform.path)).transpose()?;
+        let mut core = Simulation::new(&build.make()?, file.as_ref().map(|file| file.path.as_path()))?;
         core.inputs.reset = true;
         (0..RESET_CYCLES).for_each(|_| core.tick());
         core.inputs.reset = false;
@@ -82,11 +90,14 @@ impl Rtl {
         let cycle_limit = options.cycle_limit.unwrap_or(u64::MAX);
         Ok(Self {
             core,
+            _waveform: file,
+            dumped: waveform.map_or(0..0, |waveform| waveform.cycles.clone()),
             dram,
             cycle_limit,
             cycle: 0,
             counters: Counters::default(),
-            completions: Default::default(),
+            instruction_cycles: Vec::new(),
+            progress: Box::new(|_| Box::new(|_| ())),
         })
     }
 
@@ -100,31 +111,102 @@ impl Rtl {
         &self.counters
     }
 
-    /// The cycle of the last program, from its start, in which each of a unit's instructions completed.
-    pub fn completions(&self, unit: Unit) -> &[u64] {
-        &self.completions[unit as usize]
+    /// For each instruction of the last program, the cycles in which it was the oldest unfinished one.
+    pub fn instruction_cycles(&self) -> &[u64] {
+        &self.instruction_cycles
     }
 
-    fn clock_until_done(&mut self) -> Result<(), String> {
-        self.completions.iter_mut().for_each(Vec::clear);
-        let started = self.cycle;
-        while self.core.outputs.busy != 0 {
-            let elapsed = self.cycle - started;
-            if elapsed >= self.cycle_limit {
-                return Err(format!("the program has not ended within its limit of {elapsed} cycles"));
-            }
-            self.dram.serve(self.cycle, &self.core.outputs, &mut self.core.inputs)?;
-            self.core.tick();
-            self.cycle += 1;
-            if self.core.outputs.failed != 0 {
-                return Err(format!("an assertion failed in cycle {elapsed}"));
-            }
-            for (unit, completions) in self.completions.iter_mut().enumerate() {
-                completions.extend((self.core.outputs.complete >> unit & 1 != 0).then_some(elapsed));
-            }
+    pub(crate) fn check_entry(&self, Entry { address, instructions }: Entry) -> Result<(), DeviceError> {
+        let bytes = u64::from(instructions) * INSTRUCTION_BYTES as u64;
+        if address.saturating_add(bytes) > self.dram.layout().read_only_bytes {
+            return Err(DeviceError::Range { address, bytes, part: "read-only" });
+        }
+        if !address.is_multiple_of(LINE_BYTES as u64) {
+            return Err(DeviceError::Unavailable(format!(
+                "the program at {address} does not start on a line"
+            )));
+        }
+        if self.core.outputs.busy != 0 {
+            return Err(stopped("an earlier program never ended"));
         }
         Ok(())
     }
+
+    /// Runs a program whose entry has been checked. `watch` sees each instruction retire, and may abandon the run.
+    pub(crate) fn run_with<Reason>(
+        &mut self,
+        entry: Entry,
+        arguments: &Arguments,
+        mut watch: impl FnMut(Retired) -> Result<(), Reason>,
+    ) -> Result<Result<(), DeviceError>, Reason> {
+        let (inputs, layout) = (&mut self.core.inputs, self.dram.layout());
+        (inputs.program_line, inputs.program_length) =
+            (entry.address / LINE_BYTES as u64, entry.instructions);
+        (inputs.read_only_bytes, inputs.total_bytes) = (layout.read_only_bytes, layout.total_bytes);
+        (inputs.arguments, inputs.start) = (*arguments, true);
+        self.core.tick();
+        self.core.inputs.start = false;
+
+        self.instruction_cycles = vec![0; entry.instructions as usize];
+        let mut progress = (self.progress)(entry);
+        let (mut trace, started, mut charged, mut last) = (Trace::default(), self.cycle, self.cycle, 0);
+        while self.core.outputs.busy != 0 {
+            if let Err(reason) = self.clock(self.cycle - started) {
+                return Ok(Err(stopped(&reason)));
+            }
+            trace.record(&self.core.outputs, &mut self.dram.answered);
+            while let Some(retired) = trace.retire() {
+                last = retired.index;
+                self.charge(last, &mut charged);
+                progress(last);
+                watch(retired)?;
+            }
+        }
+        self.charge(last, &mut charged);
+        Ok(self.status())
+    }
+
+    /// Gives an instruction the cycles since `charged`.
+    fn charge(&mut self, index: usize, charged: &mut u64) {
+        let cycles = self.cycle - std::mem::replace(charged, self.cycle);
+        if let Some(sum) = self.instruction_cycles.get_mut(index) {
+            *sum += cycles;
+        }
+    }
+
+    #[inline]
+    fn clock(&mut self, elapsed: u64) -> Result<(), String> {
+        if elapsed >= self.cycle_limit {
+            return Err(format!("the program has not ended within its limit of {elapsed} cycles"));
+        }
+        self.dram.serve(self.cycle, &self.core.outputs, &mut self.core.inputs)?;
+        self.core.inputs.dump = self.dumped.contains(&self.cycle);
+        self.core.tick();
+        self.cycle += 1;
+        if self.core.outputs.failed != 0 {
+            Err(format!("an assertion failed in cycle {elapsed}"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn status(&mut self) -> Result<(), DeviceError> {
+        self.counters = Counters::gather(|select| {
+            self.core.inputs.counter_select = select;
+            self.core.tick();
+            self.core.outputs.counter
+        });
+        let (fault, index) = (self.core.outputs.fault, self.core.outputs.fault_index as usize);
+        match FaultCode::ALL.into_iter().find(|&code| code as u8 == fault) {
+            Some(code) => Err(Fault { code, index }.into()),
+            None if fault == 0 => Ok(()),
+            None => Err(stopped(&format!("it reports the unknown fault {fault}"))),
+        }
+    }
+}
+
+fn stopped(reason: &str) -> DeviceError {
+    DeviceError::Unavailable(format!("the RTL cannot go on: {reason}"))
 }
 
 impl Device for Rtl {
@@ -138,41 +220,9 @@ impl Device for Rtl {
         Ok(())
     }
 
-    fn run(
-        &mut self,
-        Entry { address, instructions }: Entry,
-        arguments: &Arguments,
-    ) -> Result<(), DeviceError> {
-        let stopped = |reason: String| DeviceError::Unavailable(format!("the RTL cannot go on: {reason}"));
-        let (layout, bytes) = (self.dram.layout(), u64::from(instructions) * INSTRUCTION_BYTES as u64);
-        if address.saturating_add(bytes) > layout.read_only_bytes {
-            return Err(DeviceError::Range { address, bytes, part: "read-only" });
-        }
-        if !address.is_multiple_of(LINE_BYTES as u64) {
-            return Err(DeviceError::Unavailable(format!(
-                "the program at {address} does not start on a line"
-            )));
-        }
-        if self.core.outputs.busy != 0 {
-            return Err(stopped("an earlier program never ended".to_owned()));
-        }
-        let inputs = &mut self.core.inputs;
-        (inputs.program_line, inputs.program_length) = (address / LINE_BYTES as u64, instructions);
-        (inputs.read_only_bytes, inputs.total_bytes) = (layout.read_only_bytes, layout.total_bytes);
-        (inputs.arguments, inputs.start) = (*arguments, true);
-        self.core.tick();
-        self.core.inputs.start = false;
-        self.clock_until_done().map_err(stopped)?;
-        self.counters = Counters::gather(|select| {
-            self.core.inputs.counter_select = select;
-            self.core.tick();
-            self.core.outputs.counter
-        });
-        let (fault, index) = (self.core.outputs.fault, self.core.outputs.fault_index as usize);
-        match FaultCode::ALL.into_iter().find(|&code| code as u8 == fault) {
-            Some(code) => Err(Fault { code, index }.into()),
-            None if fault == 0 => Ok(()),
-            None => Err(stopped(format!("it reports the unknown fault {fault}"))),
-        }
+    fn run(&mut self, entry: Entry, arguments: &Arguments) -> Result<(), DeviceError> {
+        self.check_entry(entry)?;
+        let Ok(status) = self.run_with(entry, arguments, |_| Ok::<(), Infallible>(()));
+        status
     }
 }

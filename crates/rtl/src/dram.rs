@@ -7,10 +7,12 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use memmap2::{MmapMut, MmapOptions};
+use millstream_isa::operand::Space;
 use millstream_isa::{DeviceError, DramLayout, LINE_BYTES, Machine, MemoryPort};
 
 use crate::Image;
 use crate::simulation::{BEAT_BYTES, Inputs, Outputs};
+use crate::trace::Write;
 
 const LINE: u64 = LINE_BYTES as u64;
 
@@ -19,22 +21,25 @@ struct ReadBeat {
     last: bool,
 }
 
-struct WriteBeat {
-    address: u64,
-    data: [u8; BEAT_BYTES],
-    strobes: u128,
-    last: bool,
+/// Zeros that take memory only as they are written.
+pub(crate) fn zeros(bytes: u64) -> Result<MmapMut, DeviceError> {
+    MmapOptions::new().len(bytes as usize).no_reserve_swap().map_anon().map_err(|error| {
+        DeviceError::Unavailable(format!("cannot reserve {bytes} bytes for the simulated DRAM: {error}"))
+    })
 }
 
 pub(crate) struct Dram {
-    image: Image,
-    writable: MmapMut,
+    pub(crate) image: Image,
+    pub(crate) writable: MmapMut,
+    /// The beats of the burst that has just been answered.
+    pub(crate) answered: Vec<Write>,
     timing: Box<dyn MemoryPort>,
     read_beat_bytes: usize,
     write_beat_bytes: u64,
     burst_bytes: u64,
     reads: VecDeque<ReadBeat>,
-    writes: VecDeque<WriteBeat>,
+    /// Each with whether it ends its burst.
+    writes: VecDeque<(Write, bool)>,
     /// Bytes of the write burst that is arriving.
     arrived: u64,
     unanswered_writes: usize,
@@ -60,15 +65,10 @@ impl Dram {
                  `sequencer.address_bits` can reach"
             )));
         }
-        let writable = MmapOptions::new().len(writable_bytes as usize).no_reserve_swap().map_anon();
-        let writable = writable.map_err(|error| {
-            DeviceError::Unavailable(format!(
-                "cannot reserve {writable_bytes} bytes for the simulated DRAM: {error}"
-            ))
-        })?;
         Ok(Self {
             image,
-            writable,
+            writable: zeros(writable_bytes)?,
+            answered: Vec::new(),
             timing,
             read_beat_bytes: machine.memory.read_bytes_per_cycle as usize,
             write_beat_bytes: machine.memory.write_bytes_per_cycle,
@@ -145,14 +145,14 @@ impl Dram {
         let Range { start, end } = self.burst(core.write_line, core.write_lines)?;
         let (address, last) = (start + self.arrived, core.write_last != 0);
         let strobes = u128::from_le_bytes(core.write_strobes);
-        let reach = address + u64::from(u128::BITS - strobes.leading_zeros());
-        if last != (address + self.write_beat_bytes >= end) || reach > end {
+        let write = Write { space: Space::Dram, address, strobes, data: core.write_data };
+        if last != (address + self.write_beat_bytes >= end) || address + write.reach() as u64 > end {
             return Err(format!("the beats of the burst at {start} do not match its length"));
         }
         if last && !self.timing.write(cycle, start, end - start) {
             return Ok(false);
         }
-        self.writes.push_back(WriteBeat { address, data: core.write_data, strobes, last });
+        self.writes.push_back((write, last));
         self.arrived = if last { 0 } else { self.arrived + self.write_beat_bytes };
         self.unanswered_writes += usize::from(last);
         Ok(true)
@@ -160,10 +160,9 @@ impl Dram {
 
     fn land_write(&mut self) -> Result<(), String> {
         self.unanswered_writes -= 1;
-        while let Some(WriteBeat { address, data, strobes, last }) = self.writes.pop_front() {
-            let reach = (u128::BITS - strobes.leading_zeros()) as usize;
-            let bytes = self.writable(address, reach).map_err(|error| error.to_string())?;
-            (0..reach).filter(|byte| strobes >> byte & 1 != 0).for_each(|byte| bytes[byte] = data[byte]);
+        while let Some((write, last)) = self.writes.pop_front() {
+            write.apply(self.writable(write.address, write.reach()).map_err(|error| error.to_string())?);
+            self.answered.push(write);
             if last {
                 break;
             }

@@ -15,14 +15,16 @@ struct Inputs {
   uint64_t program_line, read_only_bytes, total_bytes;
   int64_t arguments[8];
   uint32_t program_length;
-  uint8_t reset, start, counter_select, read_ready, read_data_valid, write_ready, write_answered;
+  uint8_t dump, reset, start, counter_select, read_ready, read_data_valid, write_ready, write_answered;
   uint8_t read_data[128];
 };
 
 struct Outputs {
   uint64_t counter, read_line, write_line;
-  uint32_t fault_index;
-  uint8_t failed, busy, fault, complete, read_valid, read_lines, write_valid, write_lines, write_last;
+  uint64_t written_strobes;
+  uint32_t written_line, issued_index, fault_index;
+  uint8_t issued, issued_to, complete, written_by, written_data[128];
+  uint8_t failed, busy, fault, read_valid, read_lines, write_valid, write_lines, write_last;
   uint8_t write_strobes[16], write_data[128];
 };
 
@@ -33,11 +35,11 @@ struct Simulation {
   VerilatedVcdC waveform;
 #endif
 
-  void settle(bool clock) {
+  void settle(bool clock, [[maybe_unused]] bool dump) {
     core->clk_i = clock;
     core->eval();
 #if VM_TRACE
-    waveform.dump(context.time());
+    if (dump) waveform.dump(context.time());
 #endif
     context.timeInc(1);
   }
@@ -92,14 +94,23 @@ EXPORT void ms_tick(Simulation* simulation, const Inputs* in, Outputs* out) {
   core.write_ready_i = in->write_ready;
   core.write_answered_i = in->write_answered;
 
-  simulation->settle(false);
-  simulation->settle(true);
+  simulation->settle(false, in->dump);
+  simulation->settle(true, in->dump);
 
   out->failed = simulation->context.gotError();
   out->busy = core.busy_o;
   out->fault = core.fault_o;
   out->fault_index = core.fault_index_o;
+  out->issued = core.issued_o;
+  out->issued_to = core.issued_to_o;
+  out->issued_index = core.issued_index_o;
   out->complete = core.complete_o;
+  out->written_by = core.written_by_o;
+  if (core.written_by_o) {
+    out->written_line = core.written_line_o;
+    out->written_strobes = core.written_strobes_o;
+    std::memcpy(out->written_data, &core.written_data_o, sizeof out->written_data);
+  }
   out->counter = core.counter_o;
   out->read_valid = core.read_valid_o;
   out->read_line = core.read_line_o;

@@ -7,6 +7,8 @@ use millstream_isa::{DeviceError, Machine};
 
 use crate::parameters::{check_machine, parameter_keys};
 
+const MACHINE_PACKAGE: &str = "ms_machine_pkg.sv";
+
 macro_rules! embedded {
     ($($path:literal,)+) => { &[$(($path, include_str!(concat!("../../../rtl/", $path)))),+] };
 }
@@ -93,12 +95,27 @@ impl Sources {
         check_machine(machine)?;
         let generated = [
             ("ms_isa_pkg.sv", isa_package()),
-            ("ms_machine_pkg.sv", machine_package(machine, &parameter_keys())),
+            (MACHINE_PACKAGE, machine_package(machine, &parameter_keys())),
         ];
         let written = WRITTEN.iter().map(|&(path, text)| (path, text.to_owned()));
         Ok(Self {
             files: generated.into_iter().chain(written).map(|(path, text)| Source { path, text }).collect(),
         })
+    }
+
+    /// As [`Self::for_machine`], with all but the machine's package read from an edited copy of `rtl/`.
+    pub fn from_folder(machine: &Machine, folder: &Path) -> Result<Self, DeviceError> {
+        let mut sources = Self::for_machine(machine)?;
+        for file in sources.files.iter_mut().filter(|file| file.path != MACHINE_PACKAGE) {
+            let path = folder.join(file.path);
+            file.text = std::fs::read_to_string(&path).map_err(|error| {
+                let path = path.display();
+                DeviceError::Unavailable(format!(
+                    "cannot read {path}: {error}; give a copy of the folder `rtl`"
+                ))
+            })?;
+        }
+        Ok(sources)
     }
 
     /// Their paths, in order.

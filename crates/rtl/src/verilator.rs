@@ -12,7 +12,8 @@ use crate::Sources;
 
 const SHIM: &str = include_str!("shim.cpp");
 const LIBRARY: &str = "core.so";
-const INSTALL: &str = "the RTL device needs Verilator 5.006 or later, make and a C++ compiler: run \
+/// What to install when a tool is missing.
+pub const INSTALL: &str = "the RTL device needs Verilator 5.006 or later, make and a C++ compiler: run \
     `sudo apt-get install verilator make g++` on Debian or Ubuntu, `brew install verilator` on macOS, or \
     `conda install -c conda-forge verilator make cxx-compiler`";
 /// Enough of a failed tool's output to show its first errors.

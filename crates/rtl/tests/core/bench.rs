@@ -25,13 +25,8 @@ pub fn tiny() -> Machine {
 
 /// `cargo xtask mutate` names a folder of altered sources in `MILLSTREAM_RTL_SOURCES`.
 pub fn options(machine: &Machine) -> Options {
-    let sources = std::env::var_os("MILLSTREAM_RTL_SOURCES").map(|folder| {
-        let mut sources = Sources::for_machine(machine).unwrap();
-        for file in sources.files.iter_mut().filter(|file| file.path != "ms_machine_pkg.sv") {
-            file.text = std::fs::read_to_string(PathBuf::from(&folder).join(file.path)).unwrap();
-        }
-        sources
-    });
+    let folder = std::env::var_os("MILLSTREAM_RTL_SOURCES");
+    let sources = folder.map(|folder| Sources::from_folder(machine, folder.as_ref()).unwrap());
     let cache = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("rtl");
     Options { cycle_limit: Some(CYCLE_LIMIT), sources, ..Options::new(cache) }
 }

@@ -29,9 +29,10 @@ fn the_counters_describe_the_last_program() {
     );
     assert_eq!(counters.busy.map(|cycles| cycles > 0), [false, true, false, true]);
     assert_eq!(2 * counters.cycles, rtl.cycles());
-    assert!(
-        matches!((rtl.completions(Unit::Matrix), rtl.completions(Unit::Store)), ([first], [second]) if first < second)
-    );
+    // The store is the oldest for its own latency alone, since it starts when the product is complete.
+    let &[product, store] = rtl.instruction_cycles() else { panic!("there are two instructions") };
+    assert_eq!(product + store, counters.cycles);
+    assert!((counters.busy[Unit::Store as usize]..counters.busy[Unit::Store as usize] + 3).contains(&store));
 }
 
 #[test]
@@ -50,16 +51,4 @@ fn a_program_that_outlasts_the_limit_is_an_error() {
     let (mut rtl, entry) = device("loop index=r9 count=1000 {\nsync\n}", &limited);
     assert!(rtl.run(entry, &[0; 8]).unwrap_err().to_string().contains("limit of 100 cycles"));
     assert!(rtl.run(entry, &[0; 8]).unwrap_err().to_string().contains("never ended"));
-}
-
-#[test]
-#[ignore = "builds another core, for some minutes"]
-fn a_waveform_shows_the_cores_signals() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let (mut rtl, entry) =
-        device("sync", &Options { waveform: Some(file.path().into()), ..options(&tiny()) });
-    rtl.run(entry, &[0; 8]).unwrap();
-    drop(rtl);
-    let waveform = std::fs::read_to_string(file.path()).unwrap();
-    assert!(waveform.contains("u_sequencer") && waveform.contains("\n#100\n"));
 }

@@ -5,6 +5,7 @@ mod bench;
 mod corners;
 mod device;
 mod faults;
+mod lockstep;
 mod models;
 mod programs;
 mod rates;
