@@ -7,13 +7,14 @@ use std::sync::Arc;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use millstream_compiler::{Manifest, Options, Recurrence};
-use millstream_emulator::{Emulator, Kernels, MAX_THREADS};
+use millstream_emulator::{Emulator, Engine, Kernels, MAX_THREADS};
 use millstream_isa::machine::{DEFAULT_PRESET, PRESETS};
-use millstream_isa::{Format, Machine};
+use millstream_isa::{Device, Format, Machine};
 use millstream_quant::Precision;
 use millstream_runtime::{Error, Image, ImageCache, Session, Source, files, note};
 
 use crate::output::Result;
+use crate::rtl::RtlFlags;
 
 const MAX_MACHINE_FILE_BYTES: u64 = 1 << 20;
 
@@ -145,22 +146,26 @@ impl Threads {
     }
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum DeviceKind {
     /// The fast, bit-exact emulator
     Emulator,
+    /// The SystemVerilog core, simulated cycle by cycle with Verilator
+    Rtl,
 }
 
 #[derive(Args)]
 pub struct DeviceFlags {
-    /// What runs the programs
-    #[arg(long, ignore_case = true, default_value = "emulator")]
-    device: DeviceKind,
+    /// What runs the programs [default: emulator, but rtl for `verify`]
+    #[arg(long, ignore_case = true)]
+    device: Option<DeviceKind>,
     #[command(flatten)]
     pub threads: Threads,
     /// The emulator's kernels; all give the same bits [default: the fastest that this processor has]
     #[arg(long, ignore_case = true, value_parser = one_of(&Kernels::ALL, Kernels::name))]
     kernels: Option<Kernels>,
+    #[command(flatten)]
+    rtl: RtlFlags,
 }
 
 impl DeviceFlags {
@@ -168,16 +173,62 @@ impl DeviceFlags {
         self.kernels.unwrap_or_else(Kernels::best)
     }
 
+    pub fn name(&self) -> &'static str {
+        if self.device == Some(DeviceKind::Rtl) { "RTL" } else { "emulator" }
+    }
+
+    fn emulator_options(&self) -> millstream_emulator::Options {
+        millstream_emulator::Options { threads: self.threads.count(), kernels: self.kernels() }
+    }
+
+    pub fn engine(&self) -> Result<Engine> {
+        Ok(Engine::new(self.emulator_options())?)
+    }
+
+    /// For a command that has no use for another device.
+    pub fn only_emulator(&self, command: &str) -> Result {
+        if self.device == Some(DeviceKind::Rtl) {
+            return Err(Error::Request(format!(
+                "`{command}` does not run the RTL; drop --device, or use `verify` for the RTL's cycles and speed"
+            )));
+        }
+        self.rtl.refuse_any()
+    }
+
+    /// For a command that holds a device to the emulator.
+    pub fn checked_rtl(&self) -> Result<&RtlFlags> {
+        match self.device {
+            None | Some(DeviceKind::Rtl) => Ok(&self.rtl),
+            Some(DeviceKind::Emulator) => {
+                Err(Error::Request("the emulator is the reference; give --device rtl".to_owned()))
+            }
+        }
+    }
+
+    /// Refuses flags that the device would ignore.
+    fn check(&self) -> Result {
+        match self.device {
+            Some(DeviceKind::Rtl) if self.kernels.is_some() => {
+                Err(Error::Request("--kernels are the emulator's; drop it or --device rtl".to_owned()))
+            }
+            Some(DeviceKind::Rtl) => Ok(()),
+            None | Some(DeviceKind::Emulator) => self.rtl.refuse_any(),
+        }
+    }
+
     pub fn start(
         &self,
         machine: &Machine,
         image: millstream_emulator::Image,
         writable_bytes: u64,
-    ) -> Result<Emulator> {
-        let options = millstream_emulator::Options { threads: self.threads.count(), kernels: self.kernels() };
-        match self.device {
-            DeviceKind::Emulator => Ok(Emulator::new(machine, image, writable_bytes, options)?),
-        }
+    ) -> Result<Box<dyn Device>> {
+        self.check()?;
+        Ok(match self.device.unwrap_or(DeviceKind::Emulator) {
+            DeviceKind::Emulator => {
+                Box::new(Emulator::new(machine, image, writable_bytes, self.emulator_options())?)
+            }
+            DeviceKind::Rtl => Box::new(self.rtl.start(machine, image, writable_bytes)?),
+        })
     }
 }
 
@@ -196,17 +247,27 @@ pub struct RunFlags {
 impl RunFlags {
     /// Finds, downloads or compiles a model as needed, and puts it on the device.
     pub fn session(&self, model: &Path, positions: usize) -> Result<Session> {
-        let image = Arc::new(match Source::find(model)? {
+        self.device.check()?;
+        let image = self.image(model, positions)?;
+        let Manifest { machine, dram, .. } = image.manifest();
+        let device = self.device.start(machine, image.dram(), dram.total_bytes - dram.read_only_bytes)?;
+        Ok(self.session_on(image, device))
+    }
+
+    pub fn image(&self, model: &Path, positions: usize) -> Result<Arc<Image>> {
+        Ok(Arc::new(match Source::find(model)? {
             Source::Image(path) => self.compile.open(&path)?,
             source => {
                 let options = self.compile.options(positions)?;
                 let folder = source.checkpoint(&options)?;
                 self.device.threads.install(|| ImageCache::from_environment()?.image(&folder, &options))?
             }
-        });
-        let Manifest { machine, dram, .. } = image.manifest();
-        let device = self.device.start(machine, image.dram(), dram.total_bytes - dram.read_only_bytes)?;
-        let mut session = Session::new(image, Box::new(device));
+        }))
+    }
+
+    /// The device must hold the image.
+    pub fn session_on(&self, image: Arc<Image>, device: Box<dyn Device>) -> Session {
+        let mut session = Session::new(image, device);
         session.limit_context(self.compile.context.map_or(usize::MAX, usize::from));
         if let Some(chunk) = self.chunk.map(usize::from) {
             session.limit_chunk(chunk);
@@ -217,6 +278,6 @@ impl RunFlags {
                 ));
             }
         }
-        Ok(session)
+        session
     }
 }

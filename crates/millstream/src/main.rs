@@ -1,11 +1,13 @@
 //! The `millstream` command.
 
+mod checked;
 mod commands;
 mod flags;
 mod handwritten;
 mod ids;
 mod output;
 mod programs;
+mod rtl;
 
 use std::process::ExitCode;
 

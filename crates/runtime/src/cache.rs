@@ -32,6 +32,11 @@ impl ImageCache {
         })
     }
 
+    /// Where it is.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     /// The image of the checkpoint in `folder`, compiled now unless a sound one is there already.
     pub fn image(&self, folder: &Path, options: &Options) -> Result<Image> {
         let path = self.folder.join(format!("{:032x}.image", key(folder, options)?));

@@ -27,6 +27,7 @@ pub struct Bench {
 
 impl Bench {
     pub fn run(&self) -> Result {
+        self.run.device.only_emulator("bench")?;
         let mut session = self.run.session(&self.model, PROMPT_TOKENS)?;
         // A model with a short context is measured on what fits.
         let ids: Vec<u32> = (100..)

@@ -191,11 +191,13 @@ impl Chat {
             Ending::Stop | Ending::Cancelled => {}
         }
         let mut summary = format!(
-            "emulator: read {} tokens at {prefill_rate:.0}/s, wrote {}",
+            "{}: read {} tokens at {}/s, wrote {}",
+            self.run.device.name(),
             reply.prefilled,
+            rounded(prefill_rate),
             reply.ids.len()
         );
-        summary.extend(decode_rate.map(|rate| format!(" at {rate:.0}/s")));
+        summary.extend(decode_rate.map(|rate| format!(" at {}/s", rounded(rate))));
         if self.speculate {
             let tally = reply.speculation;
             summary +=
@@ -207,6 +209,11 @@ impl Chat {
         ));
         Ok(reply)
     }
+}
+
+/// The RTL takes many seconds for a token.
+fn rounded(rate: f64) -> String {
+    format!("{rate:.*}", if rate < 10.0 { 3 } else { 0 })
 }
 
 /// One plain decode step on the machine that the model is compiled for.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use clap::Args;
 use millstream_compiler::verify;
 use millstream_isa::assembly::parse_number;
-use millstream_isa::{ARGUMENTS, Arguments, Device, Entry, encode_program};
+use millstream_isa::{ARGUMENTS, Arguments, Entry, encode_program};
 use millstream_runtime::{Error, files};
 use serde_json::json;
 

@@ -8,6 +8,7 @@ mod disasm;
 mod exec;
 mod logits;
 mod profile;
+mod verify;
 
 use clap::Subcommand;
 
@@ -25,6 +26,8 @@ pub enum Command {
     Bench(bench::Bench),
     /// Count the cycles of a decode step or a prompt, and show where they go
     Profile(profile::Profile),
+    /// Run a model on the RTL, and hold it to the emulator's bytes and the simulator's cycles
+    Verify(verify::Verify),
     /// Assemble a program
     Asm(asm::Asm),
     /// Print a program, or one of a model's, as assembly
@@ -41,6 +44,7 @@ impl Command {
             Self::Compile(command) => command.run(),
             Self::Bench(command) => command.run(),
             Self::Profile(command) => command.run(),
+            Self::Verify(command) => command.run(),
             Self::Asm(command) => command.run(),
             Self::Disasm(command) => command.run(),
             Self::Exec(command) => command.run(),

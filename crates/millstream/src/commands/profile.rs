@@ -77,6 +77,7 @@ pub fn refusal(error: ProfileError) -> Error {
 
 impl Profile {
     pub fn run(&self) -> Result {
+        self.run.device.only_emulator("profile")?;
         let work = match self.prefill {
             Some(tokens) => Work::Prefill(tokens.get(), self.run.chunk.map_or(usize::MAX, usize::from)),
             None if self.run.chunk.is_some() => {

@@ -1,0 +1,183 @@
+//! The commands on the Verilated core, and the cycle simulator against it.
+
+mod common;
+
+use std::path::Path;
+
+use common::{Desk, fixture};
+use serde_json::Value;
+
+const FAMILIES: [&str; 8] =
+    ["llama", "qwen3", "gemma3", "qwen3_5", "qwen3_5_moe", "kimi_linear", "mamba2", "nemotron_h"];
+const FORMATS: [&str; 5] = ["w8", "w4", "w16", "w6", "w5"];
+
+/// Its cache shares the core's builds with every other test.
+fn desk(model: &str) -> Desk {
+    let (desk, builds) = (Desk::with(model), Path::new(env!("CARGO_TARGET_TMPDIR")).join("rtl"));
+    std::fs::create_dir_all(&builds).unwrap();
+    std::fs::create_dir(desk.path("cache")).unwrap();
+    std::os::unix::fs::symlink(builds, desk.path("cache/rtl")).unwrap();
+    desk
+}
+
+/// The core's cycles, and the simulator's error.
+fn cycles(part: &Value) -> (f64, f64) {
+    let [device, predicted] =
+        ["device_cycles", "predicted_cycles"].map(|field| part[field].as_f64().unwrap());
+    (device, (predicted / device - 1.0).abs())
+}
+
+/// Gives the simulator's worst errors: of a call, and of an operator that takes over 5% of the time.
+fn verify(family: &str, flags: &str) -> [f64; 2] {
+    let result = desk(family).json(&format!("verify model --device rtl {flags}"));
+    assert_eq!(result["identical"], true);
+    let parts = |name: &str| result[name].as_array().unwrap().iter().map(cycles).collect::<Vec<_>>();
+    let (total, calls, mut operators) = (cycles(&result).0, parts("calls"), parts("operators"));
+    assert_eq!(operators.iter().map(|(cycles, _)| cycles).sum::<f64>(), total);
+    operators.retain(|&(cycles, _)| cycles > 0.05 * total);
+    let worst =
+        [calls, operators].map(|parts| parts.iter().map(|&(_, error)| error).reduce(f64::max).unwrap());
+    println!(
+        "{family} {flags}: {total} cycles; calls within {:.3}%, operators {:.3}%",
+        100.0 * worst[0],
+        100.0 * worst[1]
+    );
+    assert!(worst[0] <= 0.02 && worst[1] <= 0.05, "{family} {flags}: {result}");
+    worst
+}
+
+#[test]
+fn every_family_is_identical_and_takes_the_predicted_cycles() {
+    for (family, format) in FAMILIES.into_iter().zip(FORMATS.into_iter().cycle()) {
+        verify(family, &format!("--machine tiny --precision {format} --position 20 --prefill 2 --tokens 1"));
+    }
+}
+
+#[test]
+#[ignore = "builds another core, and runs for some minutes"]
+fn on_kv260_every_family_does_so_in_every_format() {
+    let works = ["--prefill 5", "--position 254 --prefill 3", "--prefill 9 --recurrence chunked"];
+    let mut works = works.into_iter().cycle();
+    for (family, format) in FAMILIES.into_iter().flat_map(|family| FORMATS.map(|format| (family, format))) {
+        verify(family, &format!("--precision {format} --tokens 1 {}", works.next().unwrap()));
+    }
+}
+
+#[test]
+fn chat_and_logits_give_the_emulators_results_under_stalls() {
+    let desk = desk("llama");
+    let chat = "chat model --machine tiny --raw -p a --max-tokens 2";
+    let reply = desk.json(&format!("{chat} --device rtl --stalls 1"));
+    assert_eq!(reply["reply_ids"].as_array().unwrap().len(), 2);
+    assert_eq!(reply["reply_ids"], desk.json(chat)["reply_ids"]);
+
+    desk.write("ids.json", "[5, 6]");
+    desk.text("logits model --machine tiny --ids ids.json -o emulator");
+    desk.text("logits model --machine tiny --ids ids.json -o core --device rtl --stalls 2");
+    assert!(desk.read("core") == desk.read("emulator"));
+}
+
+#[test]
+fn verify_follows_the_greedy_reply_and_stalls_cost_cycles() {
+    let desk = desk("llama");
+    let chat = desk.json("chat model --machine tiny --raw -p abc --temperature 0 --max-tokens 2");
+    let [prompt, reply] = ["prompt_ids", "reply_ids"].map(|field| chat[field].as_array().unwrap().clone());
+    desk.write("ids.json", chat["prompt_ids"].to_string());
+    let flags = format!("--ids ids.json --position {} --prefill 0 --tokens 1", prompt.len());
+    let result = desk.json(&format!("verify model --machine tiny --stalls 3 {flags}"));
+    assert_eq!(result["ids"], Value::from([prompt, reply].concat()));
+    assert!(result["device_cycles"].as_f64().unwrap() > 1.05 * result["predicted_cycles"].as_f64().unwrap());
+}
+
+const DOUBLE: &str = "
+    load dst=[0] src=dram[0x1000000] rows=1 cols=2
+    binary.mul dst=[0] a=[0] b=2.0 rows=1 cols=2 wait=load:0
+    store dst=dram[0x1000000] src=[0] rows=1 cols=2 wait=vector:0";
+const EXEC: &str = "exec double.s --machine tiny --device rtl --input in.json --show 0x1000000:2";
+
+fn doubling() -> Desk {
+    let desk = desk("llama");
+    desk.write("double.s", DOUBLE);
+    desk.write("in.json", "[1.5, -4]");
+    desk
+}
+
+#[test]
+fn exec_runs_a_program_on_the_core() {
+    assert!(doubling().text(EXEC).ends_with("[3.0, -8.0]\n"));
+}
+
+#[test]
+#[ignore = "builds another core, for some minutes"]
+fn a_waveform_holds_the_cycles_that_were_asked_for() {
+    let desk = doubling();
+    desk.text(&format!("{EXEC} --waveform core.vcd --waveform-cycles 10..30"));
+    let waveform = String::from_utf8(desk.read("core.vcd")).unwrap();
+    assert!(waveform.contains("u_sequencer"));
+    assert_eq!(waveform.lines().filter(|line| line.starts_with('#')).count(), 2 * 20);
+}
+
+/// Runs a `verify` that must fail, and gives its `mismatch` and its message.
+fn mismatch(desk: &Desk, flags: &str) -> (Value, String) {
+    let output = desk.command(&format!("verify model --machine tiny --json {flags}")).output().unwrap();
+    let result: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!((output.status.code(), &result["identical"]), (Some(1), &false.into()));
+    (result["mismatch"].clone(), String::from_utf8(output.stderr).unwrap())
+}
+
+#[test]
+fn a_core_that_does_not_finish_is_not_identical() {
+    let (mismatch, message) = mismatch(&desk("llama"), "--cycle-limit 500");
+    assert_eq!(mismatch["program"], "prefill");
+    assert!(message.contains(mismatch["instruction"].as_str().unwrap()) && message.contains("limit of 500"));
+}
+
+#[test]
+#[ignore = "builds another core, for some minutes"]
+fn a_bug_in_the_core_is_traced_to_its_instruction_and_byte() {
+    let (desk, sources) = (desk("llama"), fixture("../rtl"));
+    for path in std::fs::read_to_string(sources.join("files.f")).unwrap().lines() {
+        let copy = format!("rtl/{path}");
+        std::fs::create_dir_all(desk.path(&copy).parent().unwrap()).unwrap();
+        // A product's results lose their last bit.
+        let text = std::fs::read_to_string(sources.join(path)).unwrap();
+        desk.write(
+            &copy,
+            text.replace("<= results[out%OutputLanes]", "<= results[out%OutputLanes] & ~32'd1"),
+        );
+    }
+    let (mismatch, message) = mismatch(&desk, "--rtl-sources rtl");
+    let [found, expected] = ["found", "expected"].map(|field| mismatch["byte"][field].as_u64().unwrap());
+    assert!(
+        mismatch["instruction"].as_str().unwrap().starts_with("matmul") && found + 1 == expected,
+        "{message}"
+    );
+    assert!(message.contains("of layer 0") && message.contains("of the scratchpad"), "{message}");
+}
+
+#[test]
+fn what_cannot_run_is_refused() {
+    let desk = Desk::with("llama");
+    desk.write("ids.json", "[1, 2, 3]");
+    for (arguments, cause) in [
+        ("verify model --device emulator", "give --device rtl"),
+        ("verify model --prefill 0 --tokens 0", "nothing would run"),
+        ("verify model --ids ids.json --prefill 4", "4 are to be read"),
+        ("verify model --ids ids.json --prefill 1 --tokens 1", "only 2 are to be run"),
+        ("verify model --machine edge", "`vector.lanes` is 64"),
+        ("verify model --context 2", "raise --context"),
+        ("verify model --position 18446744073709551615", "raise --context"),
+        ("verify model --rtl-sources nowhere", "give a copy of the folder `rtl`"),
+        ("verify model --waveform nowhere/core.vcd", "cannot write nowhere/core.vcd"),
+        ("verify model --waveform core.vcd --waveform-cycles 9..9", "two rising numbers"),
+        ("chat model -p a --stalls 1", "--stalls applies only with --device rtl"),
+        ("chat model -p a --device rtl --kernels scalar", "--kernels are the emulator's"),
+        ("bench model --device rtl", "use `verify`"),
+        ("profile model --device rtl", "use `verify`"),
+    ] {
+        desk.refuses(arguments, cause);
+    }
+    let output = desk.command("verify model").env("PATH", "").output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(2) && message.contains("apt-get install verilator"), "{message}");
+}
