@@ -1,18 +1,17 @@
 //! What each instruction asks of its unit, before any waiting.
 
 use millstream_isa::format::TILE_ROWS;
-use millstream_isa::op::{MatMul, Orientation, ScalarFn};
+use millstream_isa::op::{MatMul, Orientation, SpecialFn};
 use millstream_isa::operand::{DramRows, Rows, Short, Source, Space};
 use millstream_isa::{Format, GROUP, LINE_BYTES, Machine, Op, Waits};
 
 use crate::latency;
 
-const LINE: u64 = LINE_BYTES as u64;
-const LANES: u64 = GROUP as u64;
-const GROUP_BYTES: u64 = 4 * LANES;
-const PAGE_BYTES: u64 = 4096;
-/// Groups of a broadcast row that the vector unit keeps after reading them once.
-const BROADCAST_GROUPS: u64 = 32;
+pub(crate) const LINE: u64 = LINE_BYTES as u64;
+pub(crate) const LANES: u64 = GROUP as u64;
+pub(crate) const TILE: u64 = TILE_ROWS as u64;
+/// Columns of a broadcast row that the vector unit keeps after reading them once.
+const BROADCAST_COLS: u64 = 1024;
 
 /// Equal runs of whole lines, `count` to a pass.
 #[derive(Clone, Copy, Debug, Default)]
@@ -52,32 +51,72 @@ impl Runs {
     }
 }
 
-/// A product, as the tiles that reach the array.
+/// The shape of a product.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Product {
     pub(crate) format: Format,
-    pub(crate) tiles: u64,
-    /// The stream's bytes for each of them.
-    pub(crate) tile_bytes: u64,
-    pub(crate) blocks: u64,
+    pub(crate) transposed: bool,
     pub(crate) rows: u64,
-    pub(crate) products: u64,
+    pub(crate) inputs: u64,
+    pub(crate) outputs: u64,
 }
 
-/// Cycles of the vector unit, with the scratchpad accesses that are spread over them.
-#[derive(Clone, Copy, Debug, Default)]
+impl Product {
+    pub(crate) fn multiplications(&self) -> u64 {
+        self.rows * self.inputs * self.outputs
+    }
+
+    /// Half-blocks, of 16 inputs by 16 outputs, in a tile of outputs. A plain matrix has whole blocks.
+    pub(crate) fn halves(&self) -> u64 {
+        if self.transposed { self.inputs.div_ceil(TILE) } else { 2 * self.inputs.div_ceil(LANES) }
+    }
+
+    pub(crate) fn half_bytes(&self) -> u64 {
+        self.format.block_bytes() as u64 / 2
+    }
+}
+
+/// What a vector instruction does with a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Walk {
+    /// Writes a result for each step.
+    Map,
+    /// Writes one at the end.
+    Reduce,
+    /// Passes over it so many times, and then once more to mark it.
+    Rank(u64),
+    /// Takes one step, and after the last row one more.
+    List,
+}
+
+/// A vector instruction as steps of the unit. Narrow rows that go side by side count as one.
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Steps {
-    pub(crate) cycles: u64,
-    pub(crate) reads: u64,
-    pub(crate) writes: u64,
+    pub(crate) walk: Walk,
+    pub(crate) rows: u64,
+    pub(crate) row_steps: u64,
+    /// The least cycles of a step, and of a row's last.
+    pub(crate) cycles: [u64; 2],
+    /// Operands that every step reads, and those that only the first row's do.
+    pub(crate) streamed: u64,
+    pub(crate) broadcast: u64,
+    /// The address and the stride of operands with a word for each row.
+    pub(crate) columns: [Option<(u64, u64)>; 3],
     pub(crate) latency: u64,
     pub(crate) elements: u64,
 }
 
+/// A `store`, or a `pack` with the bytes of its blocks. Each run is a row.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stored {
+    pub(crate) runs: Runs,
+    pub(crate) block_bytes: Option<u64>,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Cost {
-    /// Cycles until the next instruction.
-    Sequencer(u64),
+    /// It needs no unit.
+    Sequencer,
     Load(Runs),
     Matrix {
         fetch: Runs,
@@ -85,8 +124,7 @@ pub(crate) enum Cost {
         product: Product,
     },
     Vector(Steps),
-    /// With the scratchpad reads that each run needs.
-    Store(Runs, u64),
+    Store(Stored),
 }
 
 /// The width of a scratchpad port.
@@ -94,89 +132,43 @@ pub(crate) fn port_bytes(machine: &Machine) -> u64 {
     4 * machine.vector.lanes
 }
 
-/// The longest burst from an address. AXI lets none cross a 4 KiB page, so that cuts it short, unless the
-/// machine's bursts are longer than a page.
-#[inline]
-pub(crate) fn longest_burst(machine: &Machine, address: u64) -> u64 {
-    let (burst, page) = (machine.memory.burst_bytes, machine.memory.burst_bytes.max(PAGE_BYTES));
-    burst.min(page - (address & (page - 1)))
-}
-
 /// The cost of a resolved operation that has passed its checks.
 pub(crate) fn cost(op: &Op, machine: &Machine) -> Cost {
-    let vector = |rows: Short, cols: Short| Vector { machine, rows: rows.get(), cols: cols.get() };
+    let shape = |rows: Short, cols: Short| Shape { machine, rows: rows.get(), cols: cols.get() };
     match *op {
-        Op::Sync(_) | Op::Bound(_) | Op::Loop(_) => Cost::Sequencer(latency::ISSUE),
-        Op::Scalar(op) => {
-            Cost::Sequencer(latency::ISSUE + if op.function == ScalarFn::Mul { latency::MULTIPLY } else { 0 })
-        }
-        Op::Read(_) => Cost::Sequencer(latency::ISSUE + latency::READ),
+        Op::Sync(_) | Op::Bound(_) | Op::Loop(_) | Op::Scalar(_) | Op::Read(_) => Cost::Sequencer,
         Op::Load(op) => Cost::Load(Runs::rows(op.src, op.rows, op.cols)),
-        Op::Store(op) => Cost::Store(
-            Runs::rows(op.dst, op.rows, op.cols),
-            (4 * op.cols.get()).div_ceil(port_bytes(machine)),
-        ),
+        Op::Store(op) => {
+            Cost::Store(Stored { runs: Runs::rows(op.dst, op.rows, op.cols), block_bytes: None })
+        }
         Op::Pack(op) => {
             // A row has a few bytes in every line of its tile.
-            let bytes = if op.cols.get() == 0 { 0 } else { op.format.tile_bytes(op.cols.index()) as u64 };
-            let address = op.dst.tile(op.first.index() / TILE_ROWS) as u64;
             let runs = Runs {
                 in_dram: op.dst.space == Space::Dram,
-                address,
-                bytes,
+                address: op.dst.tile(op.first.index() / TILE_ROWS) as u64,
+                bytes: if op.cols.get() == 0 { 0 } else { op.format.tile_bytes(op.cols.index()) as u64 },
                 count: op.rows.get(),
                 passes: 1,
                 ..Runs::default()
             };
-            Cost::Store(runs, 1 + (2 * op.cols.get()).div_ceil(port_bytes(machine)))
+            Cost::Store(Stored { runs, block_bytes: Some(op.format.block_bytes() as u64) })
         }
         Op::MatMul(op) => product(&op, machine),
-        Op::Binary(op) => vector(op.rows, op.cols).map(&[op.a, op.b], latency::ARITHMETIC).into(),
-        Op::MulAdd(op) => vector(op.rows, op.cols).map(&[op.a, op.b, op.c], latency::ARITHMETIC).into(),
-        Op::Quantize(op) => vector(op.rows, op.cols).map(&[op.src, op.step], latency::ARITHMETIC).into(),
-        Op::Convert(op) => vector(op.rows, op.cols).map(&[Source::Full(op.src)], latency::ARITHMETIC).into(),
-        Op::Mask(op) => vector(op.rows, op.cols).map(&[op.fill], latency::MOVE).into(),
-        Op::Special(op) => {
-            let (shape, lanes) = (vector(op.rows, op.cols), machine.vector.special_lanes);
-            let cycles =
-                (shape.rows * shape.cols.div_ceil(lanes.min(LANES))).div_ceil((lanes / LANES).max(1));
-            shape.map(&[op.src], latency::SPECIAL).at_least(cycles).into()
-        }
-        Op::Reduce(op) => {
-            let shape = vector(op.rows, op.cols);
-            // A row's partial sums form one chain, so however wide the unit is, its groups go one at a time.
-            let steps = shape
-                .map(&[op.a, op.b], latency::REDUCE)
-                .at_least(shape.groups().min(shape.rows * shape.groups()));
-            Steps { writes: shape.rows.div_ceil(machine.vector.lanes / LANES).min(steps.writes), ..steps }
-                .into()
-        }
-        Op::Move(op) => {
-            let steps = vector(op.rows, op.cols).map(&[op.src], latency::MOVE);
-            let aligned = |at: Rows| (at.address.get() | u64::from(at.stride)).is_multiple_of(GROUP_BYTES);
-            let rotated = !aligned(op.dst) || matches!(op.src, Source::Full(src) if !aligned(src));
-            steps.at_least(if rotated { 2 * steps.cycles } else { 0 }).into()
-        }
+        Op::Binary(op) => shape(op.rows, op.cols).map(&[op.a, op.b], latency::ARITHMETIC),
+        Op::MulAdd(op) => shape(op.rows, op.cols).map(&[op.a, op.b, op.c], latency::ARITHMETIC),
+        Op::Quantize(op) => shape(op.rows, op.cols).map(&[op.src, op.step], latency::ARITHMETIC),
+        Op::Convert(op) => shape(op.rows, op.cols).map(&[Source::Full(op.src)], latency::MOVE),
+        Op::Mask(op) => shape(op.rows, op.cols).map(&[op.fill], latency::MOVE),
+        Op::Special(op) => shape(op.rows, op.cols).special(op.src, op.function),
+        Op::Move(op) => shape(op.rows, op.cols).copy(op.dst, op.src),
+        Op::Reduce(op) => shape(op.rows, op.cols).chain(Walk::Reduce, &[op.a, op.b], latency::REDUCE),
         Op::TopK(op) => {
-            // A pass finds each row's next greatest, and a last one writes the marks.
-            let (pass, count) = (
-                vector(op.rows, op.cols).map(&[Source::Full(op.src)], latency::MOVE),
-                op.cols.get().min(op.count.into()),
-            );
-            let cycles = (count + 1) * pass.cycles + count * latency::ARITHMETIC * pass.cycles.min(1);
-            Steps { cycles, reads: (count + 1) * pass.reads, ..pass }.into()
+            let walk = Walk::Rank(op.cols.get().min(op.count.into()));
+            shape(op.rows, op.cols).chain(walk, &[Source::Full(op.src)], latency::ARITHMETIC)
         }
         Op::Find(op) => {
-            let rows = op.rows.get();
-            let reads = vector(op.rows, Short::constant(1)).reads(Source::Column(op.src));
-            Steps {
-                cycles: rows + rows.min(1),
-                reads,
-                writes: rows.min(1),
-                latency: latency::MOVE,
-                elements: rows,
-            }
-            .into()
+            let shape = shape(op.rows, Short::constant(1));
+            Cost::Vector(shape.steps(Walk::List, (1, LANES), &[Source::Column(op.src)], latency::MOVE))
         }
     }
 }
@@ -184,7 +176,7 @@ pub(crate) fn cost(op: &Op, machine: &Machine) -> Cost {
 fn product(op: &MatMul, machine: &Machine) -> Cost {
     let (rows, inputs, outputs) = (op.rows.get(), op.inputs.get(), op.outputs.get());
     let (tiles, batches) =
-        (outputs.div_ceil(TILE_ROWS as u64), rows.div_ceil(machine.matrix.accumulator_rows) * inputs.min(1));
+        (outputs.div_ceil(TILE), rows.div_ceil(machine.matrix.accumulator_rows) * inputs.min(1));
     let stored = Runs {
         in_dram: op.weights.space == Space::Dram,
         address: op.weights.address.get(),
@@ -192,81 +184,97 @@ fn product(op: &MatMul, machine: &Machine) -> Cost {
         repeats: batches.saturating_sub(1),
         ..Runs::default()
     };
-    let (fetch, tile_bytes) = match op.orientation {
+    let fetch = match op.orientation {
         Orientation::Plain => {
             let bytes = op.format.tile_bytes(inputs as usize) as u64;
-            (Runs { bytes, count: tiles, passes: batches.min(1), ..stored }, bytes)
+            Runs { bytes, count: tiles, passes: batches.min(1), ..stored }
         }
         // Each tile of outputs takes half a block from every stored tile.
         Orientation::Transposed => {
-            let (bytes, count) = (op.format.block_bytes() as u64 / 2, inputs.div_ceil(TILE_ROWS as u64));
+            let (bytes, count) = (op.format.block_bytes() as u64 / 2, inputs.div_ceil(TILE));
             let (address, passes) =
                 (stored.address + op.format.block_offset(0) as u64, tiles * batches.min(1));
-            (Runs { address, bytes, count, passes, pass_stride: bytes, ..stored }, bytes * count)
+            Runs { address, bytes, count, passes, pass_stride: bytes, ..stored }
         }
     };
-    let tiles = if fetch.total_bytes() == 0 { 0 } else { tiles };
-    let product = Product {
-        format: op.format,
-        tiles,
-        tile_bytes,
-        blocks: inputs.div_ceil(LANES),
-        rows,
-        products: rows * inputs * outputs,
-    };
+    let transposed = op.orientation == Orientation::Transposed;
+    let product = Product { format: op.format, transposed, rows, inputs, outputs };
     Cost::Matrix { fetch, fetch_waits: op.fetch, product }
 }
 
 /// The shape of a vector instruction.
 #[derive(Clone, Copy)]
-struct Vector<'a> {
+struct Shape<'a> {
     machine: &'a Machine,
     rows: u64,
     cols: u64,
 }
 
-impl Vector<'_> {
-    fn groups(self) -> u64 {
-        self.cols.div_ceil(LANES)
+impl Shape<'_> {
+    /// The rows and columns of a step. Rows narrower than the unit go side by side, in whole groups.
+    fn packed(self) -> (u64, u64) {
+        let lanes = self.machine.vector.lanes;
+        ((lanes / self.cols.max(1).next_multiple_of(LANES)).min(self.rows).max(1), lanes)
     }
 
-    /// Rows narrower than the unit are packed across its lanes, a group at a time.
-    fn steps(self) -> u64 {
-        (self.rows * self.groups()).div_ceil(self.machine.vector.lanes / LANES)
-    }
-
-    fn reads(self, source: Source) -> u64 {
-        match source {
-            Source::Full(at) if at.stride == 0 && self.groups() <= BROADCAST_GROUPS => {
-                Self { rows: self.rows.min(1), ..self }.steps()
+    /// Equal sources are read once.
+    fn steps(self, walk: Walk, (rows, cols): (u64, u64), sources: &[Source], latency: u64) -> Steps {
+        let mut steps = Steps {
+            walk,
+            rows: self.rows.div_ceil(rows),
+            row_steps: self.cols.div_ceil(cols),
+            cycles: [1; 2],
+            streamed: 0,
+            broadcast: 0,
+            columns: [None; 3],
+            latency,
+            elements: self.rows * self.cols,
+        };
+        for (place, source) in sources.iter().enumerate() {
+            match *source {
+                _ if sources[..place].contains(source) => {}
+                Source::Full(at) if at.stride == 0 && self.cols <= BROADCAST_COLS => steps.broadcast += 1,
+                Source::Full(_) => steps.streamed += 1,
+                Source::Column(at) => {
+                    steps.columns[place] = Some((at.address.get(), rows * u64::from(at.stride)))
+                }
+                Source::Constant(_) => {}
             }
-            Source::Full(_) => self.steps(),
-            Source::Column(at) => (self.rows * u64::from(at.stride).min(GROUP_BYTES))
-                .div_ceil(port_bytes(self.machine))
-                .max(1)
-                .min(self.steps()),
-            Source::Constant(_) => 0,
         }
+        steps
     }
 
-    /// A step for each width of the unit, or as many as its reads take. Equal sources are read once.
-    fn map(self, sources: &[Source], latency: u64) -> Steps {
-        let distinct =
-            sources.iter().enumerate().filter(|&(place, source)| !sources[..place].contains(source));
-        let reads: u64 = distinct.map(|(_, &source)| self.reads(source)).sum();
-        let cycles = self.steps().max(reads.div_ceil(self.machine.scratchpad.read_ports));
-        Steps { cycles, reads, writes: self.steps(), latency, elements: self.rows * self.cols }
+    fn map(self, sources: &[Source], latency: u64) -> Cost {
+        Cost::Vector(self.steps(Walk::Map, self.packed(), sources, latency))
     }
-}
 
-impl Steps {
-    fn at_least(self, cycles: u64) -> Self {
-        Self { cycles: self.cycles.max(cycles), ..self }
+    /// A row's partial results form one chain, so however wide the unit is, its groups go one at a time.
+    fn chain(self, walk: Walk, sources: &[Source], latency: u64) -> Cost {
+        Cost::Vector(self.steps(walk, (self.machine.vector.lanes / LANES, LANES), sources, latency))
     }
-}
 
-impl From<Steps> for Cost {
-    fn from(steps: Steps) -> Self {
-        Self::Vector(steps)
+    fn special(self, source: Source, function: SpecialFn) -> Cost {
+        let latency = match function {
+            SpecialFn::Recip | SpecialFn::Rsqrt => latency::INVERSE,
+            SpecialFn::Exp => latency::EXP,
+            SpecialFn::Log => latency::LOG,
+            SpecialFn::Sigmoid => latency::SIGMOID,
+        };
+        let ((rows, cols), lanes) = (self.packed(), self.machine.vector.special_lanes);
+        let cycles = [cols, self.cols.saturating_sub(1) % cols + 1]
+            .map(|cols| (rows * cols.div_ceil(lanes.min(LANES))).div_ceil((lanes / LANES).max(1)));
+        Cost::Vector(Steps { cycles, ..self.steps(Walk::Map, (rows, cols), &[source], latency) })
+    }
+
+    /// Rows that do not start on lines go through a rotator of half the unit's width.
+    fn copy(self, dst: Rows, source: Source) -> Cost {
+        let aligned = |at: Rows| (at.address.get() | u64::from(at.stride)).is_multiple_of(LINE);
+        if aligned(dst) && !matches!(source, Source::Full(src) if !aligned(src)) {
+            return self.map(&[source], latency::MOVE);
+        }
+        let cols = self.machine.vector.lanes / 2;
+        let rows = (cols / self.cols.max(1).next_multiple_of(LANES / 2)).max(1);
+        let steps = self.steps(Walk::Map, (rows, cols), &[source], latency::MOVE);
+        Cost::Vector(Steps { streamed: steps.streamed + steps.broadcast, broadcast: 0, ..steps })
     }
 }

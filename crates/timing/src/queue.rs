@@ -62,11 +62,17 @@ impl<Work> Queue<Work> {
         self.0.push_back((ticket, work));
     }
 
-    /// Takes the next instruction if it may start, with its index.
+    /// The next instruction, if it may start.
+    #[inline]
+    pub(crate) fn next(&self, now: u64, semaphores: &Semaphores) -> Result<&Work, Wait> {
+        let (ticket, work) = self.0.front().filter(|(ticket, _)| ticket.from <= now).ok_or(Wait::Idle)?;
+        semaphores.pass(&ticket.thresholds).map(|()| work)
+    }
+
+    /// Takes it, with its index.
     #[inline]
     pub(crate) fn start(&mut self, now: u64, semaphores: &Semaphores) -> Result<(usize, Work), Wait> {
-        let (ticket, _) = self.0.front().filter(|(ticket, _)| ticket.from <= now).ok_or(Wait::Idle)?;
-        semaphores.pass(&ticket.thresholds)?;
+        self.next(now, semaphores)?;
         self.0.pop_front().map(|(ticket, work)| (ticket.index, work)).ok_or(Wait::Idle)
     }
 }

@@ -7,7 +7,7 @@ use millstream_isa::{
 
 use crate::queue::{Semaphores, Status};
 use crate::routes::Shadow;
-use crate::units::{Client, Core, Fetch, Front, Load, Matrix, Queues, ReadPort, Store, Vector};
+use crate::units::{Client, Core, Fetch, Front, Load, Matrix, Queues, ReadPort, Store, StreamBuffer, Vector};
 use crate::{Activity, Event, Lane, Router, Timing};
 
 /// How often the caller hears of progress, and a machine that has stopped is noticed.
@@ -60,81 +60,64 @@ pub fn simulate(run: Run, memory: &mut impl MemoryPort) -> Result<Timing, Timing
         semaphores: Semaphores::default(),
         reads: 0,
         writes: 0,
-        reserved: 0,
-        arrived: 0,
-        released: 0,
-        completions: Default::default(),
-        next_completion: u64::MAX,
+        stream: StreamBuffer::new(machine),
+        fetched: 0,
+        completing: 0,
         trace: trace.map(|trace| trace as &mut dyn FnMut(Event)),
     };
     let (mut queues, mut port) = (Queues::default(), ReadPort::default());
     let (mut load, mut fetch, mut matrix) = (Load::default(), Fetch::default(), Matrix::default());
     let (mut vector, mut store) = (Vector::default(), Store::default());
     let mut lanes = [Activity::default(); Lane::ALL.len()];
-    let (mut oldest, mut work_at_last_report) = (None, 0);
+    let (mut oldest, mut work_at_last_report, mut ended) = (None, 0, program.is_empty());
 
-    loop {
-        if core.next_completion <= core.now {
-            complete(&mut core, &mut queues);
-            oldest = None;
-        }
+    while !ended {
         oldest = oldest.or_else(|| queues.oldest());
-        if oldest.is_none() && front.finished() {
-            return Ok(Timing { instructions: front.traffic, lanes });
-        }
-        let charged = oldest.or(front.next).unwrap_or(program.len() - 1);
-        front.traffic[charged].cycles += 1;
+        ended = oldest.is_none() && front.has_stopped() && port.is_idle();
+        front.charge(oldest);
 
         (core.reads, core.writes) = (machine.scratchpad.read_ports, machine.scratchpad.write_ports);
-        let beat = port.beat(memory, core.now, machine);
-        let beat_for =
-            |wanted: Client| beat.filter(|&(client, _)| client == wanted).map_or(0, |(_, bytes)| bytes);
+        let beat = port.clock(memory, core.now, machine);
+        let beat_for = |client: Client| beat.filter(|beat| beat.client == client);
         let mut note = |lane: Lane, status: Status| match status {
             Ok(()) => lanes[lane.number()].busy += 1,
             Err(wait) => lanes[lane.number()].waits[wait.number()] += 1,
         };
-        front.prefetch(&core, &mut port, memory);
-        note(Lane::Sequencer, front.step(&mut core, &mut queues));
+        note(Lane::Sequencer, front.step(&mut core, &mut queues, &mut port, beat_for(Client::Instructions)));
         note(
             Lane::Unit(Unit::Load),
-            load.step(&mut core, &mut queues.load, &mut port, memory, beat_for(Client::Load)),
+            load.step(&mut core, &mut queues.load, &mut port, beat_for(Client::Load)),
         );
         note(Lane::Unit(Unit::Matrix), matrix.step(&mut core, &mut queues.matrix));
         note(Lane::Unit(Unit::Store), store.step(&mut core, &mut queues.store, memory));
-        let fetched = fetch.step(&mut core, &mut queues.fetch, &mut port, memory);
-        note(Lane::Fetch, if beat_for(Client::Fetch) > 0 { Ok(()) } else { fetched });
+        note(Lane::Fetch, fetch.step(&mut core, &mut queues.fetch, &mut port, beat_for(Client::Fetch)));
         note(Lane::Unit(Unit::Vector), vector.step(&mut core, &mut queues.vector));
-        // What arrives in a cycle can be used in the next.
-        front.arrived += beat_for(Client::Instructions);
-        core.arrived += beat_for(Client::Fetch);
+        core.stream.clock(core.now);
 
+        if core.completing != 0 {
+            complete(&mut core, &mut queues);
+            oldest = None;
+        }
         if let Some(fault) = front.fault {
             return Err(fault.into());
         }
         core.now += 1;
         if core.now.is_multiple_of(REPORT_CYCLES) {
-            let work = lanes.iter().map(|lane| lane.busy).sum();
+            let (work, reached) = (lanes.iter().map(|lane| lane.busy).sum(), oldest.unwrap_or(front.last));
             if std::mem::replace(&mut work_at_last_report, work) == work {
-                return Err(TimingError::Stuck(charged));
+                return Err(TimingError::Stuck(reached));
             }
-            progress(charged);
+            progress(reached);
         }
     }
+    Ok(Timing { instructions: front.into_traffic(), lanes })
 }
 
-/// Counts the instructions that are complete by now.
+/// Counts the instructions that this cycle has completed.
 fn complete(core: &mut Core, queues: &mut Queues) {
-    for (unit, completions) in core.completions.iter_mut().enumerate() {
-        while completions.front().is_some_and(|&cycle| cycle <= core.now) {
-            completions.pop_front();
-            queues.outstanding[unit].pop_front();
-            core.semaphores.completed[unit] += 1;
-        }
+    let completing = std::mem::take(&mut core.completing);
+    for unit in (0..Unit::ALL.len()).filter(|unit| completing >> unit & 1 != 0) {
+        queues.outstanding[unit].pop_front();
+        core.semaphores.completed[unit] += 1;
     }
-    core.next_completion = core
-        .completions
-        .iter()
-        .filter_map(|completions| completions.front().copied())
-        .min()
-        .unwrap_or(u64::MAX);
 }

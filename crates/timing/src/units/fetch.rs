@@ -1,66 +1,78 @@
 //! The fetch of weights. It runs ahead of the matrix unit for as long as the stream buffer has room.
 
-use millstream_isa::MemoryPort;
-
-use super::{Client, Core, Cursor, ReadPort, claim};
-use crate::cost::Runs;
+use super::{Beat, Client, Core, Cursor, ReadPort, claim};
+use crate::cost::{Product, Runs};
 use crate::queue::{Queue, Status};
-use crate::{Lane, Wait};
+use crate::{Lane, Wait, latency};
 
 #[derive(Default)]
 pub(crate) struct Fetch {
     current: Option<Cursor>,
+    /// Each pass takes a cycle to set up.
+    within_pass: bool,
+    from_dram: bool,
 }
 
 impl Fetch {
-    /// Returns `Ok` for a cycle in which it moves weights itself; beats from DRAM are the caller's to count.
+    /// It is busy in the cycles in which weights move.
     #[inline]
     pub(crate) fn step(
         &mut self,
         core: &mut Core,
-        queue: &mut Queue<Runs>,
+        queue: &mut Queue<(Runs, Product)>,
         port: &mut ReadPort,
-        memory: &mut impl MemoryPort,
+        beat: Option<Beat>,
     ) -> Status {
+        let status = self.ask(core, queue, port);
+        let Some(beat) = beat else { return status };
+        core.stream.fill(core.now + 1, beat.bytes, beat.ends_burst);
+        Ok(())
+    }
+
+    #[inline]
+    fn ask(&mut self, core: &mut Core, queue: &mut Queue<(Runs, Product)>, port: &mut ReadPort) -> Status {
+        let settled = core.stream.bursts_on_the_way == 0;
         let cursor = match &mut self.current {
             Some(cursor) => cursor,
             empty => {
-                let in_flight = core.arrived < core.reserved;
-                let work = queue
+                let (index, (runs, product)) = queue
                     .start(core.now, &core.semaphores)
-                    .map_err(|wait| if in_flight && wait == Wait::Idle { Wait::Memory } else { wait })?;
-                empty.insert(Cursor::new(work, core.now))
+                    .map_err(|wait| if !settled && wait == Wait::Idle { Wait::Memory } else { wait })?;
+                core.fetched += 1;
+                if runs.total_bytes() == 0 {
+                    return Err(Wait::Idle);
+                }
+                core.stream.expect(product, runs.total_bytes());
+                empty.insert(Cursor::new((index, runs), core.now))
             }
         };
-        let mut status = Err(Wait::Memory);
-        if cursor.bytes_left > 0 {
-            // The buffer takes at most a burst at once, from the scratchpad too.
-            let (address, bytes) = cursor.piece(core.machine);
-            let piece = (address, bytes.min(core.machine.memory.burst_bytes));
-            if core.reserved + piece.1 > core.released + core.machine.stream_buffer.bytes {
-                return Err(Wait::StreamBuffer);
+        let in_dram = cursor.runs.in_dram;
+        if !self.within_pass {
+            // Weights enter the buffer in order, so one memory must finish before the other starts.
+            if settled || self.from_dram == in_dram {
+                (self.within_pass, self.from_dram) = (true, in_dram);
             }
-            if cursor.runs.in_dram {
-                if !port.request(memory, core.now, Client::Fetch, piece) {
-                    return status;
-                }
-            } else {
-                // Weights enter the buffer in order, so those from DRAM must all be there first.
-                if core.arrived < core.reserved {
-                    return status;
-                }
-                if !claim(&mut core.reads) {
-                    return Err(Wait::ScratchpadPort);
-                }
-                core.arrived += piece.1;
-                status = Ok(());
-            }
-            core.reserved += piece.1;
-            cursor.advance(piece.1);
+            return Err(Wait::Memory);
         }
+        let piece = cursor.piece(core.machine);
+        if !core.stream.has_room(piece.1) {
+            return Err(Wait::StreamBuffer);
+        }
+        if in_dram {
+            if !port.request(Client::Fetch, piece) {
+                return Err(Wait::Memory);
+            }
+        } else if claim(&mut core.reads) {
+            core.stream.fill(core.now + latency::READ, piece.1, true);
+        } else {
+            return Err(Wait::ScratchpadPort);
+        }
+        core.stream.reserve(piece.1);
+        cursor.advance(piece.1);
+        self.within_pass = !cursor.is_between_passes();
         if let Some(done) = self.current.take_if(|cursor| cursor.bytes_left == 0) {
             core.record(Lane::Fetch, done.index, done.start);
         }
-        status
+        if in_dram { Err(Wait::Memory) } else { Ok(()) }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::collections::VecDeque;
 
-use millstream_isa::{MemoryPort, Unit};
+use millstream_isa::Unit;
 
-use super::{Client, Core, Cursor, ReadPort, claim};
+use super::{Beat, Client, Core, Cursor, ReadPort, claim};
 use crate::cost::Runs;
 use crate::queue::{Queue, Status};
-use crate::{Lane, Wait, latency};
+use crate::{Lane, Wait};
 
 #[derive(Default)]
 pub(crate) struct Load {
@@ -17,47 +17,42 @@ pub(crate) struct Load {
 }
 
 impl Load {
-    /// `beat` is the number of bytes that arrive for this unit in this cycle.
     #[inline]
     pub(crate) fn step(
         &mut self,
         core: &mut Core,
         queue: &mut Queue<Runs>,
         port: &mut ReadPort,
-        memory: &mut impl MemoryPort,
-        beat: u64,
+        beat: Option<Beat>,
     ) -> Status {
-        let mut status = Err(Wait::Memory);
-        if self.asking.is_none() {
+        if let Some(cursor) = &mut self.asking {
+            let piece = cursor.piece(core.machine);
+            if cursor.bytes_left > 0 && port.request(Client::Load, piece) {
+                cursor.advance(piece.1);
+                self.asking.take_if(|cursor| cursor.bytes_left == 0);
+            }
+        } else {
             match queue.start(core.now, &core.semaphores) {
-                Ok(work) => {
-                    let cursor = Cursor::new(work, core.now);
-                    self.arriving.push_back(cursor);
-                    self.asking = Some(cursor).filter(|cursor| cursor.bytes_left > 0);
-                }
+                Ok(work) => self.arriving.push_back(*self.asking.insert(Cursor::new(work, core.now))),
                 Err(wait) if self.arriving.is_empty() => return Err(wait),
                 Err(_) => {}
             }
         }
-        if let Some(cursor) = &mut self.asking {
-            let piece = cursor.piece(core.machine);
-            if port.request(memory, core.now, Client::Load, piece) {
-                cursor.advance(piece.1);
-            }
-            self.asking.take_if(|cursor| cursor.bytes_left == 0);
-        }
-        if let Some(oldest) =
-            self.arriving.iter_mut().find(|cursor| cursor.bytes_left > 0).filter(|_| beat > 0)
-        {
-            oldest.bytes_left -= beat;
+        let Some(oldest) = self.arriving.front_mut() else { return Err(Wait::Idle) };
+        if let Some(beat) = beat {
+            oldest.bytes_left -= beat.bytes;
             claim(&mut core.writes);
-            status = Ok(());
+        } else if oldest.bytes_left > 0 {
+            return Err(Wait::Memory);
+        } else {
+            // An empty instruction holds the unit until those before it are complete.
+            self.asking = None;
         }
-        while let Some(&oldest) = self.arriving.front().filter(|cursor| cursor.bytes_left == 0) {
-            self.arriving.pop_front();
+        if oldest.bytes_left == 0 {
             core.record(Lane::Unit(Unit::Load), oldest.index, oldest.start);
-            core.complete_in(Unit::Load, latency::LOAD);
+            core.complete(Unit::Load);
+            self.arriving.pop_front();
         }
-        status
+        Ok(())
     }
 }

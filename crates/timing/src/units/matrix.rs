@@ -1,169 +1,212 @@
-//! The matrix unit. For each batch of rows and each tile, it applies one slice of the tile to all the rows, and
-//! then the next. A finished tile's sums drain while the next tile runs.
+//! The matrix unit. For each batch of rows and each tile, it applies one slice of the tile to every group of
+//! rows, and then the next. The activations are read a few groups ahead of the multipliers.
 
-use millstream_isa::format::TILE_ROWS;
-use millstream_isa::{GROUP, LINE_BYTES, Machine, Unit};
+use std::collections::VecDeque;
 
-use super::{Core, claim};
-use crate::cost::{Product, port_bytes};
+use millstream_isa::format::BLOCKS_PER_SPAN;
+use millstream_isa::{Format, Machine, Unit};
+
+use super::Core;
+use super::drain::{Drain, Finishing};
+use crate::cost::{LANES, LINE, Product, TILE, port_bytes};
 use crate::queue::{Queue, Status};
 use crate::{Lane, Wait, latency};
 
-/// What a slice takes.
-#[derive(Clone, Copy, Default)]
+/// Groups whose activations the unit can hold.
+const HELD_GROUPS: usize = 4;
+const HALF_WEIGHTS: u64 = TILE * TILE;
+/// Half-blocks that share a line of group scales.
+const SPAN_HALVES: u64 = 2 * BLOCKS_PER_SPAN as u64;
+
+/// A slice of a tile, for a group of rows whose activations have been read.
 struct Slice {
-    bytes: u64,
-    cycles: u64,
-    reads: u64,
+    from: u64,
+    halves: u64,
+    half_bytes: u64,
+    /// `w16` takes two passes of the multipliers.
+    passes: u64,
+    ends_sums: bool,
+    /// For the last group, the lines of group scales that leave the stream buffer with the slice.
+    frees: Option<u64>,
+    /// The index and the start of an instruction that ends here.
+    ends: Option<(usize, u64)>,
 }
 
-/// One batch of a product's rows.
-struct Batch {
-    rows: u64,
-    tiles_left: u64,
-    slices: u64,
-    /// Every slice of a tile but the last.
-    whole: Slice,
-    last: Slice,
-    drain_cycles: u64,
-}
-
-impl Batch {
-    fn new(machine: &Machine, product: &Product, rows_left: u64) -> Self {
-        let (rows, slice_blocks) =
-            (rows_left.min(machine.matrix.accumulator_rows), machine.slice_blocks() as u64);
-        let slices = product.blocks.div_ceil(slice_blocks).max(1);
-        let slice = |blocks: u64, bytes: u64| {
-            let multiplying =
-                (blocks * (TILE_ROWS * GROUP) as u64).div_ceil(machine.matrix.weights_per_cycle);
-            let reading = (blocks * product.format.block_bytes() as u64)
-                .div_ceil(machine.stream_buffer.read_bytes_per_cycle);
-            let reads = (rows * blocks * LINE_BYTES as u64)
-                .div_ceil(port_bytes(machine))
-                .max(rows.div_ceil(machine.vector.lanes / GROUP as u64));
-            let cycles = multiplying.max(reading) * rows.div_ceil(machine.matrix.rows_per_cycle);
-            Slice { bytes, cycles: cycles.max(reads.div_ceil(machine.scratchpad.read_ports)), reads }
-        };
-        // The scales' bytes are spread over the slices.
-        let bytes = product.tile_bytes * slice_blocks / product.blocks.max(slice_blocks);
-        let before_last = slices - 1;
-        Self {
-            rows,
-            tiles_left: product.tiles,
-            slices,
-            whole: slice(slice_blocks, bytes),
-            last: slice(
-                product.blocks - before_last * slice_blocks,
-                product.tile_bytes - before_last * bytes,
-            ),
-            drain_cycles: (rows * TILE_ROWS as u64).div_ceil(machine.matrix.output_lanes),
-        }
-    }
-}
-
-struct Running {
+/// An instruction's place in its walk.
+struct Walker {
     index: usize,
     start: u64,
     product: Product,
-    rows_left: u64,
-    batch: Batch,
-    /// Of the present tile, the present slice included.
-    slices_left: u64,
-    /// What is left of the present slice; nothing before it has begun.
-    slice: Slice,
+    /// The first row of the batch, and of the group within that.
+    batch: u64,
+    row: u64,
+    output: u64,
+    half: u64,
+    /// Reads that the group has had.
+    reads: u64,
 }
 
 #[derive(Default)]
 pub(crate) struct Matrix {
-    running: Option<Running>,
-    /// The cycle after the last tile's sums have drained.
-    drained: u64,
-    drain_writes: u64,
-    /// Instructions that lack only those writes.
-    unwritten: u64,
+    walker: Option<Walker>,
+    slices: VecDeque<Slice>,
+    /// Half-blocks of the oldest slice that are done, and bytes that have been read of the next.
+    half: u64,
+    read_bytes: u64,
+    /// The first cycle in which the multipliers can take more.
+    free: u64,
+    /// The end of the last instruction in the trace.
+    traced: u64,
+    drain: Drain,
 }
 
 impl Matrix {
     #[inline]
     pub(crate) fn step(&mut self, core: &mut Core, queue: &mut Queue<Product>) -> Status {
-        if self.drain_writes > 0 && claim(&mut core.writes) {
-            self.drain_writes -= 1;
-            if self.drain_writes == 0 {
-                let draining = self.drained.saturating_sub(core.now + 1);
-                for _ in 0..std::mem::take(&mut self.unwritten) {
-                    core.complete_in(Unit::Matrix, draining + latency::MATRIX);
-                }
-            }
+        // Room that is freed in a cycle is seen in the next.
+        let room = (self.slices.len() < HELD_GROUPS, self.drain.has_room(core.machine));
+        self.drain.step(core);
+        let multiplied = self.multiply(core);
+        let walked = self.walk(core, queue, room);
+        multiplied.unwrap_or(walked)
+    }
+
+    /// `None` if the multipliers have nothing to do.
+    #[inline]
+    fn multiply(&mut self, core: &mut Core) -> Option<Status> {
+        let Machine { matrix, stream_buffer, .. } = core.machine;
+        let working = (core.now < self.free).then_some(Ok(()));
+        let Some(slice) = self.slices.front().filter(|slice| slice.from <= core.now) else { return working };
+        let halves = (matrix.weights_per_cycle / HALF_WEIGHTS).max(1).min(slice.halves - self.half);
+        if core.stream.available < (self.half + halves) * slice.half_bytes {
+            return working.or(Some(Err(Wait::StreamBuffer)));
         }
-        let running = match &mut self.running {
-            Some(running) => running,
-            empty => {
-                let (index, product) = queue.start(core.now, &core.semaphores)?;
-                if product.tiles == 0 {
-                    match self.unwritten {
-                        0 => core.complete_in(Unit::Matrix, 1),
-                        _ => self.unwritten += 1,
-                    }
-                    return Ok(());
-                }
-                let batch = Batch::new(core.machine, &product, product.rows);
-                let (rows_left, slices_left) = (product.rows, batch.slices);
-                empty.insert(Running {
-                    index,
-                    start: core.now,
-                    product,
-                    rows_left,
-                    batch,
-                    slices_left,
-                    slice: Slice::default(),
-                })
-            }
-        };
-        let Running { batch, slice, slices_left, .. } = running;
-        if slice.cycles == 0 {
-            let next = if *slices_left == 1 { batch.last } else { batch.whole };
-            if core.arrived < core.released + next.bytes {
-                return Err(Wait::StreamBuffer);
-            }
-            *slice = next;
+        if self.read_bytes + stream_buffer.read_bytes_per_cycle < halves * slice.half_bytes {
+            self.read_bytes += stream_buffer.read_bytes_per_cycle;
+            return Some(Ok(()));
         }
-        if *slices_left == 1 && slice.cycles == 1 && (self.drained > core.now + 1 || self.drain_writes > 0) {
+        if working.is_some() {
+            return working;
+        }
+        let cycles = slice.passes * (HALF_WEIGHTS >> matrix.weights_per_cycle.ilog2()).max(1);
+        (self.half, self.read_bytes, self.free) = (self.half + halves, 0, core.now + cycles);
+        if self.half == slice.halves {
+            if slice.ends_sums {
+                let adder_levels = u64::from((matrix.weights_per_cycle / TILE).ilog2());
+                self.drain.sums.push_back(self.free + adder_levels + latency::SUMS);
+            }
+            if let Some(group_scales) = slice.frees {
+                core.stream.leaving.codes += slice.halves * slice.half_bytes;
+                core.stream.leaving.group_scales += group_scales;
+            }
+            if let Some((index, start)) = slice.ends {
+                core.record(Lane::Unit(Unit::Matrix), index, start.max(self.traced));
+                self.traced = core.now + 1;
+            }
+            self.half = 0;
+            self.slices.pop_front();
+        }
+        Some(Ok(()))
+    }
+
+    fn start(&mut self, core: &mut Core, queue: &mut Queue<Product>, sums_room: bool) -> Status {
+        let product = queue.next(core.now, &core.semaphores)?;
+        let empty = product.multiplications() == 0;
+        // A product starts only after its fetch has.
+        if core.fetched == 0 {
+            return Err(Wait::StreamBuffer);
+        }
+        if empty && !sums_room {
             return Err(Wait::BackPressure);
         }
-        let reads = slice.reads.min(core.reads);
-        (slice.reads, core.reads) = (slice.reads - reads, core.reads - reads);
-        if slice.cycles == 1 && slice.reads > 0 {
-            return Err(Wait::ScratchpadPort);
-        }
-        slice.cycles -= 1;
-        if slice.cycles == 0 {
-            core.released += slice.bytes;
-            *slices_left -= 1;
-            if *slices_left == 0 {
-                self.finish_tile(core);
-            }
+        let (index, product) = queue.start(core.now, &core.semaphores)?;
+        core.fetched -= 1;
+        if empty {
+            self.drain.groups.push_back(Finishing {
+                from: core.now + latency::QUEUE,
+                rows: 0,
+                outputs: 0,
+                first_tile: false,
+                frees_row_scales: false,
+                ends_instruction: true,
+            });
+        } else {
+            self.walker = Some(Walker {
+                index,
+                start: core.now,
+                product,
+                batch: 0,
+                row: 0,
+                output: 0,
+                half: 0,
+                reads: 0,
+            });
         }
         Ok(())
     }
 
-    fn finish_tile(&mut self, core: &mut Core) {
-        let Some(Running { index, start, product, rows_left, batch, slices_left, .. }) = &mut self.running
-        else {
-            return;
-        };
-        self.drained = core.now + 1 + batch.drain_cycles;
-        self.drain_writes = batch.rows.div_ceil(core.machine.vector.lanes / GROUP as u64);
-        (*slices_left, batch.tiles_left) = (batch.slices, batch.tiles_left - 1);
-        if batch.tiles_left > 0 {
-            return;
+    #[inline]
+    fn walk(&mut self, core: &mut Core, queue: &mut Queue<Product>, room: (bool, bool)) -> Status {
+        let (slice_room, sums_room) = room;
+        let Some(walker) = &mut self.walker else { return self.start(core, queue, sums_room) };
+        if !slice_room {
+            return Ok(());
         }
-        *rows_left -= batch.rows;
-        if *rows_left > 0 {
-            *batch = Batch::new(core.machine, product, *rows_left);
+        let (machine, product) = (core.machine, walker.product);
+        let (whole, halves_left) = (2 * machine.slice_blocks() as u64, product.halves() - walker.half);
+        let (halves, last_slice) = (whole.min(halves_left), halves_left <= whole);
+        if last_slice && !sums_room {
+            return Err(Wait::BackPressure);
+        }
+        let batch_rows = machine.matrix.accumulator_rows.min(product.rows - walker.batch);
+        let rows = machine.matrix.rows_per_cycle.min(batch_rows - walker.row);
+        // A read takes at least a group's width of each row.
+        let bytes = rows * (halves * LINE / 2).max(4 * LANES);
+        let needed = (bytes + port_bytes(machine) - 1) >> port_bytes(machine).ilog2();
+        let granted = core.reads.min(needed - walker.reads);
+        (walker.reads, core.reads) = (walker.reads + granted, core.reads - granted);
+        if walker.reads < needed {
+            return if granted == 0 { Err(Wait::ScratchpadPort) } else { Ok(()) };
+        }
+
+        let last_group = walker.row + rows == batch_rows;
+        let (outputs, last_batch) =
+            (product.outputs - walker.output, walker.batch + batch_rows == product.rows);
+        let ends = last_group && last_slice && outputs <= TILE && last_batch;
+        let end = walker.half + halves;
+        let spans = if last_slice { end.div_ceil(SPAN_HALVES) } else { end / SPAN_HALVES }
+            - walker.half / SPAN_HALVES;
+        self.slices.push_back(Slice {
+            from: core.now + latency::READ,
+            halves,
+            half_bytes: product.half_bytes(),
+            passes: if product.format == Format::W16 { 2 } else { 1 },
+            ends_sums: last_slice,
+            frees: last_group.then_some(if product.format.has_group_scales() { spans } else { 0 }),
+            ends: ends.then_some((walker.index, walker.start)),
+        });
+        if last_slice {
+            self.drain.groups.push_back(Finishing {
+                from: core.now + latency::QUEUE,
+                rows,
+                outputs: outputs.min(TILE),
+                first_tile: walker.output == 0,
+                frees_row_scales: last_group && !product.transposed,
+                ends_instruction: ends,
+            });
+        }
+        walker.reads = 0;
+        if ends {
+            self.walker = None;
+        } else if !last_group {
+            walker.row += rows;
+        } else if !last_slice {
+            (walker.row, walker.half) = (0, end);
+        } else if outputs > TILE {
+            (walker.row, walker.half, walker.output) = (0, 0, walker.output + TILE);
         } else {
-            core.record(Lane::Unit(Unit::Matrix), *index, *start);
-            self.unwritten = 1;
-            self.running = None;
+            (walker.row, walker.half, walker.output, walker.batch) = (0, 0, 0, walker.batch + batch_rows);
         }
+        Ok(())
     }
 }

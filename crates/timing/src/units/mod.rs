@@ -1,25 +1,27 @@
 //! The lanes, each stepped once a cycle, and what they share.
 
+mod drain;
 mod fetch;
 mod load;
+mod loops;
 mod matrix;
 mod read_port;
 mod sequencer;
 mod store;
+mod stream_buffer;
 mod vector;
-
-use std::collections::VecDeque;
 
 pub(crate) use fetch::Fetch;
 pub(crate) use load::Load;
 pub(crate) use matrix::Matrix;
 use millstream_isa::{Machine, Unit};
-pub(crate) use read_port::{Client, ReadPort};
+pub(crate) use read_port::{Beat, Client, ReadPort};
 pub(crate) use sequencer::{Front, Queues};
 pub(crate) use store::Store;
+pub(crate) use stream_buffer::StreamBuffer;
 pub(crate) use vector::Vector;
 
-use crate::cost::{Runs, longest_burst, port_bytes};
+use crate::cost::{Runs, port_bytes};
 use crate::queue::Semaphores;
 use crate::{Event, Lane};
 
@@ -31,14 +33,11 @@ pub(crate) struct Core<'a> {
     /// The scratchpad's ports that are still free in this cycle.
     pub(crate) reads: u64,
     pub(crate) writes: u64,
-    /// Bytes that have ever been reserved in the stream buffer, have arrived in it, and have left it.
-    pub(crate) reserved: u64,
-    pub(crate) arrived: u64,
-    pub(crate) released: u64,
-    /// For each unit, the cycles in which the instructions that it has finished working on will be complete.
-    pub(crate) completions: [VecDeque<u64>; 4],
-    /// The soonest of those.
-    pub(crate) next_completion: u64,
+    pub(crate) stream: StreamBuffer,
+    /// Products whose fetch has passed its waits, and that have not started.
+    pub(crate) fetched: u64,
+    /// A bit for each unit that completes an instruction in this cycle.
+    pub(crate) completing: u8,
     pub(crate) trace: Option<&'a mut dyn FnMut(Event)>,
 }
 
@@ -50,12 +49,9 @@ impl Core<'_> {
         }
     }
 
-    /// A unit's oldest instruction will be complete so many cycles from now, and no sooner than the one before.
-    pub(crate) fn complete_in(&mut self, unit: Unit, cycles: u64) {
-        let completions = &mut self.completions[unit as usize];
-        let cycle = (self.now + cycles).max(completions.back().copied().unwrap_or(0));
-        completions.push_back(cycle);
-        self.next_completion = self.next_completion.min(cycle);
+    /// The unit's semaphore counts its oldest instruction from the next cycle.
+    pub(crate) fn complete(&mut self, unit: Unit) {
+        self.completing |= 1 << unit as u8;
     }
 }
 
@@ -90,7 +86,8 @@ impl Cursor {
     fn piece(&self, machine: &Machine) -> (u64, u64) {
         let Runs { address, stride, pass_stride, bytes, in_dram, .. } = self.runs;
         let address = address + self.pass * pass_stride + self.run * stride + self.offset;
-        let most = if in_dram { longest_burst(machine, address) } else { port_bytes(machine) };
+        let burst = machine.memory.burst_bytes;
+        let most = if in_dram { burst } else { burst.min(port_bytes(machine)) };
         (address, most.min(bytes - self.offset))
     }
 
@@ -107,5 +104,9 @@ impl Cursor {
                 }
             }
         }
+    }
+
+    fn is_between_passes(&self) -> bool {
+        self.run + self.offset == 0
     }
 }

@@ -1,4 +1,5 @@
-//! The port through which instructions, loads and weights are read: a request and a beat each cycle.
+//! The port through which instructions, loads and weights are read: a request and a beat each cycle, each
+//! through a register.
 
 use std::collections::VecDeque;
 
@@ -14,49 +15,64 @@ pub(crate) enum Client {
     Fetch,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Beat {
+    pub(crate) client: Client,
+    pub(crate) bytes: u64,
+    pub(crate) ends_burst: bool,
+}
+
 #[derive(Default)]
 pub(crate) struct ReadPort {
     /// Bursts that have been asked for, with the bytes still to come.
     bursts: VecDeque<(Client, u64)>,
-    /// The cycle after the last request.
-    next_request: u64,
+    /// The address and length of a burst that the memory has not accepted yet.
+    offered: Option<(u64, u64)>,
+    arrived: Option<Beat>,
+    /// It can take a request in this cycle.
+    open: bool,
 }
 
 impl ReadPort {
     /// Asks for a burst, unless another has been asked for in this cycle or the memory is full.
     #[inline]
-    pub(crate) fn request(
-        &mut self,
-        memory: &mut impl MemoryPort,
-        now: u64,
-        client: Client,
-        (address, bytes): (u64, u64),
-    ) -> bool {
-        let accepted = self.next_request <= now && memory.read(now, address, bytes);
-        if accepted {
+    pub(crate) fn request(&mut self, client: Client, (address, bytes): (u64, u64)) -> bool {
+        let granted = std::mem::take(&mut self.open);
+        if granted {
             self.bursts.push_back((client, bytes));
-            self.next_request = now + 1;
+            self.offered = Some((address, bytes));
         }
-        accepted
+        granted
     }
 
-    /// This cycle's beat, if there is one.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.bursts.is_empty() && self.arrived.is_none()
+    }
+
+    /// Deals with the memory for one cycle, and gives the beat that it sent in the last.
     #[inline]
-    pub(crate) fn beat(
+    pub(crate) fn clock(
         &mut self,
         memory: &mut impl MemoryPort,
         now: u64,
         machine: &Machine,
-    ) -> Option<(Client, u64)> {
-        let (client, left) = self.bursts.front_mut().filter(|_| memory.read_ready(now))?;
-        // A load goes straight into the scratchpad, so its beats are no wider than a port of that.
-        let taken = if *client == Client::Load { port_bytes(machine).min(*left) } else { *left };
-        let beat = (*client, taken.min(machine.memory.read_bytes_per_cycle));
-        *left -= beat.1;
-        if *left == 0 {
-            self.bursts.pop_front();
-            memory.finish_read();
+    ) -> Option<Beat> {
+        let beat = self.arrived.take();
+        // It has room for what the memory holds and for one burst in each register.
+        let held = self.bursts.len() + usize::from(beat.is_some_and(|beat| beat.ends_burst));
+        if let Some((client, left)) = self.bursts.front_mut().filter(|_| memory.read_ready(now)) {
+            // A load goes straight into the scratchpad, so its beats are no wider than a port of that.
+            let most = if *client == Client::Load { port_bytes(machine).min(*left) } else { *left };
+            let bytes = most.min(machine.memory.read_bytes_per_cycle);
+            *left -= bytes;
+            self.arrived = Some(Beat { client: *client, bytes, ends_burst: *left == 0 });
+            if *left == 0 {
+                self.bursts.pop_front();
+                memory.finish_read();
+            }
         }
-        Some(beat)
+        self.offered.take_if(|&mut (address, bytes)| memory.read(now, address, bytes));
+        self.open = self.offered.is_none() && (held as u64) < machine.memory.bursts_in_flight + 2;
+        beat
     }
 }

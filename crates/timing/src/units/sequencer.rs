@@ -1,44 +1,65 @@
-//! The front end: fetches instructions into the loop buffer, and issues them to the queues in order.
+//! The front end: a pipeline that reads, decodes, resolves and checks instructions, and issues them in order.
 
 use std::collections::VecDeque;
 
 use millstream_isa::access::Limits;
-use millstream_isa::{Entry, Fault, INSTRUCTION_BYTES, Instruction, MemoryPort, Op, Sequencer, Unit};
+use millstream_isa::op::ScalarFn;
+use millstream_isa::{Entry, Fault, INSTRUCTION_BYTES, Instruction, Op, Sequencer, Unit};
 
-use super::{Client, Core, ReadPort, claim};
-use crate::cost::{Cost, Product, Runs, Steps, cost, longest_burst};
+use super::loops::Loops;
+use super::{Beat, Core, ReadPort, claim};
+use crate::cost::{Cost, Product, Runs, Steps, Stored, cost};
 use crate::queue::{Queue, Status, Ticket};
 use crate::routes::Shadow;
 use crate::{Traffic, Wait, latency};
 
-const INSTRUCTION: u64 = INSTRUCTION_BYTES as u64;
+/// The bit of the last of the checker's three stages.
+const CHECKED: u8 = 0b100;
 
 #[derive(Default)]
 pub(crate) struct Queues {
     pub(crate) load: Queue<Runs>,
-    pub(crate) fetch: Queue<Runs>,
+    pub(crate) fetch: Queue<(Runs, Product)>,
     pub(crate) matrix: Queue<Product>,
     pub(crate) vector: Queue<Steps>,
-    pub(crate) store: Queue<(Runs, u64)>,
+    pub(crate) store: Queue<Stored>,
     /// For each unit, the cycle of issue and the index of its instructions that are not complete.
     pub(crate) outstanding: [VecDeque<(u64, usize)>; 4],
 }
 
+/// What the stages before the checker need to know.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Plain,
+    Multiply,
+    Read,
+    /// With its count and its length.
+    Loop(u32, u32),
+    /// No instruction: it sets the index of a loop that goes round.
+    Index,
+}
+
 pub(crate) struct Front<'a> {
     program: &'a [Instruction],
-    entry: Entry,
     limits: Limits,
+    /// Carries each instruction out as it is read, so the stages only have to count.
     sequencer: Sequencer,
     shadow: Shadow<'a>,
-    /// The instruction to issue; `None` at the end.
-    pub(crate) next: Option<usize>,
-    busy_until: u64,
-    /// The body of the outermost running loop, which must stay in the buffer.
-    kept: std::ops::Range<usize>,
-    /// Bytes of the program.
-    requested: u64,
-    pub(crate) arrived: u64,
-    pub(crate) traffic: Vec<Traffic>,
+    loops: Loops,
+    /// The index, the unit and the resolved form of each instruction in the pipeline.
+    pending: VecDeque<(usize, Option<Unit>, Op)>,
+    word: Option<Kind>,
+    decoded: Option<Kind>,
+    resolved: Option<Kind>,
+    checking: u8,
+    /// The first cycles in which registers can be read, and in which the resolved instruction can go on.
+    registers_ready: u64,
+    result_ready: u64,
+    stopped: bool,
+    /// The last instruction to issue, and the cycles that the next will be charged.
+    pub(crate) last: usize,
+    uncharged: u64,
+    traffic: Vec<Traffic>,
     pub(crate) fault: Option<Fault>,
 }
 
@@ -47,113 +68,177 @@ impl<'a> Front<'a> {
         program: &'a [Instruction],
         entry: Entry,
         limits: Limits,
-        mut sequencer: Sequencer,
+        sequencer: Sequencer,
         shadow: Shadow<'a>,
     ) -> Self {
-        let traffic = vec![Traffic { dram_read_bytes: INSTRUCTION, ..Traffic::default() }; program.len()];
-        let next = sequencer.advance();
+        let own_bytes = Traffic { dram_read_bytes: INSTRUCTION_BYTES as u64, ..Traffic::default() };
         Self {
             program,
-            entry,
             limits,
             sequencer,
             shadow,
-            next,
-            busy_until: 0,
-            kept: 0..0,
-            requested: 0,
-            arrived: 0,
-            traffic,
+            loops: Loops::new(Entry { instructions: program.len() as u32, ..entry }),
+            pending: VecDeque::new(),
+            word: None,
+            decoded: None,
+            resolved: None,
+            checking: 0,
+            registers_ready: latency::START,
+            result_ready: 0,
+            stopped: false,
+            last: 0,
+            uncharged: 0,
+            traffic: vec![own_bytes; program.len()],
             fault: None,
         }
     }
 
-    /// Whether every instruction has been fetched and issued.
-    pub(crate) fn finished(&self) -> bool {
-        self.next.is_none() && self.arrived == self.program.len() as u64 * INSTRUCTION
+    pub(crate) fn has_stopped(&self) -> bool {
+        self.stopped
+    }
+
+    /// Gives this cycle to the oldest unfinished instruction, or else to the next to issue.
+    #[inline]
+    pub(crate) fn charge(&mut self, oldest: Option<usize>) {
+        *oldest.map_or(&mut self.uncharged, |index| &mut self.traffic[index].cycles) += 1;
+    }
+
+    pub(crate) fn into_traffic(mut self) -> Vec<Traffic> {
+        if let Some(last) = self.traffic.get_mut(self.last) {
+            last.cycles += self.uncharged;
+        }
+        self.traffic
     }
 
     #[inline]
-    pub(crate) fn prefetch(&mut self, core: &Core, port: &mut ReadPort, memory: &mut impl MemoryPort) {
-        let next = self.next.unwrap_or(self.program.len());
-        let oldest = if self.kept.contains(&next) { self.kept.start } else { next } as u64;
-        let room_end = (oldest + core.machine.sequencer.loop_buffer_instructions)
-            .min(self.program.len() as u64)
-            * INSTRUCTION;
-        let (room, address) = (room_end.saturating_sub(self.requested), self.entry.address + self.requested);
-        let burst = longest_burst(core.machine, address);
-        // A short burst is worth its latency only when the sequencer is about to run dry.
-        let due = room >= burst || room > 0 && self.requested < (next as u64 + 1) * INSTRUCTION + burst;
-        if due && port.request(memory, core.now, Client::Instructions, (address, room.min(burst))) {
-            self.requested += room.min(burst);
+    pub(crate) fn step(
+        &mut self,
+        core: &mut Core,
+        queues: &mut Queues,
+        port: &mut ReadPort,
+        beat: Option<Beat>,
+    ) -> Status {
+        let mut status = Err(Wait::Idle);
+        if !self.stopped {
+            self.loops.prefetch(core.machine, port);
+            status = self.advance(core, queues);
         }
+        self.loops.arrived_bytes += beat.map_or(0, |beat| beat.bytes);
+        status
+    }
+
+    /// Registers are written in the resolve stage, which takes an instruction only when it is empty.
+    #[inline]
+    fn advance(&mut self, core: &mut Core, queues: &mut Queues) -> Status {
+        let (now, stages) = (core.now, [self.word, self.decoded, self.resolved]);
+        let status = if self.checking & CHECKED == 0 { Ok(()) } else { self.issue(core, queues) };
+        if status.is_err() && stages.iter().all(Option::is_some) {
+            return status;
+        }
+        let (empty, finished) = (stages == [None; 3] && self.checking == 0, self.loops.is_finished());
+        self.stopped = empty && finished;
+
+        let resolves = self.resolved.is_none() && now >= self.registers_ready;
+        if status.is_ok() {
+            let executed = self.resolved.take_if(|_| now >= self.result_ready);
+            match executed {
+                Some(Kind::Read) => self.registers_ready = u64::MAX,
+                Some(Kind::Loop(turns, length)) => self.loops.enter(turns.into(), length.into()),
+                Some(Kind::Plain | Kind::Multiply | Kind::Index) | None => {}
+            }
+            let entering = executed.is_some_and(|kind| kind != Kind::Index);
+            self.checking = (self.checking & !CHECKED) << 1 | u8::from(entering);
+        }
+        if resolves {
+            self.resolved = self.decoded.take();
+            self.result_ready = now + if self.resolved == Some(Kind::Multiply) { 2 } else { 1 };
+        }
+        self.decoded = self.decoded.or_else(|| self.word.take());
+        // Nothing is read past a loop until its count is known.
+        if self.word.is_none() && !finished && !stages.iter().any(|kind| matches!(kind, Some(Kind::Loop(..))))
+        {
+            match self.loops.end_body() {
+                Some(goes_round) => self.word = goes_round.then_some(Kind::Index),
+                None if self.loops.read() => self.word = self.carry_out(),
+                None if empty => return Err(Wait::Memory),
+                None => {}
+            }
+        }
+        status
+    }
+
+    fn carry_out(&mut self) -> Option<Kind> {
+        let index = self.sequencer.advance()?;
+        let op =
+            self.sequencer.issue(&self.program[index].op).and_then(|op| op.check(&self.limits).map(|()| op));
+        let op = op.inspect_err(|&code| self.fault = Some(Fault { code, index })).ok()?;
+        self.shadow.follow(index, &op);
+        self.pending.push_back((index, op.unit(), op));
+        Some(if let Op::Read(read) = op {
+            self.sequencer.set(read.dst, self.shadow.word(read.src.index()).into());
+            Kind::Read
+        } else if let Op::Loop(repeat) = op {
+            Kind::Loop(repeat.count.get() as u32, repeat.length)
+        } else if matches!(op, Op::Scalar(scalar) if scalar.function == ScalarFn::Mul) {
+            Kind::Multiply
+        } else {
+            Kind::Plain
+        })
     }
 
     #[inline]
-    pub(crate) fn step(&mut self, core: &mut Core, queues: &mut Queues) -> Status {
-        if core.now < self.busy_until {
-            return Ok(());
-        }
-        let index = self.next.ok_or(Wait::Idle)?;
-        if self.arrived < (index as u64 + 1) * INSTRUCTION {
-            return Err(Wait::Memory);
-        }
-        let instruction = &self.program[index];
-        match instruction.op.unit() {
+    fn issue(&mut self, core: &mut Core, queues: &mut Queues) -> Status {
+        let &(index, unit, _) = self.pending.front().ok_or(Wait::Idle)?;
+        match unit {
             Some(unit) if core.semaphores.outstanding(unit) >= core.machine.sequencer.queue_instructions => {
                 return Err(Wait::BackPressure);
             }
             Some(_) => {}
-            None => core.semaphores.pass(&core.semaphores.thresholds(instruction.waits))?,
+            None => core.semaphores.pass(&core.semaphores.thresholds(self.program[index].waits))?,
         }
-        match self.sequencer.issue(&instruction.op).and_then(|op| op.check(&self.limits).map(|()| op)) {
-            Ok(op) => self.issue(core, queues, index, &op),
-            Err(code) => self.fault = Some(Fault { code, index }),
-        }
+        let (.., op) = self.pending.pop_front().ok_or(Wait::Idle)?;
+        self.dispatch(core, queues, index, &op);
         Ok(())
     }
 
-    fn issue(&mut self, core: &mut Core, queues: &mut Queues, index: usize, op: &Op) {
-        self.shadow.follow(index, op);
+    fn dispatch(&mut self, core: &mut Core, queues: &mut Queues, index: usize, op: &Op) {
         let ticket = |waits| Ticket {
             index,
             thresholds: core.semaphores.thresholds(waits),
             from: core.now + latency::QUEUE,
         };
         let (own, traffic) = (ticket(self.program[index].waits), &mut self.traffic[index]);
-        let mut cycles = latency::ISSUE;
         match cost(op, core.machine) {
-            Cost::Sequencer(needed) => cycles = needed,
+            Cost::Sequencer => {}
             Cost::Load(runs) => {
                 traffic.dram_read_bytes += runs.dram_bytes();
                 queues.load.push(own, runs);
             }
             Cost::Matrix { fetch, product, fetch_waits } => {
                 traffic.dram_read_bytes += fetch.dram_bytes();
-                traffic.products += product.products;
-                queues.fetch.push(ticket(fetch_waits), fetch);
+                traffic.products += product.multiplications();
+                queues.fetch.push(ticket(fetch_waits), (fetch, product));
                 queues.matrix.push(own, product);
             }
             Cost::Vector(steps) => {
                 traffic.elements += steps.elements;
                 queues.vector.push(own, steps);
             }
-            Cost::Store(runs, reads) => {
-                traffic.dram_write_bytes += runs.dram_bytes();
-                queues.store.push(own, (runs, reads));
+            Cost::Store(stored) => {
+                traffic.dram_write_bytes += stored.runs.dram_bytes();
+                queues.store.push(own, stored);
             }
         }
         traffic.issued += 1;
+        traffic.cycles += std::mem::take(&mut self.uncharged);
+        self.last = index;
         if let Some(unit) = op.unit() {
             core.semaphores.issued[unit as usize] += 1;
             queues.outstanding[unit as usize].push_back((core.now, index));
-        } else if let Op::Read(read) = op {
+        } else if let Op::Read(_) = op {
             claim(&mut core.reads);
-            self.sequencer.set(read.dst, self.shadow.word(read.src.index()).into());
-        } else if let (Op::Loop(repeat), false) = (op, self.kept.contains(&index)) {
-            self.kept = index + 1..index + 1 + repeat.length as usize;
+            self.registers_ready = core.now + latency::READ;
         }
-        (self.busy_until, self.next) = (core.now + cycles, self.sequencer.advance());
     }
 }
 

@@ -1,86 +1,135 @@
-//! The vector unit. It has the last claim on the scratchpad's ports, and stalls when it cannot get one.
+//! The vector unit. It runs one instruction at a time, and has the last claim on the scratchpad's ports.
+
+use std::collections::VecDeque;
 
 use millstream_isa::Unit;
 
-use super::Core;
-use crate::cost::Steps;
+use super::{Core, claim};
+use crate::cost::{Steps, Walk, port_bytes};
 use crate::queue::{Queue, Status};
-use crate::{Lane, Wait};
+use crate::{Lane, Wait, latency};
 
-/// Accesses that are spread evenly over an instruction's cycles.
-#[derive(Default)]
-struct Demand {
-    /// In units of one access ÷ the instruction's cycles.
-    credit: u64,
-    /// What the present step still needs.
-    owed: u64,
-}
-
-impl Demand {
-    #[inline]
-    fn begin_step(&mut self, accesses: u64, cycles: u64) {
-        self.credit += accesses;
-        while self.credit >= cycles {
-            (self.credit, self.owed) = (self.credit - cycles, self.owed + 1);
-        }
-    }
-
-    #[inline]
-    fn pay(&mut self, ports: u64) {
-        self.owed = self.owed.saturating_sub(ports);
-    }
-}
+/// Results that may be on their way to the scratchpad.
+const RESULTS: usize = 32;
 
 struct Running {
     index: usize,
     start: u64,
     steps: Steps,
-    left: u64,
-    reads: Demand,
-    writes: Demand,
+    row: u64,
+    pass: u64,
+    step: u64,
+    /// Cycles that the step has had, and reads.
+    part: u64,
+    reads: u64,
+    /// The first cycles in which it may go on at all, and end another row.
+    resumes: u64,
+    may_end_row: u64,
+}
+
+impl Running {
+    fn is_walking(&self) -> bool {
+        self.row < self.steps.rows + u64::from(self.steps.walk == Walk::List)
+    }
+
+    /// A column is read again when its word has left the last read's width.
+    fn reads_needed(&self, port_bytes: u64) -> u64 {
+        let Self { steps, row, step, .. } = *self;
+        let is_new = |&&(address, stride): &&(u64, u64)| {
+            row == 0 || (address + row * stride) ^ (address + (row - 1) * stride) >= port_bytes
+        };
+        let starts_row = step == 0 && row < steps.rows;
+        let columns = if starts_row { steps.columns.iter().flatten().filter(is_new).count() } else { 0 };
+        steps.streamed + if row == 0 { steps.broadcast } else { 0 } + columns as u64
+    }
+
+    /// Gives whether the cycle's work has a result to write.
+    #[inline]
+    fn work(&mut self, core: &mut Core, room: bool) -> Result<bool, Wait> {
+        if core.now < self.resumes {
+            return Ok(false);
+        }
+        let needed = self.reads_needed(port_bytes(core.machine));
+        let granted = core.reads.min(needed - self.reads);
+        (self.reads, core.reads) = (self.reads + granted, core.reads - granted);
+        if self.reads < needed || !room {
+            return if granted > 0 { Ok(false) } else { Err(Wait::ScratchpadPort) };
+        }
+        let (walk, ends_row) = (self.steps.walk, self.step + 1 == self.steps.row_steps);
+        self.part += 1;
+        if self.part < self.steps.cycles[usize::from(ends_row)] || ends_row && core.now < self.may_end_row {
+            return Ok(false);
+        }
+        (self.part, self.reads, self.step) = (0, 0, if ends_row { 0 } else { self.step + 1 });
+        let writes = match walk {
+            Walk::Map | Walk::List => true,
+            Walk::Reduce => ends_row,
+            Walk::Rank(passes) => self.pass == passes,
+        };
+        if ends_row {
+            match walk {
+                Walk::Map | Walk::List => {}
+                Walk::Reduce => self.may_end_row = core.now + latency::HALVING,
+                Walk::Rank(_) if writes => self.resumes = core.now + latency::ARITHMETIC,
+                Walk::Rank(_) => self.resumes = core.now + latency::REDUCE + 1,
+            }
+            (self.row, self.pass) = if writes { (self.row + 1, 0) } else { (self.row, self.pass + 1) };
+        }
+        Ok(writes)
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Vector {
     running: Option<Running>,
+    /// The first cycle in which each can be written.
+    results: VecDeque<u64>,
 }
 
 impl Vector {
+    /// It is busy from an instruction's start to its completion, unless it waits for a port.
     #[inline]
     pub(crate) fn step(&mut self, core: &mut Core, queue: &mut Queue<Steps>) -> Status {
-        let running = match &mut self.running {
-            Some(running) => running,
-            empty => {
-                let (index, steps) = queue.start(core.now, &core.semaphores)?;
-                if steps.cycles == 0 {
-                    core.complete_in(Unit::Vector, 1);
-                    return Ok(());
-                }
-                empty.insert(Running {
-                    index,
-                    start: core.now,
-                    steps,
-                    left: steps.cycles,
-                    reads: Demand::default(),
-                    writes: Demand::default(),
-                })
+        let Some(running) = &mut self.running else {
+            let (index, steps) = queue.start(core.now, &core.semaphores)?;
+            if steps.elements == 0 {
+                core.complete(Unit::Vector);
+                return Ok(());
             }
+            self.running = Some(Running {
+                index,
+                start: core.now,
+                steps,
+                row: 0,
+                pass: 0,
+                step: 0,
+                part: 0,
+                reads: 0,
+                resumes: 0,
+                may_end_row: 0,
+            });
+            return Ok(());
         };
-        let Running { index, start, steps, left, reads, writes } = running;
-        if reads.owed + writes.owed == 0 {
-            reads.begin_step(steps.reads, steps.cycles);
-            writes.begin_step(steps.writes, steps.cycles);
-        }
-        reads.pay(core.reads);
-        writes.pay(core.writes);
-        if reads.owed + writes.owed > 0 {
-            return Err(Wait::ScratchpadPort);
-        }
-        *left -= 1;
-        if *left == 0 {
-            core.record(Lane::Unit(Unit::Vector), *index, *start);
-            core.complete_in(Unit::Vector, steps.latency);
+        if !running.is_walking() && self.results.is_empty() {
+            core.record(Lane::Unit(Unit::Vector), running.index, running.start);
+            core.complete(Unit::Vector);
             self.running = None;
+            return Ok(());
+        }
+        let room = self.results.len() < RESULTS;
+        let mut written = Ok(());
+        if self.results.front().is_some_and(|&due| due <= core.now) {
+            if claim(&mut core.writes) {
+                self.results.pop_front();
+            } else {
+                written = Err(Wait::ScratchpadPort);
+            }
+        }
+        if !running.is_walking() {
+            return written;
+        }
+        if running.work(core, room)? {
+            self.results.push_back(core.now + running.steps.latency + latency::QUEUE);
         }
         Ok(())
     }

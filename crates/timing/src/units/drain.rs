@@ -1,0 +1,87 @@
+//! The end of the matrix unit: turns finished sums into f32, and writes them a row at a time.
+
+use std::collections::VecDeque;
+
+use millstream_isa::{Machine, Unit};
+
+use super::{Core, claim};
+use crate::cost::TILE;
+use crate::latency;
+
+/// A group of rows of one tile.
+pub(crate) struct Finishing {
+    /// The first cycle in which the drain knows of it.
+    pub(crate) from: u64,
+    /// None for an empty instruction.
+    pub(crate) rows: u64,
+    pub(crate) outputs: u64,
+    /// Each row's step is read during its first tile.
+    pub(crate) first_tile: bool,
+    pub(crate) frees_row_scales: bool,
+    pub(crate) ends_instruction: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Drain {
+    pub(crate) groups: VecDeque<Finishing>,
+    /// When the sums of each group that the multipliers have finished are ready.
+    pub(crate) sums: VecDeque<u64>,
+    /// Outputs of the present row that have been taken.
+    taken: u64,
+    /// When the present row's step arrives.
+    step_arrives: Option<u64>,
+    /// A bit for each stage of the pipeline: the rows to write, and the instructions that end.
+    writing: u32,
+    completing: u32,
+}
+
+impl Drain {
+    /// It holds two tiles' groups, or a pipeline's worth.
+    pub(crate) fn has_room(&self, machine: &Machine) -> bool {
+        let (groups, matrix) = (self.groups.len() as u64, &machine.matrix);
+        groups < 8 || groups < 2 * (matrix.accumulator_rows / matrix.rows_per_cycle)
+    }
+
+    #[inline]
+    pub(crate) fn step(&mut self, core: &mut Core) {
+        let group = self.groups.front_mut().filter(|group| group.from <= core.now);
+        if group.as_ref().is_some_and(|group| group.first_tile)
+            && self.step_arrives.is_none()
+            && claim(&mut core.reads)
+        {
+            self.step_arrives = Some(core.now + latency::READ);
+        }
+        // The whole pipeline stops for a write that finds no port.
+        if self.writing & 1 != 0 && !claim(&mut core.writes) {
+            return;
+        }
+        if self.completing & 1 != 0 {
+            core.complete(Unit::Matrix);
+        }
+        (self.writing, self.completing) = (self.writing >> 1, self.completing >> 1);
+
+        let (Some(group), entry) = (group, 1 << (latency::DRAIN - 1)) else { return };
+        if group.rows > 0 {
+            let is_due = |cycle: &u64| *cycle <= core.now;
+            if !self.sums.front().is_some_and(is_due)
+                || group.first_tile && !self.step_arrives.as_ref().is_some_and(is_due)
+            {
+                return;
+            }
+            let lanes = core.machine.matrix.output_lanes;
+            self.taken += lanes;
+            if self.taken < group.outputs {
+                return;
+            }
+            (self.taken, self.step_arrives, self.writing) = (0, None, self.writing | entry);
+            group.rows = group.rows.saturating_sub((lanes / TILE).max(1));
+            if group.rows > 0 {
+                return;
+            }
+            self.sums.pop_front();
+        }
+        core.stream.leaving.row_scales += u64::from(group.frees_row_scales);
+        self.completing |= if group.ends_instruction { entry } else { 0 };
+        self.groups.pop_front();
+    }
+}

@@ -1,0 +1,146 @@
+//! The ring of codes between the fetch and the multipliers, and the two queues of scales beside it.
+
+use std::collections::VecDeque;
+
+use millstream_isa::Machine;
+use millstream_isa::format::BLOCKS_PER_SPAN;
+
+use crate::cost::{LINE, Product};
+
+/// Amounts in the ring, in bytes, and in the queues, in lines.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Amounts {
+    pub(crate) codes: u64,
+    pub(crate) row_scales: u64,
+    pub(crate) group_scales: u64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Part {
+    RowScales,
+    GroupScales,
+    /// A block, or a transposed half-block.
+    #[default]
+    Codes,
+}
+
+/// Where the arriving bytes are in a product's tiles.
+#[derive(Default)]
+struct Sorter {
+    products: VecDeque<(Product, u64)>,
+    /// Of the oldest product's bytes.
+    product_left: u64,
+    blocks: u64,
+    block: u64,
+    part: Part,
+    part_bytes: u64,
+    part_left: u64,
+}
+
+impl Sorter {
+    fn next_part(&mut self) {
+        if self.product_left == 0 {
+            self.product_left = self.products[0].1;
+            (self.blocks, self.block) = (self.products[0].0.halves() / 2, u64::MAX);
+        }
+        let (product, _) = &self.products[0];
+        let starts_span =
+            product.format.has_group_scales() && self.block.is_multiple_of(BLOCKS_PER_SPAN as u64);
+        (self.part, self.part_bytes, self.block) = match self.part {
+            _ if product.transposed => (Part::Codes, product.half_bytes(), 0),
+            _ if self.block >= self.blocks => (Part::RowScales, LINE, 0),
+            Part::RowScales | Part::Codes if starts_span => (Part::GroupScales, LINE, self.block),
+            Part::RowScales | Part::GroupScales | Part::Codes => {
+                (Part::Codes, 2 * product.half_bytes(), self.block + 1)
+            }
+        };
+        self.part_left = self.part_bytes;
+        self.product_left -= self.part_bytes;
+        if self.product_left == 0 {
+            self.products.pop_front();
+        }
+    }
+}
+
+pub(crate) struct StreamBuffer {
+    room: Amounts,
+    /// What has arrived and not left, with all the bytes of the bursts that are on their way.
+    held: Amounts,
+    /// What leaves in this cycle.
+    pub(crate) leaving: Amounts,
+    /// Bytes of whole blocks.
+    pub(crate) available: u64,
+    pub(crate) bursts_on_the_way: u64,
+    /// For each of the next few cycles, the bytes that enter and whether they end a burst.
+    entering: [(u64, bool); 4],
+    sorter: Sorter,
+}
+
+impl StreamBuffer {
+    pub(crate) fn new(machine: &Machine) -> Self {
+        let (codes, lines) = (machine.stream_buffer.bytes, machine.stream_buffer.bytes / LINE);
+        Self {
+            room: Amounts { codes, row_scales: (lines / 32).max(16), group_scales: (lines / 16).max(16) },
+            held: Amounts::default(),
+            leaving: Amounts::default(),
+            available: 0,
+            bursts_on_the_way: 0,
+            entering: Default::default(),
+            sorter: Sorter::default(),
+        }
+    }
+
+    /// So many bytes of a product's weights will follow those of the last.
+    pub(crate) fn expect(&mut self, product: Product, bytes: u64) {
+        self.sorter.products.push_back((product, bytes));
+    }
+
+    /// Until it has arrived, a burst takes room for all its bytes in the ring and for a line in each queue.
+    #[inline]
+    pub(crate) fn has_room(&self, bytes: u64) -> bool {
+        self.held.codes + bytes < self.room.codes
+            && self.held.row_scales + self.bursts_on_the_way < self.room.row_scales
+            && self.held.group_scales + self.bursts_on_the_way < self.room.group_scales
+    }
+
+    pub(crate) fn reserve(&mut self, bytes: u64) {
+        self.held.codes += bytes;
+        self.bursts_on_the_way += 1;
+    }
+
+    /// The bytes enter in `cycle`, which is less than four away, and can be used in the one after.
+    pub(crate) fn fill(&mut self, cycle: u64, bytes: u64, ends_burst: bool) {
+        self.entering[cycle as usize % 4] = (bytes, ends_burst);
+    }
+
+    /// Ends a cycle.
+    #[inline]
+    pub(crate) fn clock(&mut self, now: u64) {
+        let leaving = std::mem::take(&mut self.leaving);
+        self.available -= leaving.codes;
+        self.held.codes -= leaving.codes;
+        self.held.row_scales -= leaving.row_scales;
+        self.held.group_scales -= leaving.group_scales;
+
+        let (mut bytes, ends_burst) = std::mem::take(&mut self.entering[now as usize % 4]);
+        self.bursts_on_the_way -= u64::from(ends_burst);
+        while bytes > 0 {
+            let sorter = &mut self.sorter;
+            if sorter.part_left == 0 {
+                sorter.next_part();
+            }
+            let taken = bytes.min(sorter.part_left);
+            (bytes, sorter.part_left) = (bytes - taken, sorter.part_left - taken);
+            match sorter.part {
+                _ if sorter.part_left > 0 => break,
+                Part::Codes => {
+                    self.available += sorter.part_bytes;
+                    continue;
+                }
+                Part::RowScales => self.held.row_scales += 1,
+                Part::GroupScales => self.held.group_scales += 1,
+            }
+            self.held.codes -= LINE;
+        }
+    }
+}
