@@ -50,7 +50,7 @@ impl View for RandomTensor<'_> {
 }
 
 /// Writes a checkpoint of a shape, with a tiny model's tokenizer, unless it is there already.
-fn write_checkpoint(shape: &str, folder: &Path) -> Result {
+pub fn write_checkpoint(shape: &str, folder: &Path) -> Result {
     let weights = folder.join("model.safetensors");
     if weights.exists() {
         return Ok(());

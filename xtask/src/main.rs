@@ -3,21 +3,28 @@
 mod bench;
 mod cycles;
 mod full_size;
+mod mutants;
+mod mutate;
+mod netlist;
+mod rtl;
 mod shell;
 mod startup;
+mod synth;
+mod verilator;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use millstream_isa::op::SpecialFn;
+use millstream_rtl::Sources;
 use rayon::prelude::*;
 
-use crate::shell::{Result, cargo, run};
+use crate::shell::{Result, cargo, command, run};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Run every test. The first run downloads SmolLM2-135M-Instruct (270 MB)
+    /// Run every test. The first run downloads SmolLM2-135M-Instruct (270 MB), and installs Verilator if need be
     Test {
         /// Passed on to `cargo test`
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -42,21 +49,44 @@ enum Task {
     FullSize,
     /// Check each special function's error bound on all 2³² arguments
     Exhaust,
+    /// Fail on any warning of `verilator --lint-only -Wall` about the files in `rtl/`
+    Lint,
+    /// Make the RTL's long runs; all of them, unless some are named
+    Rtl { runs: Vec<rtl::Run> },
+    /// Map the `kv260` core to UltraScale+ with Yosys, and check its area and deepest path
+    Synth {
+        /// Map only these modules
+        modules: Vec<String>,
+    },
+    /// Put bugs into the RTL, one at a time, and check that its tests catch each
+    Mutate {
+        /// Try only the bugs in files whose paths contain one of these
+        paths: Vec<String>,
+    },
 }
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
-        Task::Test { arguments } => {
-            run(cargo("test").args(["--workspace", "--no-fail-fast"]).args(arguments))
-        }
+        Task::Test { arguments } => verilator::ensure()
+            .and_then(|()| run(cargo("test").args(["--workspace", "--no-fail-fast"]).args(arguments))),
         Task::Bless => run(cargo("test").args(["--workspace", "is_current"]).env("MILLSTREAM_BLESS", "1")),
         Task::Bench { threads, rounds } => bench::run(threads, rounds),
         Task::Startup => startup::run(),
         Task::Cycles => cycles::run(),
         Task::FullSize => full_size::run(),
         Task::Exhaust => exhaust(),
+        Task::Lint => lint(),
+        Task::Rtl { runs } => rtl::run(&runs),
+        Task::Synth { modules } => synth::run(&modules),
+        Task::Mutate { paths } => mutate::run(&paths),
     };
     result.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn lint() -> Result {
+    verilator::ensure()?;
+    let flags = ["--lint-only", "-Wall", "--top-module", Sources::TOP, "-F", "rtl/files.f"];
+    run(command("verilator").args(flags))
 }
 
 fn exhaust() -> Result {

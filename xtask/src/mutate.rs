@@ -1,0 +1,80 @@
+//! Shows that the RTL's tests can fail: each bug of [`MUTANTS`] must be caught.
+//!
+//! All the bugs go into one build, each behind a switch that an environment variable sets.
+
+use std::error::Error;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use millstream_isa::Machine;
+use millstream_rtl::Sources;
+
+use crate::mutants::MUTANTS;
+
+/// The modules of `crates/rtl/tests/core` that run the core, the quickest first.
+const SUITES: [&str; 7] =
+    ["device::", "corners::", "sequencer::", "arithmetic::", "faults::", "programs::", "models::"];
+const SWITCH: &str =
+    "  int mutant = $c32(\"std::atoi(std::getenv(\\\"MILLSTREAM_MUTANT\\\"))\");\nendpackage";
+
+/// Tries the mutants of the files whose paths contain one of `paths`, or with none, all of them.
+pub fn run(paths: &[String]) -> Result<(), Box<dyn Error>> {
+    let folder = tempfile::tempdir()?;
+    switched_sources()?.write(folder.path())?;
+    if let Some((_, output)) = first_failure(folder.path(), 0)? {
+        let [errors, results] = [&output.stderr, &output.stdout].map(|text| String::from_utf8_lossy(text));
+        return Err(format!("the tests fail with no bug switched on:\n{errors}{results}").into());
+    }
+    let (mut tried, mut missed) = (0, 0);
+    for (number, (path, original, mutated)) in (1..).zip(MUTANTS) {
+        if paths.is_empty() || paths.iter().any(|wanted| path.contains(wanted)) {
+            let suite = first_failure(folder.path(), number)?.map(|(suite, _)| suite.trim_end_matches(':'));
+            println!("{:10} {path}: `{original}` to `{mutated}`", suite.unwrap_or("MISSED"));
+            tried += 1;
+            missed += usize::from(suite.is_none());
+        }
+    }
+    match (tried, missed) {
+        (0, _) => Err(format!("no mutant's path contains {}", paths.join(" or ")).into()),
+        (_, 0) => {
+            println!("all {tried} mutants were caught");
+            Ok(())
+        }
+        _ => Err(format!("{missed} of {tried} mutants were missed").into()),
+    }
+}
+
+fn switched_sources() -> Result<Sources, Box<dyn Error>> {
+    let mut sources = Sources::for_machine(&Machine::preset("tiny")?)?;
+    let mut replace = |path: &str, original: &str, replacement: &str| {
+        let file = sources.files.iter_mut().find(|file| file.path == path);
+        let file = file.filter(|file| file.text.matches(original).count() == 1);
+        let file = file.ok_or_else(|| format!("rtl/{path} should have `{original}` exactly once"))?;
+        file.text = file.text.replace(original, replacement);
+        Ok::<(), String>(())
+    };
+    replace("ms_isa_pkg.sv", "endpackage", SWITCH)?;
+    for (number, (path, original, mutated)) in (1..).zip(MUTANTS) {
+        replace(path, original, &format!("(ms_isa_pkg::mutant == {number} ? ({mutated}) : ({original}))"))?;
+    }
+    Ok(sources)
+}
+
+fn first_failure(sources: &Path, mutant: usize) -> Result<Option<(&'static str, Output)>, Box<dyn Error>> {
+    for suite in SUITES {
+        let output = Command::new(env!("CARGO"))
+            .args(["test", "--package", "millstream-rtl", "--test", "core", "--", suite])
+            .env("MILLSTREAM_RTL_SOURCES", sources)
+            .env("MILLSTREAM_MUTANT", mutant.to_string())
+            .output()?;
+        if !output.status.success() {
+            return Ok(Some((suite, output)));
+        }
+    }
+    Ok(None)
+}
+
+#[test]
+fn every_mutant_still_applies() {
+    switched_sources().unwrap();
+}

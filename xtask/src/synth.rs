@@ -1,0 +1,114 @@
+//! Maps the `kv260` core to UltraScale+ with Yosys, and reports each part's area and deepest path.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::process::Command;
+
+use millstream_isa::Machine;
+use millstream_rtl::Sources;
+
+use crate::netlist::{Area, Design, Netlist};
+
+/// Each is mapped alone and once, with the others left as boxes. A part comes before those inside it.
+const PARTS: [&str; 14] = [
+    Sources::TOP,
+    "ms_sequencer",
+    "ms_scratchpad",
+    "ms_store",
+    "ms_matrix",
+    "ms_stream_buffer",
+    "ms_weight_decoder",
+    "ms_row_decoder",
+    "ms_dot",
+    "ms_vector",
+    "ms_operand",
+    "ms_lane",
+    "ms_halving_tree",
+    "ms_special_lane",
+];
+/// What the core may take of an XCK26, leaving LUTs for the board's bridge.
+const BUDGET: Area = Area { luts: 95_000, flip_flops: 234_240, dsps: 1248, bram18s: 2 * 144, ultra_rams: 64 };
+const MOST_LEVELS: usize = 20;
+
+const SYNTH: &str = "synth_xilinx -family xcup -flatten -noiopad -noclkbuf -nowidelut -uram";
+/// Maps for area. The default maps for speed, and spends three LUTs on a multiplexer that fits in one.
+const MAPPING: &str = "&scorr; &sweep; &dch; &if -W 300 -a; &mfs\n";
+/// That script's own coarse stage without `share`, which takes minutes on this design.
+const COARSE: &str =
+    "techmap -map +/cmp2lut.v -map +/cmp2lcu.v -D LUT_WIDTH=6; alumacc; opt; memory -nomap; opt_clean";
+
+/// Maps the named modules, or with none the whole core, which must then fit its budget.
+pub fn run(modules: &[String]) -> Result<(), Box<dyn Error>> {
+    let sources = Sources::for_machine(&Machine::preset("kv260")?)?;
+    let folder = tempfile::tempdir()?;
+    sources.write(folder.path())?;
+    std::fs::write(folder.path().join("mapping.abc"), MAPPING)?;
+    let wanted =
+        if modules.is_empty() { PARTS.to_vec() } else { modules.iter().map(String::as_str).collect() };
+
+    println!("| Module | Copies | LUTs | Flip-flops | DSPs | BRAM36 | UltraRAMs | Deepest path, in LUTs |");
+    println!("| --- | --- | --- | --- | --- | --- | --- | --- |");
+    let (mut copies, mut total, mut deepest) = (HashMap::new(), Area::default(), 0);
+    for module in wanted {
+        let netlist = map(module, &sources, folder.path())?;
+        let times = copies.get(module).map_or(1, |&times: &usize| times.max(1));
+        for part in PARTS {
+            *copies.entry(part).or_default() += times * netlist.instances(part);
+        }
+        let (area, depth) = (netlist.area()?, netlist.depth());
+        print_row(&format!("`{module}`"), times, area, depth);
+        total.add(area, times);
+        deepest = deepest.max(depth);
+    }
+    if !modules.is_empty() {
+        return Ok(());
+    }
+    print_row("Whole core", 1, total, deepest);
+    let limits = [
+        ("LUTs", total.luts, BUDGET.luts),
+        ("flip-flops", total.flip_flops, BUDGET.flip_flops),
+        ("DSPs", total.dsps, BUDGET.dsps),
+        ("halves of a BRAM36", total.bram18s, BUDGET.bram18s),
+        ("UltraRAMs", total.ultra_rams, BUDGET.ultra_rams),
+        ("LUTs on one path", deepest, MOST_LEVELS),
+    ];
+    match limits.into_iter().find(|(_, used, most)| used > most) {
+        Some((what, used, most)) => Err(format!("the core has {used} {what}, and may have {most}").into()),
+        None => Ok(()),
+    }
+}
+
+fn print_row(name: &str, copies: usize, area: Area, depth: usize) {
+    let Area { luts, flip_flops, dsps, bram18s, ultra_rams } = area;
+    let bram36s = bram18s as f64 / 2.0;
+    println!("| {name} | {copies} | {luts} | {flip_flops} | {dsps} | {bram36s} | {ultra_rams} | {depth} |");
+}
+
+fn map(module: &str, sources: &Sources, folder: &Path) -> Result<Netlist, Box<dyn Error>> {
+    let boxes: String = PARTS
+        .iter()
+        .filter(|&&part| part != module)
+        .map(|part| format!(" --blackboxed-module {part}"))
+        .collect();
+    let files = sources.paths().collect::<Vec<_>>().join(" ");
+    let script = format!(
+        "read_slang -D SYNTHESIS --top {module}{boxes} {files}; \
+         scratchpad -set abc9.script mapping.abc; {SYNTH} -top {module} -run :coarse; {COARSE}; {SYNTH} -run map_memory:; \
+         json -o netlist.json {module}"
+    );
+    let output = Command::new("yosys").current_dir(folder).args(["-q", "-p", &script]).output();
+    let output = output.map_err(|error| match error.kind() {
+        ErrorKind::NotFound => {
+            "`yosys` is not on the PATH; `conda install -c conda-forge yosys` gives one with `read_slang`"
+                .to_owned()
+        }
+        _ => format!("cannot run `yosys`: {error}"),
+    })?;
+    if !output.status.success() {
+        return Err(format!("Yosys failed on {module}:\n{}", String::from_utf8_lossy(&output.stderr)).into());
+    }
+    let mut design: Design = serde_json::from_slice(&std::fs::read(folder.join("netlist.json"))?)?;
+    Ok(design.modules.remove(module).ok_or_else(|| format!("Yosys wrote no netlist for {module}"))?)
+}
