@@ -26,7 +26,7 @@ pub struct Cycles {
 impl Cycles {
     /// The simulator's error, as a share of the core's cycles.
     pub fn error(self) -> f64 {
-        self.predicted as f64 / self.device.max(1) as f64 - 1.0
+        (self.predicted as f64 - self.device as f64) / self.device.max(1) as f64
     }
 }
 

@@ -1,8 +1,8 @@
 //! Programs whose cycles a reader can count, on a memory that answers everything after 10 cycles.
 //!
-//! Every program starts alike. Its first instructions are asked for in cycle 0 and arrive in 10. They issue in
-//! 11, 13, 15 and so on, and a unit can start each two cycles later: the first in 13. A run's length is the
-//! cycle in which its last instruction is complete.
+//! Every program starts alike. The registers are set in cycles 0 to 31, by when its first instructions have
+//! arrived. They issue in 36, 38, 40 and so on, and a unit can start each two cycles later: the first in 38. Its
+//! work begins in the cycle after that.
 
 use std::collections::VecDeque;
 
@@ -24,7 +24,7 @@ const DATA: u64 = 0x10000;
 
 /// Ten steps of 32 lanes.
 const ADD: &str = "binary.add dst=[0] a=[0] b=1.0 rows=1 cols=320";
-/// A hundred steps, in 13 to 112 if it comes first, so complete in 121.
+/// A hundred steps, in 39 to 138 if it comes first, so complete in 148.
 const LONG_ADD: &str = "binary.add dst=[0] a=[0] b=1.0 rows=1 cols=3200";
 /// Five bursts, or ten beats.
 const LOAD: &str = "load dst=[16384] src=dram[0x10000:0] rows=1 cols=320";
@@ -32,6 +32,9 @@ const STORE: &str = "store dst=dram[0x20000:0] src=[16384] rows=1 cols=320";
 /// Each 16 outputs are a tile of 2,112 bytes: nine bursts, 17 beats, and 8 cycles out of the stream buffer.
 const PRODUCT: &str =
     "matmul.w16.plain dst=[32768:256] src=[20480:128] step=[24576:4] weights=dram[0x10000:4096] inputs=64";
+
+/// From the last read of such a tile's weights: two passes, the adders, three more turns to drain, and the write.
+const TAIL: u64 = 2 + (4 + 8) + 3 + 8;
 
 #[derive(Default)]
 struct FixedLatency {
@@ -95,8 +98,9 @@ fn run(lines: &[&str], settings: &[&str]) -> Timing {
     try_run(lines, settings, &mut FixedLatency::default()).unwrap()
 }
 
-fn cycles(lines: &[&str], settings: &[&str]) -> u64 {
-    run(lines, settings).total().cycles
+/// The cycle in which the last instruction is complete. The core takes one more to find itself idle.
+fn end(lines: &[&str], settings: &[&str]) -> u64 {
+    run(lines, settings).total().cycles - 2
 }
 
 fn bursts(lines: &[&str], settings: &[&str]) -> Vec<(u64, u64)> {
@@ -111,140 +115,140 @@ fn waited(timing: &Timing, lane: Lane, wait: Wait) -> u64 {
 
 #[test]
 fn the_sequencer_issues_every_other_cycle() {
-    assert_eq!(cycles(&[], &[]), 0);
-    // The run ends with the cycle of the last issue.
-    assert_eq!(cycles(&["sync"], &[]), 11 + 1);
-    assert_eq!(cycles(&["reg.add dst=r1 a=1 b=2", "sync"], &[]), 11 + 2 + 1);
-    assert_eq!(cycles(&["reg.mul dst=r1 a=1 b=2", "sync"], &[]), 11 + 4 + 1);
-    assert_eq!(cycles(&["read dst=r1 src=0", "sync"], &[]), 11 + 5 + 1);
+    assert_eq!(run(&[], &[]).total().cycles, 0);
+    // The pipeline is empty a cycle after the last issue.
+    assert_eq!(end(&["sync"], &[]), 36 + 1);
+    assert_eq!(end(&["reg.add dst=r1 a=1 b=2", "sync"], &[]), 36 + 2 + 1);
+    assert_eq!(end(&["reg.mul dst=r1 a=1 b=2", "sync"], &[]), 36 + 3 + 1);
+    assert_eq!(end(&["read dst=r1 src=0", "sync"], &[]), 36 + 7 + 1);
 }
 
 #[test]
-fn a_loop_is_fetched_once_and_goes_round_for_free() {
-    // The loop and ten more instructions issue.
-    let total = run(&["loop index=r1 count=5 {", "sync", "sync", "}"], &[]).total();
-    assert_eq!((total.cycles, total.issued, total.dram_read_bytes), (11 + 10 * 2 + 1, 11, 3 * 64));
-    assert_eq!(cycles(&["loop index=r1 count=0 {", "sync", "sync", "}", "sync"], &[]), 11 + 2 + 1);
+fn a_loop_is_fetched_once_and_takes_a_turn_to_go_round() {
+    let program = ["loop index=r1 count=5 {", "sync", "sync", "}"];
+    let total = run(&program, &[]).total();
+    assert_eq!((total.issued, total.dram_read_bytes), (11, 3 * 64));
+    // What follows a `loop` issues four cycles after it.
+    assert_eq!(end(&program, &[]), 36 + 4 + 4 * (3 * 2) + 2 + 1);
+    assert_eq!(end(&["loop index=r1 count=0 {", "sync", "sync", "}", "sync"], &[]), 36 + 4 + 1);
 }
 
 #[test]
 fn a_small_loop_buffer_exposes_the_latency_of_instructions() {
-    assert_eq!(cycles(&["sync"; 4], &[]), 11 + 3 * 2 + 1);
-    // Each is asked for in the cycle after the last one issues, and issues in the cycle after it arrives.
-    assert_eq!(
-        cycles(&["sync"; 4], &["sequencer.loop_buffer_instructions=1"]),
-        11 + 3 * (1 + LATENCY + 1) + 1
-    );
+    assert_eq!(end(&["sync"; 8], &[]), 36 + 7 * 2 + 1);
+    // The fourth leaves the buffer in 34. The rest are asked for in 35, can be read from 48, and issue from 54.
+    assert_eq!(end(&["sync"; 8], &["sequencer.loop_buffer_instructions=4"]), 54 + 3 * 2 + 1);
 }
 
 #[test]
 fn a_vector_instruction_takes_its_steps_and_its_latency() {
     for (line, steps, latency) in [
-        (ADD, 10, 9),
+        (ADD, 10, 10),
         // Two operands through one read port.
-        ("binary.add dst=[0] a=[0] b=[2048] rows=1 cols=320", 20, 9),
-        // A broadcast row is read once.
-        ("binary.add dst=[0:128] a=[0:128] b=[2048] rows=10 cols=32", 11, 9),
-        ("muladd dst=[0] a=[0] b=[2048] c=[4096] rows=1 cols=320", 30, 9),
-        ("quantize dst=[2048] src=[0] step=1.0 rows=1 cols=320", 10, 9),
-        ("convert.narrow dst=[2048] src=[0] rows=1 cols=320", 10, 9),
-        ("mask dst=[0] fill=0.0 last=3 width=2 repeat=1 rows=1 cols=320", 10, 5),
+        ("binary.add dst=[0] a=[0] b=[2048] rows=1 cols=320", 20, 10),
+        // A broadcast row is read once, and a column once for every 32 words.
+        ("binary.add dst=[0:128] a=[0:128] b=[2048] rows=10 cols=32", 10 + 1, 10),
+        ("binary.add dst=[0:128] a=[0:128] b=col[8192:4] rows=40 cols=32", 40 + 2, 10),
+        ("muladd dst=[0] a=[0] b=[2048] c=[4096] rows=1 cols=320", 30, 10),
+        ("quantize dst=[2048] src=[0] step=1.0 rows=1 cols=320", 10, 10),
+        ("convert.narrow dst=[2048] src=[0] rows=1 cols=320", 10, 7),
+        ("mask dst=[0] fill=0.0 last=3 width=2 repeat=1 rows=1 cols=320", 10, 7),
         // Four special lanes.
-        ("special.exp dst=[0] src=[0] rows=1 cols=64", 16, 14),
+        ("special.recip dst=[0] src=[0] rows=1 cols=61", 16, 16),
+        ("special.exp dst=[0] src=[0] rows=1 cols=64", 16, 18),
+        ("special.log dst=[0] src=[0] rows=1 cols=64", 16, 20),
+        ("special.sigmoid dst=[0] src=[0] rows=1 cols=64", 16, 23),
         // The same operand twice is read once.
-        ("reduce.sum dst=[2048] a=[0] b=[0] rows=1 cols=320", 10, 20),
-        ("copy dst=[2048] src=[0] rows=1 cols=320", 10, 5),
-        ("copy dst=[2048] src=[4] rows=1 cols=320", 20, 5),
-        // Three passes of two steps, with a comparison's latency between them.
-        ("topk dst=[2048] src=[0] count=2 rows=1 cols=64", 3 * 2 + 2 * 9, 5),
-        ("find dst=2048 src=[0:4] rows=8", 9, 5),
+        ("reduce.sum dst=[2048] a=[0] b=[0] rows=1 cols=320", 10, 19),
+        // Rows end four cycles apart.
+        ("reduce.sum dst=[2048:4] a=[0:128] b=1.0 rows=3 cols=32", 1 + 2 * 4, 19),
+        ("copy dst=[2048] src=[0] rows=1 cols=320", 10, 7),
+        ("copy dst=[2048] src=[4] rows=1 cols=320", 20, 7),
+        // Three passes of two steps, with a reduction between them.
+        ("topk dst=[2048] src=[0] count=2 rows=1 cols=64", 3 * 2 + 2 * 16, 10),
+        ("find dst=2048 src=[0:4] rows=8", 9, 7),
     ] {
-        assert_eq!(cycles(&[line], &[]), 12 + steps + latency, "{line}");
+        assert_eq!(end(&[line], &[]), 38 + steps + latency, "{line}");
     }
 }
 
 #[test]
 fn narrow_rows_are_packed_across_wide_lanes() {
-    assert_eq!(
-        cycles(&["binary.add dst=[0:128] a=[0:128] b=1.0 rows=8 cols=32"], &["vector.lanes=128"]),
-        12 + 2 + 9
-    );
+    let line = "binary.add dst=[0:128] a=[0:128] b=1.0 rows=8 cols=32";
+    assert_eq!(end(&[line], &["vector.lanes=128"]), 38 + 2 + 10);
 }
 
 #[test]
-fn only_a_wait_or_a_full_queue_exposes_a_latency() {
-    // The first steps in 13 to 22 and is complete in 31. The second steps in 23 to 32.
-    assert_eq!(cycles(&[ADD, ADD], &[]), 32 + 9);
-    // It steps in 31 to 40.
-    assert_eq!(cycles(&[ADD, &format!("{ADD} wait=vector:0")], &[]), 40 + 9);
-    // It cannot issue in 13 to 30, and steps in 33 to 42.
-    let timing = run(&[ADD, ADD], &["sequencer.queue_instructions=1"]);
-    assert_eq!((timing.total().cycles, waited(&timing, Lane::Sequencer, Wait::BackPressure)), (42 + 9, 18));
+fn vector_instructions_do_not_overlap() {
+    // The first is complete in 58.
+    assert_eq!(end(&[ADD, ADD], &[]), 59 + 10 + 10);
+    // The second cannot issue in 38 to 58.
+    let one_place = ["sequencer.queue_instructions=1"];
+    assert_eq!(end(&[ADD, ADD], &one_place), 61 + 10 + 10);
+    assert_eq!(waited(&run(&[ADD, ADD], &one_place), Lane::Sequencer, Wait::BackPressure), 21);
 }
 
 #[test]
 fn a_cycle_is_charged_to_the_oldest_unfinished_instruction() {
-    // As above: they are complete in 31 and 41.
+    // As above: cycles 0 to 58, and then 59 to 80.
     let timing = run(&[ADD, ADD], &[]);
-    assert_eq!([timing.instructions[0].cycles, timing.instructions[1].cycles], [31, 10]);
+    assert_eq!([timing.instructions[0].cycles, timing.instructions[1].cycles], [59, 22]);
 }
 
 #[test]
 fn transfers_take_their_beats_and_one_latency() {
-    // Asked for from 13, with beats in 23 to 32.
-    assert_eq!(cycles(&[LOAD], &[]), 32 + 2);
+    // Asked for from 39. With the port's two registers, the beats come in 51 to 60.
+    assert_eq!(end(&[LOAD], &[]), 60);
     // The second's beats follow at once.
-    assert_eq!(cycles(&[LOAD, LOAD], &[]), 42 + 2);
-    // Beats in 13 to 22.
-    assert_eq!(cycles(&[STORE], &[]), 22 + LATENCY + 2);
-    // One row touches all 1,088 bytes of its tile: beats in 13 to 21.
+    assert_eq!(end(&[LOAD, LOAD], &[]), 70);
+    // Reads in 39 to 48, and beats in 43 to 52.
+    assert_eq!(end(&[STORE], &[]), 52 + LATENCY + 1);
+    // One row touches all 1,088 bytes of its tile: beats in 43 to 51.
     let pack = "pack.w16 dst=dram[0x20000:1088] src=[0] scale=[128] first=0 capacity=16 rows=1 cols=32";
-    assert_eq!(cycles(&[pack], &[]), 21 + LATENCY + 2);
+    assert_eq!(end(&[pack], &[]), 51 + LATENCY + 1);
 }
 
 #[test]
 fn transfers_are_no_faster_than_a_port_of_the_scratchpad() {
-    assert_eq!(cycles(&[LOAD], &["memory.read_bytes_per_cycle=256"]), cycles(&[LOAD], &[]));
-    assert_eq!(cycles(&[STORE], &["memory.write_bytes_per_cycle=256"]), cycles(&[STORE], &[]));
-    // One write holds the whole tile, but the scale is read in 13 and the row in 14.
+    assert_eq!(end(&[LOAD], &["memory.read_bytes_per_cycle=256"]), end(&[LOAD], &[]));
+    assert_eq!(end(&[STORE], &["memory.write_bytes_per_cycle=256"]), end(&[STORE], &[]));
+    // One write would hold the whole tile, but the scale goes in 43 and the row in 44.
     let pack = "pack.w16 dst=[8192:1088] src=[0] scale=[128] first=0 capacity=16 rows=1 cols=32";
-    assert_eq!(cycles(&[pack], &["vector.lanes=512"]), 14 + 2);
+    assert_eq!(end(&[pack], &["vector.lanes=512"]), 44);
 }
 
 #[test]
-fn no_burst_crosses_a_page() {
-    let expected = [(0x10fc0, 64), (0x11000, 256), (0x11100, 192)];
-    assert_eq!(bursts(&["load dst=[0] src=dram[0x10fc0:0] rows=1 cols=128"], &[]), expected);
-    assert_eq!(bursts(&["store dst=dram[0x10fc0:0] src=[0] rows=1 cols=128"], &[]), expected);
+fn a_row_is_cut_into_bursts_from_its_start() {
+    let expected = [(0x10fc0, 256), (0x110c0, 256), (0x111c0, 64)];
+    assert_eq!(bursts(&["load dst=[0] src=dram[0x10fc0:0] rows=1 cols=130"], &[]), expected);
+    assert_eq!(bursts(&["store dst=dram[0x10fc0:0] src=[0] rows=1 cols=130"], &[]), expected);
 }
 
 #[test]
 fn a_load_overlaps_compute_and_wins_the_write_port() {
-    // The load is complete in 34, and the sum then steps in 34 to 43.
-    assert_eq!(cycles(&[LOAD, &format!("{ADD} wait=load:0")], &[]), 43 + 9);
-    // The sum steps in 15 to 24, wholly hidden.
-    assert_eq!(cycles(&[LOAD, ADD], &["scratchpad.write_ports=2"]), 34);
-    // With one port it stalls for the beats in 23 to 32, and takes its last two steps in 33 and 34.
-    let timing = run(&[LOAD, ADD], &[]);
-    assert_eq!(timing.total().cycles, 34 + 9);
-    assert_eq!(waited(&timing, Lane::Unit(Unit::Vector), Wait::ScratchpadPort), 10);
+    assert_eq!(end(&[LOAD, &format!("{ADD} wait=load:0")], &[]), 61 + 10 + 10);
+    // The sum writes in 50 to 59, wholly hidden.
+    assert_eq!(end(&[LOAD, ADD], &["scratchpad.write_ports=2"]), 60);
+    // With one port it stalls for the beats in 51 to 60, and then has nine more results to write.
+    assert_eq!(end(&[LOAD, ADD], &[]), 60 + 9 + 1);
+    assert_eq!(waited(&run(&[LOAD, ADD], &[]), Lane::Unit(Unit::Vector), Wait::ScratchpadPort), 10);
 }
 
 #[test]
 fn a_store_wins_the_read_port() {
-    // The store reads in 13 to 22, so the sum steps in 23 to 32.
-    assert_eq!(cycles(&[STORE, ADD], &[]), 32 + 9);
-    assert_eq!(cycles(&[STORE, ADD], &["scratchpad.read_ports=2"]), 34);
+    // The store reads in 39 to 48, so the sum steps in 49 to 58.
+    assert_eq!(end(&[STORE, ADD], &[]), 58 + 10);
+    assert_eq!(end(&[STORE, ADD], &["scratchpad.read_ports=2"]), end(&[STORE], &[]));
 }
 
 #[test]
 fn a_product_fetches_multiplies_and_drains() {
-    // Beats in 23 to 39, so the array starts in 40. Sixteen sums drain in 4 cycles.
-    assert_eq!(cycles(&[&format!("{PRODUCT} rows=1 outputs=16")], &[]), 39 + 8 + 4 + 12);
-    // Rows go two at a time.
-    assert_eq!(cycles(&[&format!("{PRODUCT} rows=8 outputs=16")], &[]), 39 + 4 * 8 + 8 * 4 + 12);
-    // With no rows, nothing is fetched.
-    assert_eq!(cycles(&[&format!("{PRODUCT} rows=0 outputs=16")], &[]), 13 + 1);
+    // Beats in 51 to 67, so the second block is read in 69 to 72.
+    assert_eq!(end(&[&format!("{PRODUCT} rows=1 outputs=16")], &[]), 72 + TAIL);
+    // In the first tile, each further row takes three cycles to read its step and four to drain.
+    assert_eq!(end(&[&format!("{PRODUCT} rows=8 outputs=16")], &[]), 72 + TAIL + 7 * (3 + 4));
+    // With no rows, nothing is fetched. It starts in 39, after its fetch, and passes a queue and the drain.
+    assert_eq!(end(&[&format!("{PRODUCT} rows=0 outputs=16")], &[]), 39 + 2 + 8);
 }
 
 #[test]
@@ -258,37 +262,38 @@ fn rows_beyond_the_accumulators_fetch_the_same_weights_again() {
 #[test]
 fn weights_are_fetched_while_the_product_waits() {
     let product = format!("{PRODUCT} rows=1 outputs=16 wait=vector:0");
-    // The array starts in 121.
-    assert_eq!(cycles(&[LONG_ADD, &product], &[]), 120 + 8 + 4 + 12);
-    // If the fetch waits too, its beats come in 131 to 147.
-    assert_eq!(cycles(&[LONG_ADD, &format!("{product} fetch=vector:0")], &[]), 147 + 8 + 4 + 12);
+    // It starts in 149, reads its activations in 150, and its weights in 153 to 160.
+    assert_eq!(end(&[LONG_ADD, &product], &[]), 160 + TAIL);
+    // If the fetch waits too, all is as if it started in 149 and not in 38.
+    assert_eq!(end(&[LONG_ADD, &format!("{product} fetch=vector:0")], &[]), 149 - 38 + 72 + TAIL);
 }
 
 #[test]
 fn a_full_stream_buffer_holds_the_fetch_back() {
     let program = [LONG_ADD, &format!("{PRODUCT} rows=1 outputs=48 wait=vector:0")];
-    assert_eq!(cycles(&program, &[]), 120 + 3 * 8 + 4 + 12);
-    // Two tiles and a burst fit, and come in 25 to 60. The first tile leaves in 128, and the other 15 beats of
-    // the third come in 138 to 152.
-    let timing = run(&program, &["stream_buffer.bytes=4480"]);
-    assert_eq!(timing.total().cycles, 152 + 8 + 4 + 12);
-    assert_eq!(waited(&timing, Lane::Fetch, Wait::StreamBuffer), 127 - 60);
+    assert_eq!(end(&program, &[]), 160 + 2 * 8 + TAIL);
+    // Two tiles and a burst fit, and come in 53 to 88. The first tile leaves in 160, and the other 15 beats of
+    // the third come in 173 to 187.
+    let small = ["stream_buffer.bytes=4480"];
+    assert_eq!(end(&program, &small), 192 + TAIL);
+    assert_eq!(waited(&run(&program, &small), Lane::Fetch, Wait::StreamBuffer), 160 - 88);
 }
 
 #[test]
-fn a_tile_cannot_finish_until_the_last_has_drained() {
-    // The first tile ends in 128, and each takes 16 cycles to drain.
+fn few_output_lanes_set_the_pace() {
+    // The first tile's sums are ready in 174, and the 48 outputs drain one at a time.
     let program = [LONG_ADD, &format!("{PRODUCT} rows=1 outputs=48 wait=vector:0")];
-    assert_eq!(cycles(&program, &["matrix.output_lanes=1"]), 128 + 3 * 16 + 12);
+    assert_eq!(end(&program, &["matrix.output_lanes=1"]), 173 + 48 + 8);
 }
 
 #[test]
 fn a_product_is_not_complete_until_its_sums_are_written() {
     let product = format!("{PRODUCT} rows=1 outputs=16").replace("dram[0x10000", "[40960");
-    // The tile is copied from the scratchpad in 13 to 29.
-    assert_eq!(cycles(&[&product], &[]), 29 + 8 + 4 + 12);
-    // A load has the write port in 23 to 122.
-    assert_eq!(cycles(&["load dst=[0] src=dram[0x10000:0] rows=1 cols=3200", &product], &[]), 123 + 12);
+    // The tile is copied in 39 to 57, around the reads of the activations and the step. Its second block is read
+    // in 61 to 64.
+    assert_eq!(end(&[&product], &[]), 64 + TAIL);
+    // A load has the write port in 51 to 150.
+    assert_eq!(end(&["load dst=[0] src=dram[0x10000:0] rows=1 cols=3200", &product], &[]), 151);
 }
 
 #[test]
@@ -305,9 +310,9 @@ fn routes_decide_loop_counts_and_addresses() {
         "}",
     ];
     assert_eq!(bursts(&program, &[]), [(0x16000, 128), (0x17000, 128)]);
-    // `topk` is complete in 12 + 21 + 5 = 38, and `find` in 37 + 9 + 5 = 51. The loop issues in 56, and its body
-    // takes 4 + 5 + 4 + 2 cycles, so the loads issue in 71 and 86.
-    assert_eq!(cycles(&program, &[]), 86 + 2 + LATENCY + 2);
+    // `topk` is complete in 38 + 35 + 10 = 83, and `find` in 84 + 9 + 7 = 100. The loop issues in 108, and a turn
+    // takes 3 + 7 + 3 + 2 + 2 cycles, so the loads issue in 125 and 142.
+    assert_eq!(end(&program, &[]), 142 + 5 + LATENCY);
 }
 
 #[test]

@@ -50,7 +50,11 @@ impl Verify {
         let given = file.as_ref().map(|file| file.between(read, positions)).transpose()?;
 
         let image = self.run.image(&self.model, positions)?;
-        let Manifest { machine, dram, .. } = image.manifest();
+        let Manifest { machine, dram, context, .. } = image.manifest();
+        // The session would say so too, but only after the core has been built.
+        if positions > *context {
+            return Err(Error::ContextFull { needed: positions, context: *context });
+        }
         let rtl = rtl_flags.start(machine, image.dram(), dram.total_bytes - dram.read_only_bytes)?;
         let device = Checked::new(rtl, engine, image.clone())?;
         let findings = device.findings.clone();

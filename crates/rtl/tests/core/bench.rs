@@ -12,11 +12,13 @@ use millstream_isa::{
     Arguments, Device, DeviceError, DramLayout, Entry, Fault, Instruction, Machine, encode_program,
 };
 use millstream_rtl::{Counters, FixedLatency, Image, Options, RandomStalls, Rtl, Sources};
+use millstream_timing::{Router, Run, simulate};
 
 /// The size of a test's image, and so the address of writable DRAM.
 pub const WRITABLE: usize = Generator::MEMORY_BYTES;
 /// Where a test's program lies. Its data goes before.
 pub const PROGRAM: usize = WRITABLE / 2;
+/// A core that hangs fails its test after so many.
 const CYCLE_LIMIT: u64 = 5_000_000;
 
 pub fn tiny() -> Machine {
@@ -90,6 +92,7 @@ impl Pair {
 pub struct Test {
     pub pair: Pair,
     entry: Entry,
+    program: Vec<Instruction>,
 }
 
 impl Test {
@@ -103,7 +106,7 @@ impl Test {
         image.extend(code);
         image.resize(WRITABLE, 0);
         let entry = Entry { address: PROGRAM as u64, instructions: program.len() as u32 };
-        Self { pair: Pair::new(machine, image, writable_bytes as u64, seed), entry }
+        Self { pair: Pair::new(machine, image, writable_bytes as u64, seed), entry, program }
     }
 
     /// Gives writable DRAM and the core's counters.
@@ -111,6 +114,27 @@ impl Test {
         assert_eq!(self.pair.run(self.entry, arguments), None);
         (self.pair.compare(describe), *self.pair.rtl.counters())
     }
+
+    /// The simulator's cycles for a run with no arguments and no stalls.
+    pub fn predicted(&self, machine: &Machine) -> u64 {
+        let dram =
+            DramLayout { read_only_bytes: self.pair.writable.start, total_bytes: self.pair.writable.end };
+        predict(machine, &self.program, self.entry, dram)
+    }
+}
+
+struct NoRoutes;
+
+impl Router for NoRoutes {
+    fn choose(&mut self, _: usize, _: usize, _: usize, _: usize) -> Vec<usize> {
+        Vec::new()
+    }
+}
+
+pub fn predict(machine: &Machine, program: &[Instruction], entry: Entry, dram: DramLayout) -> u64 {
+    let (router, progress) = (&mut NoRoutes, &mut |_| ());
+    let run = Run { machine, program, entry, dram, arguments: [0; 8], router, trace: None, progress };
+    simulate(run, &mut FixedLatency::new(machine)).unwrap().total().cycles
 }
 
 pub fn limits(machine: &Machine, writable_bytes: usize) -> Limits {

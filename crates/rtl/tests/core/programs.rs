@@ -79,12 +79,14 @@ fn check_program(machine: &Machine, seed: u64, coverage: &mut Coverage) {
     generator.fill(&mut image, data);
     generator.fill(&mut writable, data);
 
+    let timed = !seed.is_multiple_of(2);
     let mut writer = Writer { text: String::new(), log: Vec::new(), log_end: LOG };
     for _ in 0..OPERATIONS {
         let (op, base) = (generator.operation(), 128 * rng.random_range(0..SCRATCHPAD_BYTES / 128 * 3 / 4));
         let room =
             Limits { scratchpad_bytes: (SCRATCHPAD_BYTES - base) as u64, ..limits(machine, WRITABLE_BYTES) };
-        if op.check(&room).is_err() {
+        // Ties shorten a `topk`, which the simulator cannot know, so only stalled programs have them.
+        if op.check(&room).is_err() || timed && matches!(op, Op::TopK(_)) {
             continue;
         }
         writer.operation(op, base, &mut rng);
@@ -104,6 +106,11 @@ fn check_program(machine: &Machine, seed: u64, coverage: &mut Coverage) {
         let logged = log.iter().rfind(|(start, _)| *start <= address);
         format!("seed {seed}, {}", logged.map_or("written by a store or a pack", |(_, line)| line))
     });
+    if timed {
+        let (predicted, cycles) = (test.predicted(machine), counters.cycles);
+        println!("seed {seed}: {cycles} cycles, and {predicted} predicted");
+        assert!(50 * predicted.abs_diff(cycles) <= cycles, "the simulator is more than 2% out");
+    }
     coverage.queue_full.extend(Unit::ALL.into_iter().filter(|&unit| counters.queue_full[unit as usize] > 0));
     coverage.stream_full |= counters.stream_full > 0;
     coverage.stream_wrapped |= counters.stream_wraps > 0;

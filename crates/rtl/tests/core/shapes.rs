@@ -4,7 +4,7 @@ use millstream_isa::Machine;
 use millstream_rtl::{Sources, lint};
 
 use crate::bench::tiny;
-use crate::{corners, models, programs};
+use crate::{corners, models, programs, rates};
 
 fn kv260() -> Machine {
     Machine::preset("kv260").unwrap()
@@ -42,18 +42,21 @@ fn every_shape_is_free_of_lint() {
     }
 }
 
-#[test]
-#[ignore = "builds another core, for some minutes"]
-fn kv260_gives_the_emulators_bytes() {
-    corners::check_on(&kv260());
-    programs::check_on(&kv260());
-    models::check_on(&kv260());
+fn check_on(machine: &Machine) {
+    corners::check_on(machine);
+    programs::check_on(machine);
+    models::check_on(machine);
+    rates::check_on(machine);
 }
 
 #[test]
 #[ignore = "builds another core, for some minutes"]
-fn an_uneven_machine_gives_the_emulators_bytes() {
-    corners::check_on(&uneven());
-    programs::check_on(&uneven());
-    models::check_on(&uneven());
+fn kv260_gives_the_emulators_bytes_in_the_simulators_cycles() {
+    check_on(&kv260());
+}
+
+#[test]
+#[ignore = "builds another core, for some minutes"]
+fn an_uneven_machine_does_so_too() {
+    check_on(&uneven());
 }
