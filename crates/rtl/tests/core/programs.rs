@@ -8,6 +8,7 @@ use millstream_isa::op::{BinaryFn, ConvertFn, ReduceFn, SpecialFn};
 use millstream_isa::operand::Space;
 use millstream_isa::random::{Data, Generator};
 use millstream_isa::{Format, Instruction, Machine, Op, Unit};
+use millstream_rtl::Counters;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -29,6 +30,15 @@ struct Coverage {
     stream_full: bool,
     stream_wrapped: bool,
     read_port_contended: bool,
+}
+
+impl Coverage {
+    fn add(&mut self, counters: &Counters) {
+        self.queue_full.extend(Unit::ALL.into_iter().filter(|&unit| counters.queue_full[unit as usize] > 0));
+        self.stream_full |= counters.stream_full > 0;
+        self.stream_wrapped |= counters.stream_wraps > 0;
+        self.read_port_contended |= counters.vector_read_stalls > 0;
+    }
 }
 
 struct Writer {
@@ -111,10 +121,40 @@ fn check_program(machine: &Machine, seed: u64, coverage: &mut Coverage) {
         println!("seed {seed}: {cycles} cycles, and {predicted} predicted");
         assert!(50 * predicted.abs_diff(cycles) <= cycles, "the simulator is more than 2% out");
     }
-    coverage.queue_full.extend(Unit::ALL.into_iter().filter(|&unit| counters.queue_full[unit as usize] > 0));
-    coverage.stream_full |= counters.stream_full > 0;
-    coverage.stream_wrapped |= counters.stream_wraps > 0;
-    coverage.read_port_contended |= counters.vector_read_stalls > 0;
+    coverage.add(&counters);
+}
+
+/// Random programs fill only small queues and buffers. This fills any, behind a long instruction for each unit.
+fn check_crowding(machine: &Machine, coverage: &mut Coverage) {
+    let mut image = vec![0; PROGRAM];
+    Generator::new(0).fill(&mut image, Data::Moderate);
+    let turns = machine.sequencer.queue_instructions + 2;
+    let tiles = 1 + machine.stream_buffer.bytes / 8192 / (turns - 2);
+    let mut text = "load dst=[0x8000] src=dram[0] rows=1 cols=32768\n".to_owned();
+    for line in [
+        "load dst=[r10+0x8000] src=dram[r10+0x8000] rows=1 cols=32".to_owned(),
+        format!(
+            "matmul.w8.plain dst=[r10:0] src=[0x20000] step=[0x21000] weights=dram[r10:8512] rows=1 inputs=512 \
+             outputs={}",
+            16 * tiles
+        ),
+        "binary.add dst=[r10+0x10000] a=[0x20000] b=[0x21000] rows=1 cols=32".to_owned(),
+        format!("store dst=dram[r10+{WRITABLE}] src=[0x20000] rows=1 cols=32"),
+    ] {
+        writeln!(
+            text,
+            "sync wait=load:0,matrix:0,vector:0,store:0
+             reduce.sum dst=[0x30000:4] a=0.0 b=0.0 rows=4096 cols=1
+             loop index=r9 count={turns} {{
+               reg.mul dst=r10 a=r9 b=256
+               {line} wait=vector:0
+             }}"
+        )
+        .unwrap();
+    }
+    writeln!(text, "store dst=dram[{LOG}] src=[0] rows=1 cols=32768").unwrap();
+    let mut test = Test::new(machine, &text, &image, WRITABLE_BYTES, 0);
+    coverage.add(&test.run(&[0; 8], |_| "the crowded queues' results".to_owned()).1);
 }
 
 fn every_form() -> BTreeSet<String> {
@@ -130,24 +170,19 @@ fn every_form() -> BTreeSet<String> {
     forms
 }
 
-fn check_programs(machine: &Machine) -> Coverage {
+pub fn check_on(machine: &Machine) {
     let seeds = std::env::var("MILLSTREAM_RTL_SEEDS").map_or(24, |seeds| seeds.parse().unwrap());
     let mut coverage = Coverage::default();
     (0..seeds).for_each(|seed| check_program(machine, seed, &mut coverage));
     assert_eq!(coverage.forms, every_form());
     assert_eq!(coverage.empty, Unit::ALL.into());
     assert!(coverage.read_port_contended);
-    coverage
-}
-
-/// For machines whose queues and buffers may be too large to fill.
-pub fn check_on(machine: &Machine) {
-    check_programs(machine);
+    check_crowding(machine, &mut coverage);
+    assert_eq!(coverage.queue_full, Unit::ALL.into());
+    assert!(coverage.stream_full && coverage.stream_wrapped);
 }
 
 #[test]
 fn random_programs_give_the_emulators_bytes_and_fill_every_queue() {
-    let coverage = check_programs(&tiny());
-    assert_eq!(coverage.queue_full, Unit::ALL.into());
-    assert!(coverage.stream_full && coverage.stream_wrapped);
+    check_on(&tiny());
 }
