@@ -2,23 +2,25 @@
 //!
 //! All the bugs go into one build, each behind a switch that an environment variable sets.
 
-use std::error::Error;
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::Output;
 
 use millstream_isa::Machine;
 use millstream_rtl::Sources;
 
 use crate::mutants::MUTANTS;
+use crate::shell::{Result, cargo};
 
 /// The modules of `crates/rtl/tests/core` that run the core, the quickest first.
-const SUITES: [&str; 7] =
-    ["device::", "corners::", "sequencer::", "arithmetic::", "faults::", "programs::", "models::"];
+const SUITES: [&str; 8] =
+    ["device::", "sequencer::", "corners::", "arithmetic::", "faults::", "programs::", "models::", "rates::"];
 const SWITCH: &str =
     "  int mutant = $c32(\"std::atoi(std::getenv(\\\"MILLSTREAM_MUTANT\\\"))\");\nendpackage";
 
 /// Tries the mutants of the files whose paths contain one of `paths`, or with none, all of them.
-pub fn run(paths: &[String]) -> Result<(), Box<dyn Error>> {
+pub fn run(paths: &[String]) -> Result {
+    crate::verilator::ensure()?;
+    eprintln!("Building a core that holds every bug, and testing it with none switched on");
     let folder = tempfile::tempdir()?;
     switched_sources()?.write(folder.path())?;
     if let Some((_, output)) = first_failure(folder.path(), 0)? {
@@ -44,7 +46,7 @@ pub fn run(paths: &[String]) -> Result<(), Box<dyn Error>> {
     }
 }
 
-fn switched_sources() -> Result<Sources, Box<dyn Error>> {
+fn switched_sources() -> Result<Sources> {
     let mut sources = Sources::for_machine(&Machine::preset("tiny")?)?;
     let mut replace = |path: &str, original: &str, replacement: &str| {
         let file = sources.files.iter_mut().find(|file| file.path == path);
@@ -60,10 +62,10 @@ fn switched_sources() -> Result<Sources, Box<dyn Error>> {
     Ok(sources)
 }
 
-fn first_failure(sources: &Path, mutant: usize) -> Result<Option<(&'static str, Output)>, Box<dyn Error>> {
+fn first_failure(sources: &Path, mutant: usize) -> Result<Option<(&'static str, Output)>> {
     for suite in SUITES {
-        let output = Command::new(env!("CARGO"))
-            .args(["test", "--package", "millstream-rtl", "--test", "core", "--", suite])
+        let output = cargo("test")
+            .args(["--workspace", "--test", "core", "--", suite])
             .env("MILLSTREAM_RTL_SOURCES", sources)
             .env("MILLSTREAM_MUTANT", mutant.to_string())
             .output()?;

@@ -1,7 +1,6 @@
 //! Maps the `kv260` core to UltraScale+ with Yosys, and reports each part's area and deepest path.
 
-use std::collections::HashMap;
-use std::error::Error;
+use std::collections::{BTreeSet, HashMap};
 use std::io::ErrorKind;
 use std::path::Path;
 use std::process::Command;
@@ -9,7 +8,8 @@ use std::process::Command;
 use millstream_isa::Machine;
 use millstream_rtl::Sources;
 
-use crate::netlist::{Area, Design, Netlist};
+use crate::netlist::{Area, Design, Netlist, Paths};
+use crate::shell::{Result, work_folder};
 
 /// Each is mapped alone and once, with the others left as boxes. A part comes before those inside it.
 const PARTS: [&str; 14] = [
@@ -40,24 +40,33 @@ const COARSE: &str =
     "techmap -map +/cmp2lut.v -map +/cmp2lcu.v -D LUT_WIDTH=6; alumacc; opt; memory -nomap; opt_clean";
 
 /// Maps the named modules, or with none the whole core, which must then fit its budget.
-pub fn run(modules: &[String]) -> Result<(), Box<dyn Error>> {
+pub fn run(modules: &[String]) -> Result {
     let sources = Sources::for_machine(&Machine::preset("kv260")?)?;
-    let folder = tempfile::tempdir()?;
-    sources.write(folder.path())?;
-    std::fs::write(folder.path().join("mapping.abc"), MAPPING)?;
+    let folder = work_folder("synth")?;
+    sources.write(&folder)?;
+    std::fs::write(folder.join("mapping.abc"), MAPPING)?;
     let wanted =
         if modules.is_empty() { PARTS.to_vec() } else { modules.iter().map(String::as_str).collect() };
+
+    let mut netlists = HashMap::new();
+    for (number, &module) in (1..).zip(&wanted) {
+        eprintln!("Mapping {module}, {number} of {}", wanted.len());
+        netlists.insert(module, map(module, &sources, &folder)?);
+    }
+    let mut depths = HashMap::new();
+    // The whole core comes last, so its paths, which cross the parts' ports, replace theirs.
+    wanted.iter().rev().for_each(|module| depths.extend(Paths::depths(&netlists, module)));
 
     println!("| Module | Copies | LUTs | Flip-flops | DSPs | BRAM36 | UltraRAMs | Deepest path, in LUTs |");
     println!("| --- | --- | --- | --- | --- | --- | --- | --- |");
     let (mut copies, mut total, mut deepest) = (HashMap::new(), Area::default(), 0);
-    for module in wanted {
-        let netlist = map(module, &sources, folder.path())?;
+    for &module in &wanted {
+        let netlist = &netlists[module];
         let times = copies.get(module).map_or(1, |&times: &usize| times.max(1));
         for part in PARTS {
             *copies.entry(part).or_default() += times * netlist.instances(part);
         }
-        let (area, depth) = (netlist.area()?, netlist.depth());
+        let (area, depth) = (netlist.area()?, depths.get(module).copied().unwrap_or(0));
         print_row(&format!("`{module}`"), times, area, depth);
         total.add(area, times);
         deepest = deepest.max(depth);
@@ -86,19 +95,31 @@ fn print_row(name: &str, copies: usize, area: Area, depth: usize) {
     println!("| {name} | {copies} | {luts} | {flip_flops} | {dsps} | {bram36s} | {ultra_rams} | {depth} |");
 }
 
-fn map(module: &str, sources: &Sources, folder: &Path) -> Result<Netlist, Box<dyn Error>> {
+fn map(module: &str, sources: &Sources, folder: &Path) -> Result<Netlist> {
     let boxes: String = PARTS
         .iter()
         .filter(|&&part| part != module)
         .map(|part| format!(" --blackboxed-module {part}"))
         .collect();
     let files = sources.paths().collect::<Vec<_>>().join(" ");
+    let read = format!("read_slang -D SYNTHESIS --top {module}{boxes} {files}");
+    // `read_slang` gives a box its local constants as parameters, which Yosys then refuses.
+    yosys(&format!("{read}; dump -o boxes.il t:ms_*"), folder)?;
+    let dump = std::fs::read_to_string(folder.join("boxes.il"))?;
+    let parameters = dump.lines().filter(|line| line.trim_start().starts_with("parameter "));
+    let names = parameters.filter_map(|line| line.split_whitespace().find(|word| word.starts_with('\\')));
+    let unset: String = names.collect::<BTreeSet<_>>().iter().map(|name| format!(" -unset {name}")).collect();
     let script = format!(
-        "read_slang -D SYNTHESIS --top {module}{boxes} {files}; \
-         scratchpad -set abc9.script mapping.abc; {SYNTH} -top {module} -run :coarse; {COARSE}; {SYNTH} -run map_memory:; \
-         json -o netlist.json {module}"
+        "{read}; setparam{unset} t:ms_*; scratchpad -set abc9.script mapping.abc; \
+         {SYNTH} -top {module} -run :coarse; {COARSE}; {SYNTH} -run map_memory:; json -o {module}.json {module}"
     );
-    let output = Command::new("yosys").current_dir(folder).args(["-q", "-p", &script]).output();
+    yosys(&script, folder)?;
+    let mut design: Design = serde_json::from_slice(&std::fs::read(folder.join(format!("{module}.json")))?)?;
+    Ok(design.modules.remove(module).ok_or_else(|| format!("Yosys wrote no netlist for {module}"))?)
+}
+
+fn yosys(script: &str, folder: &Path) -> Result {
+    let output = Command::new("yosys").current_dir(folder).args(["-q", "-p", script]).output();
     let output = output.map_err(|error| match error.kind() {
         ErrorKind::NotFound => {
             "`yosys` is not on the PATH; `conda install -c conda-forge yosys` gives one with `read_slang`"
@@ -107,8 +128,7 @@ fn map(module: &str, sources: &Sources, folder: &Path) -> Result<Netlist, Box<dy
         _ => format!("cannot run `yosys`: {error}"),
     })?;
     if !output.status.success() {
-        return Err(format!("Yosys failed on {module}:\n{}", String::from_utf8_lossy(&output.stderr)).into());
+        return Err(format!("Yosys failed:\n{}", String::from_utf8_lossy(&output.stderr)).into());
     }
-    let mut design: Design = serde_json::from_slice(&std::fs::read(folder.join("netlist.json"))?)?;
-    Ok(design.modules.remove(module).ok_or_else(|| format!("Yosys wrote no netlist for {module}"))?)
+    Ok(())
 }
