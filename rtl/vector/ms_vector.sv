@@ -64,10 +64,10 @@ module ms_vector
   end
 
   // The lanes. In a reduction, one whose column is beyond the row or already found keeps what it has.
-  logic ranks, reduces, computes, starts_row, ends_row, ends_step, marked;
+  logic ranks, reduces, computes, accumulates, magnitude_q, ends_row, ends_step, marked;
   logic [4:0] part;
-  lane_mask_t found, columns_q, counted_q;
-  adder_op_e adder_op;
+  lane_mask_t found, columns_q, counted;
+  adder_op_e adder_op, tree_op_q;
   f32_t sums[Lanes];
 
   assign ranks = opcode == OpTopk;
@@ -81,13 +81,17 @@ module ms_vector
     if (ranks || (opcode == OpReduce && choice != 3'(ReduceSum))) adder_op = AdderMax;
   end
 
+  assign counted = ranks ? columns_q & ~found : columns_q;
+
+  // The adders are the core's deepest logic, so all that controls them comes straight from registers.
   always_ff @(posedge clk_i) begin
-    columns_q <= step.columns;
-    counted_q <= ranks ? columns_q & ~found : columns_q;
+    columns_q   <= step.columns;
+    tree_op_q   <= adder_op;
+    magnitude_q <= opcode == OpReduce && choice inside {3'(ReducePeak), 3'(ReduceStep)};
   end
 
-  ms_delay #(.Cycles(AtProducts - AtOperands)) u_starts_row (
-    .clk_i, .enable_i(1'b1), .data_i(step.starts_row), .data_o(starts_row)
+  ms_delay #(.Cycles(AtProducts - AtOperands)) u_accumulates (
+    .clk_i, .enable_i(1'b1), .data_i(reduces && !step.starts_row), .data_o(accumulates)
   );
   ms_delay #(.Width(8), .Cycles(AtSums - AtOperands)) u_ends (
     .clk_i, .enable_i(1'b1), .data_i({step.ends_row, step.ends_step, ranks && step.writes, step.part}),
@@ -95,13 +99,15 @@ module ms_vector
   );
 
   for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
+    adder_op_e op_q;
+    always_ff @(posedge clk_i) op_q <= counted[lane] ? adder_op : AdderSecond;
+
     ms_lane u_lane (
       .clk_i, .multiply_i(computes && valid_q[AtOperands+:2] != '0), .invert_b_i(opcode == OpQuantize),
       .negate_c_i(opcode == OpBinary && choice == BinarySub),
       .a_i(operands[0][lane]), .b_i(operands[1][lane]), .c_i(operands[2][lane]),
-      .add_i(computes && valid_q[AtProducts]), .op_i(counted_q[lane] ? adder_op : AdderSecond),
-      .magnitude_i(opcode == OpReduce && choice inside {3'(ReducePeak), 3'(ReduceStep)}),
-      .accumulate_i(reduces && !starts_row), .result_o(sums[lane])
+      .add_i(computes && valid_q[AtProducts]), .op_i(op_q), .magnitude_i(magnitude_q),
+      .accumulate_i(accumulates), .result_o(sums[lane])
     );
   end
 
@@ -112,7 +118,7 @@ module ms_vector
   lane_mask_t marks;
 
   ms_halving_tree u_tree (
-    .clk_i, .rst_ni, .op_i(adder_op), .valid_i(begun_q && reduces && valid_q[AtSums] && ends_row && !marked),
+    .clk_i, .rst_ni, .op_i(tree_op_q), .valid_i(begun_q && reduces && valid_q[AtSums] && ends_row && !marked),
     .partials_i(sums), .valid_o(reduced_valid), .result_o(reduced)
   );
 

@@ -55,7 +55,7 @@ pub const MUTANTS: &[(&str, &str, &str)] = &[
     ("vector/ms_rotator.sv", "5'(word) < 5'(from_i)", "5'(word) <= 5'(from_i)"),
     ("vector/ms_topk.sv", "counts_q[lane] <= ties_q[5:0]", "1'b1"),
     ("vector/ms_topk.sv", "x[30:23] == '0 || x[22:0] == threshold_q[22:0]", "x[22:0] == threshold_q[22:0]"),
-    ("vector/ms_vector.sv", "counted_q[lane] ? adder_op : AdderSecond", "adder_op"),
+    ("vector/ms_vector.sv", "counted[lane] ? adder_op : AdderSecond", "adder_op"),
     ("vector/ms_vector_walker.sv", "next >> 5 != row_q >> 5", "next >> 6 != row_q >> 6"),
     ("vector/ms_vector_walker.sv", "command_i.cols <= count_t'(BufferedCols)", "1'b1"),
     ("vector/ms_vector_walker.sv", "reduces && ends_row && rest_q != '0", "1'b0"),

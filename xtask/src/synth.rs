@@ -33,8 +33,13 @@ const BUDGET: Area = Area { luts: 95_000, flip_flops: 234_240, dsps: 1248, bram1
 const MOST_LEVELS: usize = 20;
 
 const SYNTH: &str = "synth_xilinx -family xcup -flatten -noiopad -noclkbuf -nowidelut -uram";
-/// Maps for area. The default maps for speed, and spends three LUTs on a multiplexer that fits in one.
-const MAPPING: &str = "&scorr; &sweep; &dch; &if -W 300 -a; &mfs\n";
+/// Size, area and delay. Yosys's own list prices a small LUT as part of a large one, but every LUT counts here.
+const LUTS: &str = "1 1 600\n2 1 600\n3 1 600\n4 1 600\n5 1 600\n6 1 600\n";
+/// The default maps for speed, and spends three LUTs on a multiplexer that fits in one.
+const FOR_AREA: &str = "&dch; &if -a";
+const FOR_DEPTH: &str = "&dc2; &dch; &if -W 1000; &st; &dch; &if -W 1000";
+/// These hold the f32 adders, which must close a running sum in one cycle.
+const DEEP_PARTS: [&str; 2] = ["ms_lane", "ms_halving_tree"];
 /// That script's own coarse stage without `share`, which takes minutes on this design.
 const COARSE: &str =
     "techmap -map +/cmp2lut.v -map +/cmp2lcu.v -D LUT_WIDTH=6; alumacc; opt; memory -nomap; opt_clean";
@@ -44,7 +49,6 @@ pub fn run(modules: &[String]) -> Result {
     let sources = Sources::for_machine(&Machine::preset("kv260")?)?;
     let folder = work_folder("synth")?;
     sources.write(&folder)?;
-    std::fs::write(folder.join("mapping.abc"), MAPPING)?;
     let wanted =
         if modules.is_empty() { PARTS.to_vec() } else { modules.iter().map(String::as_str).collect() };
 
@@ -109,6 +113,10 @@ fn map(module: &str, sources: &Sources, folder: &Path) -> Result<Netlist> {
     let parameters = dump.lines().filter(|line| line.trim_start().starts_with("parameter "));
     let names = parameters.filter_map(|line| line.split_whitespace().find(|word| word.starts_with('\\')));
     let unset: String = names.collect::<BTreeSet<_>>().iter().map(|name| format!(" -unset {name}")).collect();
+    let (goal, luts) = (if DEEP_PARTS.contains(&module) { FOR_DEPTH } else { FOR_AREA }, folder.join("luts"));
+    std::fs::write(&luts, LUTS)?;
+    let mapping = format!("read_lut \"{}\"; &scorr; &sweep; {goal}; &mfs\n", luts.display());
+    std::fs::write(folder.join("mapping.abc"), mapping)?;
     let script = format!(
         "{read}; setparam{unset} t:ms_*; scratchpad -set abc9.script mapping.abc; \
          {SYNTH} -top {module} -run :coarse; {COARSE}; {SYNTH} -run map_memory:; json -o {module}.json {module}"
