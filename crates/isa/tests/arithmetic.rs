@@ -113,3 +113,15 @@ fn special_functions_stay_within_tight_bounds() {
         assert!((0.5..=1.0).contains(&share), "{} uses {share} of its bound", function.name());
     }
 }
+
+/// A bound leaves room for a change in the last bit, and the contract does not. The RTL's tests check the same bits
+/// against another implementation.
+#[test]
+fn special_functions_keep_their_bits() {
+    let checksum = |function: SpecialFn| {
+        let results = (0..=u32::MAX).step_by(65_521).map(|bits| function.apply(f32::from_bits(bits)));
+        results.fold(0u32, |sum, result| sum.wrapping_mul(31).wrapping_add(result.to_bits()))
+    };
+    let functions = [SpecialFn::Exp, SpecialFn::Log, SpecialFn::Recip, SpecialFn::Rsqrt, SpecialFn::Sigmoid];
+    assert_eq!(functions.map(checksum), [821509653, 3295465539, 763552566, 4206926557, 1210254980]);
+}
