@@ -125,3 +125,20 @@ fn special_functions_keep_their_bits() {
     let functions = [SpecialFn::Exp, SpecialFn::Log, SpecialFn::Recip, SpecialFn::Rsqrt, SpecialFn::Sigmoid];
     assert_eq!(functions.map(checksum), [821509653, 3295465539, 763552566, 4206926557, 1210254980]);
 }
+
+#[test]
+fn an_error_is_measured_against_its_bound_within_the_normal_range() {
+    let share = |function: SpecialFn, x: f32| function.share_of_bound([x.to_bits()].into_iter());
+    for (function, x, truth, bound) in [
+        (SpecialFn::Exp, -3.0, (-3f64).exp(), (1.5e-7 + 3.0 * 7.5e-8) * (-3f64).exp()),
+        (SpecialFn::Log, 7.0, 7f64.ln(), 1.3e-7 + 1.3e-7 * 7f64.ln()),
+        (SpecialFn::Recip, 7.0, 1.0 / 7.0, 2.3e-7 / 7.0),
+        (SpecialFn::Rsqrt, 7.0, 7f64.powf(-0.5), 1.2e-7 * 7f64.powf(-0.5)),
+        (SpecialFn::Sigmoid, 3.0, 0.952_574_126_822_433_4, (3.6e-7 + 3.0 * 7.5e-8) * 0.952_574_126_8),
+    ] {
+        let expected = (f64::from(function.apply(x)) - truth).abs() / bound;
+        assert!((share(function, x) / expected - 1.0).abs() < 1e-5, "{}", function.name());
+    }
+    // These two lie within one part in 10⁵ of the least and the greatest normal number.
+    assert_eq!([-87.336_54, 88.722_83].map(|x| share(SpecialFn::Exp, x)), [0.0; 2]);
+}
