@@ -58,7 +58,8 @@ pub struct Rtl {
     _waveform: Option<PartialFile>,
     dumped: Range<u64>,
     pub(crate) dram: Dram,
-    cycle_limit: u64,
+    /// Starts as [`Options::cycle_limit`].
+    pub cycle_limit: u64,
     /// Runs on from one program to the next, as the memory's timing expects.
     cycle: u64,
     counters: Counters,

@@ -19,7 +19,7 @@ pub const WRITABLE: usize = Generator::MEMORY_BYTES;
 /// Where a test's program lies. Its data goes before.
 pub const PROGRAM: usize = WRITABLE / 2;
 /// A core that hangs fails its test after so many.
-const CYCLE_LIMIT: u64 = 5_000_000;
+const CYCLE_LIMIT: u64 = 500_000;
 
 pub fn tiny() -> Machine {
     Machine::preset("tiny").unwrap()

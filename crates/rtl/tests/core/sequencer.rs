@@ -122,6 +122,8 @@ fn waits_hold_while_a_semaphore_wraps() {
            load dst=[0] src=dram[{WRITABLE}] rows=1 cols=1
          }}"
     );
-    let (dram, _) = Test::new(&tiny(), &text, &[], 4, 2).run(&[0; 8], |_| "the count".to_owned());
+    let mut test = Test::new(&tiny(), &text, &[], 4, 2);
+    test.pair.rtl.cycle_limit = 5_000_000;
+    let (dram, _) = test.run(&[0; 8], |_| "the count".to_owned());
     assert_eq!(words(&dram), [1100f32.to_bits()]);
 }
