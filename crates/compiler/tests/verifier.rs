@@ -86,6 +86,19 @@ fn races_are_found_and_named() {
             1,
             "wait=load:0",
         ),
+        // Working in place still reads.
+        ("FILL 0; ADD 0 0", 0, 1, "wait=vector:0"),
+        // Of two that are as recent in their units, the earlier is named.
+        ("LOAD 0; FILL 128; store dst=dram[8192] src=[0] rows=1 cols=64", 0, 2, "wait=load:0"),
+        // A write that covers an access stands in for it.
+        ("FILL 0; load dst=[0:4096] src=dram[0] rows=1 cols=64 wait=vector:0; STORE 0", 1, 2, "wait=load:0"),
+        ("FILL 0; load dst=[0:128] src=dram[0] rows=2 cols=32 wait=vector:0; STORE 0", 1, 2, "wait=load:0"),
+        (
+            "FILL 128; load dst=[0:256] src=dram[0] rows=2 cols=32 wait=vector:0; STORE 128",
+            0,
+            2,
+            "wait=vector:0",
+        ),
         // A write that only partly covers an access does not stand in for it.
         ("LOAD 0; copy dst=[0] src=0.0 rows=1 cols=31 wait=load:0; read dst=r9 src=124", 0, 2, "wait=load:0"),
     ] {
@@ -112,8 +125,19 @@ fn what_is_ordered_or_apart_passes() {
         "LOAD 1024; loop index=r9 count=8 {; reg.mul dst=r10 a=r9 b=128; FILL r10; }",
         "load dst=[0:256] src=dram[0] rows=4 cols=32; copy dst=[128:256] src=0.0 rows=4 cols=32",
         "LOAD 0; copy dst=[0] src=0.0 rows=0 cols=32",
+        // Wherever the store goes, it cannot change the image's last line.
+        "load dst=[0] src=dram[4032] rows=1 cols=16; store dst=dram[r1] src=[128] rows=1 cols=32",
     ] {
         assert_eq!(race(text), None, "{text}");
+    }
+}
+
+#[test]
+fn a_race_names_its_memory() {
+    for (text, memory) in
+        [("LOAD 0; STORE 0", "in the scratchpad;"), ("STORE 0; PRODUCT 128 dram[8192]", "in DRAM;")]
+    {
+        assert!(check(text).unwrap_err().to_string().contains(memory), "{text}");
     }
 }
 

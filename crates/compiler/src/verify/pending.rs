@@ -145,3 +145,20 @@ fn covers(outer: &Region, inner: &Region) -> bool {
     outer == inner
         || solid && outer.space == inner.space && outer.start <= inner.start && inner.end() <= outer.end()
 }
+
+#[test]
+fn a_merge_reports_a_wait_that_only_one_path_has() {
+    let region = Region {
+        space: millstream_isa::operand::Space::Scratchpad,
+        start: 0,
+        stride: 0,
+        rows: 1,
+        row_bytes: 4,
+    };
+    let mut unwaited = Pending::default();
+    unwaited.issue(0, Unit::Load, &[Access { usage: Use::Write, region, alignment: 4 }]);
+    let (mut waited, mut waits) = (unwaited.clone(), Waits::NONE);
+    waits.tighten(Unit::Load, 0);
+    waited.learn(Observer::Fetch, waits);
+    assert_eq!([waited.merge(&unwaited), waited.merge(&unwaited)], [true, false]);
+}
