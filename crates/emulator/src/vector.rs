@@ -101,8 +101,8 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
             s.enable(
                 #[inline(always)]
                 || {
-                    // SAFETY: the caller's promise.
                     if matches!(kind, Work::Arithmetic)
+                        // SAFETY: the caller's promise.
                         && unsafe { Subnormals::among(s, scratchpad, sources, range.clone(), cols) }
                             == Subnormals::Absent
                     {
