@@ -11,6 +11,7 @@ mod shell;
 mod startup;
 mod synth;
 mod verilator;
+mod w8a8;
 
 use std::process::ExitCode;
 
@@ -63,6 +64,11 @@ enum Task {
         /// Try only the bugs in files whose paths contain one of these
         paths: Vec<String>,
     },
+    /// Measure the usual W8A8 on SmolLM2-135M-Instruct, which is where compact-v1's limits come from
+    W8a8 {
+        /// UTF-8 text of at least 16,384 tokens
+        text: std::path::PathBuf,
+    },
 }
 
 fn main() -> ExitCode {
@@ -79,6 +85,7 @@ fn main() -> ExitCode {
         Task::Rtl { runs } => rtl::run(&runs),
         Task::Synth { modules } => synth::run(&modules),
         Task::Mutate { paths } => mutate::run(&paths),
+        Task::W8a8 { text } => w8a8::run(&text),
     };
     result.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

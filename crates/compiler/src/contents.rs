@@ -6,9 +6,11 @@ use millstream_isa::Format;
 use millstream_isa::format::TILE_ROWS;
 use millstream_model::graph::{BankId, Rope};
 use millstream_model::{Model, Param, Weights};
+use millstream_quant::Fitted;
 
 use crate::PackError;
 use crate::build::row_bytes;
+use crate::pipeline::origin;
 
 /// Weights that are read and packed at once.
 const BATCH_WEIGHTS: usize = 1 << 20;
@@ -42,13 +44,23 @@ impl Constant {
         &self,
         model: &Model,
         weights: &dyn Weights,
+        fitted: Option<&dyn Fitted>,
         out: &mut dyn Write,
     ) -> Result<(), PackError> {
         match self {
-            Self::Matrices(bank, format) => model.banks[bank.0]
-                .matrices
-                .iter()
-                .try_for_each(|matrix| write_matrix(matrix, *format, weights, out)),
+            Self::Matrices(bank, format) => {
+                if let Some(fitted) = fitted {
+                    let (whole, first_row) = origin(model, *bank);
+                    if let Some(tiles) = fitted.tiles(whole, *format)? {
+                        let start = format.matrix_bytes(first_row, model[whole].inputs()) as usize;
+                        return Ok(out.write_all(&tiles[start..][..self.bytes(model) as usize])?);
+                    }
+                }
+                model[*bank]
+                    .matrices
+                    .iter()
+                    .try_for_each(|matrix| write_matrix(matrix, *format, weights, out))
+            }
             Self::Rows(param, width) => {
                 weights.read(param)?.chunks(*width).try_for_each(|row| write_row(row, out))
             }

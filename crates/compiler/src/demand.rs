@@ -60,8 +60,7 @@ pub(crate) fn of_graph(model: &Model, graph: &Graph, precision: &Precision) -> V
 /// The number of weights in the main network's matrices, and their packed size.
 pub(crate) fn weight_totals(model: &Model, precision: &Precision) -> (u64, u64) {
     let counter = Counter { model, graph: &model.main, precision };
-    let banks = model.main.nodes.iter().flat_map(|node| node.op.banks()).chain([model.main.head.weights]);
-    banks.fold((0, 0), |(weights, bytes), bank| {
+    model.main_banks().fold((0, 0), |(weights, bytes), bank| {
         let (count, matrix) = (model[bank].matrices.len() as u64, counter.matrix(bank));
         (weights + count * matrix.0, bytes + count * matrix.1)
     })

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use millstream_isa::GROUP;
+use millstream_isa::format::TILE_ROWS;
 use millstream_model::Model;
 use millstream_model::graph::{BankId, Graph, Node, Op, Operand, Shape, ValueId};
 use millstream_model::param::Bank;
@@ -20,6 +21,20 @@ pub(crate) fn pipelined(model: &Model) -> Model {
     let mut banks = model.banks.clone();
     let main = Rewriter::new(&model.main, &mut banks).rewrite();
     Model { main, banks, ..model.clone() }
+}
+
+/// The bank of the original model that one of a pipelined model's is cut from, and its first row there.
+pub(crate) fn origin(model: &Model, id: BankId) -> (BankId, usize) {
+    let (part, rows) = (&model[id], model[id].outputs());
+    if part.matrices.len() > 1 || !rows.is_multiple_of(TILE_ROWS) {
+        return (id, 0);
+    }
+    let first_row = |whole: &Bank| {
+        let related = (whole.role, whole.layer) == (part.role, part.layer) && whole.outputs() > rows;
+        let is_part = |&first: &usize| whole.matrices[0].slice_rows(first..first + rows) == part.matrices[0];
+        related.then(|| (0..=whole.outputs() - rows).step_by(rows).find(is_part)).flatten()
+    };
+    (0..id.0).find_map(|whole| Some((BankId(whole), first_row(&model.banks[whole])?))).unwrap_or((id, 0))
 }
 
 /// How one recurrence is cut.

@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 
 use millstream_isa::{Instruction, encode_program};
 use millstream_model::{Model, Weights};
+use millstream_quant::Fitted;
 
 use crate::contents::Constant;
 use crate::{Manifest, PackError, ProgramKind};
@@ -27,12 +28,17 @@ impl Plan {
         Some(&self.programs[found])
     }
 
-    /// Writes the whole read-only part of DRAM. Only a few megabytes of weights are in memory at a time.
-    pub fn write_image(&self, weights: &dyn Weights, out: &mut dyn Write) -> Result<(), PackError> {
+    /// Writes the whole read-only part of DRAM. Matrices that are not `fitted` are rounded, a few megabytes at a time.
+    pub fn write_image(
+        &self,
+        weights: &dyn Weights,
+        fitted: Option<&dyn Fitted>,
+        out: &mut dyn Write,
+    ) -> Result<(), PackError> {
         let mut out = Counting { out, written: 0 };
         for (address, constant) in &self.constants {
             out.pad_to(*address)?;
-            constant.write(&self.model, weights, &mut out)?;
+            constant.write(&self.model, weights, fitted, &mut out)?;
         }
         for (info, program) in self.manifest.programs.iter().zip(&self.programs) {
             out.pad_to(info.entry.address)?;

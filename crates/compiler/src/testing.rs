@@ -27,7 +27,7 @@ impl Fixture {
     /// A device with the plan's image, and the embeddings of so many tokens.
     pub(crate) fn device(&self, plan: &Plan, tokens: usize) -> Bench {
         let (mut image, manifest) = (Vec::new(), &plan.manifest);
-        plan.write_image(&self.checkpoint, &mut image).unwrap();
+        plan.write_image(&self.checkpoint, None, &mut image).unwrap();
         let mut bench =
             Bench::new(&manifest.machine, image, manifest.dram.total_bytes - manifest.dram.read_only_bytes);
         let table = self.checkpoint.read(&self.model.embedding).unwrap();

@@ -18,7 +18,7 @@ use crate::{LaneProfile, LayerProfile, Profile, RecordedRoutes, Share, Work, flo
 #[allow(missing_docs, reason = "the messages are the documentation")]
 pub enum ProfileError {
     #[error(
-        "{needed} positions are needed, but the context is {context}; raise --context if the model allows it"
+        "{needed} positions are needed, but the context is {context}; ask for fewer, or raise --context unless that is the model's own limit"
     )]
     Context { needed: usize, context: usize },
     #[error("the model has no {} program for {rows} tokens on this machine; raise `scratchpad.bytes`", .kind.name())]

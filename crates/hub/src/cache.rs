@@ -15,6 +15,14 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, at};
 use crate::name::is_commit;
 
+/// The hub name, as `owner/name@commit`, of a folder that is a snapshot in a cache.
+pub fn snapshot_name(folder: &Path) -> Option<String> {
+    let mut parts = folder.iter().rev().map(|part| part.to_str());
+    let (commit, snapshots, repo) =
+        (parts.next()??, parts.next()??, parts.next()??.strip_prefix("models--")?);
+    (is_commit(commit) && snapshots == "snapshots").then(|| format!("{}@{commit}", repo.replace("--", "/")))
+}
+
 pub(crate) struct RepoCache {
     folder: PathBuf,
     locks: PathBuf,

@@ -23,6 +23,7 @@ mod name;
 mod progress;
 mod settings;
 
+pub use cache::snapshot_name;
 pub use checkpoint::Want;
 pub use error::Error;
 pub use hub::{Hub, fetch};

@@ -27,7 +27,8 @@ impl std::fmt::Display for Instruction {
 pub fn assemble(text: &str) -> Result<Vec<Instruction>, AssemblyError> {
     let mut program: Vec<Instruction> = Vec::new();
     let mut open_loops: Vec<(usize, usize)> = Vec::new();
-    for (line, content) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+    let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+    for (line, content) in (1..).zip(lines) {
         let fail = |problem: String| AssemblyError { line, problem };
         let content = content.split('#').next().unwrap_or_default().trim().to_lowercase();
         if content == "}" {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
 use crate::format::TILE_ROWS;
+use crate::settings::whole_number;
 use crate::{Format, GROUP, LINE_BYTES, MAX_OUTSTANDING};
 
 /// The version of the file format that this release writes.
@@ -319,19 +320,5 @@ fn flatten(prefix: &str, table: Table, settings: &mut Vec<(String, Value)>) {
                 if KEYS.iter().any(|known| known.name.starts_with(&format!("{prefix}{key}."))) => {}
             value => settings.push((format!("{prefix}{key}"), value)),
         }
-    }
-}
-
-/// A number that is not negative, however it is spelt: `1024`, `1_024`, `0x400`, `1024.0` or `"1.024e3"`.
-fn whole_number(value: &Value) -> Option<i64> {
-    match value {
-        Value::Integer(number) => (*number >= 0).then_some(*number),
-        Value::Float(number) => {
-            (number.fract() == 0.0 && (0.0..1e18).contains(number)).then_some(*number as i64)
-        }
-        Value::String(text) => {
-            text.trim().parse().ok().filter(|value: &Value| !value.is_str()).as_ref().and_then(whole_number)
-        }
-        Value::Boolean(_) | Value::Datetime(_) | Value::Array(_) | Value::Table(_) => None,
     }
 }

@@ -16,7 +16,8 @@ use millstream_runtime::{Error, Image, ImageCache, Session, Source, files, note}
 use crate::output::Result;
 use crate::rtl::RtlFlags;
 
-const MAX_MACHINE_FILE_BYTES: u64 = 1 << 20;
+/// Of a machine file or a precision map.
+const MAX_TOML_BYTES: u64 = 1 << 20;
 
 /// Parses one of `choices` by its name, in any letter case.
 pub fn one_of<T: Copy + Send + Sync + 'static>(
@@ -52,7 +53,7 @@ impl MachineFlags {
             (Some(machine), ..) => machine.clone(),
             (None, Ok(preset), _) => preset,
             (None, Err(_), path) if path.exists() => {
-                Machine::from_toml(&files::read_text(path, MAX_MACHINE_FILE_BYTES)?)
+                Machine::from_toml(&files::read_text(path, MAX_TOML_BYTES)?)
                     .map_err(|error| Error::file(path, error))?
             }
             (None, Err(_), _) => {
@@ -66,12 +67,9 @@ impl MachineFlags {
     }
 }
 
-/// Everything that shapes an image.
+/// Everything but the precision that shapes an image.
 #[derive(Args)]
-pub struct CompileFlags {
-    /// The format of the weights [default: w8]
-    #[arg(long, ignore_case = true, value_parser = one_of(&Precision::WEIGHT_FORMATS, Format::name))]
-    precision: Option<Format>,
+pub struct TargetFlags {
     #[command(flatten)]
     machine: MachineFlags,
     /// Positions to make room for [default: 8192, or the model's limit if that is smaller]
@@ -82,20 +80,53 @@ pub struct CompileFlags {
     recurrence: Option<Recurrence>,
 }
 
-impl CompileFlags {
+impl TargetFlags {
     /// Without `--context`, there is room for `positions` if the model allows it.
-    pub fn options(&self, positions: usize) -> Result<Options> {
+    pub fn options(&self, precision: Precision, positions: usize) -> Result<Options> {
         Ok(Options {
             context: self.context.map(usize::from),
             least_context: positions,
             recurrence: self.recurrence.unwrap_or_default(),
-            ..Options::new(self.machine.machine()?, Precision::uniform(self.precision.unwrap_or(Format::W8)))
+            ..Options::new(self.machine.machine()?, precision)
         })
+    }
+}
+
+/// Everything that shapes an image.
+#[derive(Args)]
+pub struct CompileFlags {
+    /// The format of the weights (w16, w8, w6, w5, w4), or a precision map [default: w8]
+    #[arg(long, value_name = "FORMAT|MAP.toml")]
+    precision: Option<String>,
+    #[command(flatten)]
+    target: TargetFlags,
+}
+
+impl CompileFlags {
+    /// As [`TargetFlags::options`].
+    pub fn options(&self, positions: usize) -> Result<Options> {
+        self.target.options(self.precision()?.unwrap_or(Precision::uniform(Format::W8)), positions)
+    }
+
+    fn precision(&self) -> Result<Option<Precision>> {
+        let Some(name) = &self.precision else { return Ok(None) };
+        let (formats, path) = (Precision::WEIGHT_FORMATS, Path::new(name));
+        match formats.into_iter().find(|format| format.name().eq_ignore_ascii_case(name.trim())) {
+            Some(format) => Ok(Precision::uniform(format)),
+            None if path.exists() => Precision::from_toml(&files::read_text(path, MAX_TOML_BYTES)?)
+                .map_err(|error| Error::file(path, error)),
+            None => Err(Error::Request(format!(
+                "--precision {name} is neither a file nor a format; the formats are {}",
+                formats.map(Format::name).join(", ")
+            ))),
+        }
+        .map(Some)
     }
 
     pub fn any_given(&self) -> bool {
-        let machine_given = self.machine.machine.is_some() || !self.machine.set.is_empty();
-        machine_given || self.precision.is_some() || self.context.is_some() || self.recurrence.is_some()
+        let TargetFlags { machine, context, recurrence } = &self.target;
+        let machine_given = machine.machine.is_some() || !machine.set.is_empty();
+        machine_given || self.precision.is_some() || context.is_some() || recurrence.is_some()
     }
 
     /// Opens an image, unless a flag asks for something that it was not compiled with.
@@ -104,13 +135,19 @@ impl CompileFlags {
         let Manifest { precision, machine, context, recurrence, .. } = image.manifest();
         let conflicts = [
             (
-                self.precision.is_some_and(|asked| asked != precision.weights),
-                format!("--precision {}", precision.weights),
+                self.precision()?.is_some_and(|asked| asked != *precision),
+                match *precision == Precision::uniform(precision.weights) {
+                    true => format!("--precision {precision}"),
+                    false => "another --precision map".to_owned(),
+                },
             ),
-            (self.machine.machine_or(Some(machine))? != *machine, "another --machine or --set".to_owned()),
-            (self.context.is_some_and(|asked| asked.get() > *context), format!("--context {context}")),
             (
-                self.recurrence.is_some_and(|asked| asked != *recurrence),
+                self.target.machine.machine_or(Some(machine))? != *machine,
+                "another --machine or --set".to_owned(),
+            ),
+            (self.target.context.is_some_and(|asked| asked.get() > *context), format!("--context {context}")),
+            (
+                self.target.recurrence.is_some_and(|asked| asked != *recurrence),
                 format!("--recurrence {}", recurrence.name()),
             ),
         ];
@@ -268,7 +305,7 @@ impl RunFlags {
     /// The device must hold the image.
     pub fn session_on(&self, image: Arc<Image>, device: Box<dyn Device>) -> Session {
         let mut session = Session::new(image, device);
-        session.limit_context(self.compile.context.map_or(usize::MAX, usize::from));
+        session.limit_context(self.compile.target.context.map_or(usize::MAX, usize::from));
         if let Some(chunk) = self.chunk.map(usize::from) {
             session.limit_chunk(chunk);
             if session.chunk() < chunk {

@@ -23,6 +23,9 @@ pub fn read(path: &Path) -> Result<Vec<Instruction>> {
     } else {
         assemble(&files::read_text(path, MAX_ASSEMBLY_BYTES)?).map_err(|error| Error::file(path, error))?
     };
+    if program.is_empty() {
+        return Err(Error::file(path, "there are no instructions; docs/isa.md has an example"));
+    }
     if program.len() > MAX_INSTRUCTIONS {
         return Err(Error::file(
             path,

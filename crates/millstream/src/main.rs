@@ -6,12 +6,14 @@ mod flags;
 mod handwritten;
 mod ids;
 mod output;
+mod overwrite;
 mod programs;
 mod rtl;
+mod scoring;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use millstream_runtime::{Error, note};
 
 /// An open NPU stack for language models.
@@ -23,7 +25,10 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    match Cli::parse().command.run() {
+    let arguments = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit());
+    let checked = arguments.subcommand().map_or(Ok(()), |(_, arguments)| overwrite::check(arguments));
+    match checked.and_then(|()| cli.command.run()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             note(format_args!("error: {error}"));

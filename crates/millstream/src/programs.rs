@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use millstream_compiler::{Manifest, ProgramKind, compile_programs};
+use millstream_compiler::{Manifest, Options, ProgramKind, compile_programs};
 use millstream_isa::Instruction;
+use millstream_model::Model;
 use millstream_runtime::{Image, Source};
 
 use crate::flags::CompileFlags;
@@ -27,7 +28,11 @@ impl Programs {
         if let Source::Image(path) = &source {
             return Self::of_image(&flags.open(path)?, wanted);
         }
-        let plan = compile_programs(&source.model()?, &flags.options(positions)?, wanted)?;
+        Self::compile(&source.model()?, &flags.options(positions)?, wanted)
+    }
+
+    pub fn compile(model: &Model, options: &Options, wanted: &[ProgramKind]) -> Result<Self> {
+        let plan = compile_programs(model, options, wanted)?;
         let instructions =
             wanted.iter().filter_map(|&kind| Some((kind, plan.instructions(kind)?.to_vec()))).collect();
         Ok(Self { manifest: plan.manifest, instructions })

@@ -2,18 +2,9 @@
 
 mod common;
 
-use common::{Desk, fixture};
+use common::{Desk, fixture, floats};
 use safetensors::SafeTensors;
 use serde_json::json;
-
-fn floats(file: &[u8], name: &str) -> (Vec<usize>, Vec<f32>) {
-    let tensors = SafeTensors::deserialize(file).unwrap();
-    let tensor = tensors.tensor(name).unwrap();
-    (
-        tensor.shape().to_vec(),
-        tensor.data().as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect(),
-    )
-}
 
 #[test]
 fn logits_match_the_reference_from_a_folder_and_from_a_lone_image() {
@@ -137,7 +128,7 @@ fn the_manuals_program_runs_and_a_models_program_round_trips() {
     desk.write("racy.s", example.replace("wait=", "# "));
     desk.refuses("exec racy.s", "instruction 2 races with instruction 1");
     desk.text("asm racy.s --place-waits -o mended");
-    desk.write("double.s", example);
+    desk.write("double.s", example.replace('\n', "\r"));
     desk.text("asm double.s -o double");
     let result = desk.json("exec double --arg 2 --input input.json --show 0x10000fc:2 -o dram");
     assert_eq!((&result["shown"][0]["values"], desk.read("dram").len()), (&json!([126.0, 64.0]), 4 * 96));

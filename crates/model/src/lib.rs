@@ -31,7 +31,7 @@ mod weights;
 pub use checkpoint::{Checkpoint, ElementType};
 pub use config::Config;
 pub use error::Error;
-pub use evaluate::{Evaluation, Rows, Trace, evaluate};
+pub use evaluate::{Evaluation, Pass, Products, Rows, Trace, evaluate};
 pub use graph::Model;
 pub use param::Param;
 pub use weights::Weights;

@@ -27,6 +27,11 @@ impl Model {
         std::iter::once(&self.main).chain(&self.draft)
     }
 
+    /// The banks of the main graph, in the order that it reads them.
+    pub fn main_banks(&self) -> impl Iterator<Item = BankId> {
+        self.main.nodes.iter().flat_map(|node| node.op.banks()).chain([self.main.head.weights])
+    }
+
     /// Every view that the model reads. Several may share a tensor.
     pub fn params(&self) -> impl Iterator<Item = &Param> {
         let matrices = self.banks.iter().flat_map(|bank| &bank.matrices);
@@ -37,8 +42,7 @@ impl Model {
     /// The model without its draft graph and that graph's banks. Those come last, so no id changes.
     #[must_use]
     pub fn without_draft(mut self) -> Self {
-        let used = self.main.nodes.iter().flat_map(|node| node.op.banks());
-        let last = used.fold(self.main.head.weights, BankId::max);
+        let last = self.main_banks().fold(self.main.head.weights, BankId::max);
         self.banks.truncate(last.0 + 1);
         self.draft = None;
         self

@@ -192,6 +192,11 @@ impl Bank {
         self.matrices[0].rows
     }
 
+    /// Weights in all the matrices.
+    pub fn weights(&self) -> u64 {
+        (self.matrices.len() * self.outputs() * self.inputs()) as u64
+    }
+
     /// Columns of each matrix.
     pub fn inputs(&self) -> usize {
         self.matrices[0].cols

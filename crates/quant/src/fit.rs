@@ -70,9 +70,18 @@ impl Grid {
         if scale.is_normal() { scale } else { 0.0 }
     }
 
-    /// The best of the trial scales for a group that is already divided by its row scale.
+    /// A group's weights in units of their row's scale, padded with zeros.
+    #[inline(always)]
+    pub(crate) fn group(weights: &[f32], row_scale: f32) -> [f32; GROUP] {
+        let mut group = [0.0; GROUP];
+        group.iter_mut().zip(weights).for_each(|(scaled, weight)| *scaled = weight / row_scale);
+        group
+    }
+
+    /// The best of the trial scales for a group that is already divided by its row scale, when each weight's
+    /// squared error counts by its `importance`.
     #[inline]
-    pub(crate) fn group_scale(&self, group: &[f32; GROUP]) -> i8 {
+    pub(crate) fn group_scale(&self, group: &[f32; GROUP], importance: &[f32; GROUP]) -> i8 {
         let fitting = peak(group) / self.least;
         let mut best = (f32::INFINITY, 0.0);
         for stretch in self.stretches {
@@ -80,7 +89,8 @@ impl Grid {
             let scale = ((fitting * stretch).abs() + 0.5 + ROUNDER - ROUNDER)
                 .min(GREATEST_GROUP_SCALE)
                 .copysign(fitting);
-            let error = if scale == 0.0 { f32::INFINITY } else { self.squared_error(group, scale) };
+            let error =
+                if scale == 0.0 { f32::INFINITY } else { self.squared_error(group, importance, scale) };
             if error < best.0 {
                 best = (error, scale);
             }
@@ -89,12 +99,12 @@ impl Grid {
     }
 
     #[inline(always)]
-    fn squared_error(&self, group: &[f32; GROUP], scale: f32) -> f32 {
+    fn squared_error(&self, group: &[f32; GROUP], importance: &[f32; GROUP], scale: f32) -> f32 {
         let (inverse, mut sums) = (1.0 / scale, [0.0; 8]);
-        for eight in group.as_chunks::<8>().0 {
-            for (sum, &x) in sums.iter_mut().zip(eight) {
+        for (eight, importance) in group.as_chunks::<8>().0.iter().zip(importance.as_chunks::<8>().0) {
+            for ((sum, &x), importance) in sums.iter_mut().zip(eight).zip(importance) {
                 let error = self.nearest(x * inverse).1 * scale - x;
-                *sum += error * error;
+                *sum += error * error * importance;
             }
         }
         sums.iter().sum()

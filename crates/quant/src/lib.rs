@@ -1,8 +1,15 @@
 //! Chooses a format for each matrix, and fits its weights to that format.
 
+mod calibrate;
+mod feedback;
 mod fit;
+mod map_file;
 mod pack;
 mod precision;
+mod scope;
 
+pub use calibrate::{Calibration, FastProducts, Fit, Fitted};
+pub use map_file::MAP_VERSION;
 pub use pack::pack_rows;
-pub use precision::{CacheBits, Precision, StateBits};
+pub use precision::{CacheBits, Precision, Rule, StateBits};
+pub use scope::{FAMILIES, Layers, Scope, family_name, tensor_kind};

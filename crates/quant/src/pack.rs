@@ -36,11 +36,10 @@ fn pack_row(format: Format, row: &[f32], tile: &mut [u8], number: usize) {
         return;
     }
     for (block, weights) in row.chunks(GROUP).enumerate() {
-        let mut group = [0.0; GROUP];
-        group.iter_mut().zip(weights).for_each(|(scaled, weight)| *scaled = weight / row_scale);
+        let group = Grid::group(weights, row_scale);
         let mut scale = 1;
         if format.has_group_scales() {
-            scale = grid.group_scale(&group);
+            scale = grid.group_scale(&group, &[1.0; GROUP]);
             tile[format.scales_offset(block) + number] = scale as u8;
         }
         if scale != 0 {

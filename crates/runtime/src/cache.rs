@@ -37,18 +37,26 @@ impl ImageCache {
         &self.folder
     }
 
+    /// A folder in the cache for other work on a checkpoint, named for its `kind` and what else shapes it.
+    pub fn workspace(&self, checkpoint: &Path, kind: &str, shaped_by: &[u8]) -> Result<PathBuf> {
+        let key =
+            xxh3_128(&[identity(&Checkpoint::open(checkpoint)?, checkpoint)?.as_bytes(), shaped_by].concat());
+        let folder = self.folder.join(format!("{key:032x}.{kind}"));
+        fs::create_dir_all(&folder).map(|()| folder).map_err(|cause| self.unusable(&cause))
+    }
+
+    fn unusable(&self, cause: &std::io::Error) -> Error {
+        let problem = format!("cannot use this cache ({cause}); set MILLSTREAM_CACHE to a writable folder");
+        Error::file(&self.folder, problem)
+    }
+
     /// The image of the checkpoint in `folder`, compiled now unless a sound one is there already.
     pub fn image(&self, folder: &Path, options: &Options) -> Result<Image> {
         let path = self.folder.join(format!("{:032x}.image", key(folder, options)?));
         if let Ok(image) = Image::open(&path) {
             return Ok(image);
         }
-        let unusable = |cause| {
-            Error::file(
-                &self.folder,
-                format!("cannot use this cache ({cause}); set MILLSTREAM_CACHE to a writable folder"),
-            )
-        };
+        let unusable = |cause| self.unusable(&cause);
         fs::create_dir_all(&self.folder).map_err(unusable)?;
         // Images are written atomically, so the lock only saves a second process the work.
         let lock = File::create(path.with_extension("lock")).map_err(unusable)?;
@@ -61,12 +69,11 @@ impl ImageCache {
                 }
             }
         }
-        Image::create(folder, options, &path)?;
+        Image::create(folder, options, None, &path)?;
         Image::open(&path)
     }
 }
 
-/// Files count by their identity and times, since reading gigabytes to hash them would defeat the cache.
 fn key(folder: &Path, options: &Options) -> Result<u128> {
     let checkpoint = Checkpoint::open(folder)?;
     let options = Options {
@@ -74,7 +81,12 @@ fn key(folder: &Path, options: &Options) -> Result<u128> {
         least_context: 0,
         ..options.clone()
     };
-    let mut key = format!("{} {} {options:?}", env!("CARGO_PKG_VERSION"), env!("MILLSTREAM_FINGERPRINT"));
+    Ok(xxh3_128(format!("{} {options:?}", identity(&checkpoint, folder)?).as_bytes()))
+}
+
+/// Files count by their identity and times, since reading gigabytes to hash them would defeat the cache.
+fn identity(checkpoint: &Checkpoint, folder: &Path) -> Result<String> {
+    let mut key = format!("{} {}", env!("CARGO_PKG_VERSION"), env!("MILLSTREAM_FINGERPRINT"));
     for path in checkpoint.files().iter().chain(&TextFiles::paths(folder)) {
         let metadata = path.metadata().map_err(Error::io("read", path))?;
         key += &format!(
@@ -91,5 +103,5 @@ fn key(folder: &Path, options: &Options) -> Result<u128> {
             key += &format!(" {} {}", metadata.ctime(), metadata.ctime_nsec());
         }
     }
-    Ok(xxh3_128(key.as_bytes()))
+    Ok(key)
 }

@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Read, Write};
 use std::path::Path;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use crate::{Error, Result};
 
 const PARTIAL_SUFFIX: &str = ".partial";
@@ -30,12 +32,40 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     Ok(millstream_text::decode_text(&path.display().to_string(), &read(path, limit)?)?.into_owned())
 }
 
+/// Writes a cache entry: `parts`, then their checksum.
+pub fn write_entry(path: &Path, parts: &[&[u8]]) -> Result {
+    let mut bytes = parts.concat();
+    bytes.extend(xxh3_64(&bytes).to_le_bytes());
+    write(path, &bytes)
+}
+
+/// What [`write_entry`] wrote, unless it is missing or damaged.
+pub fn read_entry(path: &Path) -> Option<Vec<u8>> {
+    let mut bytes = fs::read(path).ok()?;
+    let checksum = bytes.split_off(bytes.len().checked_sub(8)?);
+    (checksum == xxh3_64(&bytes).to_le_bytes()).then_some(bytes)
+}
+
 /// Whether a file begins with these bytes.
 pub(crate) fn starts_with(path: &Path, magic: &[u8; 8]) -> bool {
     let mut start = [0; 8];
     path.is_file()
         && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
         && start == *magic
+}
+
+/// Refuses, before some long work, a path that its result could not be written to.
+pub fn check_folder(path: &Path) -> Result {
+    let failed = Error::io("write", path);
+    match path.metadata() {
+        Ok(metadata) if metadata.is_dir() => Err(failed(std::io::ErrorKind::IsADirectory.into())),
+        Ok(metadata) if !metadata.is_file() => Ok(()),
+        _ => tempfile::tempfile_in(folder_of(path)).map(drop).map_err(|error| failed(error.kind().into())),
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Writes `bytes` as [`write_with`] does.
@@ -56,7 +86,7 @@ pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result) -> R
         return fill(&File::options().write(true).open(path).map_err(&failed)?);
     }
     let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = folder_of(&target);
     let prefix = format!(".{}.", target.file_name().unwrap_or_default().display());
     remove_abandoned(folder, &prefix);
 

@@ -17,7 +17,7 @@ pub fn note(line: impl Display) {
 
 /// The progress of one piece of work.
 pub struct Progress {
-    task: &'static str,
+    task: String,
     total: u64,
     done: u64,
     shown: Instant,
@@ -25,20 +25,24 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// Starts work of `total` steps.
-    pub fn new(task: &'static str, total: u64) -> Self {
-        Self { task, total, done: 0, shown: Instant::now(), bar: None }
+    /// Starts work of `total` steps. Work without a name, which is part of some larger work, shows nothing.
+    pub fn new(task: &str, total: u64) -> Self {
+        Self { task: task.to_owned(), total, done: 0, shown: Instant::now(), bar: None }
     }
 
     /// Notes that more steps are done.
     pub fn advance(&mut self, steps: u64) {
         self.done += steps;
+        if self.task.is_empty() {
+            return;
+        }
         if let Some(bar) = &self.bar {
             bar.set_position(self.done);
         } else if self.shown.elapsed() >= BAR_DELAY && stderr().is_terminal() {
             let style = ProgressStyle::with_template("{prefix} {wide_bar} {percent}% {eta}");
-            let bar =
-                ProgressBar::new(self.total).with_prefix(self.task).with_finish(ProgressFinish::AndClear);
+            let bar = ProgressBar::new(self.total)
+                .with_prefix(self.task.clone())
+                .with_finish(ProgressFinish::AndClear);
             self.bar = Some(bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())));
         } else if self.shown.elapsed() >= LINE_INTERVAL {
             self.shown = Instant::now();

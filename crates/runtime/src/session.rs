@@ -123,6 +123,11 @@ impl Session {
         self.feed_to(ids, 1, Slot::working(0), &mut |_| ())
     }
 
+    /// Feeds tokens whose logits nobody needs.
+    pub fn skim(&mut self, ids: &[u32]) -> Result {
+        self.feed_to(ids, 0, Slot::working(0), &mut |_| ())
+    }
+
     /// Feeds at most a [chunk](Self::chunk) of tokens. Each one's logits are then the row of its index.
     pub fn score(&mut self, ids: &[u32]) -> Result {
         self.advance(ids, ids.len(), Slot::working(0))
@@ -274,9 +279,21 @@ impl Session {
         self.read_row(self.manifest().logits, row)
     }
 
+    /// Fills the first rows of logits with NaN, so that a call which does not write them can be found out.
+    pub fn spoil_logits(&mut self, rows: usize) -> Result {
+        let logits = self.manifest().logits;
+        let nans = f32::NAN.to_le_bytes().repeat(logits.width);
+        Ok((0..rows).try_for_each(|row| self.device.write(logits.row(row), &nans))?)
+    }
+
+    /// Each expert's weight for a token of the last call, in one of the manifest's layers; zero if it was not chosen.
+    pub fn expert_weights(&mut self, layer: &Routes, row: usize) -> Result<&[f32]> {
+        self.read_row(layer.weights, row)
+    }
+
     /// The experts, in ascending order, that one of the manifest's layers chose for a token of the last call.
     pub fn experts(&mut self, layer: &Routes, row: usize) -> Result<Vec<usize>> {
-        let weights = self.read_row(layer.weights, row)?;
+        let weights = self.expert_weights(layer, row)?;
         Ok((0..weights.len()).filter(|&expert| weights[expert] != 0.0).collect())
     }
 

@@ -63,11 +63,16 @@ impl Source {
 
     /// The checkpoint's folder, downloaded if need be. A model that these options cannot compile is refused first.
     pub fn checkpoint(&self, options: &Options) -> Result<PathBuf> {
+        if let Self::Hub(_) = self {
+            compile_programs(&self.model()?, options, &[])?;
+        }
+        self.weights()
+    }
+
+    /// The checkpoint's folder, downloaded if need be.
+    pub fn weights(&self) -> Result<PathBuf> {
         match self {
-            Self::Hub(name) => {
-                compile_programs(&self.model()?, options, &[])?;
-                Ok(millstream_hub::fetch(name, Want::Checkpoint)?)
-            }
+            Self::Hub(name) => Ok(millstream_hub::fetch(name, Want::Checkpoint)?),
             Self::Folder(folder) => Ok(folder.clone()),
             Self::Config(path) => {
                 Err(Error::file(path, "a config has no weights; give the checkpoint's folder or hub name"))

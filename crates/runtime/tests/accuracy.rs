@@ -184,7 +184,10 @@ fn narrow_caches_and_state_cost_little_and_do_not_depend_on_the_chunk() {
         let wide = scores(&folder(name), &options(Format::W16), &ids);
         let image = image(
             &folder(name),
-            &Options { precision: Precision { weights: Format::W16, cache, state }, ..options(Format::W16) },
+            &Options {
+                precision: Precision { cache, state, ..Precision::uniform(Format::W16) },
+                ..options(Format::W16)
+            },
         );
         let narrow = Scores::of(session(&image), &ids, usize::MAX);
         assert!(

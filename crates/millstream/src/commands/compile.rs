@@ -11,6 +11,7 @@ use serde_json::{Map, json};
 
 use crate::flags::{CompileFlags, Threads};
 use crate::output::{Output, Result};
+use crate::scoring::lab;
 
 #[derive(Args)]
 pub struct Compile {
@@ -19,6 +20,9 @@ pub struct Compile {
     /// Where to write the image
     #[arg(short, long, value_name = "IMAGE")]
     out: Option<PathBuf>,
+    /// Fit the weights to this UTF-8 text, which takes longer than rounding them and loses less
+    #[arg(long, value_name = "TEXT", requires = "out")]
+    calibrate: Option<PathBuf>,
     #[command(flatten)]
     flags: CompileFlags,
     #[command(flatten)]
@@ -30,7 +34,7 @@ pub struct Compile {
 impl Compile {
     pub fn run(&self) -> Result {
         let manifest = match (Source::find(&self.model)?, &self.out) {
-            (Source::Image(path), out) => {
+            (Source::Image(path), out) if self.calibrate.is_none() => {
                 let image = self.flags.open(&path)?;
                 out.iter().try_for_each(|out| files::write(out, image.bytes()))?;
                 image.manifest().clone()
@@ -39,7 +43,13 @@ impl Compile {
             (source, Some(out)) => {
                 let options = self.flags.options(0)?;
                 let folder = source.checkpoint(&options)?;
-                self.threads.install(|| Image::create(&folder, &options, out))?
+                files::check_folder(out)?;
+                let fits = self
+                    .calibrate
+                    .as_deref()
+                    .map(|text| lab(&folder).and_then(|lab| lab.fits(lab.sample(text)?)))
+                    .transpose()?;
+                self.threads.install(|| Image::create(&folder, &options, fits.as_ref(), out))?
             }
         };
         self.report(&manifest)
@@ -48,8 +58,7 @@ impl Compile {
     fn report(&self, manifest: &Manifest) -> Result {
         let Manifest { family, precision, weights, weight_bytes, context, dram, .. } = manifest;
         let mut text = format!(
-            "{family} at {}: {weights} weights in {} ({:.3} bits each)\nDRAM: {} read-only and {} for a context of {context}",
-            precision.weights,
+            "{family} at {precision} precision: {weights} weights in {} ({:.3} bits each)\nDRAM: {} read-only and {} for a context of {context}",
             DecimalBytes(*weight_bytes),
             manifest.bits_per_weight(),
             DecimalBytes(dram.read_only_bytes),
@@ -69,7 +78,7 @@ impl Compile {
         text.extend(self.out.iter().map(|out| format!("\nWrote {}", out.display())));
         let json = json!({
             "family": family,
-            "precision": precision.weights,
+            "precision": precision.to_string(),
             "weights": weights,
             "weight_bytes": weight_bytes,
             "bits_per_weight": manifest.bits_per_weight(),

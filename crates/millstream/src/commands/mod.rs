@@ -5,9 +5,11 @@ mod bench;
 mod chat;
 mod compile;
 mod disasm;
+mod eval;
 mod exec;
 mod logits;
 mod profile;
+mod tune;
 mod verify;
 
 use clap::Subcommand;
@@ -28,6 +30,10 @@ pub enum Command {
     Profile(profile::Profile),
     /// Run a model on the RTL, and hold it to the emulator's bytes and the simulator's cycles
     Verify(verify::Verify),
+    /// Measure how far a quantized model strays from its w16 baseline
+    Eval(eval::Eval),
+    /// Search for the precision map with the fewest bytes that still behaves
+    Tune(tune::Tune),
     /// Assemble a program
     Asm(asm::Asm),
     /// Print a program, or one of a model's, as assembly
@@ -45,6 +51,8 @@ impl Command {
             Self::Bench(command) => command.run(),
             Self::Profile(command) => command.run(),
             Self::Verify(command) => command.run(),
+            Self::Eval(command) => command.run(),
+            Self::Tune(command) => command.run(),
             Self::Asm(command) => command.run(),
             Self::Disasm(command) => command.run(),
             Self::Exec(command) => command.run(),

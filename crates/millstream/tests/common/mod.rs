@@ -5,10 +5,20 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
+use safetensors::SafeTensors;
 use serde_json::Value;
 
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests").join(name)
+}
+
+pub fn floats(file: &[u8], name: &str) -> (Vec<usize>, Vec<f32>) {
+    let tensors = SafeTensors::deserialize(file).unwrap();
+    let tensor = tensors.tensor(name).unwrap();
+    (
+        tensor.shape().to_vec(),
+        tensor.data().as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect(),
+    )
 }
 
 /// A scratch folder with its own image cache. `model/` in it is a copy of a tiny checkpoint.
@@ -71,6 +81,19 @@ impl Desk {
 
     pub fn json(&self, arguments: &str) -> Value {
         serde_json::from_str(&self.text(&format!("{arguments} --json"))).unwrap()
+    }
+
+    /// Runs a command that must fail with this code and name the cause, and returns its JSON, if any.
+    #[track_caller]
+    pub fn fails(&self, arguments: &str, code: i32, cause: &str) -> Value {
+        let output = self.command(&format!("{arguments} --json")).output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.code() == Some(code) && message.contains(cause),
+            "{arguments}: {}: {message}",
+            output.status
+        );
+        serde_json::from_slice(&output.stdout).unwrap_or_default()
     }
 
     /// Runs a command that must exit with 2, print nothing on stdout, and name the cause.

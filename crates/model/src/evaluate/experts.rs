@@ -1,8 +1,8 @@
 //! Choosing experts, and running them.
 
-use super::{Pass, Rows, accumulate, dot, map, unary};
+use super::{Pass, Products, Rows, accumulate, dot, map, unary};
 use crate::error::Result;
-use crate::graph::{BankId, Choose, Experts, Node};
+use crate::graph::{Choose, Experts, Node};
 
 /// The indices of the `count` highest scores. The sort is stable, so ties go to the lower index.
 fn best(scores: &[f64], count: usize) -> Vec<usize> {
@@ -28,7 +28,7 @@ pub(super) fn choose(op: &Choose, scores: &[f64]) -> Vec<f64> {
 }
 
 impl Pass<'_> {
-    pub(super) fn experts(&self, node: &Node, op: &Experts) -> Result<Rows> {
+    pub(super) fn experts(&self, node: &Node, op: &Experts, products: &dyn Products) -> Result<Rows> {
         let [x, chosen, scores] = [op.x, op.chosen, op.scores].map(|id| self.rows(id));
         let mut result = vec![vec![0.0; node.shape.width]; x.len()];
         for expert in 0..self.graph[op.chosen].shape.width {
@@ -36,7 +36,8 @@ impl Pass<'_> {
             if tokens.is_empty() {
                 continue;
             }
-            let outputs = self.expert(op, expert, &tokens.iter().map(|&token| x[token].clone()).collect())?;
+            let inputs: Vec<_> = tokens.iter().map(|&token| &x[token][..]).collect();
+            let outputs = run_expert(op, expert, &inputs, products)?;
             for (token, output) in tokens.into_iter().zip(outputs) {
                 let total = if op.normalise { dot(&chosen[token], &scores[token]) } else { 1.0 };
                 let weight = f64::from(op.scale) * scores[token][expert] / total.max(f64::MIN_POSITIVE);
@@ -45,14 +46,13 @@ impl Pass<'_> {
         }
         Ok(result)
     }
+}
 
-    fn expert(&self, op: &Experts, expert: usize, x: &Rows) -> Result<Rows> {
-        let apply = |bank: BankId, x: &Rows| self.linear(&self.model[bank].matrices[expert..=expert], x);
-        let mut inner = map(&apply(op.gate.unwrap_or(op.up), x)?, |x| unary(op.activation, x));
-        if op.gate.is_some() {
-            let up = apply(op.up, x)?;
-            inner.iter_mut().flatten().zip(up.iter().flatten()).for_each(|(inner, up)| *inner *= up);
-        }
-        apply(op.down, &inner)
+fn run_expert(op: &Experts, expert: usize, x: &[&[f64]], products: &dyn Products) -> Result<Rows> {
+    let mut inner = map(&products.project(op.gate.unwrap_or(op.up), expert, x)?, |x| unary(op.activation, x));
+    if op.gate.is_some() {
+        let up = products.project(op.up, expert, x)?;
+        inner.iter_mut().flatten().zip(up.iter().flatten()).for_each(|(inner, up)| *inner *= up);
     }
+    products.project(op.down, expert, &inner.iter().map(Vec::as_slice).collect::<Vec<_>>())
 }

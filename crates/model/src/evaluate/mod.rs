@@ -1,10 +1,14 @@
-//! The graph's meaning, written out in f64. It is an oracle for tests: plain, and slow.
+//! The graph's meaning, written out in f64. It is the oracle of tests, and calibration runs it with faster products.
 
 mod experts;
+mod products;
 mod sequence;
 
+use products::Plain;
+pub use products::Products;
+
 use crate::error::{Error, Result};
-use crate::graph::{Binary, Graph, Model, Node, Op, Operand, Rope, Unary, ValueId};
+use crate::graph::{BankId, Binary, Graph, Model, Node, Op, Operand, Rope, Unary, ValueId};
 use crate::{Param, Weights};
 
 /// One row for each token, holding all heads in order.
@@ -39,44 +43,77 @@ impl std::ops::Index<ValueId> for Trace {
 /// Runs the model on `ids`, from position 0 and an empty state.
 pub fn evaluate(model: &Model, weights: &dyn Weights, ids: &[u32]) -> Result<Evaluation> {
     model.validate()?;
-    if let Some(limit) = model.max_context.filter(|&limit| ids.len() > limit) {
-        return Err(Error::Request(format!("{} tokens exceed the model's context of {limit}", ids.len())));
-    }
-    let embed = |&id: &u32| match id as usize {
-        row if row < model.vocabulary() => read_row(weights, &model.embedding, row),
-        _ => Err(Error::Request(format!("token {id} is outside the vocabulary of {}", model.vocabulary()))),
-    };
-    let embeddings = ids.iter().map(embed).collect::<Result<Rows>>()?;
-    let run = |graph, embeddings, hidden| {
-        Pass { model, weights, graph, values: Vec::new() }.run(embeddings, hidden)
-    };
-    let main = run(&model.main, &embeddings[..], &[][..])?;
-    let drafted = ids.len().saturating_sub(1);
-    let (next_tokens, hidden) = (&embeddings[ids.len() - drafted..], &main[model.main.head.input][..drafted]);
-    let draft = model.draft.as_ref().map(|graph| run(graph, next_tokens, hidden)).transpose()?;
-    Ok(Evaluation { main, draft })
+    let (main, products) = (Pass::new(model, weights, ids)?, Plain { model, weights });
+    let next_tokens = main.embeddings.iter().skip(1).cloned().collect::<Rows>();
+    let main = main.finish(&products)?;
+    let hidden = main[model.main.head.input][..next_tokens.len()].to_vec();
+    let draft = model.draft.as_ref().map(|graph| {
+        Pass { model, weights, graph, embeddings: next_tokens, hidden, values: Vec::new() }.finish(&products)
+    });
+    Ok(Evaluation { main, draft: draft.transpose()? })
 }
 
-/// One graph's evaluation, node by node over all tokens.
-struct Pass<'a> {
+/// One graph's evaluation, node by node over all the tokens of a sequence.
+pub struct Pass<'a> {
     model: &'a Model,
     weights: &'a dyn Weights,
     graph: &'a Graph,
+    embeddings: Rows,
+    hidden: Rows,
     values: Vec<Rows>,
 }
 
-impl Pass<'_> {
-    fn run(mut self, embeddings: &[Vec<f64>], hidden: &[Vec<f64>]) -> Result<Trace> {
-        for node in &self.graph.nodes {
-            let rows = self.node(node, embeddings, hidden)?;
-            self.values.push(rows);
+impl<'a> Pass<'a> {
+    /// Stands before the first node of the main graph.
+    pub fn new(model: &'a Model, weights: &'a dyn Weights, ids: &[u32]) -> Result<Self> {
+        if let Some(limit) = model.max_context.filter(|&limit| ids.len() > limit) {
+            return Err(Error::Request(format!(
+                "{} tokens exceed the model's context of {limit}",
+                ids.len()
+            )));
         }
+        let embed = |&id: &u32| match id as usize {
+            row if row < model.vocabulary() => read_row(weights, &model.embedding, row),
+            _ => {
+                Err(Error::Request(format!("token {id} is outside the vocabulary of {}", model.vocabulary())))
+            }
+        };
+        let embeddings = ids.iter().map(embed).collect::<Result<Rows>>()?;
+        Ok(Self { model, weights, graph: &model.main, embeddings, hidden: Vec::new(), values: Vec::new() })
+    }
+
+    /// Computes the nodes before `end`, and drops the values that nothing will read again.
+    pub fn advance(&mut self, end: usize, products: &dyn Products) -> Result<()> {
+        self.compute(end, products)?;
+        let mut needed = vec![false; self.graph.nodes.len()];
+        let later = self.graph.nodes[end..].iter().flat_map(|node| node.op.inputs());
+        later.chain([self.graph.head.input]).for_each(|id| needed[id.0] = true);
+        self.values
+            .iter_mut()
+            .zip(needed)
+            .filter(|(_, needed)| !needed)
+            .for_each(|(rows, _)| *rows = Vec::new());
+        Ok(())
+    }
+
+    /// Computes the remaining nodes and the head.
+    pub fn finish(mut self, products: &dyn Products) -> Result<Trace> {
+        self.compute(self.graph.nodes.len(), products)?;
         let head = &self.graph.head;
-        let logits = self.linear(&self.model[head.weights].matrices, self.rows(head.input))?;
+        let logits = self.linear(head.weights, self.rows(head.input), products)?;
         Ok(Trace { logits: map(&logits, |logit| soft_cap(logit, head.soft_cap)), values: self.values })
     }
 
-    fn rows(&self, id: ValueId) -> &Rows {
+    fn compute(&mut self, end: usize, products: &dyn Products) -> Result<()> {
+        for node in &self.graph.nodes[self.values.len()..end] {
+            let rows = self.node(node, products)?;
+            self.values.push(rows);
+        }
+        Ok(())
+    }
+
+    /// A value that has been computed and not dropped.
+    pub fn rows(&self, id: ValueId) -> &Rows {
         &self.values[id.0]
     }
 
@@ -88,16 +125,16 @@ impl Pass<'_> {
 
     /// Builds a node's rows from `compute(token, head)`, called in order of tokens.
     fn by_head(&self, node: &Node, like: ValueId, mut compute: impl FnMut(usize, usize) -> Vec<f64>) -> Rows {
-        let row = |token| (0..node.shape.heads).flat_map(|head| compute(token, head)).collect();
+        let row = |token| (0..node.shape.heads).map(|head| compute(token, head)).collect::<Rows>().concat();
         (0..self.rows(like).len()).map(row).collect()
     }
 
-    fn node(&self, node: &Node, embeddings: &[Vec<f64>], hidden: &[Vec<f64>]) -> Result<Rows> {
+    fn node(&self, node: &Node, products: &dyn Products) -> Result<Rows> {
         let at = |id: &ValueId, token, head| self.head(*id, token, head, node.shape.heads);
         Ok(match &node.op {
-            Op::Embedding => embeddings.to_vec(),
-            Op::Hidden => hidden.to_vec(),
-            Op::Linear { x, weights } => self.linear(&self.model[*weights].matrices, self.rows(*x))?,
+            Op::Embedding => self.embeddings.clone(),
+            Op::Hidden => self.hidden.clone(),
+            Op::Linear { x, weights } => self.linear(*weights, self.rows(*x), products)?,
             Op::Reshape(x) | Op::Cache { x, .. } => self.rows(*x).clone(),
             Op::Slice { x, first } => {
                 self.rows(*x).iter().map(|row| row[*first..][..node.shape.elements()].to_vec()).collect()
@@ -118,25 +155,24 @@ impl Pass<'_> {
             Op::RmsNorm { x, epsilon } => self.by_head(node, *x, |t, h| rms_norm(at(x, t, h), *epsilon)),
             Op::Softmax(x) => self.by_head(node, *x, |t, h| softmax(at(x, t, h))),
             Op::Rope(x, rope) => self.by_head(node, *x, |t, h| rotate(at(x, t, h), rope, t)),
-            Op::Attention(op) => self.attention(node, op),
+            Op::Attention(op) => self.attention(node, op, products),
             Op::Conv { x, taps } => sequence::convolve(self.rows(*x), &widen(self.weights.read(taps)?)),
             Op::DeltaRule(op) => self.delta_rule(node, op),
             Op::StateSpace(op) => self.state_space(node, op),
             Op::Choose(op) => self.rows(op.scores).iter().map(|scores| experts::choose(op, scores)).collect(),
-            Op::Experts(op) => self.experts(node, op)?,
+            Op::Experts(op) => self.experts(node, op, products)?,
         })
     }
 
-    /// Head `h` of each row times `matrices[h]`. Only one row of weights is in memory at a time.
-    fn linear(&self, matrices: &[Param], x: &Rows) -> Result<Rows> {
-        let mut result = vec![Vec::new(); x.len()];
-        for (head, matrix) in matrices.iter().enumerate() {
-            for row in 0..matrix.rows {
-                let weights = read_row(self.weights, matrix, row)?;
-                for (result, x) in result.iter_mut().zip(x) {
-                    result.push(dot(&weights, &x[head * matrix.cols..][..matrix.cols]));
-                }
-            }
+    /// Head `h` of each row times matrix `h` of the bank.
+    fn linear(&self, bank: BankId, x: &Rows, products: &dyn Products) -> Result<Rows> {
+        let (mut result, cols) = (vec![Vec::new(); x.len()], self.model[bank].inputs());
+        for head in 0..self.model[bank].matrices.len() {
+            let inputs: Vec<_> = x.iter().map(|row| &row[head * cols..][..cols]).collect();
+            result
+                .iter_mut()
+                .zip(products.project(bank, head, &inputs)?)
+                .for_each(|(row, part)| row.extend(part));
         }
         Ok(result)
     }

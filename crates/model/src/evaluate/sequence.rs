@@ -1,22 +1,38 @@
 //! The operators that look back at earlier tokens.
 
-use super::{Pass, Rows, accumulate, dot, soft_cap, softmax};
+use super::{Pass, Products, Rows, accumulate, dot, soft_cap, softmax};
 use crate::graph::{Attention, DeltaRule, Node, Op, Shape, StateSpace};
 
+/// Queries that meet the keys in one product.
+const QUERY_BLOCK: usize = 64;
+
 impl Pass<'_> {
-    pub(super) fn attention(&self, node: &Node, op: &Attention) -> Rows {
+    pub(super) fn attention(&self, node: &Node, op: &Attention, products: &dyn Products) -> Rows {
         let window = if let Op::Cache { window, .. } = self.graph[op.keys].op { window } else { None };
-        self.by_head(node, op.queries, |token, head| {
-            let at = |id, token| self.head(id, token, head, node.shape.heads);
-            let visible = window.map_or(0, |window| (token + 1).saturating_sub(window))..=token;
-            let score = |past| f64::from(op.scale) * dot(at(op.queries, token), at(op.keys, past));
-            let scores: Vec<_> = visible.clone().map(|past| soft_cap(score(past), op.soft_cap)).collect();
-            let mut mixed = vec![0.0; node.shape.width];
-            for (past, probability) in visible.zip(softmax(&scores)) {
-                accumulate(&mut mixed, probability, at(op.values, past));
+        let first_seen = |token: usize| window.map_or(0, |window| (token + 1).saturating_sub(window));
+        let (Shape { heads, width }, tokens) = (node.shape, self.rows(op.queries).len());
+        let mut result = vec![Vec::new(); tokens];
+        for (head, start) in
+            (0..heads).flat_map(|head| (0..tokens).step_by(QUERY_BLOCK).map(move |at| (head, at)))
+        {
+            let (oldest, end) = (first_seen(start), tokens.min(start + QUERY_BLOCK));
+            let rows = |id, first| (first..end).map(move |token| self.head(id, token, head, heads));
+            let mut weights = products
+                .dots(&Vec::from_iter(rows(op.queries, start)), &Vec::from_iter(rows(op.keys, oldest)));
+            for (token, row) in (start..).zip(&mut weights) {
+                let visible = first_seen(token) - oldest..=token - oldest;
+                let score = |dot: &f64| soft_cap(f64::from(op.scale) * dot, op.soft_cap);
+                let probabilities = softmax(&row[visible.clone()].iter().map(score).collect::<Vec<_>>());
+                row.fill(0.0);
+                row[visible].copy_from_slice(&probabilities);
             }
-            mixed
-        })
+            let values: Vec<_> = rows(op.values, oldest).map(|value| &value[..width]).collect();
+            result[start..]
+                .iter_mut()
+                .zip(products.mix(&weights, &values))
+                .for_each(|(row, part)| row.extend(part));
+        }
+        result
     }
 
     pub(super) fn delta_rule(&self, node: &Node, op: &DeltaRule) -> Rows {

@@ -33,7 +33,7 @@ fn check_model(machine: &Machine, seed: u64, (family, weights, narrow): (&str, F
         options.recurrence = Recurrence::Chunked;
     }
     let (plan, mut image) = (compile(&model, &options).unwrap(), Vec::new());
-    plan.write_image(&checkpoint, &mut image).unwrap();
+    plan.write_image(&checkpoint, None, &mut image).unwrap();
     let manifest = &plan.manifest;
     let (writable, logits) = (manifest.dram.read_only_bytes, manifest.logits);
     let mut pair = Pair::new(machine, image, manifest.dram.total_bytes - writable, seed);

@@ -35,6 +35,10 @@ struct Contents {
     embedding: Embedding,
     /// The name and length of each of the tokenizer's and the template's files.
     text_files: Vec<(String, u64)>,
+    /// The hub name or the folder that the image was compiled from.
+    checkpoint: String,
+    /// Whether matrices were fitted to some text.
+    calibrated: bool,
 }
 
 impl Contents {
@@ -112,6 +116,10 @@ impl Image {
         let file = unsafe { Mmap::map(&file) }.map_err(Error::io("map", path))?;
         #[cfg(target_os = "linux")]
         let _ = file.advise(memmap2::Advice::HugePage);
+        Self::mapped(file, path)
+    }
+
+    fn mapped(file: Mmap, path: &Path) -> Result<Self> {
         let (contents, ends) = parse(&file).map_err(|problem| Error::file(path, problem))?;
         let sections = ends.windows(2).map(|pair| pair[0] as usize..pair[1] as usize).collect();
         Ok(Self { file: Arc::new(file), contents, sections })
@@ -120,6 +128,28 @@ impl Image {
     /// How to drive the model.
     pub fn manifest(&self) -> &Manifest {
         &self.contents.manifest
+    }
+
+    /// The hub name, with its commit, or else the folder that the image was compiled from.
+    pub fn checkpoint(&self) -> &str {
+        &self.contents.checkpoint
+    }
+
+    /// Whether matrices were fitted to some text.
+    pub fn is_calibrated(&self) -> bool {
+        self.contents.calibrated
+    }
+
+    /// Tells images apart.
+    pub fn checksum(&self) -> &[u8] {
+        &self.file[self.file.len() - CHECKSUM_BYTES..]
+    }
+
+    /// Whether two images can be of one checkpoint, going by what precision leaves alone.
+    pub fn is_sibling_of(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.manifest(), other.manifest());
+        (ours.weights, ours.routes.len()) == (theirs.weights, theirs.routes.len())
+            && self.file[self.sections[1].clone()] == other.file[other.sections[1].clone()]
     }
 
     /// The whole file.

@@ -4,14 +4,16 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
-use millstream_compiler::{Options, PackError, compile};
+use memmap2::MmapMut;
+use millstream_compiler::{Manifest, Options, PackError, Plan, compile};
 use millstream_isa::ISA_VERSION;
 use millstream_model::{Checkpoint, Param, Weights};
+use millstream_quant::Fitted;
 use millstream_text::TextFiles;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{CHECKSUM_BYTES, Contents, Embedding, HEADER_BYTES, IMAGE_VERSION, Image, MAGIC};
-use crate::{Error, Progress, Result, files};
+use crate::{Error, Fits, Progress, Result, files, note};
 
 /// Embedding elements that are converted at once.
 const BATCH_ELEMENTS: usize = 1 << 20;
@@ -53,22 +55,43 @@ impl Write for Checksummed<'_> {
     }
 }
 
-impl Image {
-    /// Compiles the checkpoint in `folder` to a file at `path`, and returns its manifest.
-    pub fn create(folder: &Path, options: &Options, path: &Path) -> Result<millstream_compiler::Manifest> {
+/// An image that is planned and not yet written.
+struct Draft<'a> {
+    checkpoint: Checkpoint,
+    table: Param,
+    text_files: TextFiles,
+    plan: Plan,
+    fits: Option<&'a Fits>,
+    contents: Contents,
+    /// The header and the description.
+    start: Vec<u8>,
+    file_bytes: u64,
+}
+
+impl<'a> Draft<'a> {
+    fn new(folder: &Path, options: &Options, fits: Option<&'a Fits>) -> Result<Self> {
         let checkpoint = Checkpoint::open(folder)?;
         let (model, text_files) = (checkpoint.model()?, TextFiles::read(folder)?);
         let plan = compile(&model, options)?;
-        let table = &model.embedding;
+        let is_narrow = |bank| options.precision.format(&model[bank]).has_group_scales();
+        if fits.is_some() && !model.main_banks().any(is_narrow) {
+            note("Every matrix is w16, which calibration leaves as it is");
+        }
+        if let Some(fits) = fits {
+            fits.prepare(&|bank| vec![options.precision.format(&model[bank])])?;
+        }
+        let (table, place) = (model.embedding, folder.canonicalize().map_err(Error::io("read", folder))?);
         let contents = Contents {
             manifest: plan.manifest.clone(),
-            embedding: Embedding::new(table.rows, table.cols, checkpoint.element_type(table)),
+            embedding: Embedding::new(table.rows, table.cols, checkpoint.element_type(&table)),
             text_files: text_files
                 .iter()
                 .map(|(name, bytes)| (name.to_owned(), bytes.len() as u64))
                 .collect(),
+            checkpoint: millstream_hub::snapshot_name(&place).unwrap_or_else(|| place.display().to_string()),
+            calibrated: fits.is_some(),
         };
-        let metadata = serde_json::to_vec(&contents).map_err(|error| Error::file(path, error))?;
+        let metadata = serde_json::to_vec(&contents).map_err(|error| Error::file(folder, error))?;
         let ends = contents.section_ends(metadata.len() as u64);
         let file_bytes = ends[ends.len() - 1] + CHECKSUM_BYTES as u64;
         let mut start =
@@ -78,29 +101,51 @@ impl Image {
         debug_assert_eq!(start.len(), HEADER_BYTES);
         start.extend(metadata);
         start.resize(ends[0] as usize, 0);
+        Ok(Self { checkpoint, table, text_files, plan, fits, contents, start, file_bytes })
+    }
 
-        let fill = |out: &mut dyn Write| -> std::result::Result<(), PackError> {
-            let weights = Streamed(&checkpoint);
-            let mut out =
-                Checksummed { out, hash: Xxh3::new(), progress: Progress::new("Compiling", file_bytes) };
-            out.write_all(&start)?;
-            plan.write_image(&weights, &mut out)?;
-            let batch_rows = BATCH_ELEMENTS.div_ceil(table.cols);
-            for first in (0..table.rows).step_by(batch_rows) {
-                let rows = first..table.rows.min(first + batch_rows);
-                let mut values = vec![0.0; rows.len() * table.cols];
-                weights.read_rows(table, rows, &mut values)?;
-                out.write_all(&contents.embedding.encode(&values))?;
-            }
-            text_files.iter().try_for_each(|(_, bytes)| out.write_all(bytes))?;
-            Ok(out.out.write_all(&out.hash.digest128().to_le_bytes())?)
-        };
-        files::write_with(path, |out| {
-            fill(out).map_err(|error| match error {
-                PackError::Weights(error) => error.into(),
-                PackError::Write(cause) => Error::io("write", path)(cause),
-            })
-        })?;
-        Ok(contents.manifest)
+    fn write(&self, out: &mut dyn Write, path: &Path) -> Result {
+        self.fill(out).map_err(|error| match error {
+            PackError::Weights(error) => error.into(),
+            PackError::Write(cause) => Error::io("write", path)(cause),
+        })
+    }
+
+    fn fill(&self, out: &mut dyn Write) -> std::result::Result<(), PackError> {
+        let (weights, table) = (Streamed(&self.checkpoint), &self.table);
+        let mut out =
+            Checksummed { out, hash: Xxh3::new(), progress: Progress::new("Compiling", self.file_bytes) };
+        out.write_all(&self.start)?;
+        self.plan.write_image(&weights, self.fits.map(|fits| fits as &dyn Fitted), &mut out)?;
+        let batch_rows = BATCH_ELEMENTS.div_ceil(table.cols);
+        for first in (0..table.rows).step_by(batch_rows) {
+            let rows = first..table.rows.min(first + batch_rows);
+            let mut values = vec![0.0; rows.len() * table.cols];
+            weights.read_rows(table, rows, &mut values)?;
+            out.write_all(&self.contents.embedding.encode(&values))?;
+        }
+        self.text_files.iter().try_for_each(|(_, bytes)| out.write_all(bytes))?;
+        Ok(out.out.write_all(&out.hash.digest128().to_le_bytes())?)
+    }
+}
+
+impl Image {
+    /// Compiles the checkpoint in `folder` to a file at `path`, and returns its manifest. With `fits`, matrices are
+    /// calibrated.
+    pub fn create(folder: &Path, options: &Options, fits: Option<&Fits>, path: &Path) -> Result<Manifest> {
+        let draft = Draft::new(folder, options, fits)?;
+        files::write_with(path, |out| draft.write(out, path))?;
+        Ok(draft.contents.manifest)
+    }
+
+    /// Compiles an image that is never saved.
+    pub fn in_memory(folder: &Path, options: &Options, fits: Option<&Fits>) -> Result<Self> {
+        let draft = Draft::new(folder, options, fits)?;
+        let no_room = Error::io("hold the image of", folder);
+        let mut memory = MmapMut::map_anon(draft.file_bytes as usize).map_err(&no_room)?;
+        #[cfg(target_os = "linux")]
+        let _ = memory.advise(memmap2::Advice::HugePage);
+        draft.write(&mut &mut memory[..], folder)?;
+        Self::mapped(memory.make_read_only().map_err(&no_room)?, folder)
     }
 }

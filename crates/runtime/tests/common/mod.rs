@@ -43,9 +43,7 @@ pub fn options(format: Format) -> Options {
 }
 
 pub fn image(folder: &Path, options: &Options) -> Arc<Image> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    Image::create(folder, options, file.path()).unwrap();
-    Arc::new(Image::open(file.path()).unwrap())
+    Arc::new(Image::in_memory(folder, options, None).unwrap())
 }
 
 pub fn session_with(image: &Arc<Image>, threads: usize, kernels: Kernels) -> Session {

@@ -1,0 +1,155 @@
+//! `millstream tune`
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args};
+use millstream_compiler::{CompileError, Options};
+use millstream_explore::{Profiler, Work};
+use millstream_isa::Format;
+use millstream_quality::{Contract, Goal, Tuned, Tuning};
+use millstream_quant::{CacheBits, Precision, StateBits};
+use millstream_runtime::{Error, Source, files, note};
+use serde_json::{Value, json};
+
+use super::profile::refusal;
+use crate::flags::{TargetFlags, Threads, one_of};
+use crate::output::{Output, Result};
+use crate::programs::Programs;
+use crate::scoring::{ScoringFlags, lab};
+
+/// The speed-up is that of a decode step at this position, or at the last of a shorter context.
+const TIMED_POSITION: usize = 16;
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("goal").required(true))]
+pub struct Tune {
+    /// A hub name or a checkpoint's folder
+    model: PathBuf,
+    /// Find the fastest map that keeps this: strict-v1, balanced-v1, compact-v1 or a file
+    #[arg(long, value_name = "NAME|FILE.toml", group = "goal")]
+    contract: Option<String>,
+    /// Find the best map with at most so many bits per weight
+    #[arg(long, value_name = "B", group = "goal", value_parser = |text: &str| within(text, f64::MIN_POSITIVE..1e3))]
+    bits: Option<f64>,
+    /// Where to write the image. Its map goes beside it, with .toml added to the name
+    #[arg(short, long, value_name = "IMAGE")]
+    out: PathBuf,
+    /// UTF-8 text to fit the weights to [default: generated]
+    #[arg(long, value_name = "TEXT")]
+    calibrate: Option<PathBuf>,
+    /// Other text, to choose the map on [default: generated]
+    #[arg(long, value_name = "TEXT")]
+    selection: Option<PathBuf>,
+    /// A third text, which is scored once, at the end [default: generated]
+    #[arg(long, value_name = "TEXT", visible_alias = "text")]
+    held_out: Option<PathBuf>,
+    /// The share of each budget that a map must leave unused on the selection text
+    #[arg(long, value_name = "SHARE", default_value_t = 0.1, conflicts_with = "bits", value_parser = |text: &str| within(text, 0.0..1.0))]
+    margin: f64,
+    /// The width of the KV cache
+    #[arg(long, default_value = "16", value_parser = one_of(&CacheBits::NAMED, |(name, _)| name))]
+    cache_bits: (&'static str, CacheBits),
+    /// The width of recurrent state
+    #[arg(long, default_value = "32", value_parser = one_of(&StateBits::NAMED, |(name, _)| name))]
+    state_bits: (&'static str, StateBits),
+    #[command(flatten)]
+    scoring: ScoringFlags,
+    #[command(flatten)]
+    target: TargetFlags,
+    #[command(flatten)]
+    threads: Threads,
+    #[command(flatten)]
+    output: Output,
+}
+
+fn within(text: &str, range: std::ops::Range<f64>) -> std::result::Result<f64, String> {
+    let number = text.trim().parse().ok().filter(|number| range.contains(number));
+    number.ok_or_else(|| format!("expected a number between 0 and {}", range.end))
+}
+
+impl Tune {
+    pub fn run(&self) -> Result {
+        let goal = match (&self.contract, self.bits) {
+            (Some(name), _) => Goal::Contract(Contract::find(name)?),
+            (None, bits) => Goal::Bits(bits.unwrap_or_default()),
+        };
+        let smallest = Precision {
+            cache: self.cache_bits.1,
+            state: self.state_bits.1,
+            ..Precision::uniform(Format::W4)
+        };
+        let (options, source) =
+            (self.target.options(smallest, self.scoring.window.unwrap_or(0))?, Source::find(&self.model)?);
+        let mut map_path = self.out.clone().into_os_string();
+        map_path.push(".toml");
+        let map_path = PathBuf::from(map_path);
+        [&self.out, &map_path].into_iter().try_for_each(|path| files::check_folder(path))?;
+        let lab = lab(&source.checkpoint(&options)?)?;
+        let tuning = Tuning {
+            lab: &lab,
+            goal,
+            options: options.clone(),
+            calibration: self.calibrate.as_deref(),
+            selection: self.selection.as_deref(),
+            held_out: self.held_out.as_deref(),
+            windows: self.scoring.windows(&lab)?,
+            seed: self.scoring.seed,
+            margin: self.margin,
+        };
+        let outcome = self.threads.install(|| tuning.run())?;
+        let (mut json, mut text) = (json!(outcome), outcome.to_string());
+        let Some(tuned) = &outcome.tuned else {
+            json["verdict"] = json!("fail");
+            self.output.report(&json, text)?;
+            return Err(Error::CheckFailed(format!(
+                "no map passes, so nothing was written: {}",
+                outcome.why_none
+            )));
+        };
+        text += &speed_up(tuned, &source, options, &mut json)?;
+        let verdict = tuned.held_out.enforce();
+        if verdict.is_ok() {
+            let image = tuned.subject.image();
+            files::write(&self.out, image.bytes())?;
+            files::write(&map_path, image.manifest().precision.to_toml().as_bytes())?;
+            (json["image"], json["map"]) =
+                (json!(self.out.to_string_lossy()), json!(map_path.to_string_lossy()));
+            text += &format!("\nWrote {} and {}", self.out.display(), map_path.display());
+        }
+        self.output.report(&json, text)?;
+        verdict.map_err(|error| {
+            Error::CheckFailed(format!(
+                "{error}. Nothing was written; raise --margin or --positions, and use new held-out text"
+            ))
+        })
+    }
+}
+
+/// Adds the gain over `w8` to the JSON, and returns it as text.
+fn speed_up(tuned: &Tuned, source: &Source, options: Options, json: &mut Value) -> Result<String> {
+    let image = tuned.subject.image();
+    let work = Work::Decode(TIMED_POSITION.min(image.manifest().context - 1));
+    let time = |programs: Programs| {
+        Profiler::new(&programs.manifest, &programs.instructions).run(work).map_err(refusal)
+    };
+    let options = Options { precision: Precision::uniform(Format::W8), ..options };
+    let w8 = match Programs::compile(&source.model()?, &options, work.programs()) {
+        Err(Error::Compile(CompileError::Dram { .. })) => {
+            return Ok("\n\nAt w8 the model does not fit this machine.".to_owned());
+        }
+        programs => time(programs?)?,
+    };
+    let ours = time(Programs::of_image(image, work.programs())?)?;
+    let (predicted, simulated) =
+        (w8.floor_bytes as f64 / ours.floor_bytes as f64, w8.cycles as f64 / ours.cycles as f64);
+    json["speedup"] = json!({"predicted": predicted, "simulated": simulated, "cycles": ours.cycles, "w8_cycles": w8.cycles});
+    if predicted > 1.05 * simulated {
+        note(
+            "The speed-up falls short of the bytes saved, since the memory port is not all that limits this model here",
+        );
+    }
+    Ok(format!(
+        "\n\nDecode against w8: {predicted:.3}× predicted from bytes, {simulated:.3}× simulated ({:.1} tokens/s at {} MHz)",
+        ours.tokens_per_s, ours.clock_mhz
+    ))
+}

@@ -1,0 +1,48 @@
+//! The matrix products of an evaluation, which are most of its work.
+
+use super::{Rows, accumulate, dot, read_row};
+use crate::Weights;
+use crate::error::Result;
+use crate::graph::{BankId, Model};
+
+/// Multiplies matrices for a [`Pass`](super::Pass), and sees every input that meets a weight.
+pub trait Products {
+    /// Each row of `x` times one matrix of a bank.
+    fn project(&self, bank: BankId, matrix: usize, x: &[&[f64]]) -> Result<Rows>;
+
+    /// For each row of `a`, its dot product with each row of `b`.
+    fn dots(&self, a: &[&[f64]], b: &[&[f64]]) -> Rows;
+
+    /// For each row of `weights`, that mixture of the `rows`, of which there is at least one.
+    fn mix(&self, weights: &Rows, rows: &[&[f64]]) -> Rows;
+}
+
+/// In f64, with only one row of weights in memory at a time.
+pub(super) struct Plain<'a> {
+    pub(super) model: &'a Model,
+    pub(super) weights: &'a dyn Weights,
+}
+
+impl Products for Plain<'_> {
+    fn project(&self, bank: BankId, matrix: usize, x: &[&[f64]]) -> Result<Rows> {
+        let (matrix, mut result) = (&self.model[bank].matrices[matrix], vec![Vec::new(); x.len()]);
+        for row in 0..matrix.rows {
+            let weights = read_row(self.weights, matrix, row)?;
+            result.iter_mut().zip(x).for_each(|(result, x)| result.push(dot(&weights, x)));
+        }
+        Ok(result)
+    }
+
+    fn dots(&self, a: &[&[f64]], b: &[&[f64]]) -> Rows {
+        a.iter().map(|a| b.iter().map(|b| dot(a, b)).collect()).collect()
+    }
+
+    fn mix(&self, weights: &Rows, rows: &[&[f64]]) -> Rows {
+        let mixture = |weights: &Vec<f64>| {
+            let mut sum = vec![0.0; rows[0].len()];
+            weights.iter().zip(rows).for_each(|(&weight, row)| accumulate(&mut sum, weight, row));
+            sum
+        };
+        weights.iter().map(mixture).collect()
+    }
+}

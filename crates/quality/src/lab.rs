@@ -1,0 +1,121 @@
+//! A checkpoint, with the images and the texts that measuring it takes.
+
+use std::path::{Path, PathBuf};
+
+use millstream_compiler::Options;
+use millstream_isa::{Format, Machine};
+use millstream_model::graph::Op;
+use millstream_model::{Checkpoint, Model};
+use millstream_quant::Precision;
+use millstream_runtime::{Error, Fits, Image, ImageCache};
+use millstream_text::{TextFiles, Tokenizer};
+
+use crate::corpus::opening;
+use crate::generated::Author;
+use crate::subject::BLOCK;
+use crate::{Contract, Corpus, Result, Subject, Windows, health};
+
+/// Bits do not depend on the machine, and this one holds any model.
+const ROOMY_PRESET: &str = "hbm";
+
+/// What is needed to measure one checkpoint.
+pub struct Lab {
+    pub(crate) cache: ImageCache,
+    pub(crate) folder: PathBuf,
+    pub(crate) model: Model,
+}
+
+impl Lab {
+    /// Opens the checkpoint in `folder`.
+    pub fn new(cache: ImageCache, folder: &Path) -> Result<Self> {
+        Ok(Self { cache, folder: folder.to_owned(), model: Checkpoint::open(folder)?.model()? })
+    }
+
+    /// Windows of the `length` that was asked for, or else the usual one as far as the model allows.
+    pub fn windows(&self, length: Option<usize>, positions: usize) -> Result<Windows> {
+        let most = self.model.max_context.unwrap_or(usize::MAX).min(millstream_compiler::MAX_CONTEXT);
+        match length.unwrap_or(Windows::LENGTH.min(most)) {
+            length if (2..=most).contains(&length) => Ok(Windows { length, positions }),
+            length => {
+                Err(Error::Request(format!("--window is {length}, but this model allows from 2 to {most}")))
+            }
+        }
+    }
+
+    /// Refuses a contract that could give no verdict on this model and so many positions.
+    pub fn can_judge(&self, contract: &Contract, windows: Windows) -> Result {
+        let has_experts = self.model.main.nodes.iter().any(|node| matches!(node.op, Op::Experts(_)));
+        if !has_experts && contract.limits.iter().all(|(criterion, _)| criterion.is_route()) {
+            let problem = "it limits only routes, and this model has no experts; add another limit";
+            return Err(Error::file(Path::new(&contract.name), problem));
+        }
+        health::enough_to_judge(windows.positions)
+    }
+
+    fn tokenizer(&self) -> std::result::Result<Tokenizer, millstream_text::Error> {
+        Tokenizer::new(&TextFiles::read(&self.folder)?)
+    }
+
+    fn options(&self, precision: Precision, context: usize) -> Result<Options> {
+        let machine = Machine::preset(ROOMY_PRESET).map_err(|error| Error::Request(error.to_string()))?;
+        Ok(Options { context: Some(context), chunk: Some(BLOCK), ..Options::new(machine, precision) })
+    }
+
+    /// The model simply rounded to one format, from the cache.
+    fn rounded(&self, format: Format, context: usize) -> Result<Subject> {
+        self.cache.image(&self.folder, &self.options(Precision::uniform(format), context)?).map(Subject::new)
+    }
+
+    /// The `w16` image.
+    pub fn baseline(&self, windows: Windows) -> Result<Subject> {
+        self.rounded(Format::W16, windows.length)
+    }
+
+    pub(crate) fn fitted(&self, precision: &Precision, fits: &Fits, windows: Windows) -> Result<Subject> {
+        Image::in_memory(&self.folder, &self.options(precision.clone(), windows.length)?, Some(fits))
+            .map(Subject::new)
+    }
+
+    /// The text that results are reported on: a file's, or else the baseline's own.
+    pub fn held_out(&self, file: Option<&Path>, seed: u64, windows: Windows) -> Result<Corpus> {
+        match file {
+            Some(file) => self.read(file, windows),
+            None => self.generate(Format::W16, "held-out", seed, windows),
+        }
+    }
+
+    pub(crate) fn read(&self, file: &Path, windows: Windows) -> Result<Corpus> {
+        Corpus::read(file, &self.tokenizer()?, windows)
+    }
+
+    /// Windows from all over a file, to calibrate on.
+    pub fn sample(&self, file: &Path) -> Result<Corpus> {
+        Corpus::sample(file, &self.tokenizer()?, self.windows(None, 0)?.length)
+    }
+
+    /// The checkpoint's matrices, to be fitted to a text as they are needed.
+    pub fn fits(&self, text: Corpus) -> Result<Fits> {
+        Fits::new(&self.cache, &self.folder, text.windows)
+    }
+
+    pub(crate) fn generate(
+        &self,
+        format: Format,
+        purpose: &str,
+        seed: u64,
+        windows: Windows,
+    ) -> Result<Corpus> {
+        let opening = match self.tokenizer() {
+            Err(millstream_text::Error::NoTokenizer) => Vec::new(),
+            tokenizer => opening(&tokenizer?)?,
+        };
+        let (subject, folder) =
+            (self.rounded(format, windows.length)?, self.cache.workspace(&self.folder, "text", &[])?);
+        Author { subject, opening, folder: &folder }.write(
+            purpose,
+            seed,
+            &windows.lengths(),
+            windows.first_scored(),
+        )
+    }
+}

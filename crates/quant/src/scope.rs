@@ -1,0 +1,121 @@
+//! Sets of matrices, named by family, layer and tensor.
+
+use std::fmt;
+
+use millstream_model::Param;
+use millstream_model::param::{Bank, Role};
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+/// Each family of matrices, under its name in a map.
+pub const FAMILIES: [(&str, Role); 9] = [
+    ("attention", Role::Attention),
+    ("mla", Role::Mla),
+    ("recurrent", Role::Recurrent),
+    ("mlp", Role::Mlp),
+    ("routed_experts", Role::RoutedExpert),
+    ("shared_experts", Role::SharedExpert),
+    ("gates", Role::Gate),
+    ("head", Role::Head),
+    ("draft_head", Role::DraftHead),
+];
+
+/// A family's name in a map.
+pub fn family_name(role: Role) -> &'static str {
+    FAMILIES.iter().find(|(_, family)| *family == role).map_or("", |(name, _)| name)
+}
+
+/// What a bank's tensors have in common with their like in other layers, such as `self_attn.q_proj` or
+/// `mlp.experts.*.up_proj`. As a scope's `tensor`, it matches them all.
+pub fn tensor_kind(bank: &Bank) -> String {
+    let name = &bank.matrices[0].tensor;
+    let is_index = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+    let parts: Vec<&str> = name.strip_suffix(".weight").unwrap_or(name).split('.').collect();
+    let within_layer = parts.iter().position(|part| is_index(part)).map_or(0, |index| index + 1);
+    let parts: Vec<_> =
+        parts[within_layer..].iter().map(|&part| if is_index(part) { "*" } else { part }).collect();
+    parts.join(".")
+}
+
+/// The matrices that meet every condition that is given.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scope {
+    /// A name from [`FAMILIES`].
+    pub family: Option<String>,
+    /// Layers, counted from 0.
+    pub layers: Option<Layers>,
+    /// Whole dotted parts of a tensor's name, in which `*` stands for any text and `?` for any character.
+    pub tensor: Option<String>,
+}
+
+/// Runs of layers, each from its first to its last.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layers(pub(crate) Vec<(usize, usize)>);
+
+impl Scope {
+    /// Whether the scope has this matrix of a bank. Gates must be named by family or tensor, and the draft's head,
+    /// which shares its tensor with the main one, by family.
+    pub(crate) fn has(&self, bank: &Bank, matrix: &Param) -> bool {
+        let in_family = match (&self.family, bank.role) {
+            (Some(family), role) => family == family_name(role),
+            (None, Role::DraftHead) => false,
+            (None, role) => role != Role::Gate || self.tensor.is_some(),
+        };
+        let is_named = |pattern: &String| {
+            WildMatch::new_case_insensitive(&format!("*.{pattern}.*"))
+                .matches(&format!(".{}.", matrix.tensor))
+        };
+        in_family
+            && self
+                .layers
+                .as_ref()
+                .is_none_or(|layers| bank.layer.is_some_and(|layer| layers.contains(layer)))
+            && self.tensor.as_ref().is_none_or(is_named)
+    }
+
+    /// Each condition as a line of TOML.
+    pub(crate) fn conditions(&self) -> Vec<String> {
+        let layers = self.layers.as_ref().map(Layers::to_string);
+        [("family", &self.family), ("tensor", &self.tensor), ("layers", &layers)]
+            .into_iter()
+            .filter_map(|(key, value)| Some(format!("{key} = {}", toml::Value::from(value.as_deref()?))))
+            .collect()
+    }
+}
+
+impl Layers {
+    /// Reads text such as `0-3, 7`.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let run = |run: &str| {
+            let (first, last) = run.split_once('-').unwrap_or((run, run));
+            let (first, last) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+            (first <= last).then_some((first, last))
+        };
+        text.split(',').map(run).collect::<Option<_>>().map(Self)
+    }
+
+    fn contains(&self, layer: usize) -> bool {
+        self.0.iter().any(|&(first, last)| (first..=last).contains(&layer))
+    }
+}
+
+impl FromIterator<usize> for Layers {
+    /// Joins the neighbours among ascending layers.
+    fn from_iter<I: IntoIterator<Item = usize>>(layers: I) -> Self {
+        let mut runs: Vec<(usize, usize)> = Vec::new();
+        for layer in layers {
+            match runs.last_mut() {
+                Some((_, last)) if *last + 1 == layer => *last = layer,
+                _ => runs.push((layer, layer)),
+            }
+        }
+        Self(runs)
+    }
+}
+
+impl fmt::Display for Layers {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let run = |&(first, last)| if first == last { format!("{first}") } else { format!("{first}-{last}") };
+        formatter.write_str(&self.0.iter().map(run).collect::<Vec<_>>().join(", "))
+    }
+}

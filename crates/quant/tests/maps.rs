@@ -1,0 +1,93 @@
+//! Precision maps: what they mean, how they may be spelt, and what is refused.
+
+use millstream_isa::Format::{self, *};
+use millstream_model::{Checkpoint, Model};
+use millstream_quant::{CacheBits, Precision, StateBits, family_name};
+
+fn model(name: &str) -> Model {
+    Checkpoint::open(format!("../../tests/models/{name}")).unwrap().model().unwrap()
+}
+
+/// The formats, without repeats, of a family's tensors whose names hold `part`.
+fn formats(map: &str, model: &Model, family: &str, part: &str) -> Vec<Format> {
+    let map = Precision::from_toml(map).unwrap();
+    map.check(model).unwrap();
+    let banks = model
+        .banks
+        .iter()
+        .filter(|bank| family_name(bank.role) == family && bank.matrices[0].tensor.contains(part));
+    let mut formats: Vec<_> = banks.map(|bank| map.format(bank)).collect();
+    formats.dedup();
+    formats
+}
+
+#[test]
+fn later_rules_win_and_conditions_combine() {
+    let map = r#"weights = "w6"
+        rule = [
+            {family = "mlp", format = "w4"},
+            {layers = "1", format = "w5"},
+            {tensor = "down_proj", layers = [0, 1], format = "w16"},
+        ]"#;
+    let llama = model("llama");
+    for (family, part, format) in [
+        ("attention", ".0.", W6),
+        ("attention", ".1.", W5),
+        ("mlp", "0.mlp.up", W4),
+        ("mlp", "1.mlp.up", W5),
+        ("mlp", "1.mlp.down", W16),
+        ("head", "", W6),
+    ] {
+        assert_eq!(formats(map, &llama, family, part), [format], "{family} {part}");
+    }
+}
+
+#[test]
+fn gates_and_the_drafts_head_must_be_asked_for() {
+    let (model, rule) = (model("qwen3_5_moe"), |scope: &str| format!("[[rule]]\n{scope}\nformat = 'w6'"));
+    assert_eq!(formats(&rule("layers = 0"), &model, "gates", ""), [W16]);
+    assert_eq!(formats(&rule("family = 'gates'"), &model, "gates", ""), [W6]);
+    assert_eq!(formats(&rule("tensor = 'mlp.gate'"), &model, "gates", "mlp.gate."), [W6]);
+    assert_eq!(formats(&rule("tensor = 'mlp.gate'"), &model, "shared_experts", ""), [W8]);
+    assert_eq!(formats(&rule("tensor = '*'"), &model, "draft_head", ""), [W4]);
+    assert_eq!(formats(&rule("family = 'draft_head'"), &model, "draft_head", ""), [W6]);
+}
+
+#[test]
+fn spelling_does_not_matter() {
+    let plain = "cache_bits = 8\nstate_bits = 16\n[[rule]]\nfamily = 'routed_experts'\nlayers = '1-2, 3'\nformat = 'w4'";
+    let odd = "\u{feff}Version = 1.0\r\nCache-Bits = '8'\r\nSTATE_BITS = 1.6e1\r\n[[Rule]]\r\nFamily = ' Routed experts'\r\nlayers = ['1 - 2', 3.0]\r\nformat = 'W4 '";
+    let map = Precision::from_toml(plain).unwrap();
+    assert_eq!((map.weights, map.cache, map.state), (W8, CacheBits::Eight, StateBits::Sixteen));
+    assert_eq!(Precision::from_toml(odd).unwrap(), map);
+    assert_eq!(Precision::from_toml(&map.to_toml()).unwrap(), map);
+}
+
+#[test]
+fn faults_are_named() {
+    let kimi = model("kimi_linear");
+    for (map, cause) in [
+        ("version = 2\nnew = 1", "reads version 1"),
+        ("weight = 'w8'", "`weight` is no key"),
+        ("weights = 'w8'\nWeights = 'w4'", "given twice"),
+        ("weights = 'c8'", "one of w16, w8, w6, w5, w4"),
+        ("cache_bits = 4", "one of 16, 8"),
+        ("[rule]\nformat = 'w4'", "[[rule]]"),
+        ("rule = [{format = 'w4'}]", "names no matrices"),
+        ("rule = [{layers = 1}]", "`format` is missing"),
+        ("rule = [{layers = '3-1', format = 'w4'}]", "`layers` is"),
+        ("rule = [{layers = [], format = 'w4'}]", "`layers` is"),
+        ("rule = [{family = 'moe', format = 'w4'}]", "routed_experts"),
+        ("rule = [{family = 'attention', format = 'w4'}]", "matches nothing; this model has"),
+        ("rule = [{tensor = 'proj', format = 'w4'}]", "matches nothing"),
+        ("rule = [{layers = '1-99', format = 'w4'}]", "matches nothing in layer 99"),
+        (
+            "rule = [{family = 'routed_experts', layers = '0, 1', format = 'w4'}]",
+            "matches nothing in layer 0",
+        ),
+        ("rule = [{tensor = 'experts.1', format = 'w4'}]", "only some of a layer's experts"),
+    ] {
+        let error = Precision::from_toml(map).and_then(|map| map.check(&kimi)).unwrap_err();
+        assert!(error.contains(cause), "{map}: {error}");
+    }
+}
