@@ -101,13 +101,16 @@ impl Calibration<'_> {
         keep: &dyn Fn(BankId, Format, Fit) -> Result<(), E>,
     ) -> Result<(), E> {
         let (first, cols) = (&self.model[banks[0]], self.model[banks[0]].inputs());
-        let attended = feeds_a_cache(&self.model.main, banks);
         let mut fits: Vec<(BankId, Format, Fit)> = Vec::new();
         for &bank in banks {
             fits.extend(wanted(bank).into_iter().map(|format| (bank, format, Fit::default())));
         }
-        for matrix in (0..first.matrices.len()).filter(|_| !banks.iter().all(|&bank| wanted(bank).is_empty()))
-        {
+        if fits.is_empty() {
+            return Ok(());
+        }
+        // The head has no siblings, so one centre serves them all.
+        let (attended, centre) = (feeds_a_cache(&self.model.main, banks), self.centre(banks[0])?);
+        for matrix in 0..first.matrices.len() {
             let batches: Vec<&[f32]> = inputs
                 .iter()
                 .filter_map(|inputs| inputs.get(&(banks[0], matrix)))
@@ -118,7 +121,6 @@ impl Calibration<'_> {
                 (count >= LEAST_INPUTS).then(|| Feedback::learn(&batches, cols, attended)).flatten();
             for (bank, format, fit) in &mut fits {
                 let (param, format) = (&self.model[*bank].matrices[matrix], *format);
-                let centre = self.centre(*bank)?;
                 let pack = |rows| {
                     let mut weights = self.read(param, rows)?;
                     for row in weights.chunks_mut(cols) {
