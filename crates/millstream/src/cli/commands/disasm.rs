@@ -9,9 +9,9 @@ use millstream_isa::assembly::disassemble;
 use millstream_runtime::{Error, files, is_program_file, read_program};
 use serde_json::json;
 
-use crate::flags::{CompileFlags, one_of};
-use crate::output::{Output, Result};
-use crate::programs;
+use crate::cli::flags::{CompileFlags, one_of};
+use crate::cli::output::{Output, Result};
+use crate::cli::programs;
 
 #[derive(Args)]
 pub struct Disasm {

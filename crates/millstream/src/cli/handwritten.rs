@@ -7,7 +7,7 @@ use millstream_isa::assembly::assemble;
 use millstream_isa::{DramLayout, INSTRUCTION_BYTES, Instruction, Machine};
 use millstream_runtime::{Error, files, is_program_file, read_program};
 
-use crate::output::Result;
+use crate::cli::output::Result;
 
 /// The program lies at address 0, and DRAM is writable from here.
 pub const WRITABLE_START: u64 = 0x100_0000;

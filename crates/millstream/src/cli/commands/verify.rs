@@ -12,11 +12,11 @@ use millstream_runtime::{Error, Image, Session, note};
 use millstream_text::{Sampler, Sampling};
 use serde_json::{Value, json};
 
-use crate::checked::{Checked, Cycles, Findings};
-use crate::device_kind::DeviceKind;
-use crate::flags::RunFlags;
-use crate::ids::{self, Ids};
-use crate::output::{Output, Result};
+use crate::cli::checked::{Checked, Cycles, Findings};
+use crate::cli::device_kind::DeviceKind;
+use crate::cli::flags::RunFlags;
+use crate::cli::ids::{self, Ids};
+use crate::cli::output::{Output, Result};
 
 #[derive(Args)]
 pub struct Verify {

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 use millstream_runtime::Error;
 
-use crate::output::Result;
+use crate::cli::output::Result;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum DeviceKind {

@@ -11,11 +11,11 @@ use millstream_runtime::{Error, Progress, files, note};
 use rayon::prelude::*;
 use serde_json::json;
 
-use crate::flags::{CompileFlags, Threads, one_of};
-use crate::journal::{Journal, Line, SWEEP_VERSION, take_turn};
-use crate::output::{Output, Result};
-use crate::programs;
-use crate::timed::{POSITION, setting, settings};
+use crate::cli::flags::{CompileFlags, Threads, one_of};
+use crate::cli::journal::{Journal, Line, SWEEP_VERSION, take_turn};
+use crate::cli::output::{Output, Result};
+use crate::cli::programs;
+use crate::cli::timed::{POSITION, setting, settings};
 
 const RECHECK_CYCLES: u64 = 400_000_000;
 

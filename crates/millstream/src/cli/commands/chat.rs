@@ -10,10 +10,10 @@ use millstream_text::{Message, Sampler, Sampling, read_messages};
 use rustyline::error::ReadlineError;
 use serde_json::json;
 
-use crate::flags::RunFlags;
-use crate::output::{Output, Result, print};
-use crate::programs;
-use crate::timed::refusal;
+use crate::cli::flags::RunFlags;
+use crate::cli::output::{Output, Result, print};
+use crate::cli::programs;
+use crate::cli::timed::refusal;
 
 #[derive(Args)]
 pub struct Chat {

@@ -14,8 +14,8 @@ use millstream_rtl::{Lockstep, Mismatch, Shadow};
 use millstream_runtime::Image;
 use millstream_timing::{FastMemory, Router, Run, simulate};
 
-use crate::flags::DeviceFlags;
-use crate::output::Result;
+use crate::cli::flags::DeviceFlags;
+use crate::cli::output::Result;
 
 /// Cycles on the core, and in the simulator.
 #[derive(Clone, Copy, Default)]

@@ -7,7 +7,7 @@ use millstream_model::Checkpoint;
 use millstream_runtime::Error;
 use millstream_text::TextFiles;
 
-use crate::output::Result;
+use crate::cli::output::Result;
 
 /// The arguments that name a file to write.
 const OUTPUTS: [&str; 3] = ["out", "trace", "waveform"];
@@ -33,7 +33,7 @@ pub fn check(command: &str, arguments: &ArgMatches) -> Result {
         let ids = arguments.ids().map(|id| id.as_str()).filter(move |id| OUTPUTS.contains(id) == written);
         ids.flat_map(|id| paths_in(arguments, id))
     };
-    let outputs = paths(true).flat_map(|output| crate::commands::files_written(command, output));
+    let outputs = paths(true).flat_map(|output| crate::cli::commands::files_written(command, output));
     for output in outputs.filter(|output| output.is_file()) {
         let place = output.canonicalize().map_err(Error::io("read", &output))?;
         if paths(false).flat_map(files_of).any(|input| input.canonicalize().is_ok_and(|input| input == place))

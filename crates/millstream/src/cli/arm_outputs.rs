@@ -9,7 +9,7 @@ use millstream_isa::Machine;
 use millstream_runtime::{Error, Image, Session, Source};
 use serde::Serialize;
 
-use crate::output::Result;
+use crate::cli::output::Result;
 
 /// Tokens in one prompt, and then one by one.
 const PROMPT: usize = 40;

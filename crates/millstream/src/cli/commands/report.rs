@@ -8,10 +8,10 @@ use millstream_explore::Engine;
 use millstream_runtime::files;
 use serde_json::json;
 
-use crate::flags::{CompileFlags, Threads, one_of};
-use crate::output::{Output, Result};
-use crate::programs;
-use crate::timed::{WorkFlags, progress, refusal};
+use crate::cli::flags::{CompileFlags, Threads, one_of};
+use crate::cli::output::{Output, Result};
+use crate::cli::programs;
+use crate::cli::timed::{WorkFlags, progress, refusal};
 
 #[derive(Args)]
 pub struct Report {

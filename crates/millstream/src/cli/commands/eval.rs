@@ -7,9 +7,9 @@ use millstream_quality::{Contract, Report, Subject, evaluate};
 use millstream_runtime::{Error, Image, ImageCache, Source, note};
 use serde_json::json;
 
-use crate::flags::{CompileFlags, Threads};
-use crate::output::{Output, Result};
-use crate::scoring::{ScoringFlags, lab};
+use crate::cli::flags::{CompileFlags, Threads};
+use crate::cli::output::{Output, Result};
+use crate::cli::scoring::{ScoringFlags, lab};
 
 #[derive(Args)]
 pub struct Eval {

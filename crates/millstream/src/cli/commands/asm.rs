@@ -7,9 +7,9 @@ use millstream_compiler::place_waits;
 use millstream_runtime::{Error, write_program};
 use serde_json::json;
 
-use crate::flags::MachineFlags;
-use crate::handwritten;
-use crate::output::{Output, Result};
+use crate::cli::flags::MachineFlags;
+use crate::cli::handwritten;
+use crate::cli::output::{Output, Result};
 
 #[derive(Args)]
 pub struct Asm {

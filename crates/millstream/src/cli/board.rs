@@ -8,8 +8,8 @@ use millstream_board::{Board, DEFAULT_TIMEOUT, Linux, PAGE_BYTES, Platform};
 use millstream_isa::Machine;
 use millstream_runtime::Progress;
 
-use crate::device_kind::{DeviceFlag, DeviceKind};
-use crate::output::Result;
+use crate::cli::device_kind::{DeviceFlag, DeviceKind};
+use crate::cli::output::Result;
 
 #[derive(Args)]
 pub struct BoardFlags {

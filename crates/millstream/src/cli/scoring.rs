@@ -6,7 +6,7 @@ use clap::{Args, value_parser};
 use millstream_quality::{LEAST_POSITIONS, Lab, Windows};
 use millstream_runtime::ImageCache;
 
-use crate::output::Result;
+use crate::cli::output::Result;
 
 const MAX_POSITIONS: i64 = 1 << 20;
 

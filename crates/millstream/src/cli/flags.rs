@@ -14,10 +14,10 @@ use millstream_isa::{Device, Format, Machine};
 use millstream_quant::Precision;
 use millstream_runtime::{Error, Image, ImageCache, Session, Source, files, note};
 
-use crate::board::BoardFlags;
-use crate::device_kind::DeviceKind;
-use crate::output::Result;
-use crate::rtl::RtlFlags;
+use crate::cli::board::BoardFlags;
+use crate::cli::device_kind::DeviceKind;
+use crate::cli::output::Result;
+use crate::cli::rtl::RtlFlags;
 
 /// Of a machine file or a precision map.
 const MAX_TOML_BYTES: u64 = 1 << 20;
@@ -279,7 +279,7 @@ impl DeviceFlags {
     ) -> Result<Board> {
         let platform = match self.kind() {
             DeviceKind::BoardRtl => Box::new(self.rtl.simulate_board(machine)?),
-            _ => crate::board::real_platform()?,
+            _ => crate::cli::board::real_platform()?,
         };
         self.board.start(platform, machine, (**image).as_ref(), writable_bytes)
     }

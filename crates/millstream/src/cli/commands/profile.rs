@@ -9,11 +9,11 @@ use millstream_explore::{AreaModel, Dram, Engine, Estimator, Profiler, Programs,
 use millstream_runtime::{Error, Progress, files};
 use serde_json::json;
 
-use crate::flags::{RunFlags, one_of};
-use crate::ids::Ids;
-use crate::output::{Output, Result};
-use crate::programs;
-use crate::timed::{WorkFlags, progress, refusal};
+use crate::cli::flags::{RunFlags, one_of};
+use crate::cli::ids::Ids;
+use crate::cli::output::{Output, Result};
+use crate::cli::programs;
+use crate::cli::timed::{WorkFlags, progress, refusal};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Memory {
@@ -90,7 +90,8 @@ impl Profile {
         let area = AreaModel::get().area(&programs.manifest.machine);
         (json["area"], text) = (json!(area), format!("{text}\n\nThe core takes {area}."));
         if self.run.device.kind().is_board() {
-            let measured = crate::board_profile::measure(&self.run, &self.model, work, self.ids.as_deref())?;
+            let measured =
+                crate::cli::board_profile::measure(&self.run, &self.model, work, self.ids.as_deref())?;
             (json["board"], text) = (measured.json(), format!("{measured}\n\nSimulated:\n{text}"));
         }
         json["memory"] = json!(self.memory.to_possible_value().as_ref().map(PossibleValue::get_name));

@@ -7,9 +7,9 @@ use clap::Args;
 use millstream_runtime::{Error, Progress, Session, files};
 use serde_json::{Map, Value, json};
 
-use crate::flags::RunFlags;
-use crate::ids::Ids;
-use crate::output::{Output, Result};
+use crate::cli::flags::RunFlags;
+use crate::cli::ids::Ids;
+use crate::cli::output::{Output, Result};
 
 #[derive(Args)]
 pub struct Logits {

@@ -10,9 +10,9 @@ use millstream_isa::{ARGUMENTS, Arguments, Entry, encode_program};
 use millstream_runtime::{Error, files};
 use serde_json::json;
 
-use crate::flags::{DeviceFlags, MachineFlags};
-use crate::handwritten::{self, WRITABLE_BYTES, WRITABLE_START};
-use crate::output::{Output, Result};
+use crate::cli::flags::{DeviceFlags, MachineFlags};
+use crate::cli::handwritten::{self, WRITABLE_BYTES, WRITABLE_START};
+use crate::cli::output::{Output, Result};
 
 const MOST_SHOWN: i64 = 1 << 20;
 

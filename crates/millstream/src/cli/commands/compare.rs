@@ -9,10 +9,10 @@ use millstream_runtime::Error;
 use rayon::prelude::*;
 use serde_json::json;
 
-use crate::flags::{CompileFlags, Threads};
-use crate::output::{Output, Result};
-use crate::timed::{self, WorkFlags, progress, refusal};
-use crate::{arm_outputs, programs};
+use crate::cli::flags::{CompileFlags, Threads};
+use crate::cli::output::{Output, Result};
+use crate::cli::timed::{self, WorkFlags, progress, refusal};
+use crate::cli::{arm_outputs, programs};
 
 const SET_HELP: &str =
     "What B changes: a key of the machine, precision, recurrence or chunk; may be repeated";

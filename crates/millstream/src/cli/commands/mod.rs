@@ -19,7 +19,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 
-use crate::output::Result;
+use crate::cli::output::Result;
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -9,9 +9,9 @@ use millstream_compiler::{Manifest, ProgramKind, compile};
 use millstream_runtime::{Image, Source, files};
 use serde_json::{Map, json};
 
-use crate::flags::{CompileFlags, Threads};
-use crate::output::{Output, Result};
-use crate::scoring::lab;
+use crate::cli::flags::{CompileFlags, Threads};
+use crate::cli::output::{Output, Result};
+use crate::cli::scoring::lab;
 
 #[derive(Args)]
 pub struct Compile {

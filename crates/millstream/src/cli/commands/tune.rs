@@ -12,11 +12,11 @@ use millstream_quant::{CacheBits, Precision, StateBits};
 use millstream_runtime::{Error, Source, files, note};
 use serde_json::{Value, json};
 
-use crate::flags::{TargetFlags, Threads, one_of};
-use crate::output::{Output, Result};
-use crate::programs;
-use crate::scoring::{ScoringFlags, lab};
-use crate::timed::{POSITION, refusal};
+use crate::cli::flags::{TargetFlags, Threads, one_of};
+use crate::cli::output::{Output, Result};
+use crate::cli::programs;
+use crate::cli::scoring::{ScoringFlags, lab};
+use crate::cli::timed::{POSITION, refusal};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("goal").required(true))]

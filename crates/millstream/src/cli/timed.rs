@@ -6,8 +6,8 @@ use clap::Args;
 use millstream_explore::{ProfileError, Setting, Work};
 use millstream_runtime::{Error, Progress};
 
-use crate::flags::find_precision;
-use crate::output::Result;
+use crate::cli::flags::find_precision;
+use crate::cli::output::Result;
 
 /// The position of a decode step, unless another is asked for.
 pub const POSITION: usize = 16;

@@ -12,8 +12,8 @@ use millstream_rtl::{
 use millstream_runtime::{ImageCache, Progress, note};
 use millstream_timing::FastMemory;
 
-use crate::device_kind::{DeviceFlag, DeviceKind};
-use crate::output::{self, Result};
+use crate::cli::device_kind::{DeviceFlag, DeviceKind};
+use crate::cli::output::{self, Result};
 
 #[derive(Args)]
 pub struct RtlFlags {

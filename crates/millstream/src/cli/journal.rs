@@ -11,7 +11,7 @@ use millstream_runtime::{Error, files};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::output::Result;
+use crate::cli::output::Result;
 
 /// The version of a sweep's files that this release writes.
 pub const SWEEP_VERSION: u64 = 1;

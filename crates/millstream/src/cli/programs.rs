@@ -7,8 +7,8 @@ use millstream_explore::Programs;
 use millstream_model::Model;
 use millstream_runtime::{Image, Source};
 
-use crate::flags::CompileFlags;
-use crate::output::Result;
+use crate::cli::flags::CompileFlags;
+use crate::cli::output::Result;
 
 /// Without `--context`, there is room for `positions` if the model allows it.
 pub fn load(

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use millstream_runtime::{Error, Image, Session, files};
 use serde_json::Value;
 
-use crate::output::Result;
+use crate::cli::output::Result;
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 

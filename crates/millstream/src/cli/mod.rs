@@ -1,0 +1,50 @@
+//! The `millstream` command.
+
+mod arm_outputs;
+mod board;
+mod board_profile;
+mod checked;
+mod commands;
+mod device_kind;
+mod flags;
+mod handwritten;
+mod ids;
+mod journal;
+mod output;
+mod overwrite;
+mod programs;
+mod rtl;
+mod scoring;
+mod timed;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+use millstream_runtime::{Error, note};
+
+/// An open NPU stack for language models.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+/// Runs the command that the process was given.
+pub fn main() -> ExitCode {
+    let arguments = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit());
+    let checked =
+        arguments.subcommand().map_or(Ok(()), |(name, arguments)| overwrite::check(name, arguments));
+    match checked.and_then(|()| cli.command.run()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            note(format_args!("error: {error}"));
+            ExitCode::from(match error {
+                Error::CheckFailed(_) => 1,
+                Error::Untrusted(_) => 3,
+                _ => 2,
+            })
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! An open NPU stack for language models.
+
+#[doc(hidden)]
+pub mod cli;
