@@ -50,8 +50,8 @@ pub(crate) fn of_graph(model: &Model, graph: &Graph, precision: &Precision) -> V
         counter.add(&mut demand, node);
         demands.push(demand);
     }
-    let (weights, weight_bytes) = counter.matrix(graph.head.weights);
-    let token_write_bytes = 4 * model[graph.head.weights].outputs() as u64;
+    let (weights, weight_bytes) = graph.head.weights.map_or((0, 0), |bank| counter.matrix(bank));
+    let token_write_bytes = 4 * model.outputs(graph) as u64;
     let origin = Origin { label: HEAD_LABEL.to_owned(), layer: None };
     demands.push(Demand { origin, flops: 2 * weights, weight_bytes, token_write_bytes, ..Demand::default() });
     demands
@@ -98,7 +98,7 @@ impl Counter<'_> {
             Op::Reshape(_) | Op::Slice { .. } | Op::Concat(..) => 0,
             Op::Unary(..) | Op::Binary(..) | Op::Choose(_) => elements,
             Op::RmsNorm { .. } => 3 * elements,
-            Op::Softmax(_) => 5 * elements,
+            Op::LayerNorm { .. } | Op::Softmax(_) => 5 * elements,
             Op::Rope(_, rope) => 6 * (node.shape.heads * rope.frequencies.len()) as u64,
             Op::Embedding | Op::Hidden => {
                 demand.token_read_bytes += 4 * elements;
@@ -108,6 +108,11 @@ impl Counter<'_> {
                 let (heads, (count, bytes)) = (node.shape.heads as u64, self.matrix(*weights));
                 demand.weight_bytes += heads * bytes;
                 2 * heads * count
+            }
+            Op::Conv2d(op) => {
+                let (count, bytes) = self.matrix(op.weights);
+                demand.weight_bytes += bytes;
+                2 * node.shape.heads as u64 * count
             }
             Op::Cache { .. } => {
                 demand.token_write_bytes += self.cached_bytes(node);

@@ -146,7 +146,7 @@ pub struct Call {
     pub position: usize,
     /// Number of tokens.
     pub rows: usize,
-    /// How many of the last tokens get logits.
+    /// How many of the last tokens get logits. A head without weights gives every row.
     pub logit_rows: usize,
     /// Where the recurrent state is read.
     pub from: Slot,
@@ -181,6 +181,11 @@ impl Manifest {
     /// The program of a kind, if the model has one.
     pub fn program(&self, kind: ProgramKind) -> Option<&ProgramInfo> {
         self.programs.iter().find(|program| program.kind == kind)
+    }
+
+    /// Whether later tokens overwrite what earlier ones left, so that going back needs a checkpoint.
+    pub fn forgets(&self) -> bool {
+        self.recurrent || self.ring_slack.is_some()
     }
 
     /// Stored bits for each weight of the main network's matrices, scales included.

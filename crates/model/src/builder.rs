@@ -60,38 +60,43 @@ impl Norm {
 
 /// The graph under construction. New nodes and banks take the current layer and label.
 #[derive(Default)]
-pub(crate) struct Builder {
+pub struct Builder {
     nodes: Vec<Node>,
+    /// The matrices so far.
     pub banks: Vec<Bank>,
+    /// The layer that new nodes and banks belong to.
     pub layer: Option<usize>,
     label: &'static str,
 }
 
 impl Builder {
     /// Starts a graph whose banks follow those of an earlier one.
-    pub fn after(banks: Vec<Bank>) -> Self {
+    pub(crate) fn after(banks: Vec<Bank>) -> Self {
         Self { banks, ..Self::default() }
     }
 
+    /// Sets the label of new nodes.
     pub fn label(&mut self, label: &'static str) -> &mut Self {
         self.label = label;
         self
     }
 
-    pub fn shape(&self, x: ValueId) -> Shape {
+    pub(crate) fn shape(&self, x: ValueId) -> Shape {
         self.nodes[x.0].shape
     }
 
+    /// Appends an operator.
     pub fn push(&mut self, op: Op, shape: Shape) -> ValueId {
         self.nodes.push(Node { op, shape, layer: self.layer, label: self.label });
         ValueId(self.nodes.len() - 1)
     }
 
     /// Appends an operator whose result is shaped as `like`.
-    pub fn push_like(&mut self, op: Op, like: ValueId) -> ValueId {
+    pub(crate) fn push_like(&mut self, op: Op, like: ValueId) -> ValueId {
         self.push(op, self.shape(like))
     }
 
+    /// Adds matrices of one shape.
     pub fn bank(&mut self, matrices: Vec<Param>, role: Role) -> BankId {
         self.banks.push(Bank { matrices, role, layer: self.layer });
         BankId(self.banks.len() - 1)
@@ -103,72 +108,79 @@ impl Builder {
     }
 
     /// Each head of `x` times a matrix of its own.
-    pub fn linear(&mut self, x: ValueId, matrices: Vec<Param>, role: Role) -> ValueId {
+    pub(crate) fn linear(&mut self, x: ValueId, matrices: Vec<Param>, role: Role) -> ValueId {
         let shape = Shape { heads: matrices.len(), width: matrices[0].rows };
         let weights = self.bank(matrices, role);
         self.push(Op::Linear { x, weights }, shape)
     }
 
-    pub fn project(&mut self, x: ValueId, projection: Projection, role: Role) -> ValueId {
+    pub(crate) fn project(&mut self, x: ValueId, projection: Projection, role: Role) -> ValueId {
         let product = self.linear(x, vec![projection.weight], role);
         self.add_bias(product, projection.bias)
     }
 
     /// A whole stored linear layer, applied to all heads of `x` together.
-    pub fn dense(&mut self, x: ValueId, name: &str, outputs: usize, biased: bool, role: Role) -> ValueId {
+    pub(crate) fn dense(
+        &mut self,
+        x: ValueId,
+        name: &str,
+        outputs: usize,
+        biased: bool,
+        role: Role,
+    ) -> ValueId {
         let x = self.flatten(x);
         self.project(x, Projection::new(name, outputs, self.shape(x).width, biased), role)
     }
 
-    pub fn add_bias(&mut self, x: ValueId, bias: Option<Param>) -> ValueId {
+    pub(crate) fn add_bias(&mut self, x: ValueId, bias: Option<Param>) -> ValueId {
         bias.map_or(x, |bias| self.add(x, bias))
     }
 
     /// The same elements as `heads` equal heads.
-    pub fn split(&mut self, x: ValueId, heads: usize) -> ValueId {
+    pub(crate) fn split(&mut self, x: ValueId, heads: usize) -> ValueId {
         let shape = Shape { heads, width: self.shape(x).elements() / heads };
         if shape == self.shape(x) { x } else { self.push(Op::Reshape(x), shape) }
     }
 
-    pub fn flatten(&mut self, x: ValueId) -> ValueId {
+    pub(crate) fn flatten(&mut self, x: ValueId) -> ValueId {
         self.split(x, 1)
     }
 
-    pub fn concat(&mut self, a: ValueId, b: ValueId) -> ValueId {
+    pub(crate) fn concat(&mut self, a: ValueId, b: ValueId) -> ValueId {
         let shape = Shape { heads: self.shape(a).heads, width: self.shape(a).width + self.shape(b).width };
         self.push(Op::Concat(a, b), shape)
     }
 
-    pub fn unary(&mut self, function: Unary, x: ValueId) -> ValueId {
+    pub(crate) fn unary(&mut self, function: Unary, x: ValueId) -> ValueId {
         self.push_like(Op::Unary(function, x), x)
     }
 
-    pub fn binary(&mut self, function: Binary, x: ValueId, y: impl Into<Operand>) -> ValueId {
+    pub(crate) fn binary(&mut self, function: Binary, x: ValueId, y: impl Into<Operand>) -> ValueId {
         self.push_like(Op::Binary(function, x, y.into()), x)
     }
 
-    pub fn add(&mut self, x: ValueId, y: impl Into<Operand>) -> ValueId {
+    pub(crate) fn add(&mut self, x: ValueId, y: impl Into<Operand>) -> ValueId {
         self.binary(Binary::Add, x, y)
     }
 
-    pub fn mul(&mut self, x: ValueId, y: impl Into<Operand>) -> ValueId {
+    pub(crate) fn mul(&mut self, x: ValueId, y: impl Into<Operand>) -> ValueId {
         self.binary(Binary::Mul, x, y)
     }
 
     /// Each head's RMS norm, without a weight.
-    pub fn normalise(&mut self, x: ValueId, epsilon: f32) -> ValueId {
+    pub(crate) fn normalise(&mut self, x: ValueId, epsilon: f32) -> ValueId {
         self.push_like(Op::RmsNorm { x, epsilon }, x)
     }
 
     /// Each head's RMS norm, times `{name}.weight`.
-    pub fn norm(&mut self, x: ValueId, name: &str, norm: Norm) -> ValueId {
+    pub(crate) fn norm(&mut self, x: ValueId, name: &str, norm: Norm) -> ValueId {
         let weight = Param::vector(format!("{name}.weight"), self.shape(x).width);
         let x = self.normalise(x, norm.epsilon);
         self.mul(x, weight.transformed(norm.transform))
     }
 
     /// `stream + branch(norm(stream))`
-    pub fn residual(
+    pub(crate) fn residual(
         &mut self,
         stream: ValueId,
         norm_name: &str,

@@ -2,14 +2,14 @@
 
 use crate::param::{Bank, Param};
 
-/// A whole language model.
+/// A whole language model, or a network of separate samples, each of which then stands for a token.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {
     /// The config's `model_type`.
     pub family: String,
     /// The most positions that the model allows; `None` if nothing limits them.
     pub max_context: Option<usize>,
-    /// The `vocabulary × hidden` table that the host looks rows up in.
+    /// The `vocabulary × hidden` table that the host looks rows up in. Without tokens, only its width counts.
     pub embedding: Param,
     /// Every matrix, indexed by [`BankId`].
     pub banks: Vec<Bank>,
@@ -33,8 +33,8 @@ pub struct Graph {
 pub struct Head {
     /// A flat value: the hidden state after the final norm.
     pub input: ValueId,
-    /// `vocabulary × hidden`.
-    pub weights: BankId,
+    /// `vocabulary × hidden`. A network that is no language model has none, and gives the input as it is.
+    pub weights: Option<BankId>,
     /// The soft cap.
     pub soft_cap: Option<f32>,
 }
@@ -105,6 +105,13 @@ pub enum Op {
         /// Added to the mean.
         epsilon: f32,
     },
+    /// Each head less its mean, divided by `sqrt(its variance + epsilon)`.
+    LayerNorm {
+        /// The input.
+        x: ValueId,
+        /// Added to the variance.
+        epsilon: f32,
+    },
     /// The softmax of each head.
     Softmax(ValueId),
     /// Rotary position embedding of each head.
@@ -125,6 +132,8 @@ pub enum Op {
         /// `taps × channels`; the last row meets the current token.
         taps: Param,
     },
+    /// A convolution over an image.
+    Conv2d(Conv2d),
     /// The gated delta rule.
     DeltaRule(DeltaRule),
     /// A selective state-space recurrence.
@@ -199,6 +208,24 @@ pub struct Attention {
     pub scale: f32,
     /// With a cap, a score `s` becomes `cap × tanh(s ÷ cap)`.
     pub soft_cap: Option<f32>,
+}
+
+/// Slides a window over an image whose pixels are heads, row by row, and whose channels are their elements.
+/// Each pair is a height, then a width.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Conv2d {
+    /// The image.
+    pub x: ValueId,
+    /// One matrix with a row for each output channel: the window's pixels in order, each with all its channels.
+    pub weights: BankId,
+    /// The image's pixels.
+    pub image: [usize; 2],
+    /// The window's pixels.
+    pub window: [usize; 2],
+    /// From one place of the window to the next.
+    pub stride: [usize; 2],
+    /// Zeros on each side of the image.
+    pub padding: [usize; 2],
 }
 
 /// For each value head, with a state `S` of `value width × key width`:
@@ -290,6 +317,20 @@ impl Shape {
     }
 }
 
+impl Conv2d {
+    /// The image's pixels with the padding.
+    pub fn padded(&self) -> [usize; 2] {
+        [0, 1].map(|axis| self.padding[axis].saturating_mul(2).saturating_add(self.image[axis]))
+    }
+
+    /// The result's pixels: the places that the window can take. An axis with none has 0.
+    pub fn places(&self) -> [usize; 2] {
+        let along =
+            |axis: usize| self.padded()[axis].checked_sub(self.window[axis])?.checked_div(self.stride[axis]);
+        [0, 1].map(|axis| along(axis).map_or(0, |steps| steps.saturating_add(1)))
+    }
+}
+
 impl Op {
     /// The values that the operator reads.
     pub fn inputs(&self) -> Vec<ValueId> {
@@ -306,6 +347,7 @@ impl Op {
             | Op::Unary(_, x)
             | Op::Binary(_, x, Operand::Param(_) | Operand::Scalar(_))
             | Op::RmsNorm { x, .. }
+            | Op::LayerNorm { x, .. }
             | Op::Softmax(x)
             | Op::Rope(x, _)
             | Op::Cache { x, .. }
@@ -316,6 +358,7 @@ impl Op {
                 vec![&mut op.queries, &mut op.keys, &mut op.values, &mut op.log_decay, &mut op.beta]
             }
             Op::StateSpace(op) => vec![&mut op.x, &mut op.b, &mut op.c, &mut op.log_decay, &mut op.step],
+            Op::Conv2d(op) => vec![&mut op.x],
             Op::Choose(op) => vec![&mut op.scores],
             Op::Experts(op) => vec![&mut op.x, &mut op.chosen, &mut op.scores],
         }

@@ -28,10 +28,11 @@ mod model;
 mod validate;
 mod weights;
 
+pub use builder::Builder;
 pub use checkpoint::{Checkpoint, ElementType};
 pub use config::Config;
 pub use error::Error;
-pub use evaluate::{Evaluation, Pass, Products, Rows, Trace, evaluate};
+pub use evaluate::{Evaluation, Pass, Products, Rows, Trace, evaluate, evaluate_rows};
 pub use graph::Model;
 pub use param::Param;
 pub use weights::Weights;

@@ -2,7 +2,7 @@
 
 use std::ops::Index;
 
-use crate::graph::{BankId, Graph, Model, Op, Operand};
+use crate::graph::{BankId, Conv2d, Graph, Model, Op, Operand};
 use crate::param::{Bank, Param};
 use crate::{Config, Error, families};
 
@@ -22,6 +22,11 @@ impl Model {
         self.embedding.cols
     }
 
+    /// The width of what a graph gives for each token.
+    pub fn outputs(&self, graph: &Graph) -> usize {
+        graph.head.weights.map_or(graph[graph.head.input].shape.width, |bank| self[bank].outputs())
+    }
+
     /// The main graph, then the draft if there is one.
     pub fn graphs(&self) -> impl Iterator<Item = &Graph> {
         std::iter::once(&self.main).chain(&self.draft)
@@ -29,7 +34,7 @@ impl Model {
 
     /// The banks of the main graph, in the order that it reads them.
     pub fn main_banks(&self) -> impl Iterator<Item = BankId> {
-        self.main.nodes.iter().flat_map(|node| node.op.banks()).chain([self.main.head.weights])
+        self.main.nodes.iter().flat_map(|node| node.op.banks()).chain(self.main.head.weights)
     }
 
     /// Every view that the model reads. Several may share a tensor.
@@ -42,8 +47,7 @@ impl Model {
     /// The model without its draft graph and that graph's banks. Those come last, so no id changes.
     #[must_use]
     pub fn without_draft(mut self) -> Self {
-        let last = self.main_banks().fold(self.main.head.weights, BankId::max);
-        self.banks.truncate(last.0 + 1);
+        self.banks.truncate(self.main_banks().max().map_or(0, |last| last.0 + 1));
         self.draft = None;
         self
     }
@@ -61,7 +65,7 @@ impl Op {
     /// The banks that the operator reads.
     pub fn banks(&self) -> Vec<BankId> {
         match self {
-            Op::Linear { weights, .. } => vec![*weights],
+            Op::Linear { weights, .. } | Op::Conv2d(Conv2d { weights, .. }) => vec![*weights],
             Op::Experts(op) => op.gate.into_iter().chain([op.up, op.down]).collect(),
             _ => vec![],
         }

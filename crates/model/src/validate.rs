@@ -2,8 +2,8 @@
 
 use crate::Error;
 use crate::graph::{
-    Attention, BankId, Choose, DeltaRule, Experts, Graph, Model, Node, Op, Operand, Shape, StateSpace,
-    ValueId,
+    Attention, BankId, Choose, Conv2d, DeltaRule, Experts, Graph, Model, Node, Op, Operand, Shape,
+    StateSpace, ValueId,
 };
 
 /// The rule that is broken, if any.
@@ -65,8 +65,11 @@ impl Checker<'_> {
         let input = self.graph.nodes.get(head.input.0).ok_or("the input does not exist")?;
         require(input.shape.heads == 1 && !matches!(input.op, Op::Cache { .. }), "the input must be flat")?;
         require(head.soft_cap.is_none_or(is_positive), "a soft cap must be positive")?;
+        let Some(weights) = head.weights else {
+            return require(head.soft_cap.is_none(), "a soft cap needs weights");
+        };
         let expected = (1, self.model.vocabulary(), input.shape.width);
-        require(self.bank(head.weights)? == expected, "the weights must be vocabulary × input")
+        require(self.bank(weights)? == expected, "the weights must be vocabulary × input")
     }
 
     fn node(&self, index: usize, node: &Node) -> Check {
@@ -125,7 +128,7 @@ impl Checker<'_> {
                 require(fits, "the operand must be finite and match the input")?;
                 x
             }
-            Op::RmsNorm { x, epsilon } => {
+            Op::RmsNorm { x, epsilon } | Op::LayerNorm { x, epsilon } => {
                 require(epsilon.is_finite() && *epsilon >= 0.0, "epsilon must be finite and not negative")?;
                 self.shape(*x)
             }
@@ -148,6 +151,7 @@ impl Checker<'_> {
                 self.shape(*x)
             }
             Op::Attention(op) => self.attention(op, node.shape.width)?,
+            Op::Conv2d(op) => self.conv2d(op)?,
             Op::DeltaRule(op) => self.delta_rule(op)?,
             Op::StateSpace(op) => self.state_space(op)?,
             Op::Choose(op) => self.choose(op)?,
@@ -170,6 +174,16 @@ impl Checker<'_> {
             "scale and cap must be positive",
         )?;
         Ok(Shape { heads: queries.heads, width })
+    }
+
+    fn conv2d(&self, op: &Conv2d) -> Check<Shape> {
+        let area = |[height, width]: [usize; 2]| height.saturating_mul(width);
+        let (x, (matrices, outputs, inputs)) = (self.shape(op.x), self.bank(op.weights)?);
+        require(x.heads == area(op.image), "the input must have a head for each pixel")?;
+        require(area(op.places()) > 0, "the window must fit the padded image, and move")?;
+        let matches = (matrices, inputs) == (1, area(op.window).saturating_mul(x.width));
+        require(matches, "the weights must have a column for each channel of each of the window's pixels")?;
+        Ok(Shape { heads: area(op.places()), width: outputs })
     }
 
     fn delta_rule(&self, op: &DeltaRule) -> Check<Shape> {

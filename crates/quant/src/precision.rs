@@ -59,7 +59,7 @@ impl Precision {
     pub const WEIGHT_FORMATS: [Format; 5] = [Format::W16, Format::W8, Format::W6, Format::W5, Format::W4];
 
     /// One format for all ordinary matrices, with a 16-bit cache and f32 state.
-    pub fn uniform(weights: Format) -> Self {
+    pub const fn uniform(weights: Format) -> Self {
         Self { weights, cache: CacheBits::Sixteen, state: StateBits::ThirtyTwo, rules: Vec::new() }
     }
 
@@ -159,7 +159,7 @@ impl Precision {
             return Err(format!(
                 "{rule} matches nothing{unmatched}; this model has layers 0 to {last_layer}, the families {}, and tensors such as {}",
                 present.map(|(name, _)| *name).collect::<Vec<_>>().join(", "),
-                model.banks[0].matrices[0].tensor
+                model.banks.first().map_or("none", |bank| &bank.matrices[0].tensor)
             ));
         }
         Ok(())

@@ -38,7 +38,7 @@ impl Fits {
         let checkpoint = Checkpoint::open(&self.checkpoint)?;
         let model = checkpoint.model()?;
         let lacking = |bank| {
-            let (wanted, is_head) = (wanted(bank), bank == model.main.head.weights);
+            let (wanted, is_head) = (wanted(bank), Some(bank) == model.main.head.weights);
             let is_narrow = wanted.iter().any(|format| format.has_group_scales());
             let lacks = |format: &Format| {
                 wanted.contains(format)

@@ -4,6 +4,7 @@ mod attention;
 mod cache;
 mod chunked;
 mod conv;
+mod conv2d;
 mod elementwise;
 mod experts;
 mod head;
@@ -80,7 +81,12 @@ pub(crate) fn program(
         let buffer = target.buffer(Variable::Hidden, hidden.shape.width);
         b.store(buffer.address, buffer.stride, hidden.flat());
     }
-    let bands = target.bands(b, graph.head.weights)?;
+    let Some(weights) = graph.head.weights else {
+        let out = target.logits();
+        b.store(out.address, out.stride, values.tensor(graph.head.input).flat());
+        return Ok(builder.finish());
+    };
+    let bands = target.bands(b, weights)?;
     let wanted = Tokens { count: logit_rows, most: max_rows };
     let rows = head::last_rows(b, values.quantized(graph.head.input), tokens, wanted, bands[0].cols)?;
     head::logits(b, rows, wanted, &bands, graph.head.soft_cap, target.logits())?;
@@ -164,6 +170,10 @@ impl Lowering<'_, '_> {
                 let result = values.overwrite(b, id, *x)?;
                 norm::rms_norm(b, result, values.tensor(*x), *epsilon)
             }
+            Op::LayerNorm { x, epsilon } => {
+                let result = values.overwrite(b, id, *x)?;
+                norm::layer_norm(b, result, values.tensor(*x), *epsilon)
+            }
             Op::Softmax(x) => {
                 let result = values.overwrite(b, id, *x)?;
                 norm::softmax(b, result, values.tensor(*x))
@@ -192,6 +202,10 @@ impl Lowering<'_, '_> {
                 conv::conv(b, result, values.tensor(*x), taps, self.slots, |bytes| {
                     target.dram.variable(variable, bytes)
                 })
+            }
+            Op::Conv2d(op) => {
+                let (result, weights) = (values.define(b, id)?, target.matrix(b, op.weights)?);
+                conv2d::conv2d(b, result, values.tensor(op.x), weights, op)
             }
             Op::DeltaRule(op) => {
                 self.recurrence(b, id, Rule::Delta, [op.queries, op.keys, op.values, op.log_decay, op.beta])

@@ -15,6 +15,14 @@ pub(super) fn rms_norm(b: &mut Builder, result: Tensor, x: Tensor, epsilon: f32)
     Ok(())
 }
 
+pub(super) fn layer_norm(b: &mut Builder, result: Tensor, x: Tensor, epsilon: f32) -> Result {
+    let src = x.rows(b);
+    let means = b.column(x.most_rows())?.with_rows(src.rows);
+    b.reduce(ReduceFn::Sum, means, src, 1.0 / x.shape.width as f32);
+    b.sub(Block { address: result.address, ..src }, src, means.column());
+    rms_norm(b, result, result, epsilon)
+}
+
 pub(super) fn softmax(b: &mut Builder, result: Tensor, x: Tensor) -> Result {
     let src = x.rows(b);
     let (dst, greatest) =

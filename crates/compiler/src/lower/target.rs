@@ -42,7 +42,7 @@ impl<'a> Target<'a> {
     }
 
     pub(crate) fn logits(&mut self) -> Buffer {
-        self.buffer(Variable::Logits, self.model.banks[self.model.main.head.weights.0].outputs())
+        self.buffer(Variable::Logits, self.model.outputs(&self.model.main))
     }
 
     /// The first matrix of a bank that is no head.

@@ -33,8 +33,10 @@ impl<'a> Values<'a> {
                 last_read.insert((input, if multiplied { Form::Quantized } else { Form::Float }), index);
             }
         }
-        last_read.insert((graph.head.input, Form::Quantized), graph.nodes.len());
-        if keep_hidden {
+        if graph.head.weights.is_some() {
+            last_read.insert((graph.head.input, Form::Quantized), graph.nodes.len());
+        }
+        if keep_hidden || graph.head.weights.is_none() {
             last_read.insert((graph.head.input, Form::Float), graph.nodes.len());
         }
         Self { graph, tokens, last_read, live: Vec::new() }

@@ -1,6 +1,7 @@
 //! The graph's meaning, written out in f64. It is the oracle of tests, and calibration runs it with faster products.
 
 mod experts;
+mod image;
 mod products;
 mod sequence;
 
@@ -53,6 +54,12 @@ pub fn evaluate(model: &Model, weights: &dyn Weights, ids: &[u32]) -> Result<Eva
     Ok(Evaluation { main, draft: draft.transpose()? })
 }
 
+/// Runs the main graph on rows that take the place of embeddings, and are as wide.
+pub fn evaluate_rows(model: &Model, weights: &dyn Weights, rows: Rows) -> Result<Rows> {
+    model.validate()?;
+    Ok(Pass::on(model, weights, rows).finish(&Plain { model, weights })?.logits)
+}
+
 /// One graph's evaluation, node by node over all the tokens of a sequence.
 pub struct Pass<'a> {
     model: &'a Model,
@@ -78,8 +85,11 @@ impl<'a> Pass<'a> {
                 Err(Error::Request(format!("token {id} is outside the vocabulary of {}", model.vocabulary())))
             }
         };
-        let embeddings = ids.iter().map(embed).collect::<Result<Rows>>()?;
-        Ok(Self { model, weights, graph: &model.main, embeddings, hidden: Vec::new(), values: Vec::new() })
+        Ok(Self::on(model, weights, ids.iter().map(embed).collect::<Result<_>>()?))
+    }
+
+    fn on(model: &'a Model, weights: &'a dyn Weights, embeddings: Rows) -> Self {
+        Self { model, weights, graph: &model.main, embeddings, hidden: Vec::new(), values: Vec::new() }
     }
 
     /// Computes the nodes before `end`, and drops the values that nothing will read again.
@@ -100,7 +110,10 @@ impl<'a> Pass<'a> {
     pub fn finish(mut self, products: &dyn Products) -> Result<Trace> {
         self.compute(self.graph.nodes.len(), products)?;
         let head = &self.graph.head;
-        let logits = self.linear(head.weights, self.rows(head.input), products)?;
+        let logits = match head.weights {
+            Some(weights) => self.linear(weights, self.rows(head.input), products)?,
+            None => self.rows(head.input).clone(),
+        };
         Ok(Trace { logits: map(&logits, |logit| soft_cap(logit, head.soft_cap)), values: self.values })
     }
 
@@ -153,10 +166,14 @@ impl<'a> Pass<'a> {
                 })
             }
             Op::RmsNorm { x, epsilon } => self.by_head(node, *x, |t, h| rms_norm(at(x, t, h), *epsilon)),
+            Op::LayerNorm { x, epsilon } => {
+                self.by_head(node, *x, |t, h| rms_norm(&centre(at(x, t, h)), *epsilon))
+            }
             Op::Softmax(x) => self.by_head(node, *x, |t, h| softmax(at(x, t, h))),
             Op::Rope(x, rope) => self.by_head(node, *x, |t, h| rotate(at(x, t, h), rope, t)),
             Op::Attention(op) => self.attention(node, op, products),
             Op::Conv { x, taps } => sequence::convolve(self.rows(*x), &widen(self.weights.read(taps)?)),
+            Op::Conv2d(op) => self.conv2d(op, products)?,
             Op::DeltaRule(op) => self.delta_rule(node, op),
             Op::StateSpace(op) => self.state_space(node, op),
             Op::Choose(op) => self.rows(op.scores).iter().map(|scores| experts::choose(op, scores)).collect(),
@@ -226,6 +243,11 @@ fn binary(function: Binary, x: f64, y: f64) -> f64 {
 
 fn soft_cap(x: f64, cap: Option<f32>) -> f64 {
     cap.map(f64::from).map_or(x, |cap| cap * (x / cap).tanh())
+}
+
+fn centre(x: &[f64]) -> Vec<f64> {
+    let mean = x.iter().sum::<f64>() / x.len() as f64;
+    x.iter().map(|x| x - mean).collect()
 }
 
 fn rms_norm(x: &[f64], epsilon: f32) -> Vec<f64> {

@@ -113,7 +113,7 @@ impl Stack {
         let input = b.label("norm").norm(x, norm_name, self.norm);
         let matrix = if self.tied { self.embedding(source) } else { self.stored_head() };
         let weights = b.bank(vec![matrix], role);
-        b.finish(Head { input, weights, soft_cap: self.soft_cap })
+        b.finish(Head { input, weights: Some(weights), soft_cap: self.soft_cap })
     }
 
     fn stored_head(&self) -> Param {

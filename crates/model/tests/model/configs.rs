@@ -104,7 +104,7 @@ fn a_wrapper_decides_whether_the_head_is_tied() {
     assert_eq!(settings(&mut config)["tie_word_embeddings"], true);
     config["tie_word_embeddings"] = json!(false);
     let untied = build(&config).unwrap();
-    assert_eq!(untied[untied.main.head.weights].matrices[0].tensor, "lm_head.weight");
+    assert_eq!(untied[untied.main.head.weights.unwrap()].matrices[0].tensor, "lm_head.weight");
 }
 
 #[test]

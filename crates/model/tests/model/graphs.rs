@@ -69,7 +69,7 @@ fn nothing_is_unused_or_reshaped_to_no_effect() {
                 assert!(read.contains(&ValueId(index)), "{} node {index}", model.family);
                 assert!(!matches!(node.op, Op::Reshape(x) if graph[x].shape == node.shape));
             }
-            banks.extend(graph.nodes.iter().flat_map(|node| node.op.banks()).chain([graph.head.weights]));
+            banks.extend(graph.nodes.iter().flat_map(|node| node.op.banks()).chain(graph.head.weights));
         }
         assert!(banks.into_iter().eq((0..model.banks.len()).map(BankId)), "{}", model.family);
     }
@@ -85,7 +85,7 @@ fn latent_attention_caches_only_the_latent_and_the_shared_key() {
 #[test]
 fn dropping_the_draft_drops_exactly_its_banks() {
     let full = model("qwen3_5_moe");
-    assert_eq!(full[full.draft.as_ref().unwrap().head.weights].role, Role::DraftHead);
+    assert_eq!(full[full.draft.as_ref().unwrap().head.weights.unwrap()].role, Role::DraftHead);
     let main = full.clone().without_draft();
     main.validate().unwrap();
     assert!(main.draft.is_none() && main.main == full.main && full.banks.starts_with(&main.banks));

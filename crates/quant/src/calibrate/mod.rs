@@ -86,7 +86,7 @@ impl Calibration<'_> {
             fit_all(&groups, &passes.par_iter_mut().map(record).collect::<Result<Vec<_>, _>>()?)?;
             progress(layer.iter().flat_map(|node| node.op.banks()).map(|bank| model[bank].weights()).sum());
         }
-        let head = graph.head.weights;
+        let Some(head) = graph.head.weights else { return Ok(()) };
         let hidden = |pass: Pass| Inputs::from([((head, 0), narrow(pass.rows(graph.head.input)))]);
         fit_all(&[vec![head]], &passes.into_iter().map(hidden).collect::<Vec<_>>())?;
         progress(model[head].weights());
@@ -155,7 +155,7 @@ impl Calibration<'_> {
     /// to every logit and so changes no probability, unless a soft cap follows.
     fn centre(&self, bank: BankId) -> Result<Vec<f32>, Error> {
         let (head, param) = (&self.model.main.head, &self.model[bank].matrices[0]);
-        if bank != head.weights || head.soft_cap.is_some() {
+        if Some(bank) != head.weights || head.soft_cap.is_some() {
             return Ok(Vec::new());
         }
         let mut sums = vec![0.0; param.cols];
