@@ -1,5 +1,5 @@
 //! The `millstream` command.
 
 fn main() -> std::process::ExitCode {
-    millstream::cli::main()
+    millstream::command_line()
 }

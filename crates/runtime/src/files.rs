@@ -68,6 +68,11 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// The name of the file that an unfinished one was to become.
+pub(crate) fn destination_of_partial(name: &str) -> Option<&str> {
+    Some(name.strip_prefix('.')?.strip_suffix(PARTIAL_SUFFIX)?.rsplit_once('.')?.0)
+}
+
 /// Writes `bytes` as [`write_with`] does.
 pub fn write(path: &Path, bytes: &[u8]) -> Result {
     write_with(path, |out| out.write_all(bytes).map_err(Error::io("write", path)))

@@ -16,6 +16,8 @@ pub struct Generation {
     pub max_tokens: usize,
     /// Tokens that end the reply, and belong to it.
     pub stop_tokens: Vec<u32>,
+    /// Text that ends the reply, and is left out of it. [`generate`], which sees no text, leaves it to its caller.
+    pub stop_strings: Vec<String>,
     /// Whether to verify guessed tokens along with each real one. It never changes the result.
     pub speculate: bool,
 }
@@ -26,6 +28,8 @@ pub struct Generation {
 pub enum Ending {
     /// The model produced a stop token.
     Stop,
+    /// It wrote one of [`Generation::stop_strings`].
+    StopString,
     /// It reached [`Generation::max_tokens`].
     MaxTokens,
     /// The context is full.

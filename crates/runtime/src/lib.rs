@@ -10,18 +10,21 @@ mod image;
 mod lookup;
 mod program_file;
 mod progress;
+mod prompts;
 mod session;
 mod source;
 
-pub use cache::ImageCache;
-pub use chat::{Chat, Prompt, Reply};
+pub use cache::{CacheEntry, ImageCache};
+pub use chat::{Chat, Reply};
 pub use error::Error;
 pub use fits::Fits;
 pub use generate::{Ending, Generation, Speculation, generate};
 pub use image::{IMAGE_VERSION, Image};
 pub use program_file::{PROGRAM_VERSION, is_program_file, read_program, write_program};
 pub use progress::{Progress, note};
+pub use prompts::{DEFAULT_MAX_TOKENS, Prompt, Prompter};
 pub use session::Session;
 pub use source::Source;
 
-pub(crate) type Result<T = ()> = std::result::Result<T, Error>;
+/// What this crate and those above it return.
+pub type Result<T = ()> = std::result::Result<T, Error>;

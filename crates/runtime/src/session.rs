@@ -1,11 +1,17 @@
 //! A sequence of tokens on a device: what has been fed, and how to go on from any prefix of it.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use millstream_compiler::{Buffer, Call, Manifest, ProgramKind, Routes, Slot};
 use millstream_isa::Device;
 
 use crate::{Error, Image, Result};
+
+/// Any two conversations share a template's first few tokens, which are not worth a checkpoint.
+const SHORTEST_TRUNK: usize = 16;
+
+type Watcher<'a> = &'a mut dyn FnMut(usize) -> ControlFlow<()>;
 
 /// A point that the session can return to, whatever has been fed since.
 struct Checkpoint {
@@ -27,6 +33,8 @@ pub struct Session {
     /// One past the furthest position that the rings have been written to.
     furthest: usize,
     checkpoint: Option<Checkpoint>,
+    /// What the last prompt expected the next to share.
+    lasting: usize,
     drafting: bool,
     /// How many of the last tokens have hidden rows on the device that the draft network has not seen.
     undrafted: usize,
@@ -50,6 +58,7 @@ impl Session {
             slot: Slot::EMPTY,
             furthest: 0,
             checkpoint: None,
+            lasting: 0,
             drafting: false,
             undrafted: 0,
             computed: 0,
@@ -120,12 +129,12 @@ impl Session {
 
     /// Feeds tokens. The last one's logits are then [row](Self::logits) 0.
     pub fn feed(&mut self, ids: &[u32]) -> Result {
-        self.feed_to(ids, 1, Slot::working(0), &mut |_| ())
+        self.feed_to(ids, 1, Slot::working(0), &mut |_| ControlFlow::Continue(())).map(drop)
     }
 
     /// Feeds tokens whose logits nobody needs.
     pub fn skim(&mut self, ids: &[u32]) -> Result {
-        self.feed_to(ids, 0, Slot::working(0), &mut |_| ())
+        self.feed_to(ids, 0, Slot::working(0), &mut |_| ControlFlow::Continue(())).map(drop)
     }
 
     /// Feeds at most a [chunk](Self::chunk) of tokens. Each one's logits are then the row of its index.
@@ -134,35 +143,43 @@ impl Session {
     }
 
     /// Makes the session hold exactly `prompt`, with its last logits as row 0, computing as little as possible.
-    /// Later prompts that share its first `lasting` tokens will never need those computed again. `progress` is
-    /// told of each batch of the prompt's tokens that is ready.
-    pub fn resume(
-        &mut self,
-        prompt: &[u32],
-        lasting: Option<usize>,
-        progress: &mut dyn FnMut(usize),
-    ) -> Result {
+    /// `lasting` is how many of its tokens the next prompt is likely to share. `progress` is told of each batch of
+    /// tokens that is ready, and may stop the work. Returns whether it went to the end.
+    pub fn resume(&mut self, prompt: &[u32], lasting: Option<usize>, progress: Watcher) -> Result<bool> {
         self.check_room(prompt.len())?;
         let last = prompt.len().checked_sub(1).ok_or(Error::EmptyPrompt)?;
         let shared =
             self.tokens.iter().zip(&prompt[..last]).take_while(|(ours, theirs)| ours == theirs).count();
         self.rewind(shared)?;
-        progress(self.tokens.len());
-        let forgets = self.manifest().recurrent || self.manifest().ring_slack.is_some();
-        if let Some(length) =
-            lasting.map(|length| length.min(last)).filter(|&length| forgets && length > self.tokens.len())
-        {
-            self.checkpoint = None;
-            self.feed_to(&prompt[self.tokens.len()..length], 0, Slot::CHECKPOINT, progress)?;
-            let mut rings = Vec::new();
-            for ring in &self.image.manifest().rings {
-                let mut copy = vec![0; ring.bytes as usize];
-                self.device.read(ring.address, &mut copy)?;
-                rings.push(copy);
+        if progress(self.tokens.len()).is_break() {
+            return Ok(false);
+        }
+        if let Some(lasting) = lasting.filter(|_| self.manifest().forgets()).map(|length| length.min(last)) {
+            // There is one checkpoint. A prompt that branches off the last one, as under a common system message,
+            // shows that the place of the branch is worth more than the end of either.
+            let branches = (SHORTEST_TRUNK..self.lasting).contains(&shared);
+            let length = if branches { shared } else { lasting };
+            self.lasting = lasting;
+            if length > self.tokens.len() && !self.feed_to_checkpoint(&prompt[..length], progress)? {
+                return Ok(false);
             }
-            self.checkpoint = Some(Checkpoint { length, furthest: self.furthest, rings });
         }
         self.feed_to(&prompt[self.tokens.len()..], 1, Slot::working(0), progress)
+    }
+
+    fn feed_to_checkpoint(&mut self, tokens: &[u32], progress: Watcher) -> Result<bool> {
+        self.checkpoint = None;
+        if !self.feed_to(&tokens[self.tokens.len()..], 0, Slot::CHECKPOINT, progress)? {
+            return Ok(false);
+        }
+        let mut rings = Vec::new();
+        for ring in &self.image.manifest().rings {
+            let mut copy = vec![0; ring.bytes as usize];
+            self.device.read(ring.address, &mut copy)?;
+            rings.push(copy);
+        }
+        self.checkpoint = Some(Checkpoint { length: tokens.len(), furthest: self.furthest, rings });
+        Ok(true)
     }
 
     /// Goes back to `length` tokens, or failing that to the nearest earlier point that can be restored.
@@ -187,23 +204,19 @@ impl Session {
         Ok(())
     }
 
-    /// Feeds tokens chunk by chunk. `logit_rows` and the slot apply to the last chunk.
-    fn feed_to(
-        &mut self,
-        ids: &[u32],
-        logit_rows: usize,
-        to: Slot,
-        progress: &mut dyn FnMut(usize),
-    ) -> Result {
+    /// Feeds tokens chunk by chunk. `logit_rows` and the slot apply to the last chunk. Returns whether all were fed.
+    fn feed_to(&mut self, ids: &[u32], logit_rows: usize, to: Slot, progress: Watcher) -> Result<bool> {
         self.check_room(self.tokens.len() + ids.len())?;
         let mut chunks = ids.chunks(self.chunk).peekable();
         while let Some(chunk) = chunks.next() {
             let (logit_rows, to) =
                 if chunks.peek().is_none() { (logit_rows, to) } else { (0, Slot::working(0)) };
             self.advance(chunk, logit_rows, to)?;
-            progress(chunk.len());
+            if progress(chunk.len()).is_break() {
+                return Ok(false);
+            }
         }
-        Ok(())
+        Ok(true)
     }
 
     fn advance(&mut self, ids: &[u32], logit_rows: usize, to: Slot) -> Result {

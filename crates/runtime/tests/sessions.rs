@@ -7,11 +7,21 @@ use std::ops::ControlFlow;
 use common::*;
 use millstream_compiler::Options;
 use millstream_isa::Format;
-use millstream_runtime::{Chat, Ending, Error, Generation, Prompt, Session, Speculation, generate};
+use millstream_runtime::{Chat, Ending, Error, Generation, Session, Speculation, generate};
 use millstream_text::{Message, Sampling};
 
 fn greedy(max_tokens: usize) -> Generation {
-    Generation { sampling: Sampling::default(), max_tokens, stop_tokens: Vec::new(), speculate: false }
+    Generation {
+        sampling: Sampling::default(),
+        max_tokens,
+        stop_tokens: Vec::new(),
+        stop_strings: Vec::new(),
+        speculate: false,
+    }
+}
+
+fn go_on(_: usize) -> ControlFlow<()> {
+    ControlFlow::Continue(())
 }
 
 fn continuation(
@@ -22,7 +32,7 @@ fn continuation(
     if settings.speculate {
         session.enable_drafting();
     }
-    session.resume(prompt, None, &mut |_| ()).unwrap();
+    session.resume(prompt, None, &mut go_on).unwrap();
     let mut ids = Vec::new();
     let emit = &mut |id| {
         ids.push(id);
@@ -99,10 +109,10 @@ fn generation_ends_at_a_stop_token_or_a_full_context() {
     }
     let mut session = session(&image);
     assert!(matches!(
-        session.resume(&[1; 41], None, &mut |_| ()),
+        session.resume(&[1; 41], None, &mut go_on),
         Err(Error::ContextFull { needed: 41, context: 40 })
     ));
-    assert!(matches!(session.resume(&[], None, &mut |_| ()), Err(Error::EmptyPrompt)));
+    assert!(matches!(session.resume(&[], None, &mut go_on), Err(Error::EmptyPrompt)));
     assert!(matches!(session.feed(&[1, 512]), Err(Error::UnknownToken { id: 512, .. })));
 }
 
@@ -115,12 +125,12 @@ fn a_rewritten_turn_is_computed_from_the_nearest_point_that_survives() {
     {
         let (image, text) = (image(&folder(name), &options(Format::W8)), long_text(900, 512));
         let mut used = session(&image);
-        used.resume(&text[..120], Some(100), &mut |_| ()).unwrap();
-        used.resume(&text, None, &mut |_| ()).unwrap();
+        used.resume(&text[..120], Some(100), &mut go_on).unwrap();
+        used.resume(&text, None, &mut go_on).unwrap();
         assert_eq!(used.computed(), 900, "{name}");
         for (kept, resumed_at) in [130, 50].into_iter().zip(resumed_at) {
             let (prompt, before) = ([&text[..kept], &[9, 8, 7]].concat(), used.computed());
-            used.resume(&prompt, None, &mut |_| ()).unwrap();
+            used.resume(&prompt, None, &mut go_on).unwrap();
             let mut fresh = session(&image);
             fresh.feed(&prompt).unwrap();
             assert!(last_bits(&mut used) == last_bits(&mut fresh), "{name} cut to {kept}");
@@ -147,19 +157,55 @@ fn later_turns_do_not_compute_earlier_ones_again() {
                 streamed += piece;
                 ControlFlow::Continue(())
             };
-            let reply = chat.reply(Prompt::Turn(&messages), &greedy(12), stream).unwrap();
+            let prompt = chat.prompter.turn(&messages, &Default::default()).unwrap();
+            let reply = chat.reply(&prompt, &greedy(12), stream).unwrap();
             let fresh = Chat::new(session(&image)).unwrap().reply(
-                Prompt::Messages(&messages),
+                &chat.prompter.messages(&messages).unwrap(),
                 &greedy(12),
                 &mut |_| ControlFlow::Continue(()),
             );
             assert_eq!((&reply.ids, &reply.text), (&fresh.unwrap().ids, &streamed), "{name}");
             assert!(
-                reply.prefilled < reply.prompt_ids.len() / (turn + 1) + 20,
+                reply.prefilled < prompt.ids.len() / (turn + 1) + 20,
                 "{name}, turn {turn}: {}",
                 reply.prefilled
             );
             messages.push(Message::new("assistant", reply.text));
+        }
+    }
+}
+
+#[test]
+fn prompts_that_branch_off_one_trunk_compute_it_at_most_twice() {
+    // A ring has room for this much going back, and state has none.
+    for (name, trunks) in [("llama", 1), ("gemma3", 1), ("kimi_linear", 2)] {
+        let image = image(&folder(name), &options(Format::W8));
+        let mut used = session(&image);
+        for branch in 1..=5 {
+            let prompt = [long_text(100, 512), vec![branch; 10]].concat();
+            used.resume(&prompt, Some(108), &mut go_on).unwrap();
+            let mut fresh = session(&image);
+            fresh.feed(&prompt).unwrap();
+            assert!(last_bits(&mut used) == last_bits(&mut fresh), "{name}");
+        }
+        assert_eq!(used.computed(), trunks * 100 + 5 * 10, "{name}");
+    }
+}
+
+#[test]
+fn a_prompt_that_is_given_up_at_any_chunk_spoils_no_later_one() {
+    for name in ["gemma3", "qwen3_5"] {
+        let (image, text) = (image(&folder(name), &options(Format::W8)), long_text(60, 512));
+        let mut fresh = session(&image);
+        fresh.feed(&text).unwrap();
+        for (calls, fed) in [0, 16, 32, 48, 60].into_iter().enumerate() {
+            let (mut used, mut left) = (session(&image), 0..calls);
+            used.limit_chunk(16);
+            let give_up = &mut |_| left.next().map_or(ControlFlow::Break(()), go_on);
+            assert!(!used.resume(&text, Some(32), give_up).unwrap());
+            assert_eq!(used.computed(), fed, "{name}");
+            assert!(used.resume(&text, Some(32), &mut go_on).unwrap());
+            assert!(last_bits(&mut used) == last_bits(&mut fresh), "{name} after {fed}");
         }
     }
 }

@@ -24,6 +24,7 @@ mod limits;
 mod messages;
 mod sampler;
 mod special_tokens;
+mod stop_strings;
 mod template;
 mod tokenizer;
 
@@ -33,5 +34,6 @@ pub use files::TextFiles;
 pub use generation::{SuggestedSampling, stop_tokens};
 pub use messages::{Message, read_messages};
 pub use sampler::{Sampler, Sampling};
+pub use stop_strings::StopStrings;
 pub use template::ChatTemplate;
 pub use tokenizer::{StreamDecoder, Tokenizer};

@@ -12,10 +12,10 @@ use millstream_isa::{Arguments, Counters, Device, DeviceError, Entry, Unit};
 use millstream_runtime::{Error, Progress};
 use serde_json::{Value, json};
 
-use crate::cli::device_kind::DeviceKind;
 use crate::cli::flags::RunFlags;
 use crate::cli::ids::{self, Ids};
 use crate::cli::output::Result;
+use crate::devices::DeviceKind;
 
 /// Keeps the counters of each call.
 struct Counted(Board, Rc<RefCell<Vec<Counters>>>);

@@ -1,19 +1,15 @@
 //! The `millstream` command.
 
 mod arm_outputs;
-mod board;
 mod board_profile;
 mod checked;
 mod commands;
-mod device_kind;
 mod flags;
 mod handwritten;
 mod ids;
 mod journal;
 mod output;
 mod overwrite;
-mod programs;
-mod rtl;
 mod scoring;
 mod timed;
 
@@ -36,7 +32,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit());
     let checked =
         arguments.subcommand().map_or(Ok(()), |(name, arguments)| overwrite::check(name, arguments));
-    match checked.and_then(|()| cli.command.run()) {
+    match checked.and_then(|()| cli.command.run(Cli::command())) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             note(format_args!("error: {error}"));

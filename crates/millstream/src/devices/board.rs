@@ -1,4 +1,4 @@
-//! The board as the commands use it: its flag, where its files are, and its progress.
+//! The board as a device to choose: its flag, where its files are, and its progress.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,12 +6,11 @@ use std::time::Duration;
 use clap::Args;
 use millstream_board::{Board, DEFAULT_TIMEOUT, Linux, PAGE_BYTES, Platform};
 use millstream_isa::Machine;
-use millstream_runtime::Progress;
+use millstream_runtime::{Progress, Result};
 
-use crate::cli::device_kind::{DeviceFlag, DeviceKind};
-use crate::cli::output::Result;
+use super::kind::{DeviceFlag, DeviceKind};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct BoardFlags {
     /// Board: reset the core if one program takes longer than this; board-rtl counts simulated time [default: 60]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]

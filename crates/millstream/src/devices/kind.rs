@@ -1,9 +1,7 @@
 //! The devices that `--device` can name.
 
 use clap::ValueEnum;
-use millstream_runtime::Error;
-
-use crate::cli::output::Result;
+use millstream_runtime::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum DeviceKind {

@@ -1,4 +1,4 @@
-//! The Verilated core and board top as the commands use them: their flags, their memory and their progress.
+//! The Verilated core and board top as devices to choose: their flags, their memory and their progress.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -9,13 +9,13 @@ use millstream_isa::{Machine, MemoryPort};
 use millstream_rtl::{
     BoardOptions, Build, Image, Options, RandomStalls, Rtl, SimulatedBoard, Sources, Waveform,
 };
-use millstream_runtime::{ImageCache, Progress, note};
+use millstream_runtime::{ImageCache, Progress, Result, note};
 use millstream_timing::FastMemory;
 
-use crate::cli::device_kind::{DeviceFlag, DeviceKind};
-use crate::cli::output::{self, Result};
+use super::kind::{DeviceFlag, DeviceKind};
+use crate::terminal;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct RtlFlags {
     /// RTL: stall the memory at random from this seed, and unsettle the board top's clocks; it changes cycles and never bytes
     #[arg(long, value_name = "SEED")]
@@ -32,6 +32,8 @@ pub struct RtlFlags {
     /// RTL: give up on a program after so many cycles
     #[arg(long, value_name = "N")]
     cycle_limit: Option<u64>,
+    #[arg(skip)]
+    cache: Option<ImageCache>,
 }
 
 /// A dump grows by kilobytes a cycle, so a whole model's would fill a disk.
@@ -43,10 +45,6 @@ fn cycles(text: &str) -> std::result::Result<Range<u64>, &'static str> {
     range.filter(|range| !range.is_empty()).ok_or("expected two rising numbers, such as 500..2000")
 }
 
-fn builds() -> Result<PathBuf> {
-    Ok(ImageCache::from_environment()?.folder().join("rtl"))
-}
-
 fn announce(build: &Build, what: &str) {
     if !build.is_made() {
         note(format_args!(
@@ -56,6 +54,14 @@ fn announce(build: &Build, what: &str) {
 }
 
 impl RtlFlags {
+    pub fn building_in(cache: Option<ImageCache>) -> Self {
+        Self { cache, ..Self::default() }
+    }
+
+    fn builds(&self) -> Result<PathBuf> {
+        Ok(self.cache.clone().map_or_else(ImageCache::from_environment, Ok)?.builds())
+    }
+
     pub fn stalls(&self) -> bool {
         self.stalls.is_some()
     }
@@ -73,11 +79,11 @@ impl RtlFlags {
     /// Builds the board top unless the cache has it.
     pub fn simulate_board(&self, machine: &Machine) -> Result<SimulatedBoard> {
         let options =
-            BoardOptions { cache: builds()?, sources: self.rtl_sources.clone(), stalls: self.stalls };
+            BoardOptions { cache: self.builds()?, sources: self.rtl_sources.clone(), stalls: self.stalls };
         announce(&options.build(machine)?, "board top");
         let (mut board, mut shown) = (SimulatedBoard::new(machine, &options)?, Instant::now());
         board.progress = Box::new(move |cycles| {
-            if shown.elapsed() >= PROGRESS_INTERVAL && !output::is_within_line() {
+            if shown.elapsed() >= PROGRESS_INTERVAL && !terminal::is_within_line() {
                 shown = Instant::now();
                 note(format_args!("Running the board top: {cycles} cycles so far"));
             }
@@ -89,7 +95,7 @@ impl RtlFlags {
     pub fn start(&self, machine: &Machine, image: Image, writable_bytes: u64) -> Result<Rtl> {
         let cycles = self.waveform_cycles.clone().unwrap_or(DUMPED_CYCLES);
         let options = Options {
-            cache: builds()?,
+            cache: self.builds()?,
             waveform: self.waveform.clone().map(|path| Waveform { path, cycles }),
             cycle_limit: self.cycle_limit,
             sources: self
@@ -107,7 +113,7 @@ impl RtlFlags {
         rtl.progress = Box::new(|entry| {
             let mut progress = Progress::new("Running the core", entry.instructions.into());
             // A reply that is being printed is its own progress, and a bar would wipe its line.
-            let (mut reached, shown) = (0, !output::is_within_line());
+            let (mut reached, shown) = (0, !terminal::is_within_line());
             Box::new(move |index| {
                 let further = index.saturating_sub(reached);
                 reached += further;

@@ -1,17 +1,27 @@
 //! Compiled images, kept between runs under a key of everything that shapes them.
 
+mod entries;
+
 use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+pub use entries::CacheEntry;
 use millstream_compiler::Options;
 use millstream_model::Checkpoint;
 use millstream_text::TextFiles;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::{Error, Image, Result, note};
+use crate::image::checkpoint_name;
+use crate::{Error, Image, Result, files, note};
 
-/// A folder of images.
+/// The folder of builds of the RTL.
+const BUILDS: &str = "rtl";
+/// Names the checkpoint that a workspace belongs to.
+const LABEL: &str = "checkpoint.txt";
+
+/// A folder of images and of other work that can be done again.
+#[derive(Clone, Debug)]
 pub struct ImageCache {
     folder: PathBuf,
 }
@@ -37,12 +47,21 @@ impl ImageCache {
         &self.folder
     }
 
+    /// Where it keeps builds of the RTL.
+    pub fn builds(&self) -> PathBuf {
+        self.folder.join(BUILDS)
+    }
+
     /// A folder in the cache for other work on a checkpoint, named for its `kind` and what else shapes it.
     pub fn workspace(&self, checkpoint: &Path, kind: &str, shaped_by: &[u8]) -> Result<PathBuf> {
         let key =
             xxh3_128(&[identity(&Checkpoint::open(checkpoint)?, checkpoint)?.as_bytes(), shaped_by].concat());
         let folder = self.folder.join(format!("{key:032x}.{kind}"));
-        fs::create_dir_all(&folder).map(|()| folder).map_err(|cause| self.unusable(&cause))
+        fs::create_dir_all(&folder).map_err(|cause| self.unusable(&cause))?;
+        if !folder.join(LABEL).exists() {
+            files::write(&folder.join(LABEL), checkpoint_name(checkpoint)?.as_bytes())?;
+        }
+        Ok(folder)
     }
 
     fn unusable(&self, cause: &std::io::Error) -> Error {

@@ -1,6 +1,7 @@
 //! The image file: everything that a host and a device need to run a model. `docs/formats.md` has its layout.
 
 mod embedding;
+mod summary;
 mod write;
 
 use std::fs::File;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use self::embedding::Embedding;
+pub(crate) use self::summary::checkpoint_name;
 use crate::{Error, Result, files};
 
 /// The version of the file format that this release writes.

@@ -12,7 +12,9 @@ use millstream_quant::Fitted;
 use millstream_text::TextFiles;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{CHECKSUM_BYTES, Contents, Embedding, HEADER_BYTES, IMAGE_VERSION, Image, MAGIC};
+use super::{
+    CHECKSUM_BYTES, Contents, Embedding, HEADER_BYTES, IMAGE_VERSION, Image, MAGIC, checkpoint_name,
+};
 use crate::{Error, Fits, Progress, Result, files, note};
 
 /// Embedding elements that are converted at once.
@@ -82,7 +84,7 @@ impl<'a> Draft<'a> {
         if let Some(fits) = fits {
             fits.prepare(&formats)?;
         }
-        let (table, place) = (model.embedding, folder.canonicalize().map_err(Error::io("read", folder))?);
+        let table = model.embedding;
         let contents = Contents {
             manifest: plan.manifest.clone(),
             embedding: Embedding::new(table.rows, table.cols, checkpoint.element_type(&table)),
@@ -90,7 +92,7 @@ impl<'a> Draft<'a> {
                 .iter()
                 .map(|(name, bytes)| (name.to_owned(), bytes.len() as u64))
                 .collect(),
-            checkpoint: millstream_hub::snapshot_name(&place).unwrap_or_else(|| place.display().to_string()),
+            checkpoint: checkpoint_name(folder)?,
             calibrated: fits.is_some(),
         };
         let metadata = serde_json::to_vec(&contents).map_err(|error| Error::file(folder, error))?;

@@ -7,10 +7,10 @@ use clap::Args;
 use millstream_runtime::{Error, Progress, Session};
 use serde_json::json;
 
-use crate::cli::device_kind::DeviceKind;
 use crate::cli::flags::RunFlags;
 use crate::cli::ids;
 use crate::cli::output::{Output, Result};
+use crate::devices::DeviceKind;
 
 const PROMPT_TOKENS: usize = 512;
 const DECODE_STEPS: usize = 128;

@@ -5,20 +5,20 @@ use std::path::PathBuf;
 
 use clap::Args;
 use millstream_explore::{Profile, Profiler, Work};
-use millstream_runtime::{Ending, Error, Generation, Prompt, Reply, Session, note};
-use millstream_text::{Message, Sampler, Sampling, read_messages};
+use millstream_runtime::{DEFAULT_MAX_TOKENS, Ending, Error, Generation, Prompt, Reply, Session, note};
+use millstream_text::{Message, read_messages};
 use rustyline::error::ReadlineError;
-use serde_json::json;
+use serde_json::{Map, json};
 
-use crate::cli::flags::RunFlags;
+use crate::cli::flags::{DEFAULT_MODEL, RunFlags};
 use crate::cli::output::{Output, Result, print};
-use crate::cli::programs;
 use crate::cli::timed::refusal;
+use crate::recipe::programs_of;
 
 #[derive(Args)]
 pub struct Chat {
     /// A hub name, a checkpoint's folder or an image
-    #[arg(default_value = "HuggingFaceTB/SmolLM2-135M-Instruct")]
+    #[arg(default_value = DEFAULT_MODEL)]
     model: PathBuf,
     /// Answer this and exit
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
@@ -33,8 +33,11 @@ pub struct Chat {
     #[arg(long)]
     raw: bool,
     /// The most tokens in a reply
-    #[arg(long, value_name = "N", default_value_t = 1024)]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_TOKENS)]
     max_tokens: usize,
+    /// End the reply before this text; may be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    stop: Vec<String>,
     #[command(flatten)]
     sampling: SamplingFlags,
     /// Verify guessed tokens along with each real one; the reply is the same
@@ -62,21 +65,13 @@ struct SamplingFlags {
     seed: u64,
 }
 
-impl SamplingFlags {
-    fn or(&self, default: Sampling) -> Sampling {
-        Sampling {
-            temperature: self.temperature.unwrap_or(default.temperature),
-            top_k: self.top_k.unwrap_or(default.top_k),
-            top_p: self.top_p.unwrap_or(default.top_p),
-            seed: self.seed,
-        }
-    }
-}
-
 impl Chat {
     pub fn run(&self) -> Result {
         // Whatever can be refused at once is, before any download.
-        Sampler::new(self.sampling.or(Sampling::default()))?;
+        let SamplingFlags { temperature, top_k, top_p, seed } = self.sampling;
+        let (max_tokens, stop, speculate) = (Some(self.max_tokens), self.stop.clone(), self.speculate);
+        let asked = crate::Generation { max_tokens, temperature, top_k, top_p, seed, stop, speculate };
+        asked.check()?;
         let mut messages: Vec<Message> =
             self.system.iter().map(|text| Message::new("system", text)).collect();
         if let Some(path) = &self.messages {
@@ -88,23 +83,19 @@ impl Chat {
         }
 
         let mut chat = millstream_runtime::Chat::new(self.run.session(&self.model, 0)?)?;
-        let defaults = chat.default_generation(self.max_tokens)?;
-        let settings = Generation {
-            sampling: self.sampling.or(defaults.sampling),
-            speculate: self.speculate,
-            ..defaults
-        };
-        if self.sampling.temperature.is_none()
+        let settings = asked.over(&chat.prompter.default_generation()?)?;
+        if temperature.is_none()
             && settings.sampling.temperature == 0.0
-            && (self.sampling.top_k.is_some() || self.sampling.top_p.is_some())
+            && (top_k.is_some() || top_p.is_some())
         {
             note("The temperature is 0, so --top-k and --top-p change nothing; set --temperature to sample");
         }
-        match &self.prompt {
-            Some(text) if self.raw => self.answer(&mut chat, Prompt::Raw(text), &settings).map(drop),
-            None if self.messages.is_none() => self.converse(&mut chat, messages, settings),
-            _ => self.answer(&mut chat, Prompt::Messages(&messages), &settings).map(drop),
-        }
+        let prompt = match &self.prompt {
+            Some(text) if self.raw => chat.prompter.text(text)?,
+            None if self.messages.is_none() => return self.converse(&mut chat, messages, settings),
+            _ => chat.prompter.messages(&messages)?,
+        };
+        self.answer(&mut chat, &prompt, &settings).map(drop)
     }
 
     fn converse(
@@ -134,11 +125,12 @@ impl Chat {
                 }
                 _ => messages.push(Message::new("user", &line)),
             }
-            match self.answer(
-                chat,
-                if self.raw { Prompt::Raw(&line) } else { Prompt::Turn(&messages) },
-                &settings,
-            ) {
+            let prompt = if self.raw {
+                chat.prompter.text(&line)?
+            } else {
+                chat.prompter.turn(&messages, &Map::new())?
+            };
+            match self.answer(chat, &prompt, &settings) {
                 Ok(reply) => messages.push(Message::new("assistant", reply.text)),
                 Err(error @ Error::ContextFull { .. }) => {
                     note(format_args!("error: {error}, or start afresh with /clear"));
@@ -154,7 +146,7 @@ impl Chat {
     fn answer(
         &self,
         chat: &mut millstream_runtime::Chat,
-        prompt: Prompt,
+        prompt: &Prompt,
         settings: &Generation,
     ) -> Result<Reply> {
         let mut printed = Ok(true);
@@ -169,9 +161,9 @@ impl Chat {
         // The first token comes with the prompt.
         let decode_rate =
             (reply.ids.len() > 1).then(|| (reply.ids.len() - 1) as f64 / reply.decode_time.as_secs_f64());
-        let device = modelled_step(chat.session(), reply.prompt_ids.len() + reply.ids.len() / 2)?;
+        let device = modelled_step(&chat.session, prompt.ids.len() + reply.ids.len() / 2)?;
         let json = json!({
-            "prompt_ids": reply.prompt_ids,
+            "prompt_ids": prompt.ids,
             "reply_ids": reply.ids,
             "reply": reply.text,
             "ending": reply.ending,
@@ -186,9 +178,9 @@ impl Chat {
             Ending::MaxTokens => note(format_args!("The reply was cut at --max-tokens {}", self.max_tokens)),
             Ending::ContextFull => note(format_args!(
                 "The context is full at {} tokens; raise --context for more",
-                chat.session().context()
+                chat.session.context()
             )),
-            Ending::Stop | Ending::Cancelled => {}
+            Ending::Stop | Ending::StopString | Ending::Cancelled => {}
         }
         let mut summary = format!(
             "{}: read {} tokens at {}/s, wrote {}",
@@ -219,6 +211,6 @@ fn rounded(rate: f64) -> String {
 /// One plain decode step on the machine that the model is compiled for.
 fn modelled_step(session: &Session, position: usize) -> Result<Profile> {
     let work = Work::Decode(position.min(session.context() - 1));
-    let programs = programs::of_image(session.image(), work.programs())?;
+    let programs = programs_of(session.image(), work.programs())?;
     Profiler::new(&programs).run(work).map_err(refusal)
 }

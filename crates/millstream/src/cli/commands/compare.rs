@@ -9,10 +9,10 @@ use millstream_runtime::Error;
 use rayon::prelude::*;
 use serde_json::json;
 
+use crate::cli::arm_outputs;
 use crate::cli::flags::{CompileFlags, Threads};
 use crate::cli::output::{Output, Result};
 use crate::cli::timed::{self, WorkFlags, progress, refusal};
-use crate::cli::{arm_outputs, programs};
 
 const SET_HELP: &str =
     "What B changes: a key of the machine, precision, recurrence or chunk; may be repeated";
@@ -42,7 +42,7 @@ impl Compare {
     pub fn run(mut self) -> Result {
         let (settings, work) =
             (timed::settings(&self.compile.take_settings(), "--set")?, self.work.work(None)?);
-        let (source, model, mut options) = programs::graph(&self.model, &self.compile)?;
+        let (source, model, mut options) = self.compile.graph(&self.model)?;
         options.chunk = self.chunk.map(usize::from);
         let base = Design { options, position: work.positions() - 1, prefill: None };
         let a = base

@@ -11,7 +11,6 @@ use serde_json::json;
 
 use crate::cli::flags::{CompileFlags, one_of};
 use crate::cli::output::{Output, Result};
-use crate::cli::programs;
 
 #[derive(Args)]
 pub struct Disasm {
@@ -42,7 +41,7 @@ impl Disasm {
             (read_program(&self.source)?, Vec::new())
         } else {
             let Programs { manifest, mut instructions } =
-                programs::load(&self.source, &self.flags, &[kind], 0)?;
+                self.flags.recipe()?.programs(&self.source, &[kind], 0)?;
             let missing = || Error::file(&self.source, format!("this model has no {} program", kind.name()));
             let ((_, program), info) = instructions.pop().zip(manifest.program(kind)).ok_or_else(missing)?;
             (program, info.sections.clone())

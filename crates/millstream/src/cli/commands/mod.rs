@@ -2,15 +2,18 @@
 
 mod asm;
 mod bench;
+mod cache;
 mod chat;
 mod compare;
 mod compile;
+mod completions;
 mod disasm;
 mod eval;
 mod exec;
 mod logits;
 mod profile;
 mod report;
+mod serve;
 mod sweep;
 mod tune;
 mod verify;
@@ -25,6 +28,8 @@ use crate::cli::output::Result;
 pub enum Command {
     /// Talk to a model; interactive without a prompt
     Chat(chat::Chat),
+    /// Answer OpenAI-compatible requests over HTTP
+    Serve(serve::Serve),
     /// Write the logits of a sequence of token ids
     Logits(logits::Logits),
     /// Compile a model to an image, or only report what the image would hold
@@ -51,12 +56,17 @@ pub enum Command {
     Disasm(disasm::Disasm),
     /// Verify and run a program written by hand
     Exec(exec::Exec),
+    /// List or clear compiled images and other kept work
+    Cache(cache::Cache),
+    /// Print a script that completes commands and flags in a shell
+    Completions(completions::Completions),
 }
 
 impl Command {
-    pub fn run(self) -> Result {
+    pub fn run(self, grammar: clap::Command) -> Result {
         match self {
             Self::Chat(command) => command.run(),
+            Self::Serve(command) => command.run(),
             Self::Logits(command) => command.run(),
             Self::Compile(command) => command.run(),
             Self::Bench(command) => command.run(),
@@ -70,6 +80,8 @@ impl Command {
             Self::Asm(command) => command.run(),
             Self::Disasm(command) => command.run(),
             Self::Exec(command) => command.run(),
+            Self::Cache(command) => command.run(),
+            Self::Completions(command) => command.run(grammar),
         }
     }
 }

@@ -12,7 +12,6 @@ use serde_json::json;
 use crate::cli::flags::{RunFlags, one_of};
 use crate::cli::ids::Ids;
 use crate::cli::output::{Output, Result};
-use crate::cli::programs;
 use crate::cli::timed::{WorkFlags, progress, refusal};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -61,7 +60,7 @@ impl Profile {
                 "--trace and --memory are the cycle simulator's; drop them or --engine".to_owned(),
             ));
         }
-        let programs = programs::load(&self.model, &self.run.compile, work.programs(), work.positions())?;
+        let programs = self.run.compile.recipe()?.programs(&self.model, work.programs(), work.positions())?;
         let routes = self
             .ids
             .as_deref()

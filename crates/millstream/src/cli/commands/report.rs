@@ -10,7 +10,6 @@ use serde_json::json;
 
 use crate::cli::flags::{CompileFlags, Threads, one_of};
 use crate::cli::output::{Output, Result};
-use crate::cli::programs;
 use crate::cli::timed::{WorkFlags, progress, refusal};
 
 #[derive(Args)]
@@ -44,7 +43,7 @@ impl Report {
     fn write(&self) -> Result {
         files::check_folder(&self.out)?;
         let work = self.work.work(self.chunk)?;
-        let programs = programs::load(&self.model, &self.compile, work.programs(), work.positions())?;
+        let programs = self.compile.recipe()?.programs(&self.model, work.programs(), work.positions())?;
         let mut page = millstream_explore::Report::new(&self.model.to_string_lossy());
         let timing = (self.engine, self.work.seed);
         let mut json =

@@ -14,7 +14,6 @@ use serde_json::json;
 use crate::cli::flags::{CompileFlags, Threads, one_of};
 use crate::cli::journal::{Journal, Line, SWEEP_VERSION, take_turn};
 use crate::cli::output::{Output, Result};
-use crate::cli::programs;
 use crate::cli::timed::{POSITION, setting, settings};
 
 const RECHECK_CYCLES: u64 = 400_000_000;
@@ -115,7 +114,7 @@ impl Sweep {
         self.check_flags(&axes, &fixed)?;
         let (mut models, mut options, mut configs) = (Vec::new(), Vec::new(), Vec::new());
         for path in &self.models {
-            let (source, model, own) = programs::graph(path, &self.compile)?;
+            let (source, model, own) = self.compile.graph(path)?;
             configs.push(source.config_hash()?);
             models.push((path.to_string_lossy().into_owned(), model));
             options.push(own);

@@ -14,7 +14,6 @@ use serde_json::{Value, json};
 
 use crate::cli::flags::{TargetFlags, Threads, one_of};
 use crate::cli::output::{Output, Result};
-use crate::cli::programs;
 use crate::cli::scoring::{ScoringFlags, lab};
 use crate::cli::timed::{POSITION, refusal};
 
@@ -110,7 +109,7 @@ impl Tune {
         };
         let work = Work::Decode(POSITION.min(tuned.subject.image().manifest().context - 1));
         let (mut page, programs) =
-            (self.page(&outcome, tuned), programs::of_image(tuned.subject.image(), work.programs())?);
+            (self.page(&outcome, tuned), crate::recipe::programs_of(tuned.subject.image(), work.programs())?);
         let ours = page.profile(&programs, work, (Engine::Cycle, 0), &mut |_| ()).map_err(refusal)?;
         text += &speed_up((work, &ours), &source, options, &mut json)?;
         let verdict = tuned.held_out.enforce();

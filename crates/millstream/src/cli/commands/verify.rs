@@ -13,10 +13,10 @@ use millstream_text::{Sampler, Sampling};
 use serde_json::{Value, json};
 
 use crate::cli::checked::{Checked, Cycles, Findings};
-use crate::cli::device_kind::DeviceKind;
 use crate::cli::flags::RunFlags;
 use crate::cli::ids::{self, Ids};
 use crate::cli::output::{Output, Result};
+use crate::devices::DeviceKind;
 
 #[derive(Args)]
 pub struct Verify {

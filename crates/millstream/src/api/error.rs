@@ -1,0 +1,57 @@
+//! The library's one error.
+
+use std::fmt;
+
+use millstream_runtime::Error as Cause;
+
+/// What the library's functions return.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A failure. Its message names the cause and the remedy, and calls an option by the command line's flag for it.
+pub struct Error(Box<Cause>);
+
+/// The failures that a program may want to tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// There are more tokens than the context holds.
+    ContextFull,
+    /// The device could not be started, or it stopped.
+    Device,
+    /// Anything else. Later releases may give some of these a kind of their own.
+    Other,
+}
+
+impl Error {
+    /// What kind of failure it is.
+    pub fn kind(&self) -> ErrorKind {
+        match *self.0 {
+            Cause::ContextFull { .. } => ErrorKind::ContextFull,
+            Cause::Device(_) => ErrorKind::Device,
+            _ => ErrorKind::Other,
+        }
+    }
+
+    pub(super) fn new(cause: impl Into<Cause>) -> Self {
+        Self(Box::new(cause.into()))
+    }
+
+    pub(super) fn refusal(problem: impl fmt::Display) -> Self {
+        Self::new(Cause::Request(problem.to_string()))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(&self.0, out)
+    }
+}
+
+/// The message again, since this is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, out)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,90 @@
+//! Networks of your own, built from the graph's operators and run on any device.
+//!
+//! A network takes separate samples, each a vector or an image. Everything is laid out with channels last: an image
+//! is its rows of pixels in order, and each pixel is its channels.
+//!
+//! ```
+//! use millstream::Options;
+//! use millstream::network::{Builder, Shape};
+//!
+//! let (mut builder, x) = Builder::new(Shape::vector(2))?;
+//! let hidden = builder.dense(x, &[1.0, -1.0, -1.0, 1.0], None)?;
+//! let hidden = builder.relu(hidden)?;
+//! let distance = builder.dense(hidden, &[1.0, 1.0], Some(&[0.5]))?;
+//! let network = builder.finish(distance)?;
+//!
+//! assert_eq!(network.evaluate(&[[3.0, 7.0]])?, [[4.5]]);
+//! let outputs = network.load(&Options::new())?.run(&[[3.0, 7.0]])?;
+//! assert!((outputs[0][0] - 4.5).abs() < 0.02);
+//! # Ok::<(), millstream::Error>(())
+//! ```
+
+mod builder;
+mod runner;
+mod shape;
+mod tensors;
+
+pub use builder::{Builder, Value};
+use millstream_compiler::{ProgramKind, compile};
+use millstream_explore::{Programs, Work};
+pub use runner::Runner;
+pub use shape::{Shape, Window};
+
+use self::tensors::Tensors;
+use super::{Error, Options, Profile, Result};
+
+/// A finished graph with its weights.
+pub struct Network {
+    model: millstream_model::Model,
+    tensors: Tensors,
+}
+
+impl Network {
+    /// Computes each sample's outputs in f64, with the weights as they were given. This is the graph's meaning.
+    pub fn evaluate(&self, samples: &[impl AsRef<[f32]>]) -> Result<Vec<Vec<f64>>> {
+        check_samples(samples, self.model.hidden())?;
+        // The evaluator keeps every value of every sample that it is given.
+        let evaluate = |sample: &[f32]| {
+            let row = sample.iter().copied().map(f64::from).collect();
+            Ok(millstream_model::evaluate_rows(&self.model, &self.tensors, vec![row])
+                .map_err(Error::new)?
+                .concat())
+        };
+        samples.iter().map(AsRef::as_ref).map(evaluate).collect()
+    }
+
+    /// Quantizes and compiles the network, and puts it on the options' device.
+    pub fn load(&self, options: &Options) -> Result<Runner> {
+        let devices = options.devices()?;
+        let plan = compile(&self.model, &Self::compiler_options(options)?).map_err(Error::new)?;
+        let mut image = Vec::new();
+        let packed = devices.threads.install(|| Ok(plan.write_image(&self.tensors, None, &mut image)));
+        packed.map_err(Error::new)?.map_err(Error::refusal)?;
+        Runner::new(&devices, plan.manifest, image)
+    }
+
+    /// Simulates one sample on the options' machine.
+    pub fn profile(&self, options: &Options) -> Result<Profile> {
+        let programs =
+            Programs::compile(&self.model, &Self::compiler_options(options)?, &[ProgramKind::Decode]);
+        Profile::simulate(&programs.map_err(Error::new)?, Work::Decode(0))
+    }
+
+    fn compiler_options(options: &Options) -> Result<millstream_compiler::Options> {
+        if options.recipe().context.is_some() {
+            return Err(Error::refusal(
+                "a network takes separate samples, so it has no context; leave that option out",
+            ));
+        }
+        options.recipe().options(0).map_err(Error::new)
+    }
+}
+
+fn check_samples(samples: &[impl AsRef<[f32]>], width: usize) -> Result<()> {
+    match samples.iter().map(|sample| sample.as_ref().len()).enumerate().find(|&(_, found)| found != width) {
+        Some((index, found)) => {
+            Err(Error::refusal(format!("sample {index} has {found} elements, but the network takes {width}")))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,52 @@
+//! A network on a device.
+
+use std::sync::Arc;
+
+use millstream_compiler::{Call, Manifest, ProgramKind, Slot};
+use millstream_isa::{Device, DeviceError};
+
+use super::check_samples;
+use crate::api::{Error, Result};
+use crate::devices::DeviceFlags;
+
+/// A compiled network on a device. It stays on the thread that loads it.
+pub struct Runner {
+    manifest: Manifest,
+    device: Box<dyn Device>,
+}
+
+impl Runner {
+    pub(super) fn new(devices: &DeviceFlags, manifest: Manifest, image: Vec<u8>) -> Result<Self> {
+        Ok(Self { device: devices.load(&manifest, Arc::new(image)).map_err(Error::new)?, manifest })
+    }
+
+    /// Each sample's outputs. They have the same bits on every device and machine, and in any company.
+    pub fn run(&mut self, samples: &[impl AsRef<[f32]>]) -> Result<Vec<Vec<f32>>> {
+        check_samples(samples, self.manifest.embeddings.width)?;
+        let program = self.manifest.program(ProgramKind::Prefill).expect("every plan has a prefill program");
+        let (entry, most) = (program.entry, program.max_rows);
+        let mut outputs = Vec::with_capacity(samples.len());
+        for batch in samples.chunks(most) {
+            let rows = batch.len();
+            let call = Call { position: 0, rows, logit_rows: rows, from: Slot::EMPTY, to: Slot::working(0) };
+            self.write(batch).and_then(|()| self.device.run(entry, &call.arguments())).map_err(Error::new)?;
+            for row in 0..rows {
+                outputs.push(self.read(row).map_err(Error::new)?);
+            }
+        }
+        Ok(outputs)
+    }
+
+    fn write(&mut self, batch: &[impl AsRef<[f32]>]) -> std::result::Result<(), DeviceError> {
+        batch.iter().enumerate().try_for_each(|(row, sample)| {
+            let bytes: Vec<u8> = sample.as_ref().iter().flat_map(|element| element.to_le_bytes()).collect();
+            self.device.write(self.manifest.embeddings.row(row), &bytes)
+        })
+    }
+
+    fn read(&mut self, row: usize) -> std::result::Result<Vec<f32>, DeviceError> {
+        let mut bytes = vec![0; 4 * self.manifest.logits.width];
+        self.device.read(self.manifest.logits.row(row), &mut bytes)?;
+        Ok(bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect())
+    }
+}

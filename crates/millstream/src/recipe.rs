@@ -1,0 +1,113 @@
+//! What was asked of a compiled model, and the image or the programs that answer it.
+
+use std::path::Path;
+
+use millstream_compiler::{Manifest, Options, ProgramKind, Recurrence};
+use millstream_explore::Programs;
+use millstream_isa::machine::DEFAULT_PRESET;
+use millstream_isa::{Format, Machine};
+use millstream_quant::Precision;
+use millstream_runtime::{Error, Image, ImageCache, Result, Source, files};
+
+use crate::devices::Threads;
+
+/// Of a machine file or a precision map.
+const MAX_TOML_BYTES: u64 = 1 << 20;
+
+pub fn read_machine(path: &Path) -> Result<Machine> {
+    Machine::from_toml(&files::read_text(path, MAX_TOML_BYTES)?).map_err(|error| Error::file(path, error))
+}
+
+pub fn read_precision(path: &Path) -> Result<Precision> {
+    Precision::from_toml(&files::read_text(path, MAX_TOML_BYTES)?).map_err(|error| Error::file(path, error))
+}
+
+/// Whatever is left open takes its default, or in an image stays as it was compiled.
+#[derive(Clone, Debug, Default)]
+pub struct Recipe {
+    pub machine: Option<Machine>,
+    /// `KEY=VALUE` changes to the machine.
+    pub settings: Vec<String>,
+    pub precision: Option<Precision>,
+    pub context: Option<usize>,
+    pub recurrence: Option<Recurrence>,
+    /// In place of the one that the environment names.
+    pub cache: Option<ImageCache>,
+}
+
+impl Recipe {
+    pub fn machine(&self) -> Result<Machine> {
+        self.machine_or(&Machine::preset(DEFAULT_PRESET).map_err(|error| Error::Request(error.to_string()))?)
+    }
+
+    fn machine_or(&self, default: &Machine) -> Result<Machine> {
+        let changed = self.machine.as_ref().unwrap_or(default).with_settings(&self.settings);
+        changed.map_err(|error| Error::Request(format!("--set: {error}")))
+    }
+
+    /// Unless a context is given, there is room for `positions` if the model allows it.
+    pub fn options(&self, positions: usize) -> Result<Options> {
+        Ok(Options {
+            context: self.context,
+            least_context: positions,
+            recurrence: self.recurrence.unwrap_or_default(),
+            ..Options::new(self.machine()?, self.precision.clone().unwrap_or(Precision::uniform(Format::W8)))
+        })
+    }
+
+    /// Opens an image, unless it was not compiled with something that is asked for.
+    pub fn open(&self, path: &Path) -> Result<Image> {
+        let image = Image::open(path)?;
+        let Manifest { precision, machine, context, recurrence, .. } = image.manifest();
+        let conflicts = [
+            (
+                self.precision.as_ref().is_some_and(|asked| asked != precision),
+                match *precision == Precision::uniform(precision.weights) {
+                    true => format!("--precision {precision}"),
+                    false => "another --precision map".to_owned(),
+                },
+            ),
+            (self.machine_or(machine)? != *machine, "another --machine or --set".to_owned()),
+            (self.context.is_some_and(|asked| asked > *context), format!("--context {context}")),
+            (
+                self.recurrence.is_some_and(|asked| asked != *recurrence),
+                format!("--recurrence {}", recurrence.name()),
+            ),
+        ];
+        match conflicts.into_iter().find(|(differs, _)| *differs) {
+            Some((_, flag)) => Err(Error::file(
+                path,
+                format!("this image was compiled with {flag}; drop that flag, or give the checkpoint"),
+            )),
+            None => Ok(image),
+        }
+    }
+
+    /// Finds, downloads or compiles a model as needed.
+    pub fn image(&self, model: &Path, positions: usize, threads: &Threads) -> Result<Image> {
+        match Source::find(model)? {
+            Source::Image(path) => self.open(&path),
+            source => {
+                let options = self.options(positions)?;
+                let folder = source.checkpoint(&options)?;
+                let cache = self.cache.clone().map_or_else(ImageCache::from_environment, Ok)?;
+                threads.install(|| cache.image(&folder, &options))
+            }
+        }
+    }
+
+    /// A model's programs without its weights.
+    pub fn programs(&self, model: &Path, wanted: &[ProgramKind], positions: usize) -> Result<Programs> {
+        match Source::find(model)? {
+            Source::Image(path) => programs_of(&self.open(&path)?, wanted),
+            source => Ok(Programs::compile(&source.model()?, &self.options(positions)?, wanted)?),
+        }
+    }
+}
+
+pub fn programs_of(image: &Image, wanted: &[ProgramKind]) -> Result<Programs> {
+    let present = wanted.iter().filter_map(|&kind| image.manifest().program(kind));
+    let instructions =
+        present.map(|info| Ok((info.kind, image.instructions(info)?))).collect::<Result<_>>()?;
+    Ok(Programs { manifest: image.manifest().clone(), instructions })
+}

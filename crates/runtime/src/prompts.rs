@@ -1,0 +1,98 @@
+//! Turns prompts into tokens. It needs no device, so a server can do it while another request runs.
+
+use std::sync::OnceLock;
+
+use millstream_text::{
+    ChatTemplate, Message, Sampling, SuggestedSampling, TextFiles, Tokenizer, stop_tokens,
+};
+use serde_json::{Map, Value};
+
+use crate::{Generation, Image, Result};
+
+/// The most tokens in a reply, unless another limit is asked for.
+pub const DEFAULT_MAX_TOKENS: usize = 1024;
+
+/// What to continue.
+#[derive(Clone, Debug)]
+pub struct Prompt {
+    /// All of it.
+    pub ids: Vec<u32>,
+    /// How many of them the next prompt is likely to begin with.
+    pub lasting: Option<usize>,
+    /// Whether the reply goes on with plain text, rather than opening a turn.
+    pub is_raw: bool,
+}
+
+impl Prompt {
+    /// Tokens that stand for plain text.
+    pub fn raw(ids: Vec<u32>) -> Self {
+        Self { ids, lasting: None, is_raw: true }
+    }
+
+    /// The same, for a session that will get more prompts that begin alike.
+    #[must_use]
+    pub fn kept(self) -> Self {
+        Self { lasting: self.lasting.or(Some(self.ids.len())), ..self }
+    }
+}
+
+/// A checkpoint's tokenizer, template and settings.
+pub struct Prompter {
+    files: TextFiles,
+    pub(crate) tokenizer: Tokenizer,
+    /// Built on first use, since raw prompts need none.
+    template: OnceLock<ChatTemplate>,
+    forgets: bool,
+}
+
+impl Prompter {
+    /// Takes them from an image.
+    pub fn new(image: &Image) -> Result<Self> {
+        let (files, forgets) = (image.text_files()?, image.manifest().forgets());
+        Ok(Self { tokenizer: Tokenizer::new(&files)?, files, template: OnceLock::new(), forgets })
+    }
+
+    /// The checkpoint's own settings: its stop tokens, and greedy choice unless it asks for sampling.
+    pub fn default_generation(&self) -> Result<Generation> {
+        Ok(Generation {
+            sampling: SuggestedSampling::new(&self.files)?.or(Sampling::default()),
+            max_tokens: DEFAULT_MAX_TOKENS,
+            stop_tokens: stop_tokens(&self.files, &self.tokenizer)?,
+            stop_strings: Vec::new(),
+            speculate: false,
+        })
+    }
+
+    /// Text, with no template.
+    pub fn text(&self, text: &str) -> Result<Prompt> {
+        Ok(Prompt::raw(self.tokenizer.encode(text, true)?))
+    }
+
+    /// A conversation that ends here.
+    pub fn messages(&self, messages: &[Message]) -> Result<Prompt> {
+        Ok(Prompt { ids: self.encode(messages, true, &Map::new())?, lasting: None, is_raw: false })
+    }
+
+    /// A conversation that may go on, so its turns so far are kept ready. The template also gets `variables`.
+    pub fn turn(&self, messages: &[Message], variables: &Map<String, Value>) -> Result<Prompt> {
+        let ids = self.encode(messages, true, variables)?;
+        // A template may rewrite this reply once it is history, but not the turns before it.
+        let history = self.forgets.then(|| self.encode(messages, false, variables)).transpose()?;
+        let lasting =
+            history.map(|history| ids.iter().zip(&history).take_while(|(now, later)| now == later).count());
+        Ok(Prompt { ids, lasting, is_raw: false })
+    }
+
+    fn encode(
+        &self,
+        messages: &[Message],
+        for_reply: bool,
+        variables: &Map<String, Value>,
+    ) -> Result<Vec<u32>> {
+        let template = match self.template.get() {
+            Some(template) => template,
+            None => ChatTemplate::new(&self.files).map(|template| self.template.get_or_init(|| template))?,
+        };
+        Ok(self.tokenizer.encode(&template.render_with(messages, for_reply, variables)?, false)?)
+    }
+}
