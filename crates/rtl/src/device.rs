@@ -55,7 +55,7 @@ impl Options {
 pub struct Rtl {
     core: Simulation<CorePins>,
     /// Is dropped after the core, which closes it.
-    _waveform: Option<PartialFile>,
+    waveform: Option<PartialFile>,
     dumped: Range<u64>,
     pub(crate) dram: Dram,
     /// Starts as [`Options::cycle_limit`].
@@ -86,13 +86,16 @@ impl Rtl {
         core.inputs.reset = true;
         (0..RESET_CYCLES).for_each(|_| core.tick());
         core.inputs.reset = false;
+        // It zeroes at least a line of the scratchpad in each cycle, unless its sources have been edited.
+        let mut zeroing = 0..machine.scratchpad.bytes / LINE_BYTES as u64;
         while core.outputs.busy != 0 {
+            zeroing.next().ok_or_else(|| stopped("the core stays busy after its reset"))?;
             core.tick();
         }
         let cycle_limit = options.cycle_limit.unwrap_or(u64::MAX);
         Ok(Self {
             core,
-            _waveform: file,
+            waveform: file,
             dumped: waveform.map_or(0..0, |waveform| waveform.cycles.clone()),
             dram,
             cycle_limit,
@@ -160,6 +163,11 @@ impl Rtl {
         Ok(self.status())
     }
 
+    /// Must follow every run, however it ended.
+    pub(crate) fn save_waveform(&mut self) -> Result<(), DeviceError> {
+        self.waveform.as_mut().map_or(Ok(()), |file| file.flushed(self.core.flush()))
+    }
+
     /// Gives an instruction the cycles since `charged`.
     fn charge(&mut self, index: usize, charged: &mut u64) {
         let cycles = self.cycle - std::mem::replace(charged, self.cycle);
@@ -217,6 +225,7 @@ impl Device for Rtl {
     fn run(&mut self, entry: Entry, arguments: &Arguments) -> Result<(), DeviceError> {
         self.check_entry(entry)?;
         let Ok(status) = self.run_with(entry, arguments, |_| Ok::<(), Infallible>(()));
+        self.save_waveform()?;
         status
     }
 }

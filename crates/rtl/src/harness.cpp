@@ -1,5 +1,6 @@
 // A C interface to any Verilated top. The shim that follows it adds `ms_tick`.
 
+#include <cerrno>
 #include <cstdint>
 #include <cstring>
 
@@ -11,11 +12,27 @@
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
+#if VM_TRACE
+// Verilator aborts the process when a write fails. This file keeps the error, and drops what follows.
+struct WaveformFile : VerilatedVcdFile {
+  int error = 0;
+
+  ssize_t write(const char* bytes, ssize_t length) override {
+    if (error) return length;
+    const ssize_t written = VerilatedVcdFile::write(bytes, length);
+    if (written >= 0 || errno == EINTR) return written;
+    error = errno;
+    return length;
+  }
+};
+#endif
+
 struct Simulation {
   VerilatedContext context;
   Vtop* top;
 #if VM_TRACE
-  VerilatedVcdC waveform;
+  WaveformFile file;
+  VerilatedVcdC waveform{&file};
 #endif
 
   void settle([[maybe_unused]] bool dump) {
@@ -41,6 +58,17 @@ EXPORT Simulation* ms_create([[maybe_unused]] const char* waveform) {
   simulation->waveform.open(waveform);
 #endif
   return simulation;
+}
+
+// Writes out the waveform so far. Gives the errno of the first write that failed, or 0.
+EXPORT int ms_flush([[maybe_unused]] Simulation* simulation) {
+#if VM_TRACE
+  Verilated::threadContextp(&simulation->context);
+  simulation->waveform.flush();
+  return simulation->file.error;
+#else
+  return 0;
+#endif
 }
 
 EXPORT void ms_destroy(Simulation* simulation) {

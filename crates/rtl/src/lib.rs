@@ -7,27 +7,30 @@
 //! that, or a real board, to a reference.
 
 mod board;
+mod builds;
 mod device;
 mod dram;
 mod lockstep;
-mod memories;
+mod mismatch;
 mod parameters;
 mod pins;
 mod reference;
 mod shadow;
 mod simulation;
 mod sources;
+mod stalls;
 mod trace;
 mod verilator;
 mod waveform;
 
 pub use board::{BoardOptions, SimulatedBoard, Traffic, Trouble, vivado_wrapper};
+pub use builds::Build;
 pub use device::{Image, Options, Rtl, Watcher};
 pub use lockstep::Lockstep;
-pub use memories::{FixedLatency, RandomStalls};
-pub use parameters::check_machine;
-pub use reference::{Difference, Execute, Mismatch};
+pub use mismatch::{Difference, Mismatch};
+pub use reference::Execute;
 pub use shadow::Shadow;
 pub use sources::{Source, Sources};
-pub use verilator::{Build, INSTALL, lint};
+pub use stalls::RandomStalls;
+pub use verilator::{INSTALL, lint};
 pub use waveform::Waveform;

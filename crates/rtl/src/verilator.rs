@@ -1,27 +1,24 @@
-//! Turns the core's sources into a shared library, once for each set of sources.
+//! Runs Verilator, and explains its failures.
 
-use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use millstream_isa::DeviceError;
-use xxhash_rust::xxh3::Xxh3;
 
 use crate::Sources;
-use crate::simulation::Pins;
 
-const HARNESS: &str = include_str!("harness.cpp");
-const LIBRARY: &str = "core.so";
 /// What to install when a tool is missing.
 pub const INSTALL: &str = "the RTL device needs Verilator 5.006 or later, make and a C++ compiler: run \
     `sudo apt-get install verilator make g++` on Debian or Ubuntu, `brew install verilator` on macOS, or \
     `conda install -c conda-forge verilator make cxx-compiler`";
+const LIBRARY: &str = "top.so";
+const MAKE_ROOM: &str = "free some space, or set MILLSTREAM_CACHE and TMPDIR to folders that have it";
 /// Enough of a failed tool's output to show its first errors.
 const REPORTED_LINES: usize = 40;
 
 /// State starts at random and assertions are on, so that a missing reset or an overflow cannot hide.
-const FLAGS: &[&str] = &[
+pub(crate) const FLAGS: &[&str] = &[
     "--cc",
     "--exe",
     "--build",
@@ -36,102 +33,89 @@ const FLAGS: &[&str] = &[
     "unique",
     "-CFLAGS",
     "-fPIC -fvisibility=hidden",
+    // Stdout is for results, so a failed assertion must not print there.
+    "-CFLAGS",
+    "'-DVL_PRINTF(...)=fprintf(stderr,__VA_ARGS__)'",
     "-LDFLAGS",
     "-shared",
     "-MAKEFLAGS",
     "OPT_FAST=-O1 OPT_GLOBAL=-O1",
 ];
 
-/// A build of the core, or of the board top, in a cache folder. It may not have been made yet.
-pub struct Build {
-    sources: Sources,
-    top: &'static str,
-    shim: String,
+/// Makes a shared library of a top and the C++ that drives it, within a folder, and gives its path.
+pub(crate) fn compile(
+    sources: &Sources,
+    top: &str,
+    shim: &str,
     traced: bool,
-    cache: PathBuf,
-    name: String,
-}
-
-impl Build {
-    /// A `traced` build can dump waveforms, and is slower.
-    pub(crate) fn new<P: Pins>(sources: Sources, traced: bool, cache: &Path) -> Self {
-        let (mut hash, shim) = (Xxh3::new(), [HARNESS, P::SHIM].join("\n"));
-        let texts = sources.files.iter().map(|file| file.text.as_str());
-        for text in texts.chain(FLAGS.iter().copied()).chain([shim.as_str(), std::env::consts::ARCH]) {
-            hash.update(text.as_bytes());
-            hash.update(&[0]);
-        }
-        let name = format!("{}-{:032x}{}", P::TOP, hash.digest128(), if traced { "-traced" } else { "" });
-        Self { sources, top: P::TOP, shim, traced, cache: cache.to_owned(), name }
-    }
-
-    /// Whether it is in the cache. If not, the first use takes a minute or so.
-    pub fn is_made(&self) -> bool {
-        self.path("so").is_file()
-    }
-
-    fn path(&self, extension: &str) -> PathBuf {
-        self.cache.join(&self.name).with_extension(extension)
-    }
-
-    /// The library, made now unless it is there. Processes that want the same one take turns.
-    pub fn make(&self) -> Result<PathBuf, DeviceError> {
-        let (library, work) = (self.path("so"), self.path("work"));
-        if self.is_made() {
-            return Ok(library);
-        }
-        let failed = |error| cannot_write(&self.cache, error);
-        std::fs::create_dir_all(&self.cache).map_err(failed)?;
-        let lock = File::create(self.path("lock")).map_err(failed)?;
-        lock.lock().map_err(failed)?;
-        if self.is_made() {
-            return Ok(library);
-        }
-        if work.exists() {
-            std::fs::remove_dir_all(&work).map_err(failed)?;
-        }
-        self.sources.write(&work).map_err(failed)?;
-        std::fs::write(work.join("shim.cpp"), &self.shim).map_err(failed)?;
-        let jobs = std::thread::available_parallelism().map_or(1, usize::from).to_string();
-        let options =
-            ["-j", &jobs, "-o", LIBRARY, "shim.cpp"].into_iter().chain(self.traced.then_some("--trace"));
-        verilator(&self.sources, self.top, &work, FLAGS.iter().copied().chain(options))?;
-        std::fs::rename(work.join("obj_dir").join(LIBRARY), &library).map_err(failed)?;
-        std::fs::remove_dir_all(&work).map_err(failed)?;
-        Ok(library)
-    }
+    folder: &Path,
+) -> Result<PathBuf, DeviceError> {
+    std::fs::write(folder.join("shim.cpp"), shim).map_err(cannot_write(folder))?;
+    let jobs = std::thread::available_parallelism().map_or(1, usize::from).to_string();
+    let options = ["-j", &jobs, "-o", LIBRARY, "shim.cpp"].into_iter().chain(traced.then_some("--trace"));
+    run(sources, top, folder, FLAGS.iter().copied().chain(options))?;
+    Ok(folder.join("obj_dir").join(LIBRARY))
 }
 
 /// Writes the sources to a folder and fails on any warning of `verilator --lint-only -Wall` about a module.
 pub fn lint(sources: &Sources, top: &str, folder: &Path) -> Result<(), DeviceError> {
-    sources.write(folder).map_err(|error| cannot_write(folder, error))?;
-    verilator(sources, top, folder, ["--lint-only", "-Wall"].into_iter())
+    run(sources, top, folder, ["--lint-only", "-Wall"].into_iter())
 }
 
-fn cannot_write(folder: &Path, error: std::io::Error) -> DeviceError {
-    DeviceError::Unavailable(format!("cannot build the RTL in {}: {error}", folder.display()))
+/// For `map_err`.
+pub(crate) fn cannot_write(folder: &Path) -> impl Fn(std::io::Error) -> DeviceError + Copy {
+    move |error| {
+        let remedy = match error.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => MAKE_ROOM,
+            _ => "set MILLSTREAM_CACHE to a folder that can be written",
+        };
+        DeviceError::Unavailable(format!("cannot build the RTL in {}: {error}; {remedy}", folder.display()))
+    }
 }
 
-fn verilator<'a>(
+fn run<'a>(
     sources: &Sources,
     top: &str,
     folder: &Path,
     options: impl Iterator<Item = &'a str>,
 ) -> Result<(), DeviceError> {
+    sources.write(folder).map_err(cannot_write(folder))?;
     let mut command = Command::new("verilator");
     command.current_dir(folder).args(options).args(["--top-module", top]).args(sources.paths());
-    let output = command.output().map_err(|error| match error.kind() {
+    // `explain` knows the tools' messages only in English.
+    let output = command.env("LC_ALL", "C").output().map_err(|error| match error.kind() {
         ErrorKind::NotFound => DeviceError::Unavailable(format!("`verilator` is not on the PATH; {INSTALL}")),
         _ => DeviceError::Unavailable(format!("cannot run `verilator`: {error}")),
     })?;
     if output.status.success() {
         return Ok(());
     }
-    let errors = String::from_utf8_lossy(&output.stderr);
-    let errors: Vec<_> = errors.lines().take(REPORTED_LINES).collect();
-    Err(DeviceError::Unavailable(format!(
-        "Verilator failed in {}:\n{}\nIf a tool is missing or too old, {INSTALL}",
-        folder.display(),
-        errors.join("\n")
-    )))
+    let explanation = explain(&String::from_utf8_lossy(&output.stderr));
+    Err(DeviceError::Unavailable(format!("Verilator ended with {}:\n{explanation}", output.status)))
+}
+
+fn explain(errors: &str) -> String {
+    let lines: Vec<_> = errors.lines().collect();
+    let is_full = |line: &str| line.contains("No space left") || line.contains("quota exceeded");
+    if let Some(line) = lines.iter().find(|line| is_full(line)) {
+        return format!("{line}\nThe disk is full; {MAKE_ROOM}");
+    }
+    // Warnings come first, and many of them would hide the error.
+    let first_error = lines.iter().position(|line| line.to_lowercase().contains("error")).unwrap_or(0);
+    let shown = &lines[first_error.saturating_sub(REPORTED_LINES / 2)..];
+    format!(
+        "{}\nIf a tool is missing or too old, {INSTALL}",
+        shown[..shown.len().min(REPORTED_LINES)].join("\n")
+    )
+}
+
+#[test]
+fn a_failure_is_explained_by_its_cause_however_many_warnings_come_first() {
+    let warnings = "%Warning-WIDTH: ms_lane.sv:1:1\n".repeat(3 * REPORTED_LINES);
+    let missing = explain(&format!("{warnings}sh: 1: make: not found\n%Error: make exited with 127\n"));
+    assert!(missing.contains("make: not found") && missing.contains(INSTALL), "{missing}");
+    assert!(missing.lines().count() <= REPORTED_LINES + 1);
+    let full = explain(&format!("{warnings}ld: final link failed: No space left on device\n"));
+    assert!(full.contains(MAKE_ROOM) && !full.contains(INSTALL), "{full}");
+    assert!(explain("").contains(INSTALL));
 }

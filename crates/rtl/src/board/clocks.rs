@@ -12,6 +12,8 @@ const UNRELATED_PERIODS: [std::ops::Range<u64>; 3] = [25..45, 45..90, 90..150];
 pub(super) struct Clocks {
     /// Of the last edge.
     pub(super) time: u64,
+    /// How often each has risen.
+    edges: [u64; 2],
     periods: [u64; 2],
     next: [u64; 2],
     jitter: Option<ChaCha8Rng>,
@@ -24,7 +26,12 @@ impl Clocks {
         let hp = seed.zip(jitter.as_mut()).map_or(HP_PERIOD, |(seed, rng)| {
             core * rng.random_range(UNRELATED_PERIODS[(seed % 3) as usize].clone()) / 100
         });
-        Self { time: 0, periods: [core, hp], next: [core, hp], jitter }
+        Self { time: 0, edges: [0; 2], periods: [core, hp], next: [core, hp], jitter }
+    }
+
+    /// Whether the core's clock and the ports' have each risen so often.
+    pub(super) fn have_risen(&self, [core, ports]: [u64; 2]) -> bool {
+        self.edges[0] >= core && self.edges[1] >= ports
     }
 
     /// Goes to the next rising edge, and says whether it is the core's and whether it is the ports'.
@@ -33,6 +40,7 @@ impl Clocks {
         [0, 1].map(|clock| {
             let (rises, period) = (self.next[clock] == self.time, self.periods[clock]);
             if rises {
+                self.edges[clock] += 1;
                 let spread = period - period / 16..=period + period / 16;
                 self.next[clock] += self.jitter.as_mut().map_or(period, |rng| rng.random_range(spread));
             }

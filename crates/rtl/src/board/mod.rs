@@ -22,12 +22,12 @@ use self::pins::{BoardPins, Outputs};
 use self::ports::Ports;
 pub use self::ports::{Traffic, Trouble};
 pub use self::wrapper::vivado_wrapper;
-use crate::memories::Stalls;
 use crate::simulation::Simulation;
+use crate::stalls::Stalls;
 use crate::{Build, Sources};
 
-/// Of the core's clock, and at least 16 of the ports'.
-const RESET_CYCLES: usize = 32;
+/// At least so many of the core's clock, and of the ports'.
+const RESET_CYCLES: [u64; 2] = [32, 16];
 /// A register that has not answered after so many never will.
 const ACCESS_CYCLES: usize = 10_000;
 const PROGRESS_CYCLES: u64 = 1 << 12;
@@ -84,7 +84,9 @@ impl SimulatedBoard {
             progress: Box::new(|_| ()),
         };
         board.top.inputs.reset = true;
-        (0..RESET_CYCLES).try_for_each(|_| board.core_cycle().map(drop))?;
+        while !board.clocks.have_risen(RESET_CYCLES) {
+            board.core_cycle()?;
+        }
         board.top.inputs.reset = false;
         // AXI allows no VALID at the first edge after a reset.
         board.core_cycle()?;

@@ -10,7 +10,7 @@ use millstream_isa::Machine;
 use super::ddr::{Booking, Ddr, DdrTime, Direction};
 use super::memory::Memory;
 use super::pins::{PORTS, PortInputs, PortOutputs, WORD_BYTES};
-use crate::memories::Stalls;
+use crate::stalls::Stalls;
 
 /// The bursts that a port accepts each way, and the words of write data.
 const COMMANDS: usize = 8;

@@ -11,8 +11,10 @@ use millstream_isa::random::Generator;
 use millstream_isa::{
     Arguments, Counters, Device, DeviceError, DramLayout, Entry, Fault, Instruction, Machine, encode_program,
 };
-use millstream_rtl::{FixedLatency, Image, Options, RandomStalls, Rtl, Sources};
+use millstream_rtl::{Image, Options, RandomStalls, Rtl, Sources};
 use millstream_timing::{Router, Run, simulate};
+
+use crate::latency::FixedLatency;
 
 /// The size of a test's image, and so the address of writable DRAM.
 pub const WRITABLE: usize = Generator::MEMORY_BYTES;

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use millstream_isa::assembly::assemble;
 use millstream_isa::{Device, DeviceError, Entry, Unit, encode_program};
-use millstream_rtl::{FixedLatency, Options, Rtl};
+use millstream_rtl::{Options, Rtl};
 
 use crate::bench::{options, tiny};
+use crate::latency::FixedLatency;
 
 fn device(text: &str, options: &Options) -> (Rtl, Entry) {
     let program = assemble(text).unwrap();

@@ -7,11 +7,10 @@ use millstream_isa::assembly::assemble;
 use millstream_isa::operand::Space;
 use millstream_isa::reference::Memory;
 use millstream_isa::{Device, DeviceError, Entry, Fault, FaultCode, Op, encode_program};
-use millstream_rtl::{
-    Difference, Execute, FixedLatency, Image, Lockstep, Mismatch, RandomStalls, Rtl, Shadow,
-};
+use millstream_rtl::{Difference, Execute, Image, Lockstep, Mismatch, RandomStalls, Rtl, Shadow};
 
 use crate::bench::{options, tiny};
+use crate::latency::FixedLatency;
 
 /// With `r1` at zero it is sound. The last `copy` wipes out the sum, so a wrong sum leaves no trace in the end.
 const PROGRAM: &str = "
@@ -107,6 +106,15 @@ fn skipped_programs_leave_their_results_in_the_cores_dram() {
     assert_eq!((f32::from_le_bytes(word), lockstep.rtl().cycles()), (2.0, 0));
     lockstep.skipping = false;
     lockstep.run(ENTRY, &[0; 8]).unwrap();
+}
+
+#[test]
+fn a_skipped_program_that_faults_leaves_both_sides_alike() {
+    let mut lockstep = spoiled(0, |_| Ok(()));
+    lockstep.skipping = true;
+    assert!(matches!(lockstep.run(ENTRY, &[1; 8]), Err(DeviceError::Fault(_))));
+    lockstep.skipping = false;
+    lockstep.run(Entry { instructions: 0, ..ENTRY }, &[0; 8]).unwrap();
 }
 
 #[test]

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use millstream_isa::assembly::assemble;
 use millstream_isa::{Device, DramLayout, Entry, Machine, encode_program};
-use millstream_rtl::{FixedLatency, Rtl};
+use millstream_rtl::Rtl;
 
 use crate::bench::{options, predict, tiny};
+use crate::latency::FixedLatency;
 
 const IMAGE_BYTES: usize = 1 << 20;
 const TO: &str = "dst=[0:512]";

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use millstream_isa::Machine;
 use millstream_isa::machine::DEFAULT_PRESET;
-use millstream_rtl::{Sources, check_machine, vivado_wrapper};
+use millstream_rtl::{Sources, vivado_wrapper};
 
 #[test]
 fn what_is_generated_of_packages_list_and_wrapper_is_current() {
@@ -25,7 +25,7 @@ fn what_is_generated_of_packages_list_and_wrapper_is_current() {
 
 #[test]
 fn an_unsupported_machine_is_refused_by_its_keys() {
-    let message = check_machine(&Machine::preset("edge").unwrap()).unwrap_err().to_string();
+    let message = Sources::for_machine(&Machine::preset("edge").unwrap()).unwrap_err().to_string();
     assert!(message.contains("`vector.lanes` is 64, but must be 32"), "{message}");
     assert!(message.contains("`scratchpad.read_ports` is 2"), "{message}");
     let wide = Machine::preset("tiny").unwrap().with_settings(&["sequencer.address_bits=33"]).unwrap();

@@ -135,6 +135,15 @@ fn a_port_that_breaks_axis_rules_trips_an_assertion() {
     fails(test, "an assertion failed");
 }
 
+#[test]
+fn a_failed_assertion_is_described_on_stderr_alone() {
+    let mut tests = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = tests.arg("a_port_that_breaks_axis_rules_trips_an_assertion").output().unwrap();
+    let [results, errors] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    assert!(errors.contains("ms_port_rules.sv") || errors.contains("ms_burst_rules.sv"), "{errors}");
+    assert!(!results.contains("%Error"), "{results}");
+}
+
 fn board(text: &str) -> (Top, Entry) {
     let program = assemble(text).unwrap();
     let board = Top::open(&eager(), Arc::new(encode_program(&program)), 4096, 1);

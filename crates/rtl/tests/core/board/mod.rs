@@ -10,13 +10,15 @@ use millstream_board::{Board, Platform};
 use millstream_isa::{Counters, Machine};
 use millstream_rtl::{BoardOptions, Image, SimulatedBoard};
 
-use crate::bench::{Subject, builds, edited_sources, tiny};
+use crate::bench::{Subject, Test, WRITABLE, builds, edited_sources, tiny};
 use crate::programs::{Coverage, check_program};
 
 type Top = Board<SimulatedBoard>;
 
 /// One for each range of the ports' frequency. All are even, so all stall.
 const SEEDS: [u64; 3] = [0, 2, 4];
+/// With the timing of a board.
+const STEADY: u64 = 1;
 
 fn eager() -> Machine {
     let file = include_str!("../../../../../tests/machines/eager.toml");
@@ -56,6 +58,15 @@ fn check_on(machine: &Machine, seeds: impl IntoIterator<Item = u64>) {
 #[test]
 fn random_programs_give_the_emulators_bytes_under_unrelated_clocks() {
     check_on(&eager(), SEEDS);
+}
+
+#[test]
+fn a_core_whose_clock_is_far_quicker_than_the_ports_comes_out_of_reset() {
+    let machine = eager().with_settings(&["clock_mhz=10000"]).unwrap();
+    let text =
+        format!("copy dst=[0] src=1.0 rows=1 cols=1\nstore dst=dram[{WRITABLE}] src=[0] rows=1 cols=1");
+    let (dram, _) = Test::<Top>::open(&machine, &text, &[], 64, STEADY).run(&[0; 8], |_| text.clone());
+    assert_eq!(dram[..4], 1f32.to_le_bytes());
 }
 
 #[test]

@@ -9,11 +9,8 @@ use millstream_rtl::Traffic;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::{Bench, SEEDS, Top, eager};
+use super::{Bench, SEEDS, STEADY, Top, eager};
 use crate::bench::{Test, WRITABLE};
-
-/// With the timing of a board.
-const STEADY: u64 = 1;
 
 /// Runs a program whose writable DRAM is random up to `end`.
 fn run<P: Bench>(machine: &Machine, text: &str, end: usize, seed: u64) -> Test<Board<P>> {
