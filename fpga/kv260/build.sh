@@ -1,6 +1,7 @@
 #!/bin/sh
 # Builds the firmware into OUT/millstream. It needs Vivado's settings64.sh to have been sourced, and dtc.
 set -eu
+unset CDPATH
 kit=$(cd "$(dirname "$0")" && pwd)
 usage="usage: build.sh OUT [100|83|71|62|50], where the number is the core's clock in MHz"
 
@@ -21,6 +22,9 @@ command -v dtc >/dev/null || fail "dtc is not on the PATH; install device-tree-c
 
 mkdir -p "$1"
 cd "$1"
+# The build deletes and overwrites what it finds here, and a clone of the project is also called millstream.
+[ -e .millstream-build ] || [ -z "$(ls -A)" ] || fail "$1 holds files that no build made; name a new or an empty folder"
+: >.millstream-build
 # The firmware takes its name only when it is whole, so a failed build leaves an earlier one alone.
 rm -rf partial millstream.bit
 mkdir partial

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Run as root on the board, after each boot: installs and loads the firmware beside it, and reserves huge pages.
 set -eu
+unset CDPATH
 firmware=$(cd "$(dirname "$0")" && pwd)
 root=${MILLSTREAM_SYSROOT:-}
 pool=$root/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages

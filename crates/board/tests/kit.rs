@@ -72,6 +72,8 @@ impl Desk {
             .current_dir(desk)
             .env("PATH", format!("{}/bin:{}", desk.display(), std::env::var("PATH").unwrap()))
             .envs([("DESK", desk), ("MILLSTREAM_SYSROOT", &desk.join("root")), ("SLACK", "0.01".as_ref())])
+            // With this set, `cd` prints where it goes.
+            .env("CDPATH", desk)
             .output()
             .unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
@@ -148,6 +150,14 @@ fn a_wrong_name_or_failed_timing_stops_the_build_and_leaves_the_last_firmware() 
         desk.refuses(&[&build[..1], arguments].concat(), "usage");
     }
     assert_eq!(desk.read("out/millstream/millstream.bit.bin"), "bitstream\n");
+}
+
+#[test]
+fn a_folder_of_other_files_is_left_alone() {
+    let desk = Desk::new();
+    desk.write("home/millstream/Cargo.toml", "mine");
+    desk.refuses(&["fpga/kv260/build.sh", "home"], "holds files that no build made");
+    assert_eq!(desk.read("home/millstream/Cargo.toml"), "mine");
 }
 
 #[test]

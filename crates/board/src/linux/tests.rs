@@ -83,6 +83,8 @@ fn a_board_that_is_missing_or_taken_is_refused() {
     refused(root.open(), "another process holds");
     drop(holder);
     root.open().unwrap();
+    root.write(REGISTERS, [0; 4096]);
+    refused(root.open(), "too short to hold the registers");
     fs::remove_file(root.0.path().join(REGISTERS)).unwrap();
     refused(root.open(), "cannot open");
     root.write(&format!("{CLASS}/uio4/name"), "millstream2\n");

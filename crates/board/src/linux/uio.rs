@@ -51,6 +51,13 @@ impl Uio {
             }
             Err(TryLockError::Error(error)) => return Err(failed("lock", &path)(error)),
         }
+        // Using a mapping beyond the end of a plain file would kill the process.
+        if file.metadata().is_ok_and(|found| found.is_file() && found.len() < 1 << OFFSET_BITS) {
+            return unavailable(format!(
+                "{} is a plain file, too short to hold the registers; check MILLSTREAM_SYSROOT",
+                path.display()
+            ));
+        }
         let registers =
             MmapOptions::new().len(1 << OFFSET_BITS).map_raw(&file).map_err(failed("map", &path))?;
         Ok(Self { path, file, registers })
