@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::netlist::Area;
 use crate::shell::{Result, root, work_folder};
-use crate::synth::{PARTS, elaborate, map};
+use crate::yosys::{PARTS, elaborate, map};
 
 const RUNS: &str = "crates/explore/src/area/runs.csv";
 

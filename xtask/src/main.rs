@@ -19,6 +19,7 @@ mod studies;
 mod synth;
 mod verilator;
 mod w8a8;
+mod yosys;
 
 use std::process::ExitCode;
 

@@ -97,11 +97,7 @@ fn step(shape: &str, most_cycles: f64) -> Result {
 /// Fails unless the bytes are identical, the simulator is within 2% of the whole, and within 5% of each operator
 /// that takes over 5% of it.
 fn verify<'a>(millstream: &Millstream, model: &Path, flags: impl Iterator<Item = &'a str>) -> Result<Value> {
-    let output = millstream.command("verify", model).args(flags).stderr(std::io::stderr()).output()?;
-    if !output.status.success() {
-        return Err(format!("`verify` of {} ended with {}", model.display(), output.status).into());
-    }
-    let result: Value = serde_json::from_slice(&output.stdout)?;
+    let result = json(millstream.command("verify", model).args(flags).stderr(std::io::stderr()))?;
     let error = |part: &Value| -> Result<f64> {
         Ok(number(part, "predicted_cycles")? / number(part, "device_cycles")? - 1.0)
     };
