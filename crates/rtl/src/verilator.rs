@@ -95,7 +95,8 @@ fn run<'a>(
 }
 
 fn explain(errors: &str) -> String {
-    let lines: Vec<_> = errors.lines().collect();
+    // The last line only repeats the command, with every file's name.
+    let lines: Vec<_> = errors.lines().filter(|line| !line.starts_with("%Error: Command Failed")).collect();
     let is_full = |line: &str| line.contains("No space left") || line.contains("quota exceeded");
     if let Some(line) = lines.iter().find(|line| is_full(line)) {
         return format!("{line}\nThe disk is full; {MAKE_ROOM}");
@@ -113,6 +114,7 @@ fn explain(errors: &str) -> String {
 fn a_failure_is_explained_by_its_cause_however_many_warnings_come_first() {
     let warnings = "%Warning-WIDTH: ms_lane.sv:1:1\n".repeat(3 * REPORTED_LINES);
     let missing = explain(&format!("{warnings}sh: 1: make: not found\n%Error: make exited with 127\n"));
+    assert_eq!(explain("%Error: Command Failed verilator_bin --cc\n"), explain(""));
     assert!(missing.contains("make: not found") && missing.contains(INSTALL), "{missing}");
     assert!(missing.lines().count() <= REPORTED_LINES + 1);
     let full = explain(&format!("{warnings}ld: final link failed: No space left on device\n"));
