@@ -9,7 +9,7 @@ use millstream_model::Checkpoint;
 use millstream_text::TextFiles;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::{Error, Image, Result, note};
+use crate::{Error, Image, Result, files, note};
 
 /// A folder of images.
 pub struct ImageCache {
@@ -42,6 +42,7 @@ impl ImageCache {
         let key =
             xxh3_128(&[identity(&Checkpoint::open(checkpoint)?, checkpoint)?.as_bytes(), shaped_by].concat());
         let folder = self.folder.join(format!("{key:032x}.{kind}"));
+        [&self.folder, &folder].into_iter().for_each(|folder| files::remove_abandoned(folder));
         fs::create_dir_all(&folder).map(|()| folder).map_err(|cause| self.unusable(&cause))
     }
 

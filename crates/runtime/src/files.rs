@@ -2,12 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Error, Result};
 
+/// A file that is being written has a random name between these.
+const PARTIAL_PREFIX: &str = ".millstream-";
 const PARTIAL_SUFFIX: &str = ".partial";
 /// Large writes let the system cache a file in large pages, which the emulator then maps.
 const WRITE_BUFFER_BYTES: usize = 4 << 20;
@@ -32,11 +35,12 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     Ok(millstream_text::decode_text(&path.display().to_string(), &read(path, limit)?)?.into_owned())
 }
 
-/// Writes a cache entry: `parts`, then their checksum.
+/// Writes a cache entry: `parts`, then their checksum. Entries are many, so their folder is not searched for
+/// abandoned files each time; the cache does that when it hands the folder out.
 pub fn write_entry(path: &Path, parts: &[&[u8]]) -> Result {
     let mut bytes = parts.concat();
     bytes.extend(xxh3_64(&bytes).to_le_bytes());
-    write(path, &bytes)
+    Replacement::new(path, all_of(&bytes, path))?.commit()
 }
 
 /// What [`write_entry`] wrote, unless it is missing or damaged.
@@ -54,68 +58,113 @@ pub(crate) fn starts_with(path: &Path, magic: &[u8; 8]) -> bool {
         && start == *magic
 }
 
-/// Refuses, before some long work, a path that its result could not be written to.
+/// Before some long work, refuses a path that its result could not be written to, and frees the room that killed
+/// writers have left taken beside it.
 pub fn check_folder(path: &Path) -> Result {
     let failed = Error::io("write", path);
     match path.metadata() {
         Ok(metadata) if metadata.is_dir() => Err(failed(std::io::ErrorKind::IsADirectory.into())),
         Ok(metadata) if !metadata.is_file() => Ok(()),
-        _ => tempfile::tempfile_in(folder_of(path)).map(drop).map_err(|error| failed(error.kind().into())),
+        _ => {
+            remove_abandoned_beside(path);
+            locked_partial(folder_of(&resolved(path))).map(drop).map_err(failed)
+        }
     }
+}
+
+/// Writes `bytes` as [`write_with`] does.
+pub fn write(path: &Path, bytes: &[u8]) -> Result {
+    write_with(path, all_of(bytes, path))
+}
+
+/// Replaces `path` by what `fill` writes, or on any failure leaves it as it was.
+pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result) -> Result {
+    remove_abandoned_beside(path);
+    Replacement::new(path, fill)?.commit()
+}
+
+/// Replaces files that belong together, in this order, once all are wholly on the disk.
+pub fn write_together(files: &[(&Path, &[u8])]) -> Result {
+    files.iter().for_each(|(path, _)| remove_abandoned_beside(path));
+    let ready = files.iter().map(|(path, bytes)| Replacement::new(path, all_of(bytes, path)));
+    ready.collect::<Result<Vec<_>>>()?.into_iter().try_for_each(Replacement::commit)
+}
+
+fn all_of(bytes: &[u8], path: &Path) -> impl FnOnce(&mut dyn Write) -> Result {
+    move |out| out.write_all(bytes).map_err(Error::io("write", path))
+}
+
+/// A link stays, and what it leads to is replaced.
+fn resolved(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Writes `bytes` as [`write_with`] does.
-pub fn write(path: &Path, bytes: &[u8]) -> Result {
-    write_with(path, |out| out.write_all(bytes).map_err(Error::io("write", path)))
+/// A file's new contents, complete and beside it. They are deleted unless they are committed.
+struct Replacement<'a> {
+    path: &'a Path,
+    /// `None` for a device or a pipe, which must be written into and not replaced.
+    partial: Option<NamedTempFile>,
 }
 
-/// Replaces `path` by what `fill` writes, or on any failure leaves it as it was.
-pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result) -> Result {
-    let failed = Error::io("write", path);
-    let fill = |file: &File| {
-        let mut out = BufWriter::with_capacity(WRITE_BUFFER_BYTES, file);
-        fill(&mut out)?;
-        out.flush().map_err(&failed)
-    };
-    // A device or a pipe must be written into, not replaced.
-    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return fill(&File::options().write(true).open(path).map_err(&failed)?);
+impl<'a> Replacement<'a> {
+    fn new(path: &'a Path, fill: impl FnOnce(&mut dyn Write) -> Result) -> Result<Self> {
+        let failed = Error::io("write", path);
+        let fill = |file: &File| {
+            let mut out = BufWriter::with_capacity(WRITE_BUFFER_BYTES, file);
+            fill(&mut out)?;
+            out.flush().map_err(&failed)
+        };
+        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            fill(&File::options().write(true).open(path).map_err(&failed)?)?;
+            return Ok(Self { path, partial: None });
+        }
+        let partial = locked_partial(folder_of(&resolved(path))).map_err(&failed)?;
+        fill(partial.as_file())?;
+        partial.as_file().sync_all().map_err(&failed)?;
+        Ok(Self { path, partial: Some(partial) })
     }
-    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let folder = folder_of(&target);
-    let prefix = format!(".{}.", target.file_name().unwrap_or_default().display());
-    remove_abandoned(folder, &prefix);
 
+    fn commit(self) -> Result {
+        let renamed = self.partial.map(|partial| partial.persist(resolved(self.path))).transpose();
+        renamed.map(drop).map_err(|error| Error::io("write", self.path)(error.error))
+    }
+}
+
+/// A new file, whose lock tells others that it is in use. Where locks do not work, nothing is ever removed.
+fn locked_partial(folder: &Path) -> std::io::Result<NamedTempFile> {
     let mut builder = tempfile::Builder::new();
+    builder.prefix(PARTIAL_PREFIX).suffix(PARTIAL_SUFFIX);
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    let partial = builder
-        .prefix(&prefix)
-        .suffix(PARTIAL_SUFFIX)
-        .tempfile_in(folder)
-        .map_err(|error| failed(error.kind().into()))?;
-    // The lock tells others that this file is in use. Where locks do not work, nothing is ever removed.
-    let _ = partial.as_file().lock();
-    fill(partial.as_file())?;
-    partial.as_file().sync_all().map_err(&failed)?;
-    partial.persist(&target).map(drop).map_err(|error| failed(error.error))
+    loop {
+        // The whole error would name the random file.
+        let partial = builder.tempfile_in(folder).map_err(|error| error.kind())?;
+        let _ = partial.as_file().lock();
+        // Until it was locked, another writer could take it for abandoned.
+        if partial.path().try_exists()? {
+            return Ok(partial);
+        }
+    }
 }
 
-/// Removes what killed writers of the same file left behind.
-fn remove_abandoned(folder: &Path, prefix: &str) {
+fn remove_abandoned_beside(path: &Path) {
+    remove_abandoned(folder_of(&resolved(path)));
+}
+
+/// Removes what killed writers have left in a folder, whichever files they were writing.
+pub(crate) fn remove_abandoned(folder: &Path) {
+    let is_partial = |name: &str| name.starts_with(PARTIAL_PREFIX) && name.ends_with(PARTIAL_SUFFIX);
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let ours = entry
-            .file_name()
-            .to_str()
-            .is_some_and(|name| name.starts_with(prefix) && name.ends_with(PARTIAL_SUFFIX));
-        // A writer locks its file before the first byte, so an empty one may simply be new.
-        let abandoned =
-            |file: File| file.metadata().is_ok_and(|metadata| metadata.len() > 0) && file.try_lock().is_ok();
-        if ours && File::open(entry.path()).is_ok_and(abandoned) {
+        // NFS locks only files that are open for writing.
+        if entry.file_name().to_str().is_some_and(is_partial)
+            && entry.file_type().is_ok_and(|kind| kind.is_file())
+            && let Ok(file) = File::options().write(true).open(entry.path())
+            && file.try_lock().is_ok()
+        {
             let _ = fs::remove_file(entry.path());
         }
     }

@@ -105,7 +105,8 @@ fn a_failed_write_leaves_the_old_file_and_clears_up_after_killed_ones() {
     let home = tempfile::tempdir().unwrap();
     let path = home.path().join("out");
     files::write(&path, b"old").unwrap();
-    fs::write(home.path().join(".out.killed.partial"), b"half").unwrap();
+    fs::write(home.path().join(".millstream-killed.partial"), b"half").unwrap();
+    fs::write(home.path().join(".millstream-begun.partial"), b"").unwrap();
     let failure = files::write_with(&path, |out| {
         out.write_all(&[0; 5 << 20]).unwrap();
         // A second writer must leave this one's file alone.

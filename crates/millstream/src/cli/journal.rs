@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -32,7 +32,22 @@ pub struct Journal {
     heading: Value,
     points: usize,
     path: PathBuf,
-    file: Mutex<File>,
+    file: Mutex<Appender<File>>,
+}
+
+/// Adds lines until one fails. That one may be torn, which the next run mends only if it is the last.
+struct Appender<W> {
+    out: W,
+    failure: Option<ErrorKind>,
+}
+
+impl<W: Write> Appender<W> {
+    fn append(&mut self, line: &str) -> std::io::Result<()> {
+        self.failure.map_or(Ok(()), Err)?;
+        self.out
+            .write_all(format!("{line}\n").as_bytes())
+            .inspect_err(|error| self.failure = Some(error.kind()))
+    }
 }
 
 impl Journal {
@@ -49,6 +64,7 @@ impl Journal {
             json!({"version": SWEEP_VERSION, "sweep": description}),
             folder.join(format!("{PREFIX}{shard}{SUFFIX}")),
         );
+        results.iter().try_for_each(|path| files::check_folder(path))?;
         let _turn = take_turn(folder)?;
         read(folder, &heading, points)?;
         if let (true, Some(foreign)) =
@@ -73,7 +89,8 @@ impl Journal {
         let whole = complete(&files::read(&path, MAX_JOURNAL_BYTES)?).len();
         file.set_len(whole as u64).map_err(&failed)?;
         drop(failed);
-        Ok(Self { folder: folder.to_owned(), heading, points, path, file: Mutex::new(file) })
+        let file = Mutex::new(Appender { out: file, failure: None });
+        Ok(Self { folder: folder.to_owned(), heading, points, path, file })
     }
 
     pub fn description(&self) -> &Value {
@@ -82,7 +99,7 @@ impl Journal {
 
     pub fn add(&self, line: &Line) -> Result {
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.write_all(format!("{}\n", json!(line)).as_bytes()).map_err(Error::io("write", &self.path))
+        file.append(&json!(line).to_string()).map_err(Error::io("write", &self.path))
     }
 
     /// What every shard has so far. The points are in order.
@@ -163,4 +180,14 @@ fn read(folder: &Path, heading: &Value, count: usize) -> Result<(Vec<Point>, Vec
         }
     }
     Ok((points.into_values().collect(), rechecks))
+}
+
+#[test]
+fn nothing_follows_a_torn_line_even_if_room_is_made() {
+    let (mut cramped, mut roomy) = ([0; 6], [0; 8]);
+    let mut journal = Appender { out: &mut cramped[..], failure: None };
+    assert!(journal.append("one").is_ok() && journal.append("two").is_err());
+    journal.out = &mut roomy;
+    assert!(journal.append("three").is_err());
+    assert_eq!((complete(&cramped), roomy), (&b"one\n"[..], [0; 8]));
 }
