@@ -7,6 +7,7 @@ mod compare;
 mod design;
 mod estimator;
 mod floor;
+mod numbers;
 mod profile;
 mod profiler;
 mod programs;

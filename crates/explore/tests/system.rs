@@ -198,6 +198,7 @@ fn area_holds_on_unseen_runs_and_width_is_never_free() {
     });
     assert!(errors.len() >= 3 && errors.iter().flatten().all(|(_, error)| error.abs() < 0.15));
     assert_eq!(model.area(&base).beyond_fit, [""; 0]);
+    assert_eq!(model.area(&kv260(&["memory.links=8"])).beyond_fit, ["memory.links"]);
     for (key, value, is_beyond) in [
         ("vector.lanes", 64, true),
         ("vector.special_lanes", 8, false),

@@ -150,6 +150,9 @@ fn bad_sweeps_are_refused_at_once() {
         desk.refuses(&format!("sweep model -o out {flags}"), cause);
     }
     assert!(!desk.path("out").exists());
+    desk.text("sweep model -o out --vary vector.lanes=48,96 --shard 1/2");
+    desk.refuses("sweep model -o out --vary vector.lanes=48,96", "no point of the sweep can work");
+    assert_eq!(String::from_utf8(desk.read("out/sweep.csv")).unwrap().matches("power of two").count(), 2);
     desk.write("report.html", "mine");
     desk.refuses("sweep model -o .", "report.html: the sweep would replace this file");
 }

@@ -15,8 +15,10 @@ use crate::generated::{Author, themes};
 use crate::subject::BLOCK;
 use crate::{Contract, Corpus, Result, Subject, Windows, health};
 
-/// Bits do not depend on the machine, and this one holds any model.
-const ROOMY_PRESET: &str = "hbm";
+/// A machine for reference runs: bits do not depend on the machine, and this one holds any model.
+pub fn roomy_machine() -> Result<Machine> {
+    Machine::preset("hbm").map_err(|error| Error::Request(error.to_string()))
+}
 
 /// What is needed to measure one checkpoint.
 pub struct Lab {
@@ -57,8 +59,11 @@ impl Lab {
     }
 
     fn options(&self, precision: Precision, context: usize) -> Result<Options> {
-        let machine = Machine::preset(ROOMY_PRESET).map_err(|error| Error::Request(error.to_string()))?;
-        Ok(Options { context: Some(context), chunk: Some(BLOCK), ..Options::new(machine, precision) })
+        Ok(Options {
+            context: Some(context),
+            chunk: Some(BLOCK),
+            ..Options::new(roomy_machine()?, precision)
+        })
     }
 
     /// The model simply rounded to one format, from the cache.

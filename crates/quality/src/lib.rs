@@ -16,7 +16,7 @@ mod tune;
 pub use contract::{CONTRACT_VERSION, Contract, Criterion, Judgement, Verdict};
 pub use corpus::{Corpus, Windows};
 pub use health::LEAST_POSITIONS;
-pub use lab::Lab;
+pub use lab::{Lab, roomy_machine};
 pub use measure::evaluate;
 pub use measures::Measures;
 pub use position::Position;

@@ -13,30 +13,30 @@ const STRETCHES: usize = 8;
 pub struct Measures {
     pub positions: usize,
     pub kl_mean: f64,
-    pub kl_p99: f64,
+    pub(crate) kl_p99: f64,
     pub top1_agreement: f64,
-    pub covered_mass_min: f64,
-    pub top1_displaced_max: f64,
-    pub top10_displaced_p99: f64,
+    pub(crate) covered_mass_min: f64,
+    pub(crate) top1_displaced_max: f64,
+    pub(crate) top10_displaced_p99: f64,
     /// This and the other route figures are `None` without experts.
-    pub route_mixture_p99: Option<f64>,
-    pub route_mixture_max: Option<f64>,
+    pub(crate) route_mixture_p99: Option<f64>,
+    pub(crate) route_mixture_max: Option<f64>,
     /// Over every position and layer, changed or not.
-    pub route_mixture_mean: Option<f64>,
+    pub(crate) route_mixture_mean: Option<f64>,
     /// The share of those at which other experts were chosen.
-    pub routes_changed: Option<f64>,
+    pub(crate) routes_changed: Option<f64>,
     /// `None` if no scored position has a next token.
-    pub perplexity: Option<f64>,
-    pub baseline_perplexity: Option<f64>,
-    pub kl_by_position: Vec<Stretch>,
+    pub(crate) perplexity: Option<f64>,
+    pub(crate) baseline_perplexity: Option<f64>,
+    pub(crate) kl_by_position: Vec<Stretch>,
 }
 
 /// Some neighbouring positions of every window.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stretch {
-    pub first: usize,
-    pub last: usize,
-    pub kl_mean: f64,
+pub(crate) struct Stretch {
+    pub(crate) first: usize,
+    pub(crate) last: usize,
+    pub(crate) kl_mean: f64,
 }
 
 /// By nearest rank; zero for no values.

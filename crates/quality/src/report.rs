@@ -16,15 +16,15 @@ pub struct Report {
     /// Of all the main network's matrices, with their scales.
     pub bits_per_weight: f64,
     /// Whether they were fitted to some text.
-    pub calibrated: bool,
+    pub(crate) calibrated: bool,
     /// The text's file, or how it was generated.
-    pub text: String,
+    pub(crate) text: String,
     /// The text's hash.
-    pub text_sha256: String,
+    pub(crate) text_sha256: String,
     /// Tokens in the longest window.
-    pub window: usize,
+    pub(crate) window: usize,
     /// The contract that was asked for.
-    pub contract: Option<String>,
+    pub(crate) contract: Option<String>,
     /// Its verdict.
     pub verdict: Verdict,
     /// That contract's judgement and every named one's.

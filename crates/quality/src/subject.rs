@@ -88,7 +88,8 @@ impl Subject {
         &self.image
     }
 
-    pub(crate) fn start(&self, threads: usize) -> Result<Session> {
+    /// An empty session of its own.
+    pub fn start(&self, threads: usize) -> Result<Session> {
         let Manifest { machine, dram, .. } = self.image.manifest();
         let (writable, options) =
             (dram.total_bytes - dram.read_only_bytes, Options { threads, ..Options::default() });

@@ -1,30 +1,30 @@
 //! The fixed delays and depths of the core's pipelines, in cycles. They are those of `rtl/`.
 
 /// From the start until the registers hold the arguments.
-pub const START: u64 = millstream_isa::REGISTERS as u64;
+pub(crate) const START: u64 = millstream_isa::REGISTERS as u64;
 /// From a read of the scratchpad until its word can be used.
-pub const READ: u64 = 3;
+pub(crate) const READ: u64 = 3;
 /// From a push until an entry is at the head of its queue.
-pub const QUEUE: u64 = 2;
+pub(crate) const QUEUE: u64 = 2;
 /// From a product's last read of weights until its sums can drain, without the passes and the adder tree.
-pub const SUMS: u64 = 8;
+pub(crate) const SUMS: u64 = 8;
 /// From sums being taken until they are written.
-pub const DRAIN: u32 = 8;
+pub(crate) const DRAIN: u32 = 8;
 /// From a vector step until its result is queued for writing, if it only moves or converts.
-pub const MOVE: u64 = 4;
+pub(crate) const MOVE: u64 = 4;
 /// The same with a multiplication or an addition, and for the marks of `topk`.
-pub const ARITHMETIC: u64 = 7;
+pub(crate) const ARITHMETIC: u64 = 7;
 /// The same for a reduction, which also sums by halving.
-pub const REDUCE: u64 = 16;
+pub(crate) const REDUCE: u64 = 16;
 /// The same for a reciprocal or an inverse square root.
-pub const INVERSE: u64 = 13;
+pub(crate) const INVERSE: u64 = 13;
 /// The same for `exp`.
-pub const EXP: u64 = 15;
+pub(crate) const EXP: u64 = 15;
 /// The same for `log`.
-pub const LOG: u64 = 17;
+pub(crate) const LOG: u64 = 17;
 /// The same for `sigmoid`.
-pub const SIGMOID: u64 = 20;
+pub(crate) const SIGMOID: u64 = 20;
 /// From the end of one row of a reduction to the end of the next, at least.
-pub const HALVING: u64 = 4;
+pub(crate) const HALVING: u64 = 4;
 /// From the store unit's read of the scratchpad until the data can be sent.
-pub const PIECE: u64 = 4;
+pub(crate) const PIECE: u64 = 4;

@@ -6,7 +6,7 @@
 mod analytic;
 mod cost;
 mod host;
-pub mod latency;
+mod latency;
 mod memory;
 mod queue;
 mod report;

@@ -1,7 +1,6 @@
 //! What a simulation finds.
 
 use millstream_isa::Unit;
-use serde::Serialize;
 
 /// Something that works beside the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,7 +114,7 @@ pub struct Activity {
 }
 
 /// What some instructions cost.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Traffic {
     /// Cycles in which one of them was the oldest unfinished instruction.
     pub cycles: u64,

@@ -27,11 +27,11 @@ type Amounts = [f64; 3];
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Area {
     /// Those that serve as memory too.
-    pub luts: u64,
+    pub(crate) luts: u64,
     /// DSP48E2 slices.
-    pub dsps: u64,
+    pub(crate) dsps: u64,
     /// In BRAM36s, of which an UltraRAM counts as eight.
-    pub ram_blocks: u64,
+    pub(crate) ram_blocks: u64,
     /// The mean of the shares that those three are of a KV260's.
     pub kv260s: f64,
     /// The keys that lie outside what was mapped, so that no error is known.

@@ -4,13 +4,14 @@ use millstream_isa::{GROUP, Machine};
 
 use super::Amounts;
 
-/// Keys that add area, and that the core is not built for more than one value of.
-pub(super) const UNVARIED: [&str; 6] = [
+/// Keys that add area, and that have one value in every run. Links lie outside the core, and no term prices them.
+pub(super) const UNVARIED: [&str; 7] = [
     "vector.lanes",
     "matrix.engines",
     "scratchpad.banks",
     "scratchpad.read_ports",
     "scratchpad.write_ports",
+    "memory.links",
     "sram.bytes",
 ];
 const BLOCK_BYTES: f64 = 4096.0;

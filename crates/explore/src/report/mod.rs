@@ -11,7 +11,7 @@ use millstream_isa::machine::KEYS;
 pub use self::curves::DepthCurve;
 use self::html::Page;
 use self::timeline::Timeline;
-use crate::profile::{Grouped, percent};
+use crate::numbers::{Grouped, percent};
 use crate::{
     AreaModel, Engine, Estimator, Findings, Phase, Profile, ProfileError, Profiler, Programs, RecordedRoutes,
     Work,
@@ -125,8 +125,7 @@ impl Report {
                 findings.scenarios.len()
             ));
         }
-        let is_whole = findings.sweep.count() == Ok(findings.points.len());
-        let Some(scenario) = findings.scenarios.first().filter(|_| is_whole) else { return };
+        let Some(scenario) = findings.scenarios.first().filter(|_| findings.is_complete()) else { return };
         self.0.heading(&format!("The best machine for {}", scenario.name));
         self.0.paragraph(&findings.describe(scenario.decode.best));
         let timing = (findings.sweep.engine, findings.sweep.seed);

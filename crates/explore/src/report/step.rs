@@ -7,7 +7,7 @@ use plotters::style::text_anchor::HPos;
 
 use super::plot::{Bar, COLOURS, GREY, HALF, INK, Svg, anchored, around, bars, draw, frame, mesh, short};
 use crate::books::multipliers;
-use crate::profile::{Grouped, percent};
+use crate::numbers::{Grouped, percent};
 use crate::{Profile, Share};
 
 const SHORT_HEIGHT: u32 = 170;

@@ -1,6 +1,6 @@
 //! What a sweep's points say: the fronts, the best points, and the return of each doubling.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
@@ -127,12 +127,16 @@ impl<'a> Findings<'a> {
         let time_error = rechecks.iter().filter_map(error).fold(usual, f64::max);
         let mut findings =
             Self { sweep, time_error, area_error: AreaModel::get().error(), scenarios: Vec::new(), points };
+        let simulated = rechecks
+            .iter()
+            .map(|recheck| ((recheck.index, recheck.phase), recheck.simulated_cycles))
+            .collect();
         for ((model, work), points) in rivals {
             let settings = work.iter().map(|&(axis, step)| {
                 format!(", {}={}", sweep.axes[axis].name(), sweep.axes[axis].label(step))
             });
             let name = format!("{}{}", sweep.models[model].0, String::from_iter(settings));
-            let [decode, prefill] = Phase::ALL.map(|phase| findings.rank(&points, phase, rechecks));
+            let [decode, prefill] = Phase::ALL.map(|phase| findings.rank(&points, phase, &simulated));
             let axes = sweep.axes.iter().enumerate().filter(|(_, axis)| axis.is_of_machine());
             let doublings =
                 axes.flat_map(|(number, axis)| findings.doublings(&points, number, axis)).collect();
@@ -141,7 +145,7 @@ impl<'a> Findings<'a> {
         findings
     }
 
-    fn rank(&self, rivals: &[Rival], phase: Phase, rechecks: &[Recheck]) -> Ranking {
+    fn rank(&self, rivals: &[Rival], phase: Phase, simulated: &HashMap<(usize, Phase), u64>) -> Ranking {
         let (mut by_area, mut front) = (Vec::from_iter(rivals), Vec::<FrontPoint>::new());
         by_area.sort_by(|a, b| {
             a.area.total_cmp(&b.area).then(a.seconds[phase as usize].total_cmp(&b.seconds[phase as usize]))
@@ -149,8 +153,6 @@ impl<'a> Findings<'a> {
         for &Rival { point, area, seconds, .. } in by_area {
             let (seconds, last) = (seconds[phase as usize], front.last());
             if last.is_none_or(|last| seconds < last.seconds) {
-                let recheck =
-                    rechecks.iter().find(|recheck| (recheck.index, recheck.phase) == (point.index, phase));
                 front.push(FrontPoint {
                     index: point.index,
                     cycles: point.cycles_of(phase).unwrap_or(0),
@@ -160,7 +162,7 @@ impl<'a> Findings<'a> {
                     time_within_error: last
                         .is_some_and(|last| is_near(last.seconds, seconds, self.time_error)),
                     area_within_error: last.is_some_and(|last| is_near(last.kv260s, area, self.area_error)),
-                    simulated_cycles: recheck.map(|recheck| recheck.simulated_cycles),
+                    simulated_cycles: simulated.get(&(point.index, phase)).copied(),
                 });
             }
         }
@@ -226,6 +228,16 @@ impl<'a> Findings<'a> {
             }
         }
         wanted
+    }
+
+    /// Whether every point of the sweep is here.
+    pub fn is_complete(&self) -> bool {
+        self.sweep.count() == Ok(self.points.len())
+    }
+
+    /// The first point's reason, if the sweep is complete and no point can work.
+    pub fn why_none_works(&self) -> Option<&str> {
+        self.points.first().filter(|_| self.is_complete() && self.scenarios.is_empty())?.reason.as_deref()
     }
 
     /// The machine's settings at a point.

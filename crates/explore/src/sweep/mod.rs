@@ -1,6 +1,8 @@
 //! Every combination of some settings, on some models.
 
+mod axis;
 mod findings;
+mod point;
 mod table;
 mod text;
 
@@ -9,65 +11,16 @@ use std::collections::{BTreeMap, HashSet};
 use millstream_compiler::{Options, machine_limits};
 use millstream_model::Model;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+pub use self::axis::Axis;
 pub use self::findings::Findings;
 pub(crate) use self::findings::Scenario;
-use crate::{Area, AreaModel, Design, Engine, Estimator, Profiler, Programs, RecordedRoutes, Setting, Work};
+pub use self::point::{Phase, Point, Recheck};
+use crate::{AreaModel, Design, Engine, Estimator, Profiler, Programs, RecordedRoutes, Setting, Work};
 
 /// The most points in a sweep.
 pub const MAX_POINTS: usize = 100_000;
-const PREFILL: usize = 256;
-
-/// The values of one key, or of several that move together.
-#[derive(Clone, Debug)]
-pub struct Axis(pub(crate) Vec<Vec<Setting>>);
-
-/// The two kinds of work that each point is timed on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[allow(missing_docs, reason = "the names are the documentation")]
-pub enum Phase {
-    Decode,
-    Prefill,
-}
-
-/// One result. A point that cannot work has a reason, and no figures.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Point {
-    /// Its place in the sweep, in which the last axis changes fastest and the model slowest.
-    pub index: usize,
-    /// As it was named.
-    pub model: String,
-    /// The values of the varied keys.
-    pub settings: Map<String, Value>,
-    /// Of the decode step.
-    pub cycles: Option<u64>,
-    /// The least that its memory allows.
-    pub floor_cycles: Option<u64>,
-    /// Of the whole prompt.
-    pub prefill_cycles: Option<u64>,
-    /// The prompt's length.
-    pub prefill_tokens: Option<usize>,
-    /// The clock that times assume.
-    pub clock_mhz: Option<u64>,
-    /// Of one core.
-    pub area: Option<Area>,
-    /// Why it cannot work.
-    pub reason: Option<String>,
-}
-
-/// A point of a front, on the cycle simulator.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Recheck {
-    /// The point's.
-    pub index: usize,
-    /// The work.
-    pub phase: Phase,
-    /// What the simulator counted.
-    pub simulated_cycles: u64,
-}
 
 /// A design space.
 pub struct Sweep<'a> {
@@ -83,85 +36,6 @@ pub struct Sweep<'a> {
     pub engine: Engine,
     /// Seeds the routes.
     pub seed: u64,
-}
-
-impl Axis {
-    /// Reads `KEY=V1,V2`, or `KEY+KEY=V1+W1,V2+W2`, in which a lone value goes to every key.
-    pub fn parse(
-        text: &str,
-        setting: &dyn Fn(&str, &str) -> Result<Setting, String>,
-    ) -> Result<Self, String> {
-        let (keys, values) =
-            text.split_once('=').ok_or("it should be KEY=V1,V2, such as vector.lanes=32,64")?;
-        let keys: Vec<&str> = keys.split('+').collect();
-        let step = |value: &str| {
-            let parts: Vec<&str> = if keys.len() == 1 { vec![value] } else { value.split('+').collect() };
-            if ![1, keys.len()].contains(&parts.len()) {
-                return Err(format!(
-                    "`{value}` should have one value, or one for each of the {} keys",
-                    keys.len()
-                ));
-            }
-            keys.iter().zip(parts.iter().cycle()).map(|(key, part)| setting(key, part)).collect()
-        };
-        let axis = Self(values.split(',').take(MAX_POINTS + 1).map(step).collect::<Result<_, _>>()?);
-        let mut seen = HashSet::new();
-        match (0..axis.0.len()).find(|&step| !seen.insert(axis.label(step))) {
-            Some(step) => Err(format!("{} is given twice; keep one", axis.label(step))),
-            None => Ok(axis),
-        }
-    }
-
-    /// The keys that it moves.
-    pub fn keys(&self) -> impl Iterator<Item = &'static str> {
-        self.0[0].iter().map(Setting::key)
-    }
-
-    pub(crate) fn name(&self) -> String {
-        self.keys().collect::<Vec<_>>().join("+")
-    }
-
-    /// The values of a step, each once if they are the same.
-    pub(crate) fn label(&self, step: usize) -> String {
-        let mut values: Vec<String> =
-            self.0[step].iter().map(|setting| crate::design::plain(&setting.value())).collect();
-        values.truncate(if values.iter().all(|value| *value == values[0]) { 1 } else { values.len() });
-        values.join("+")
-    }
-
-    /// Other axes change the work, so their points are no rivals.
-    pub(crate) fn is_of_machine(&self) -> bool {
-        self.0[0].iter().all(|setting| matches!(setting, Setting::Machine(..)))
-    }
-}
-
-impl Phase {
-    /// Both.
-    pub const ALL: [Self; 2] = [Self::Decode, Self::Prefill];
-
-    /// Its name in reports.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Decode => "decode",
-            Self::Prefill => "prefill",
-        }
-    }
-
-    fn work(self, design: &Design, programs: &Programs) -> Work {
-        match self {
-            Self::Decode => Work::Decode(design.position),
-            Self::Prefill => {
-                Work::Prefill(design.prefill.unwrap_or(PREFILL.min(programs.manifest.context)), usize::MAX)
-            }
-        }
-    }
-}
-
-impl Point {
-    /// Its cycles in a phase.
-    pub fn cycles_of(&self, phase: Phase) -> Option<u64> {
-        if phase == Phase::Decode { self.cycles } else { self.prefill_cycles }
-    }
 }
 
 impl Sweep<'_> {
@@ -294,15 +168,19 @@ impl Sweep<'_> {
                 Estimator::new(programs, work, &RecordedRoutes::new(), self.seed)
                     .map_err(|error| error.to_string())
             };
-            Ok((programs, works, [estimator(works[0])?, estimator(works[1])?]))
+            let estimators = match self.engine {
+                Engine::Analytic => Some([estimator(works[0])?, estimator(works[1])?]),
+                Engine::Cycle => None,
+            };
+            Ok((programs, works, estimators))
         });
         let time = |index: usize| {
             let ((programs, works, estimators), design) =
                 (prepared.as_ref().map_err(String::clone)?, self.design(index)?);
             let machine = &design.options.machine;
-            let cycles = |phase: usize| match self.engine {
-                Engine::Analytic => Ok(estimators[phase].cycles(machine)),
-                Engine::Cycle => Profiler { machine, seed: self.seed, ..Profiler::new(programs) }
+            let cycles = |phase: usize| match estimators {
+                Some(estimators) => Ok(estimators[phase].cycles(machine)),
+                None => Profiler { machine, seed: self.seed, ..Profiler::new(programs) }
                     .run(works[phase])
                     .map(|profile| (profile.cycles, profile.floor_cycles))
                     .map_err(|error| error.to_string()),

@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use super::findings::{Doubling, FrontPoint, Gain};
 use super::{Findings, Phase, Scenario};
 use crate::Engine;
-use crate::profile::{Grouped, percent};
+use crate::numbers::{Grouped, percent};
 
 /// A heading and then the rows.
 pub(crate) type Table = Vec<Vec<String>>;

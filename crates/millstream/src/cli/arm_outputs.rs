@@ -1,12 +1,10 @@
 //! Holds each arm of a comparison to a reference: its precision on another machine, a token at a time.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use millstream_compiler::{Options, Recurrence};
-use millstream_emulator::Emulator;
-use millstream_isa::Machine;
-use millstream_runtime::{Error, Image, Session, Source};
+use millstream_quality::{Subject, roomy_machine};
+use millstream_runtime::{Error, Image, Source};
 use serde::Serialize;
 
 use crate::cli::output::Result;
@@ -16,8 +14,6 @@ const PROMPT: usize = 40;
 const STEPS: usize = 2;
 /// The chunked form may differ by this share of the logits' range.
 const CHUNKED_TOLERANCE: f32 = 0.005;
-/// It holds any model.
-const REFERENCE_PRESET: &str = "hbm";
 
 #[derive(Serialize)]
 pub struct Checked {
@@ -43,19 +39,11 @@ impl std::fmt::Display for Checked {
 }
 
 fn logits(folder: &Path, options: &Options, threads: usize) -> Result<Vec<f32>> {
-    let image = Arc::new(Image::in_memory(folder, options, None)?);
-    let (manifest, vocabulary) = (image.manifest(), image.vocabulary());
-    let (writable, settings) = (
-        manifest.dram.total_bytes - manifest.dram.read_only_bytes,
-        millstream_emulator::Options { threads, ..Default::default() },
-    );
-    let ids: Vec<u32> = (1..=manifest.context.min(PROMPT + STEPS))
+    let mut session = Subject::new(Image::in_memory(folder, options, None)?).start(threads)?;
+    let vocabulary = session.image().vocabulary();
+    let ids: Vec<u32> = (1..=session.context().min(PROMPT + STEPS))
         .map(|place| (place * place * 37 % vocabulary) as u32)
         .collect();
-    let mut session = Session::new(
-        Arc::clone(&image),
-        Box::new(Emulator::new(&manifest.machine, image.dram(), writable, settings)?),
-    );
     let ((prompt, steps), mut logits) = (ids.split_at(ids.len().saturating_sub(STEPS).max(1)), Vec::new());
     for ids in [prompt].into_iter().chain(steps.chunks(1)) {
         session.spoil_logits(1)?;
@@ -80,10 +68,9 @@ fn judge(ours: &[f32], reference: &[f32], recurrence: Recurrence) -> Checked {
 /// `None` if the weights are not on this computer.
 pub fn check(source: &Source, arms: [&Options; 2], threads: usize) -> Result<Option<[Checked; 2]>> {
     let Some(folder) = source.weights_at_hand()? else { return Ok(None) };
-    let machine = Machine::preset(REFERENCE_PRESET).map_err(|error| Error::Request(error.to_string()))?;
     let reference = |arm: &Options| {
         let options = Options {
-            machine: machine.clone(),
+            machine: roomy_machine()?,
             chunk: Some(1),
             recurrence: Recurrence::Stepwise,
             ..arm.clone()

@@ -33,7 +33,7 @@ pub struct DepthPoint {
     pub family: &'static str,
     pub layer: Option<usize>,
     pub kl_mean: f64,
-    pub route_mixture_mean: Option<f64>,
+    pub(super) route_mixture_mean: Option<f64>,
 }
 
 pub(super) struct Costs {

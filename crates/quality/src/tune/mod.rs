@@ -48,6 +48,8 @@ pub struct Tuning<'a> {
     pub goal: Goal,
     /// Shapes the final image. Of its precision, only the cache and the state count.
     pub options: Options,
+    /// The most that the machine's memory delivers, by which bytes are turned into cycles.
+    pub read_bytes_per_cycle: f64,
     /// Text that matrices are fitted to.
     pub calibration: Option<&'a Path>,
     /// Text that maps are chosen on.
@@ -69,7 +71,8 @@ impl Tuning<'_> {
 
     /// Searches. Whatever an earlier search has measured is not measured again.
     pub fn run(&self) -> Result<Outcome> {
-        let (lab, parts) = (self.lab, Parts::new(&self.lab.model, &self.options.machine));
+        let (lab, parts) =
+            (self.lab, Parts::new(&self.lab.model, &self.options.machine, self.read_bytes_per_cycle));
         let smallest = parts.choose(|_| Format::W4);
         let (room, least) = (self.check(&parts, &smallest)?, parts.bits(&smallest));
         if matches!(self.goal, Goal::Bits(bits) if bits < least) {

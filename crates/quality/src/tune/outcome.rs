@@ -39,7 +39,7 @@ pub struct Tuned {
     #[serde(flatten)]
     pub held_out: Report,
     /// How it did on the selection text.
-    pub selection: Report,
+    pub(super) selection: Report,
     /// Where its bytes are.
     pub ledger: Vec<Account>,
 }
@@ -50,9 +50,9 @@ pub struct Account {
     pub family: &'static str,
     pub weights: u64,
     pub bytes: u64,
-    pub w8_bytes: u64,
+    pub(super) w8_bytes: u64,
     /// How many of the weights have each format.
-    pub formats: BTreeMap<&'static str, u64>,
+    pub(super) formats: BTreeMap<&'static str, u64>,
 }
 
 pub(super) fn ledger(model: &Model, precision: &Precision) -> Vec<Account> {

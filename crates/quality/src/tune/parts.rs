@@ -35,6 +35,7 @@ pub(super) struct Parts<'a> {
     pub(super) all: Vec<Part>,
     /// What the memory delivers in a cycle.
     bytes_per_cycle: f64,
+    /// What all engines take in one.
     weights_per_cycle: f64,
 }
 
@@ -49,7 +50,7 @@ fn banded(part: Part, vocabulary: usize) -> Vec<Part> {
 }
 
 impl<'a> Parts<'a> {
-    pub(super) fn new(model: &'a Model, machine: &Machine) -> Self {
+    pub(super) fn new(model: &'a Model, machine: &Machine, bytes_per_cycle: f64) -> Self {
         let mut streamed = BTreeMap::new();
         for node in &model.main.nodes {
             if let Op::Experts(experts) = &node.op
@@ -74,13 +75,11 @@ impl<'a> Parts<'a> {
             banks,
             tokens: None,
         };
-        let Machine { memory, matrix, clock_mhz, .. } = machine;
         Self {
             model,
             all: groups.into_iter().flat_map(|group| banded(part(group), model.vocabulary())).collect(),
-            bytes_per_cycle: (memory.read_mb_per_s as f64 / *clock_mhz as f64)
-                .min(memory.read_bytes_per_cycle as f64),
-            weights_per_cycle: matrix.weights_per_cycle as f64,
+            bytes_per_cycle,
+            weights_per_cycle: (machine.matrix.engines * machine.matrix.weights_per_cycle) as f64,
         }
     }
 
@@ -167,7 +166,7 @@ fn a_written_map_makes_the_choice_that_it_was_written_for() {
             .unwrap()
             .model()
             .unwrap();
-        let parts = Parts::new(&model, &Machine::preset("kv260").unwrap());
+        let parts = Parts::new(&model, &Machine::preset("kv260").unwrap(), 125.0);
         for spread in 0..4 {
             let format = |part: usize| Precision::WEIGHT_FORMATS[(part * spread + part * part / 7) % 5];
             let choice: Choice = (0..parts.all.len()).map(format).collect();
@@ -190,9 +189,12 @@ fn a_written_map_makes_the_choice_that_it_was_written_for() {
 #[test]
 fn narrowing_saves_cycles_only_while_the_port_sets_the_pace() {
     let model = millstream_model::Checkpoint::open("../../tests/models/llama").unwrap().model().unwrap();
-    let gain = |setting: &str| {
-        let parts = Parts::new(&model, &Machine::preset("kv260").unwrap().with_settings(&[setting]).unwrap());
+    let gain = |weights: u64, engines: u64, bytes_per_cycle: f64| {
+        let mut machine = Machine::preset("kv260").unwrap();
+        (machine.matrix.weights_per_cycle, machine.matrix.engines) = (weights, engines);
+        let parts = Parts::new(&model, &machine, bytes_per_cycle);
         parts.cycles(0, Format::W8) / parts.cycles(0, Format::W4)
     };
-    assert!(gain("matrix.weights_per_cycle=256") > 1.7 && gain("matrix.weights_per_cycle=64") < 1.01);
+    assert!(gain(64, 1, 125.0) < 1.01);
+    assert!([gain(256, 1, 125.0), gain(64, 4, 125.0), gain(64, 1, 30.0)].iter().all(|&gain| gain > 1.7));
 }

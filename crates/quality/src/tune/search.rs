@@ -29,7 +29,7 @@ pub struct Trial {
     pub origin: String,
     pub bits_per_weight: f64,
     /// The sum of the parts' costs.
-    pub estimated_kl_mean: f64,
+    pub(super) estimated_kl_mean: f64,
     #[serde(flatten)]
     pub measures: Measures,
     /// Why it was refused, if it was.

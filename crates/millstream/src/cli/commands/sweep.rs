@@ -1,5 +1,6 @@
 //! `millstream sweep`
 
+use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -165,7 +166,8 @@ impl Sweep {
         if points.len() == count {
             let estimated = Findings::new(sweep, &points, &[]);
             let mut wanted = estimated.to_recheck(self.recheck_cycles.unwrap_or(RECHECK_CYCLES));
-            wanted.retain(|wanted| rechecks.iter().all(|done| (done.index, done.phase) != *wanted));
+            let done: HashSet<_> = rechecks.iter().map(|done| (done.index, done.phase)).collect();
+            wanted.retain(|wanted| !done.contains(wanted));
             let keep = keeper(journal, "Rechecking the fronts", wanted.len());
             let recheck = |&(index, phase): &_| match sweep.recheck(index, phase) {
                 Ok(recheck) => keep(Line::Recheck(recheck)),
@@ -180,13 +182,21 @@ impl Sweep {
             (Findings::new(sweep, &points, &journal.results()?.1), files_written(&self.out));
         let mut json = json!(findings);
         (json["version"], json["sweep"], json["complete"]) =
-            (json!(SWEEP_VERSION), journal.description().clone(), json!(points.len() == count));
-        files::write(&json_path, format!("{json}\n").as_bytes())?;
-        files::write_with(&csv_path, |out| findings.write_csv(out).map_err(Error::io("write", &csv_path)))?;
-        let mut page = Report::new("Design space");
+            (json!(SWEEP_VERSION), journal.description().clone(), json!(findings.is_complete()));
+        let (mut csv, mut page) = (Vec::new(), Report::new("Design space"));
+        findings.write_csv(&mut csv).map_err(Error::io("write", &csv_path))?;
         page.sweep(&findings);
-        files::write(&page_path, page.finish().as_bytes())?;
+        files::write_together(&[
+            (&page_path, page.finish().as_bytes()),
+            (&csv_path, &csv),
+            (&json_path, format!("{json}\n").as_bytes()),
+        ])?;
         let [json_path, csv_path, page_path] = [&json_path, &csv_path, &page_path].map(|path| path.display());
+        if let Some(reason) = findings.why_none_works() {
+            return Err(Error::Request(format!(
+                "no point of the sweep can work, and {csv_path} says why of each. The first: {reason}"
+            )));
+        }
         self.output.report(&json, format_args!("{findings}\n\nWrote {json_path}, {csv_path} and {page_path}"))
     }
 }

@@ -10,6 +10,7 @@ use millstream_isa::Format;
 use millstream_quality::{Contract, Goal, Outcome, Tuned, Tuning};
 use millstream_quant::{CacheBits, Precision, StateBits};
 use millstream_runtime::{Error, Source, files, note};
+use millstream_timing::Rates;
 use serde_json::{Value, json};
 
 use crate::cli::flags::{TargetFlags, Threads, one_of};
@@ -91,6 +92,7 @@ impl Tune {
             lab: &lab,
             goal,
             options: options.clone(),
+            read_bytes_per_cycle: Rates::of(&options.machine).read,
             calibration: self.calibrate.as_deref(),
             selection: self.selection.as_deref(),
             held_out: self.held_out.as_deref(),
@@ -116,9 +118,13 @@ impl Tune {
         let verdict = tuned.held_out.enforce();
         if verdict.is_ok() {
             let image = tuned.subject.image();
-            files::write(&self.out, image.bytes())?;
-            files::write(map_path, image.manifest().precision.to_toml().as_bytes())?;
-            files::write(page_path, page.finish().as_bytes())?;
+            let (map, page) = (image.manifest().precision.to_toml(), page.finish());
+            // The image goes last, so a new one never lies beside an old map.
+            files::write_together(&[
+                (page_path, page.as_bytes()),
+                (map_path, map.as_bytes()),
+                (&self.out, image.bytes()),
+            ])?;
             let [image, map, page] = [&self.out, map_path, page_path].map(|path| path.to_string_lossy());
             (json["image"], json["map"], json["report"]) = (json!(image), json!(map), json!(page));
             text += &format!("\nWrote {image}, {map} and {page}");

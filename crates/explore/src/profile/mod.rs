@@ -1,7 +1,8 @@
-//! Where the cycles went, as data and as a page of text.
+//! Where the cycles went.
+
+mod text;
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
@@ -138,7 +139,7 @@ impl Engine {
     }
 
     /// What its figures are.
-    pub const fn kind(self) -> &'static str {
+    pub(crate) const fn kind(self) -> &'static str {
         match self {
             Self::Cycle => "simulated",
             Self::Analytic => "estimated",
@@ -148,7 +149,7 @@ impl Engine {
 
 impl Ledger {
     /// Each entry under its name.
-    pub fn entries(&self) -> [(&'static str, u64); 5] {
+    pub(crate) fn entries(&self) -> [(&'static str, u64); 5] {
         [
             ("weights", self.weights),
             ("routed experts", self.routed_experts),
@@ -160,113 +161,5 @@ impl Ledger {
 
     pub(crate) fn total(&self) -> u64 {
         self.entries().iter().map(|(_, bytes)| bytes).sum()
-    }
-}
-
-/// A share as a percentage, or nothing.
-pub(crate) fn percent(share: Option<f64>) -> String {
-    share.map_or_else(String::new, |share| format!("{:.1}%", 100.0 * share))
-}
-
-/// A number with its thousands set apart.
-pub(crate) struct Grouped(pub(crate) u64);
-
-impl Display for Grouped {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let digits = self.0.to_string();
-        let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-        formatter.pad(&groups.join(","))
-    }
-}
-
-impl Profile {
-    fn percent(&self, cycles: u64) -> f64 {
-        100.0 * cycles as f64 / self.cycles as f64
-    }
-
-    fn table<'a>(
-        out: &mut fmt::Formatter,
-        heading: &str,
-        shares: impl Iterator<Item = &'a Share>,
-    ) -> fmt::Result {
-        let row = |out: &mut fmt::Formatter, name: &str, cells: [String; 8]| {
-            write!(out, "{name:<18}")?;
-            cells
-                .iter()
-                .zip([16, 7, 22, 7, 19, 7, 13, 7])
-                .try_for_each(|(cell, width)| write!(out, "{cell:>width$}"))?;
-            writeln!(out)
-        };
-        writeln!(out)?;
-        row(
-            out,
-            heading,
-            ["cycles", "", "FLOPs", "", "DRAM bytes", "", "multipliers", "lanes"].map(str::to_owned),
-        )?;
-        for share in shares {
-            let [cycles, flops, bytes] =
-                [share.cycles, share.flops, share.dram_bytes].map(|count| Grouped(count).to_string());
-            let [of_cycles, of_flops, of_bytes] =
-                [share.cycle_share, share.flop_share, share.byte_share].map(Some).map(percent);
-            let [multipliers, lanes] = [share.multiplier_utilisation, share.lane_utilisation].map(percent);
-            row(out, &share.name, [cycles, of_cycles, flops, of_flops, bytes, of_bytes, multipliers, lanes])?;
-        }
-        Ok(())
-    }
-}
-
-/// The alternate form, `{:#}`, also lists the layers.
-impl Display for Profile {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(
-            out,
-            "{} cycles, {}: {:.1} tokens/s at {} MHz",
-            Grouped(self.cycles),
-            self.engine.kind(),
-            self.tokens_per_s,
-            self.clock_mhz
-        )?;
-        if self.host_cycles > 0 {
-            writeln!(out, "{} of them wait for the host", Grouped(self.host_cycles))?;
-        }
-        let (floor, bytes, share) =
-            (Grouped(self.floor_cycles), Grouped(self.floor_bytes), self.percent(self.floor_cycles));
-        writeln!(
-            out,
-            "{floor} is the floor, {share:.1}% of that: {bytes} bytes at the limit of {}",
-            self.floor_limit
-        )?;
-        let (read, written) = (Grouped(self.dram_read_bytes), Grouped(self.dram_write_bytes));
-        writeln!(
-            out,
-            "{read} bytes read and {written} written by {} instructions",
-            Grouped(self.executed_instructions)
-        )?;
-        Self::table(out, "operator", self.operators.iter())?;
-        if out.alternate() {
-            Self::table(out, "layer", self.layers.iter().map(|layer| &layer.total))?;
-        }
-        let waiting = if self.engine == Engine::Cycle { "   waiting for" } else { "" };
-        write!(out, "\n{:<12}{:>7}{:>8}{waiting}", "unit", "busy", "lanes")?;
-        for unit in &self.units {
-            let lanes = percent(unit.lane_utilisation);
-            let mut waits: Vec<_> =
-                unit.waits.iter().filter(|&(_, &cycles)| self.percent(cycles) >= 0.05).collect();
-            waits.sort_by_key(|&(_, cycles)| std::cmp::Reverse(cycles));
-            let waits: Vec<_> = waits
-                .iter()
-                .map(|&(reason, &cycles)| {
-                    format!("{} {:.1}%", reason.replace('_', " "), self.percent(cycles))
-                })
-                .collect();
-            write!(
-                out,
-                "\n{:<12}{:>6.1}%{lanes:>8}   {}",
-                unit.name,
-                100.0 * unit.busy_share,
-                waits.join(", ")
-            )?;
-        }
-        Ok(())
     }
 }

@@ -1,19 +1,20 @@
 //! One A/B on the cycle simulator, with the checks that keep it from fooling its user.
 
-use std::fmt::{self, Display};
+mod domain;
+mod text;
 
 use millstream_isa::Machine;
 use serde::Serialize;
 
-use crate::profile::{Grouped, percent};
-use crate::{Area, AreaModel, LaneProfile, Profile, Setting};
+use self::domain::Domain;
+use crate::{Area, AreaModel, Profile, Setting};
 
 /// Rounding, and the few cycles by which work can shift against the memory's bursts.
 const SLACK: f64 = 1.01;
 
 /// One side.
 #[derive(Debug, Serialize)]
-pub struct Arm {
+struct Arm {
     cycles: u64,
     clock_mhz: u64,
     seconds: f64,
@@ -28,7 +29,7 @@ pub struct Arm {
 
 /// A counter that differs between the arms.
 #[derive(Debug, Serialize)]
-pub struct Change {
+struct Change {
     counter: String,
     a: u64,
     b: u64,
@@ -41,7 +42,7 @@ pub struct Comparison {
     a: Arm,
     b: Arm,
     /// A's time over B's.
-    pub speedup: f64,
+    speedup: f64,
     /// Whether each setting changed some counter.
     fired: bool,
     evidence: Vec<Change>,
@@ -49,76 +50,9 @@ pub struct Comparison {
     governs: String,
     governed_share: f64,
     /// The most that the faster arm could have gained, by that share and by its floor.
-    pub most_speedup: f64,
+    most_speedup: f64,
     /// Why there is no verdict; empty if there is one.
     pub doubts: Vec<String>,
-}
-
-/// A part of the time that a setting can shorten.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Domain {
-    Everything,
-    Bytes,
-    Host,
-    Matrix,
-    Memory,
-    Scratchpad,
-    Vector,
-}
-
-impl Domain {
-    /// `hosts` says whether both arms pay for tasks, and so both wait for each product before the next.
-    fn of(setting: &Setting, hosts: [bool; 2]) -> &'static [Self] {
-        match (setting.key(), hosts) {
-            ("vector.special_lanes" | "vector.row_packing", _) => &[Self::Vector],
-            ("matrix.rows_per_cycle" | "matrix.weights_per_cycle" | "matrix.output_lanes", _)
-            | ("stream_buffer.read_bytes_per_cycle", _) => &[Self::Matrix],
-            ("scratchpad.banks" | "scratchpad.read_ports" | "scratchpad.write_ports" | "vector.lanes", _) => {
-                &[Self::Scratchpad]
-            }
-            ("bus.other_mb_per_s", _) => &[Self::Memory, Self::Host],
-            (key, [a, b]) if key.starts_with("host.") && a == b => &[Self::Host],
-            ("matrix.keep_weights" | "sram.bytes", _) => &[Self::Bytes],
-            ("bus.cores" | "sram.own_port", _) => &[Self::Memory],
-            (key, _) if key.starts_with("memory.") => &[Self::Memory],
-            _ => &[Self::Everything],
-        }
-    }
-
-    /// With the units, and the waits beside their work, that count for it.
-    fn describe(self) -> (&'static str, &'static [&'static str], &'static [&'static str]) {
-        match self {
-            Self::Everything => ("everything", &[], &[]),
-            Self::Bytes => ("the bytes that only one arm reads", &[], &[]),
-            Self::Host => ("the host's time", &[], &[]),
-            Self::Matrix => ("the matrix unit's work", &["matrix"], &["back_pressure", "scratchpad_port"]),
-            Self::Memory => ("the work of and waits for memory", &["fetch", "load", "store"], &["memory"]),
-            Self::Scratchpad => (
-                "the work on the scratchpad, less the multipliers' own",
-                &["load", "matrix", "vector", "store"],
-                &["scratchpad_port"],
-            ),
-            Self::Vector => ("the vector unit's work", &["vector"], &["scratchpad_port"]),
-        }
-    }
-
-    fn cycles(self, profile: &Profile, faster: &Profile) -> u64 {
-        let (_, units, waits) = self.describe();
-        let units = profile.units.iter().filter(|unit| units.contains(&unit.name));
-        let waiting = |unit: &LaneProfile| waits.iter().filter_map(|wait| unit.waits.get(wait)).sum::<u64>();
-        let working: u64 = units.map(|unit| unit.busy_cycles + waiting(unit)).sum();
-        let spared =
-            profile.dram_read_bytes.abs_diff(faster.dram_read_bytes) as f64 / profile.dram_read_bytes as f64;
-        match self {
-            Self::Everything => profile.cycles,
-            Self::Bytes => (spared * profile.cycles as f64) as u64,
-            Self::Host => profile.host_cycles,
-            Self::Scratchpad => {
-                working.saturating_sub(profile.operators.iter().map(|share| share.matrix_steps).sum())
-            }
-            Self::Matrix | Self::Memory | Self::Vector => working,
-        }
-    }
 }
 
 fn counters(profile: &Profile) -> Vec<(String, u64)> {
@@ -225,58 +159,5 @@ impl Comparison {
             a,
             b,
         }
-    }
-}
-
-/// Counters shown as text. The JSON has them all.
-const SHOWN_CHANGES: usize = 8;
-
-impl Display for Comparison {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let row = |out: &mut fmt::Formatter, name: &str, [a, b]: [String; 2]| {
-            writeln!(out, "{name:<36}{a:>18}{b:>18}")
-        };
-        let arms = [&self.a, &self.b];
-        writeln!(out, "B is A with {}.\n", self.settings.join(", "))?;
-        row(out, "", ["A", "B"].map(str::to_owned))?;
-        row(out, "cycles, simulated", arms.map(|arm| Grouped(arm.cycles).to_string()))?;
-        row(
-            out,
-            "milliseconds",
-            arms.map(|arm| format!("{:.3} at {} MHz", 1e3 * arm.seconds, arm.clock_mhz)),
-        )?;
-        let mark = |arm: &Arm| if arm.area.beyond_fit.is_empty() { "" } else { "unfitted " };
-        row(
-            out,
-            "area in KV260s, estimated",
-            arms.map(|arm| format!("{}{:.2}", mark(arm), arm.area.kv260s)),
-        )?;
-        row(out, "GB/s of this core", arms.map(|arm| format!("{:.2}", arm.core_gb_per_s)))?;
-        row(
-            out,
-            "GB/s of all on the bus",
-            arms.map(|arm| format!("{:.2} of {:.2}", arm.gb_per_s(), arm.peak_gb_per_s)),
-        )?;
-        if !self.evidence.is_empty() {
-            writeln!(out, "\nCounters that changed:")?;
-        }
-        for Change { counter, a, b } in self.evidence.iter().take(SHOWN_CHANGES) {
-            row(out, counter, [a, b].map(|count| Grouped(*count).to_string()))?;
-        }
-        if !self.doubts.is_empty() {
-            return write!(out, "\nThere is no verdict.");
-        }
-        let (slower, verdict, ratio) = if self.speedup >= 1.0 {
-            ("A", "faster", self.speedup)
-        } else {
-            ("B", "slower", 1.0 / self.speedup)
-        };
-        write!(
-            out,
-            "\nB is {ratio:.3}× {verdict}. It could have been at most {:.3}×: the settings govern {}, {} of {slower}'s time, and no arm can beat its floor.",
-            self.most_speedup,
-            self.governs,
-            percent(Some(self.governed_share))
-        )
     }
 }

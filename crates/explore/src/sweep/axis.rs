@@ -1,0 +1,60 @@
+//! What a sweep varies.
+
+use std::collections::HashSet;
+
+use super::MAX_POINTS;
+use crate::Setting;
+
+/// The values of one key, or of several that move together.
+#[derive(Clone, Debug)]
+pub struct Axis(pub(crate) Vec<Vec<Setting>>);
+
+impl Axis {
+    /// Reads `KEY=V1,V2`, or `KEY+KEY=V1+W1,V2+W2`, in which a lone value goes to every key.
+    pub fn parse(
+        text: &str,
+        setting: &dyn Fn(&str, &str) -> Result<Setting, String>,
+    ) -> Result<Self, String> {
+        let (keys, values) =
+            text.split_once('=').ok_or("it should be KEY=V1,V2, such as vector.lanes=32,64")?;
+        let keys: Vec<&str> = keys.split('+').collect();
+        let step = |value: &str| {
+            let parts: Vec<&str> = if keys.len() == 1 { vec![value] } else { value.split('+').collect() };
+            if ![1, keys.len()].contains(&parts.len()) {
+                return Err(format!(
+                    "`{value}` should have one value, or one for each of the {} keys",
+                    keys.len()
+                ));
+            }
+            keys.iter().zip(parts.iter().cycle()).map(|(key, part)| setting(key, part)).collect()
+        };
+        let axis = Self(values.split(',').take(MAX_POINTS + 1).map(step).collect::<Result<_, _>>()?);
+        let mut seen = HashSet::new();
+        match (0..axis.0.len()).find(|&step| !seen.insert(axis.label(step))) {
+            Some(step) => Err(format!("{} is given twice; keep one", axis.label(step))),
+            None => Ok(axis),
+        }
+    }
+
+    /// The keys that it moves.
+    pub fn keys(&self) -> impl Iterator<Item = &'static str> {
+        self.0[0].iter().map(Setting::key)
+    }
+
+    pub(crate) fn name(&self) -> String {
+        self.keys().collect::<Vec<_>>().join("+")
+    }
+
+    /// The values of a step, each once if they are the same.
+    pub(crate) fn label(&self, step: usize) -> String {
+        let mut values: Vec<String> =
+            self.0[step].iter().map(|setting| crate::design::plain(&setting.value())).collect();
+        values.truncate(if values.iter().all(|value| *value == values[0]) { 1 } else { values.len() });
+        values.join("+")
+    }
+
+    /// Other axes change the work, so their points are no rivals.
+    pub(crate) fn is_of_machine(&self) -> bool {
+        self.0[0].iter().all(|setting| matches!(setting, Setting::Machine(..)))
+    }
+}
