@@ -35,7 +35,7 @@ pub fn run(threads: usize, rounds: u8) -> Result {
         std::fs::rename(partial, &gguf)?;
     }
     println!(
-        "| Ours | Theirs | Phase | Our tokens/s | Their tokens/s | Ratio | Ratio in each round |\n| --- | --- | --- | --- | --- | --- | --- |"
+        "| Ours | Theirs | Phase | Our tokens/s | Their tokens/s | Ratio | Range of the ratio |\n| --- | --- | --- | --- | --- | --- | --- |"
     );
     for (precision, kind) in PAIRS {
         let mut results = Vec::new();
@@ -58,9 +58,11 @@ pub fn run(threads: usize, rounds: u8) -> Result {
                 results.iter().map(|(ours, theirs)| Ok((number(ours, &field)?, number(theirs, &field)?)));
             let (ours, theirs): (Vec<f64>, Vec<f64>) = rates.collect::<Result<_>>()?;
             let ratios: Vec<f64> = ours.iter().zip(&theirs).map(|(ours, theirs)| ours / theirs).collect();
-            let each = ratios.iter().map(|ratio| format!("{ratio:.2}")).collect::<Vec<_>>().join(", ");
+            let (least, most) = ratios
+                .iter()
+                .fold((f64::MAX, f64::MIN), |(least, most), &ratio| (least.min(ratio), most.max(ratio)));
             println!(
-                "| `{precision}` | {kind} | {phase} | {:.0} | {:.0} | {:.2} | {each} |",
+                "| `{precision}` | {kind} | {phase} | {:.0} | {:.0} | {:.2} | {least:.2} to {most:.2} |",
                 median(ours),
                 median(theirs),
                 median(ratios)

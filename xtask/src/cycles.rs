@@ -1,13 +1,8 @@
 //! The simulated cycles and the program sizes of the shapes in `tests/shapes`.
 
+use crate::shapes::{SMALL_SHAPES, config};
 use crate::shell::{Millstream, Result, json, number};
-use crate::startup::measure;
-
-pub const SMALL_SHAPES: [&str; 3] = ["qwen3-0.6b", "qwen3.5-0.8b", "gemma-3-1b"];
-
-pub fn config(shape: &str) -> String {
-    format!("tests/shapes/{shape}.json")
-}
+use crate::usage::print_row;
 
 pub fn run() -> Result {
     let millstream = Millstream::build()?;
@@ -54,7 +49,7 @@ pub fn run() -> Result {
         ("profile", "kimi-linear-48b", "hbm"),
         ("compile", "kimi-linear-48b", "hbm"),
     ] {
-        measure(
+        print_row(
             &format!("`{subcommand}` of {shape} on `{machine}`"),
             millstream.command(subcommand, config(shape)).args(["--machine", machine]),
         )?;

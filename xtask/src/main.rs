@@ -13,10 +13,13 @@ mod mutants;
 mod mutate;
 mod netlist;
 mod rtl;
+mod scale;
+mod shapes;
 mod shell;
 mod startup;
 mod studies;
 mod synth;
+mod usage;
 mod verilator;
 mod w8a8;
 
@@ -50,6 +53,12 @@ enum Task {
     },
     /// Measure the time and memory that compiling and starting take
     Startup,
+    /// Check that ten times the prompt, the text or the sweep costs no more than the work grows
+    Scale {
+        /// How often each size is run
+        #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+        rounds: u8,
+    },
     /// Print the simulated cycles and the program sizes of published shapes
     Cycles,
     /// Compile and run seeded random checkpoints of published shapes; needs 8 GB of disk
@@ -102,6 +111,7 @@ fn main() -> ExitCode {
         Task::Bless => run(cargo("test").args(["--workspace", "is_current"]).env("MILLSTREAM_BLESS", "1")),
         Task::Bench { threads, rounds } => bench::run(threads, rounds),
         Task::Startup => startup::run(),
+        Task::Scale { rounds } => scale::run(rounds),
         Task::Cycles => cycles::run(),
         Task::FullSize => full_size::run(),
         Task::Exhaust => exhaust(),

@@ -8,7 +8,7 @@ use millstream_isa::Machine;
 use millstream_rtl::Options;
 use serde_json::Value;
 
-use crate::full_size::write_checkpoint;
+use crate::shapes::write_checkpoint;
 use crate::shell::{self, Millstream, Result, SMOLLM2, cargo, json, number, work_folder};
 
 const QUESTION: &str = "What is the capital of France?";

@@ -7,7 +7,7 @@ use millstream_model::{Config, Model};
 use millstream_quant::{Precision, StateBits};
 use rayon::prelude::*;
 
-use crate::cycles::config;
+use crate::shapes::config;
 use crate::shell::{Result, root};
 
 const KIMI: &str = "kimi-linear-48b";
