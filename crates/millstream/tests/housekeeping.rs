@@ -26,13 +26,13 @@ fn the_cache_is_listed_and_cleared_and_other_files_are_left_alone() {
     desk.write("book.txt", "It was a dark night, and the hound was on the moor. ".repeat(200));
     desk.json("compile model --calibrate book.txt -o image");
     let key = "0123456789abcdef".repeat(2);
-    std::fs::create_dir_all(desk.path(&format!("cache/rtl/ms_core-{key}.work"))).unwrap();
-    desk.write(&format!("cache/rtl/ms_core-{key}.work/shim.cpp"), "left by a build that was killed");
-    desk.write(&format!("cache/.{key}.image.Ab12Cd.partial"), "left by a compile that was killed");
+    std::fs::create_dir_all(desk.path(&format!("cache/rtl/ms_core-{key}.work-Xy34Zw"))).unwrap();
+    desk.write(&format!("cache/rtl/ms_core-{key}.work-Xy34Zw/shim.cpp"), "left by a build that was killed");
+    desk.write("cache/.millstream-Ab12Cd.partial", "left by a compile that was killed");
     let strangers =
         ["mine.image", "notes.txt", "rtl/mine.so", &format!("{key}.jpg")].map(|name| format!("cache/{name}"));
     strangers.iter().for_each(|name| desk.write(name, "not Millstream's"));
-    assert_eq!(kinds(&desk.json("cache list")), ["fits", "image", "image", "rtl"]);
+    assert_eq!(kinds(&desk.json("cache list")), ["fits", "image", "partial", "rtl"]);
 
     desk.refuses("cache clear fits nonsense", "`nonsense`");
     assert_eq!(desk.json(&format!("cache clear {}", image["id"].as_str().unwrap()))["bytes"], image["bytes"]);

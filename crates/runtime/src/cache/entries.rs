@@ -24,7 +24,7 @@ const MAX_LABEL_BYTES: u64 = 1 << 16;
 pub struct CacheEntry {
     /// The start of its key.
     pub id: String,
-    /// `image`, `fits`, `text` or `rtl`.
+    /// `image`, `fits`, `text`, `rtl` or `partial`.
     pub kind: &'static str,
     /// In all its files.
     pub bytes: u64,
@@ -43,7 +43,7 @@ impl ImageCache {
                 let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
                 let Some((stem, key, kind)) = recognise(&name, suffixes) else { continue };
                 let entry = entries.entry((stem.to_owned(), kind)).or_insert_with(|| CacheEntry {
-                    id: key[..ID_DIGITS].to_owned(),
+                    id: key.chars().take(ID_DIGITS).collect(),
                     kind,
                     bytes: 0,
                     about: describe(&folder, stem, key, kind)
@@ -71,12 +71,16 @@ impl CacheEntry {
     }
 }
 
-/// The stem, the key in it and the kind of a name like `KEY.image`, `.KEY.image.RANDOM.partial` or `TOP-KEY.so`.
+/// The stem, the key in it and the kind of a name like `KEY.image`, `TOP-KEY.so` or `TOP-KEY.work-RANDOM`.
 fn recognise<'a>(
     name: &'a str,
     suffixes: &[(&str, &'static str)],
 ) -> Option<(&'a str, &'a str, &'static str)> {
-    let (stem, suffix) = files::destination_of_partial(name).unwrap_or(name).split_once('.')?;
+    if let Some(id) = files::partial_id(name) {
+        return Some((id, id, "partial"));
+    }
+    let (stem, suffix) = name.split_once('.')?;
+    let suffix = if suffix.starts_with("work-") { "work" } else { suffix };
     let &(_, kind) = suffixes.iter().find(|(known, _)| *known == suffix)?;
     let key = if kind == "rtl" { stem.split('-').nth(1)? } else { stem };
     (key.len() == KEY_DIGITS && key.bytes().all(|digit| digit.is_ascii_hexdigit()))

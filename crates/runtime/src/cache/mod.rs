@@ -57,6 +57,7 @@ impl ImageCache {
         let key =
             xxh3_128(&[identity(&Checkpoint::open(checkpoint)?, checkpoint)?.as_bytes(), shaped_by].concat());
         let folder = self.folder.join(format!("{key:032x}.{kind}"));
+        [&self.folder, &folder].into_iter().for_each(|folder| files::remove_abandoned(folder));
         fs::create_dir_all(&folder).map_err(|cause| self.unusable(&cause))?;
         if !folder.join(LABEL).exists() {
             files::write(&folder.join(LABEL), checkpoint_name(checkpoint)?.as_bytes())?;

@@ -48,7 +48,7 @@ impl Cache {
         } else {
             let row = |CacheEntry { id, kind, bytes, about, .. }: &CacheEntry| {
                 format!(
-                    "{id}  {kind:<6}{:>10}  {}",
+                    "{id:<12}  {kind:<7}{:>10}  {}",
                     DecimalBytes(*bytes).to_string(),
                     about.replace(char::is_control, " ")
                 )
