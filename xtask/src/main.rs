@@ -9,6 +9,7 @@ mod conda;
 mod cycles;
 mod debian;
 mod full_size;
+mod install;
 mod mutants;
 mod mutate;
 mod netlist;
@@ -43,6 +44,8 @@ enum Task {
     },
     /// Refresh the generated files that tests keep current
     Bless,
+    /// In a lone clone of the last commit, run the README's commands, then install from git and from packaged crates
+    Install,
     /// Measure the emulator beside a llama.cpp that is built for this processor; needs Python and a C++ compiler
     Bench {
         /// Threads for both
@@ -111,6 +114,7 @@ fn main() -> ExitCode {
             .and_then(|()| run(cargo("test").args(["--workspace", "--no-fail-fast"]).args(arguments))),
         Task::Bless => run(cargo("test").args(["--workspace", "is_current"]).env("MILLSTREAM_BLESS", "1")),
         Task::Bench { threads, rounds } => bench::run(threads, rounds),
+        Task::Install => install::run(),
         Task::Startup => startup::run(),
         Task::Scale { rounds } => scale::run(rounds),
         Task::Cycles => cycles::run(),

@@ -137,7 +137,13 @@ impl Bench {
     fn overlong(&self, pieces: impl Iterator<Item = String>, work: usize) -> Result<Job> {
         let [start, end] = [r#"[{"role": "user", "content": ""#, r#""}]"#].map(str::to_owned);
         let file = self.write("messages.json", once(start).chain(pieces).chain([end]))?;
-        let job = Job::new(self.command("chat", ATTENTIVE), &["--messages", file], work as f64);
+        // With a much shorter context, `chat` would refuse after reading only the start.
+        let context = (self.folder.join(file).metadata()?.len() / 8).to_string();
+        let job = Job::new(
+            self.command("chat", RECURRENT),
+            &["--messages", file, "--context", &context],
+            work as f64,
+        );
         Ok(Job { refusal: Some("context"), ..job })
     }
 

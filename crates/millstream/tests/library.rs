@@ -59,6 +59,8 @@ fn a_reply_ends_where_it_is_asked_to() {
     let cancelled = model.stream(prompt, &greedy, |_| ControlFlow::Break(())).unwrap();
     assert_eq!((cancelled.ending, &cancelled.ids[..]), (Ending::Cancelled, &whole.ids[..1]));
     assert_eq!(model.generate(Prompt::Ids(&[1; 65]), &greedy).unwrap_err().kind(), ErrorKind::ContextFull);
+    let error = model.generate(Prompt::Text(&"é ".repeat(1 << 20)), &greedy).unwrap_err();
+    assert!(error.kind() == ErrorKind::ContextFull && error.to_string().contains("far more"), "{error}");
     assert!(model.generate(Prompt::Ids(&[1, 512]), &greedy).unwrap_err().to_string().contains("512"));
     assert_eq!(model.generate(prompt, &greedy).unwrap(), whole);
 }

@@ -11,8 +11,9 @@ use crate::parameters::{check_machine, parameter_keys};
 const MACHINE_PACKAGE: &str = "ms_machine_pkg.sv";
 const REGISTERS_PACKAGE: &str = "board/ms_registers_pkg.sv";
 
+// The crate's `rtl` is a link, so that `cargo package` takes the files along.
 macro_rules! embedded {
-    ($($path:literal,)+) => { &[$(($path, include_str!(concat!("../../../rtl/", $path)))),+] };
+    ($($path:literal,)+) => { &[$(($path, include_str!(concat!("../rtl/", $path)))),+] };
 }
 
 /// What follows the generated packages in `rtl/files.f`.

@@ -39,7 +39,7 @@ pub struct Chat {
 impl Chat {
     /// Loads the tokenizer from the session's image.
     pub fn new(session: Session) -> Result<Self> {
-        Ok(Self { prompter: Arc::new(Prompter::new(session.image())?), session })
+        Ok(Self { prompter: Arc::new(Prompter::new(session.image(), session.context())?), session })
     }
 
     /// Like [`Self::reply`], for a caller whose replies must not depend on what it asked before.

@@ -14,6 +14,10 @@ pub enum Error {
         "the context is full: {needed} positions are needed and there are {context}; shorten the text or raise --context"
     )]
     ContextFull { needed: usize, context: usize },
+    #[error(
+        "the context is full: a text of {bytes} bytes needs far more than the {context} positions that there are; shorten it or raise --context"
+    )]
+    FarTooLong { bytes: usize, context: usize },
     #[error("token id {id} is outside the model's vocabulary of {vocabulary}")]
     UnknownToken { id: u32, vocabulary: usize },
     #[error("the prompt has no tokens; give the model something to continue")]

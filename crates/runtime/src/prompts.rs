@@ -7,10 +7,13 @@ use millstream_text::{
 };
 use serde_json::{Map, Value};
 
-use crate::{Generation, Image, Result};
+use crate::{Error, Generation, Image, Result};
 
 /// The most tokens in a reply, unless another limit is asked for.
 pub const DEFAULT_MAX_TOKENS: usize = 1024;
+
+/// Few texts have more bytes to a token than this.
+const BYTES_PER_TOKEN: usize = 8;
 
 /// What to continue.
 #[derive(Clone, Debug)]
@@ -43,13 +46,14 @@ pub struct Prompter {
     /// Built on first use, since raw prompts need none.
     template: OnceLock<ChatTemplate>,
     forgets: bool,
+    context: usize,
 }
 
 impl Prompter {
-    /// Takes them from an image.
-    pub fn new(image: &Image) -> Result<Self> {
+    /// Takes them from an image. Text that is far too long for `context` will be refused before all of it is read.
+    pub fn new(image: &Image, context: usize) -> Result<Self> {
         let (files, forgets) = (image.text_files()?, image.manifest().forgets());
-        Ok(Self { tokenizer: Tokenizer::new(&files)?, files, template: OnceLock::new(), forgets })
+        Ok(Self { tokenizer: Tokenizer::new(&files)?, files, template: OnceLock::new(), forgets, context })
     }
 
     /// The checkpoint's own settings: its stop tokens, and greedy choice unless it asks for sampling.
@@ -65,7 +69,7 @@ impl Prompter {
 
     /// Text, with no template.
     pub fn text(&self, text: &str) -> Result<Prompt> {
-        Ok(Prompt::raw(self.tokenizer.encode(text, true)?))
+        Ok(Prompt::raw(self.tokenize(text, true)?))
     }
 
     /// A conversation that ends here.
@@ -93,6 +97,21 @@ impl Prompter {
             Some(template) => template,
             None => ChatTemplate::new(&self.files).map(|template| self.template.get_or_init(|| template))?,
         };
-        Ok(self.tokenizer.encode(&template.render_with(messages, for_reply, variables)?, false)?)
+        self.tokenize(&template.render_with(messages, for_reply, variables)?, false)
+    }
+
+    /// A tokenizer takes some hundred bytes for each of its text's, so a long text is first judged by its start. The
+    /// cut can change only the last few tokens, which a margin of a whole context covers.
+    fn tokenize(&self, text: &str, add_special_tokens: bool) -> Result<Vec<u32>> {
+        let (context, mut length) = (self.context, (BYTES_PER_TOKEN * self.context).max(1 << 16));
+        while 2 * length < text.len() {
+            let end = (0..=length).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
+            let needed = self.tokenizer.encode(&text[..end], add_special_tokens)?.len();
+            if needed > 2 * context {
+                return Err(Error::FarTooLong { bytes: text.len(), context });
+            }
+            length *= 2;
+        }
+        Ok(self.tokenizer.encode(text, add_special_tokens)?)
     }
 }

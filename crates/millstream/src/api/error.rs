@@ -26,7 +26,7 @@ impl Error {
     /// What kind of failure it is.
     pub fn kind(&self) -> ErrorKind {
         match *self.0 {
-            Cause::ContextFull { .. } => ErrorKind::ContextFull,
+            Cause::ContextFull { .. } | Cause::FarTooLong { .. } => ErrorKind::ContextFull,
             Cause::Device(_) => ErrorKind::Device,
             _ => ErrorKind::Other,
         }

@@ -133,7 +133,7 @@ impl Model {
         Ok(rows)
     }
 
-    /// The tokens that the model sees for a prompt.
+    /// The tokens that the model sees for a prompt. Many times more than the context holds are an error.
     pub fn tokenize(&self, prompt: Prompt) -> Result<Vec<u32>> {
         self.encode(prompt).map(|prompt| prompt.ids)
     }

@@ -36,7 +36,9 @@ impl Refusal {
     pub fn of_prompt(error: Error) -> Self {
         use millstream_text::Error::{NoTemplate, Template};
         let cause = match error {
-            Error::ContextFull { .. } => return Self::bad("context_length_exceeded", error),
+            Error::ContextFull { .. } | Error::FarTooLong { .. } => {
+                return Self::bad("context_length_exceeded", error);
+            }
             Error::Text(NoTemplate) => "this model has no chat template; use /v1/completions".to_owned(),
             Error::Text(Template { problem, .. }) => {
                 format!("the chat template failed on these messages: {problem}")

@@ -125,14 +125,11 @@ impl Chat {
                 }
                 _ => messages.push(Message::new("user", &line)),
             }
-            let prompt = if self.raw {
-                chat.prompter.text(&line)?
-            } else {
-                chat.prompter.turn(&messages, &Map::new())?
-            };
-            match self.answer(chat, &prompt, &settings) {
+            let prompt =
+                if self.raw { chat.prompter.text(&line) } else { chat.prompter.turn(&messages, &Map::new()) };
+            match prompt.and_then(|prompt| self.answer(chat, &prompt, &settings)) {
                 Ok(reply) => messages.push(Message::new("assistant", reply.text)),
-                Err(error @ Error::ContextFull { .. }) => {
+                Err(error @ (Error::ContextFull { .. } | Error::FarTooLong { .. })) => {
                     note(format_args!("error: {error}, or start afresh with /clear"));
                     messages.pop();
                 }
