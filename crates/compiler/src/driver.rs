@@ -1,92 +1,19 @@
 //! Turns a model into a plan: picks the chunk size, lowers each program, and places and verifies its waits.
 
 use millstream_isa::access::Limits;
-use millstream_isa::{DramLayout, Entry, INSTRUCTION_BYTES, MAX_COUNT, Machine};
+use millstream_isa::{DramLayout, Entry, INSTRUCTION_BYTES, Machine};
 use millstream_model::Model;
-use millstream_model::graph::Op;
-use millstream_quant::Precision;
-use serde::{Deserialize, Serialize};
 
-use crate::build::Dram;
+use crate::dram::Dram;
 use crate::lower::{self, CHUNKED_ROWS, Target};
 use crate::pipeline::pipelined;
-use crate::{CompileError, Manifest, Plan, ProgramInfo, ProgramKind, Slot, demand, place_waits, verify};
+use crate::{
+    CompileError, MAX_CHUNK, Manifest, Options, Plan, ProgramInfo, ProgramKind, Recurrence, Slot, demand,
+    place_waits, verify,
+};
 
-/// The most tokens that one call may have.
-pub const MAX_CHUNK: usize = 256;
-/// The most positions that a cache can have.
-pub const MAX_CONTEXT: usize = MAX_COUNT as usize + 1;
-/// The context when none is asked for, if the model allows it.
-const DEFAULT_CONTEXT: usize = 8192;
 /// The read-only part is a whole number of these, so that a host can map it and the rest separately.
 const PAGE_BYTES: u64 = 4096;
-
-/// How prefill computes a recurrence.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Recurrence {
-    /// Token by token on the vector unit, with the same bits as decode.
-    #[default]
-    Stepwise,
-    /// Many tokens at once on the matrix unit. The bits then depend on where chunks begin.
-    Chunked,
-}
-
-impl Recurrence {
-    /// Both forms.
-    pub const ALL: [Self; 2] = [Self::Stepwise, Self::Chunked];
-
-    /// Its name on the command line.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Stepwise => "stepwise",
-            Self::Chunked => "chunked",
-        }
-    }
-}
-
-/// Everything besides the model that shapes a plan.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Options {
-    /// The machine to compile for.
-    pub machine: Machine,
-    /// The formats of weights, cache and state.
-    pub precision: Precision,
-    /// Positions to make room for. By default 8,192, or the model's limit if that is smaller.
-    pub context: Option<usize>,
-    /// Raises that default, as far as the model allows.
-    pub least_context: usize,
-    /// The most tokens in a prefill chunk. It is lowered to [`MAX_CHUNK`] and to what fits the scratchpad.
-    pub chunk: Option<usize>,
-    /// How prefill computes recurrences.
-    pub recurrence: Recurrence,
-}
-
-impl Options {
-    /// The defaults for a machine and a precision.
-    pub fn new(machine: Machine, precision: Precision) -> Self {
-        Self {
-            machine,
-            precision,
-            context: None,
-            least_context: 0,
-            chunk: None,
-            recurrence: Recurrence::default(),
-        }
-    }
-
-    /// The context that a model gets.
-    pub fn context_for(&self, model: &Model) -> Result<usize, CompileError> {
-        let most = model.max_context.unwrap_or(MAX_CONTEXT).min(MAX_CONTEXT);
-        match self.context {
-            None => Ok(most.min(DEFAULT_CONTEXT.max(self.least_context))),
-            Some(context) if (1..=most).contains(&context) => Ok(context),
-            Some(context) => Err(CompileError::Options(format!(
-                "the context is {context}, but this model allows from 1 to {most} positions"
-            ))),
-        }
-    }
-}
 
 /// All that compiling takes from a machine. Machines that agree in these get the same programs.
 pub fn machine_limits(machine: &Machine) -> [u64; 3] {
@@ -204,7 +131,6 @@ fn lower_all(
         end += u64::from(info.entry.instructions) * INSTRUCTION_BYTES as u64;
     }
     let (weights, weight_bytes) = demand::weight_totals(original, &options.precision);
-    let recurs = |op: &Op| matches!(op, Op::Conv { .. } | Op::DeltaRule(_) | Op::StateSpace(_));
     let manifest = Manifest {
         family: model.family.clone(),
         machine: options.machine.clone(),
@@ -218,7 +144,7 @@ fn lower_all(
             read_only_bytes: end.next_multiple_of(PAGE_BYTES),
             total_bytes: target.dram.variables_end,
         },
-        recurrent: model.main.nodes.iter().any(|node| recurs(&node.op)),
+        recurrent: model.main.nodes.iter().any(|node| node.op.is_recurrent()),
         routes: target.routes,
         rings: target.rings,
         ring_slack: target.ring_slack,

@@ -5,10 +5,12 @@
 mod build;
 mod contents;
 mod demand;
+mod dram;
 mod driver;
 mod error;
 mod lower;
 mod manifest;
+mod options;
 mod pipeline;
 mod plan;
 #[cfg(test)]
@@ -16,8 +18,9 @@ mod testing;
 mod verify;
 
 pub use demand::{Demand, HEAD_LABEL};
-pub use driver::{MAX_CHUNK, MAX_CONTEXT, Options, Recurrence, compile, compile_programs, machine_limits};
+pub use driver::{compile, compile_programs, machine_limits};
 pub use error::{CompileError, PackError};
 pub use manifest::{Buffer, Call, Manifest, Origin, ProgramInfo, ProgramKind, Routes, Section, Slot, Span};
+pub use options::{MAX_CHUNK, MAX_CONTEXT, Options, Recurrence};
 pub use plan::Plan;
 pub use verify::{VerifyError, place_waits, verify};

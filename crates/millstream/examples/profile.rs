@@ -14,7 +14,7 @@ fn main() -> millstream::Result<()> {
         let machine = base.with([format!("memory.read_mb_per_s={rate}")])?;
         for (format, precision) in [("w8", Precision::W8), ("w4", Precision::W4)] {
             let options = Options::new().machine(machine.clone()).precision(precision);
-            let step = millstream::profile(&model, Work::Decode { position: 100 }, &options)?;
+            let step = millstream::profile(&model, Work::decode(100), &options)?;
             let costliest = &step.operators[0].name;
             println!("{rate:>6} {format:>6} {:>10} {:>9.1}  {costliest}", step.cycles, step.tokens_per_s);
         }

@@ -35,8 +35,8 @@ mod serve;
 mod terminal;
 
 pub use api::{
-    Device, Ending, Error, ErrorKind, Generation, Machine, Message, Model, Operator, Options, Precision,
-    Profile, Prompt, Reply, Result, Work, network, profile,
+    Device, Ending, Error, Generation, Machine, Message, Model, Operator, Options, Precision, Profile,
+    Prompt, Reply, Result, Work, network, profile,
 };
 /// The binary's entry, which is no part of the API.
 #[doc(hidden)]

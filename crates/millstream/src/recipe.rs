@@ -1,15 +1,16 @@
 //! What was asked of a compiled model, and the image or the programs that answer it.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use millstream_compiler::{Manifest, Options, ProgramKind, Recurrence};
 use millstream_explore::Programs;
 use millstream_isa::machine::DEFAULT_PRESET;
-use millstream_isa::{Format, Machine};
+use millstream_isa::{Device, Format, Machine};
 use millstream_quant::Precision;
-use millstream_runtime::{Error, Image, ImageCache, Result, Source, files};
+use millstream_runtime::{Error, Image, ImageCache, Result, Session, Source, files};
 
-use crate::devices::Threads;
+use crate::devices::{DeviceFlags, Threads};
 
 /// Of a machine file or a precision map.
 const MAX_TOML_BYTES: u64 = 1 << 20;
@@ -90,10 +91,24 @@ impl Recipe {
             source => {
                 let options = self.options(positions)?;
                 let folder = source.checkpoint(&options)?;
-                let cache = self.cache.clone().map_or_else(ImageCache::from_environment, Ok)?;
+                let cache = ImageCache::chosen(self.cache.as_ref())?;
                 threads.install(|| cache.image(&folder, &options))
             }
         }
+    }
+
+    /// The same, on a device.
+    pub fn session(&self, model: &Path, positions: usize, devices: &DeviceFlags) -> Result<Session> {
+        devices.check()?;
+        let image = Arc::new(self.image(model, positions, &devices.threads)?);
+        Ok(self.session_on(image.clone(), devices.load(image.manifest(), image.dram())?))
+    }
+
+    /// The device must hold the image.
+    pub fn session_on(&self, image: Arc<Image>, device: Box<dyn Device>) -> Session {
+        let mut session = Session::new(image, device);
+        session.limit_context(self.context.unwrap_or(usize::MAX));
+        session
     }
 
     /// A model's programs without its weights.

@@ -29,14 +29,19 @@ fn the_cache_is_listed_and_cleared_and_other_files_are_left_alone() {
     std::fs::create_dir_all(desk.path(&format!("cache/rtl/ms_core-{key}.work-Xy34Zw"))).unwrap();
     desk.write(&format!("cache/rtl/ms_core-{key}.work-Xy34Zw/shim.cpp"), "left by a build that was killed");
     desk.write("cache/.millstream-Ab12Cd.partial", "left by a compile that was killed");
-    let strangers =
-        ["mine.image", "notes.txt", "rtl/mine.so", &format!("{key}.jpg")].map(|name| format!("cache/{name}"));
+    let strangers = [
+        &format!("{key}.image"),
+        &format!("{key}.lock"),
+        &format!("rtl/lib-{key}.so"),
+        "millstream-mine.image",
+    ]
+    .map(|name| format!("cache/{name}"));
     strangers.iter().for_each(|name| desk.write(name, "not Millstream's"));
     assert_eq!(kinds(&desk.json("cache list")), ["fits", "image", "partial", "rtl"]);
 
     desk.refuses("cache clear fits nonsense", "`nonsense`");
     assert_eq!(desk.json(&format!("cache clear {}", image["id"].as_str().unwrap()))["bytes"], image["bytes"]);
-    assert_eq!(kinds(&desk.json("cache clear FITS")), ["fits"]);
+    assert_eq!(kinds(&desk.json("cache clear FITS text")), ["fits"]);
     assert!(desk.text("cache clear").starts_with("2 entries, 64 B, removed from"));
     let left = |folder: &str| desk.path(folder).read_dir().unwrap().count();
     assert!(

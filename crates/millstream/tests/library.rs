@@ -5,7 +5,7 @@ mod common;
 use std::ops::ControlFlow;
 
 use common::{Desk, fixture, floats};
-use millstream::{Ending, ErrorKind, Generation, Machine, Message, Model, Options, Precision, Prompt, Work};
+use millstream::{Ending, Generation, Machine, Message, Model, Options, Precision, Prompt, Work};
 use serde_json::json;
 
 fn options(desk: &Desk) -> Options {
@@ -56,11 +56,16 @@ fn a_reply_ends_where_it_is_asked_to() {
     assert_eq!((stopped.ending, &*stopped.text, &*streamed), (Ending::StopString, before, before));
     assert!(stopped.ids.len() < whole.ids.len());
 
-    let cancelled = model.stream(prompt, &greedy, |_| ControlFlow::Break(())).unwrap();
-    assert_eq!((cancelled.ending, &cancelled.ids[..]), (Ending::Cancelled, &whole.ids[..1]));
-    assert_eq!(model.generate(Prompt::Ids(&[1; 65]), &greedy).unwrap_err().kind(), ErrorKind::ContextFull);
+    for tokens in [0, 1] {
+        let leave = |piece: &str| {
+            if piece.len() < tokens { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        let cancelled = model.stream(prompt, &greedy, leave).unwrap();
+        assert_eq!((cancelled.ending, &cancelled.ids[..]), (Ending::Cancelled, &whole.ids[..tokens]));
+    }
+    assert!(model.generate(Prompt::Ids(&[1; 65]), &greedy).unwrap_err().is_context_full());
     let error = model.generate(Prompt::Text(&"é ".repeat(1 << 20)), &greedy).unwrap_err();
-    assert!(error.kind() == ErrorKind::ContextFull && error.to_string().contains("far more"), "{error}");
+    assert!(error.is_context_full() && error.to_string().contains("far more"), "{error}");
     assert!(model.generate(Prompt::Ids(&[1, 512]), &greedy).unwrap_err().to_string().contains("512"));
     assert_eq!(model.generate(prompt, &greedy).unwrap(), whole);
 }
@@ -73,9 +78,7 @@ fn profiles_are_those_of_the_command() {
     let machine = Machine::open(desk.path("mine.toml")).unwrap().with(["clock_mhz=500"]).unwrap();
     assert_eq!(machine.get("vector.lanes").unwrap(), 64);
     let options = Options::new().machine(machine).precision(Precision::open(desk.path("map.toml")).unwrap());
-    for (work, flag) in
-        [(Work::Decode { position: 70 }, "--position 70"), (Work::Prefill { tokens: 9 }, "--prefill 9")]
-    {
+    for (work, flag) in [(Work::decode(70), "--position 70"), (Work::prefill(9), "--prefill 9")] {
         let ours = millstream::profile(desk.path("model/config.json"), work, &options).unwrap();
         let command = format!("profile model {flag} --machine mine.toml --set clock_mhz=500 --precision w4");
         let theirs = desk.json(&command);
@@ -93,7 +96,9 @@ fn an_image_keeps_its_own_settings() {
     let desk = Desk::with("llama");
     desk.json("compile model -o image --precision w4 --machine tiny");
     assert!(Model::load(desk.path("image"), &Options::new()).is_ok());
-    let error = Model::load(desk.path("image"), &Options::new().precision(Precision::W8)).err().unwrap();
+    assert!(Model::load(desk.path("image"), &Options::new().context(0)).is_err());
+    let error: Box<dyn std::error::Error + Send + Sync> =
+        Model::load(desk.path("image"), &Options::new().precision(Precision::W8)).unwrap_err().into();
     assert!(error.to_string().contains("compiled with --precision w4"), "{error}");
 }
 
@@ -109,7 +114,7 @@ fn the_examples_run() {
             .env("MILLSTREAM_CACHE", desk.path("cache"))
             .output();
         let output = output.expect(
-            "`cargo test` builds the examples unless it is given a target; run `cargo build --examples`",
+            "`cargo test` builds the examples unless it is given a target; run `cargo build --examples` first",
         );
         assert!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()

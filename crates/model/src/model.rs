@@ -71,6 +71,30 @@ impl Op {
         }
     }
 
+    /// Whether it keeps a state from token to token that, unlike a cache, cannot be cut back.
+    pub fn is_recurrent(&self) -> bool {
+        match self {
+            Op::Conv { .. } | Op::DeltaRule(_) | Op::StateSpace(_) => true,
+            Op::Embedding
+            | Op::Hidden
+            | Op::Linear { .. }
+            | Op::Reshape(_)
+            | Op::Slice { .. }
+            | Op::Concat(..)
+            | Op::Unary(..)
+            | Op::Binary(..)
+            | Op::RmsNorm { .. }
+            | Op::LayerNorm { .. }
+            | Op::Softmax(_)
+            | Op::Rope(..)
+            | Op::Cache { .. }
+            | Op::Attention(_)
+            | Op::Conv2d(_)
+            | Op::Choose(_)
+            | Op::Experts(_) => false,
+        }
+    }
+
     /// The parameter that the operator reads outside any bank.
     pub fn param(&self) -> Option<&Param> {
         match self {

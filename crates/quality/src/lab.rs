@@ -100,7 +100,7 @@ impl Lab {
 
     /// The checkpoint's matrices, to be fitted to a text as they are needed.
     pub fn fits(&self, text: Corpus) -> Result<Fits> {
-        Fits::new(&self.cache, &self.folder, text.windows)
+        self.cache.fits(&self.folder, text.windows)
     }
 
     /// With `themed`, the last windows continue openings in many styles, if the model has a tokenizer.

@@ -9,7 +9,7 @@ use millstream_model::Checkpoint;
 use millstream_model::graph::BankId;
 use millstream_quant::{Calibration, Fit, Fitted, Precision};
 
-use crate::{Error, ImageCache, Progress, Result, files, note};
+use crate::{Error, Progress, Result, files, note};
 
 /// The calibrated matrices of one checkpoint and one text.
 pub struct Fits {
@@ -22,9 +22,8 @@ pub struct Fits {
 
 impl Fits {
     /// Nothing is fitted until it is [needed](Self::prepare).
-    pub fn new(cache: &ImageCache, checkpoint: &Path, windows: Vec<Vec<u32>>) -> Result<Self> {
-        let folder = cache.workspace(checkpoint, "fits", format!("{windows:?}").as_bytes())?;
-        Ok(Self { checkpoint: checkpoint.to_owned(), windows, folder, errors: Mutex::default() })
+    pub(crate) fn new(folder: PathBuf, checkpoint: &Path, windows: Vec<Vec<u32>>) -> Self {
+        Self { checkpoint: checkpoint.to_owned(), windows, folder, errors: Mutex::default() }
     }
 
     /// Where they are kept. It is named for everything that shapes them.

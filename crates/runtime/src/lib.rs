@@ -8,6 +8,7 @@ mod fits;
 mod generate;
 mod image;
 mod lookup;
+mod origin;
 mod program_file;
 mod progress;
 mod prompts;

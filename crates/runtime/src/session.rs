@@ -237,19 +237,19 @@ impl Session {
     }
 
     /// The most tokens that [`Self::try_tokens`] takes now.
-    pub fn most_tries(&self) -> usize {
+    pub(crate) fn most_tries(&self) -> usize {
         let rows = self.manifest().program(ProgramKind::Verify).map_or(1, |program| program.max_rows);
         rows.min(self.context.saturating_sub(self.tokens.len()))
     }
 
     /// Like [`Self::score`], for tokens of which the last few may be [taken back](Self::take_back).
-    pub fn try_tokens(&mut self, ids: &[u32]) -> Result {
+    pub(crate) fn try_tokens(&mut self, ids: &[u32]) -> Result {
         let kind = if ids.len() == 1 { ProgramKind::Decode } else { ProgramKind::Verify };
         self.run_main(kind, ids, ids.len(), Slot::working(ids.len().saturating_sub(1)))
     }
 
     /// Keeps only the first `kept`, at least one, of the `tried` tokens. No state is copied: each has its own slot.
-    pub fn take_back(&mut self, tried: usize, kept: usize) {
+    pub(crate) fn take_back(&mut self, tried: usize, kept: usize) {
         self.tokens.truncate(self.tokens.len() - (tried - kept));
         (self.slot, self.undrafted) = (Slot::working(kept - 1), kept);
     }

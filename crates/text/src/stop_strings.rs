@@ -25,7 +25,9 @@ impl<'a> StopStrings<'a> {
         }
         self.held += text;
         let strings = || self.strings.iter().filter(|string| !string.is_empty());
-        if let Some(start) = strings().filter_map(|string| self.held.find(string)).min() {
+        // The first to be complete counts, as it would if the text came letter by letter.
+        let span = |string: &String| self.held.find(string).map(|start| (start + string.len(), start));
+        if let Some((_, start)) = strings().filter_map(span).min() {
             self.found = true;
             self.held.truncate(start);
             return std::mem::take(&mut self.held);
@@ -47,11 +49,12 @@ mod tests {
 
     #[test]
     fn the_text_ends_at_the_first_string_wherever_it_is_cut() {
-        let strings = ["aab", "é\n", ""].map(String::from);
+        let strings = ["aab", "é\n", "", "one two", "e t"].map(String::from);
         for (text, reply, found) in [
             ("xaaab y", "xa", true),
             ("café\naab", "caf", true),
             ("aab", "", true),
+            ("one two", "on", true),
             ("a ab éé aa", "a ab éé aa", false),
         ] {
             let characters: Vec<char> = text.chars().collect();

@@ -1,13 +1,11 @@
-//! The tools that lowering is written with: registers, loops, scratchpad and DRAM space, and instructions.
+//! The tools that lowering is written with: registers, loops, scratchpad space, and instructions.
 
 mod block;
-mod dram;
 mod emit;
 mod number;
 mod scratchpad;
 
 pub(crate) use block::{Block, Quantized, half_row_bytes, row_bytes};
-pub(crate) use dram::{Dram, Variable};
 pub(crate) use emit::Matrix;
 use millstream_isa::op::{Bound, Loop, Read, Scalar, ScalarFn};
 use millstream_isa::operand::Reg;

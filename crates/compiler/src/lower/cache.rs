@@ -7,7 +7,8 @@ use millstream_model::graph::Shape;
 
 use super::Target;
 use super::tensor::{Positions, Tensor};
-use crate::build::{Block, Builder, Matrix, Num, Quantized, Result, Variable};
+use crate::build::{Block, Builder, Matrix, Num, Quantized, Result};
+use crate::dram::Variable;
 use crate::{MAX_CHUNK, Span};
 
 /// A step whose power of two is 1.

@@ -30,7 +30,8 @@ use self::cache::Cache;
 use self::recurrence::{Rule, Slots, Stream};
 use self::tensor::{Positions, Tensor, Tokens};
 use self::values::Values;
-use crate::build::{Builder, Result, Variable};
+use crate::build::{Builder, Result};
+use crate::dram::Variable;
 use crate::{Call, CompileError, HEAD_LABEL, ProgramKind, Recurrence, Routes, Section, Slot};
 
 /// Lowers the graph that a kind of program runs, for up to `max_rows` tokens.

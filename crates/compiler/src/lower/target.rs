@@ -5,8 +5,9 @@ use millstream_isa::operand::Space;
 use millstream_model::graph::BankId;
 use millstream_model::{Model, Param};
 
-use crate::build::{Block, Builder, Dram, Matrix, Result, Variable, row_bytes};
+use crate::build::{Block, Builder, Matrix, Result, row_bytes};
 use crate::contents::Constant;
+use crate::dram::{Dram, Variable};
 use crate::{Buffer, Options, Routes, Span};
 
 pub(crate) struct Target<'a> {

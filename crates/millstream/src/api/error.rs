@@ -10,26 +10,10 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// A failure. Its message names the cause and the remedy, and calls an option by the command line's flag for it.
 pub struct Error(Box<Cause>);
 
-/// The failures that a program may want to tell apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ErrorKind {
-    /// There are more tokens than the context holds.
-    ContextFull,
-    /// The device could not be started, or it stopped.
-    Device,
-    /// Anything else. Later releases may give some of these a kind of their own.
-    Other,
-}
-
 impl Error {
-    /// What kind of failure it is.
-    pub fn kind(&self) -> ErrorKind {
-        match *self.0 {
-            Cause::ContextFull { .. } | Cause::FarTooLong { .. } => ErrorKind::ContextFull,
-            Cause::Device(_) => ErrorKind::Device,
-            _ => ErrorKind::Other,
-        }
+    /// Whether there were more tokens than the context holds.
+    pub fn is_context_full(&self) -> bool {
+        matches!(*self.0, Cause::ContextFull { .. } | Cause::FarTooLong { .. })
     }
 
     pub(super) fn new(cause: impl Into<Cause>) -> Self {

@@ -9,7 +9,7 @@ mod options;
 mod precision;
 mod profiling;
 
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, Result};
 pub use generation::Generation;
 pub use machine::Machine;
 pub use model::{Ending, Message, Model, Prompt, Reply};

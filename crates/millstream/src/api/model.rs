@@ -1,10 +1,10 @@
 //! A language model on a device.
 
+use std::fmt;
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::Arc;
 
-use millstream_runtime::{self as runtime, Chat, Session};
+use millstream_runtime::{self as runtime, Chat};
 
 use super::{Error, Generation, Options, Result};
 
@@ -26,6 +26,16 @@ impl Message {
     /// What the model said.
     pub fn assistant(text: impl Into<String>) -> Self {
         Self(millstream_text::Message::new("assistant", text))
+    }
+
+    /// `system`, `user` or `assistant`.
+    pub fn role(&self) -> &str {
+        &self.0.role
+    }
+
+    /// What is said.
+    pub fn text(&self) -> &str {
+        &self.0.content
     }
 }
 
@@ -79,18 +89,20 @@ pub struct Model {
     defaults: runtime::Generation,
 }
 
+impl fmt::Debug for Model {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.debug_struct("Model")
+            .field("checkpoint", &self.chat.session.image().checkpoint())
+            .finish_non_exhaustive()
+    }
+}
+
 impl Model {
     /// `name` is a hub name, a checkpoint's folder or a compiled image. Downloads and compiled images are cached.
     pub fn load(name: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        let (recipe, devices) = (options.recipe(), options.devices()?);
-        let load = || -> runtime::Result<Self> {
-            let image = Arc::new(recipe.image(name.as_ref(), 0, &devices.threads)?);
-            let mut session = Session::new(image.clone(), devices.load(image.manifest(), image.dram())?);
-            session.limit_context(recipe.context.unwrap_or(usize::MAX));
-            let chat = Chat::new(session)?;
-            Ok(Self { defaults: chat.prompter.default_generation()?, chat })
-        };
-        load().map_err(Error::new)
+        let session = options.recipe()?.session(name.as_ref(), 0, &options.devices()?);
+        let chat = session.and_then(Chat::new).map_err(Error::new)?;
+        Ok(Self { defaults: chat.prompter.default_generation().map_err(Error::new)?, chat })
     }
 
     /// Writes a reply.
@@ -99,6 +111,8 @@ impl Model {
     }
 
     /// Writes a reply, and gives `piece` its text as it comes, in whole characters. `piece` may end the reply.
+    /// So that it can do so early, it is also called with empty text: after each chunk of the prompt, and for a token
+    /// that completes no character.
     pub fn stream(
         &mut self,
         prompt: Prompt,
@@ -106,8 +120,7 @@ impl Model {
         mut piece: impl FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Reply> {
         let (prompt, settings) = (self.encode(prompt)?, generation.over(&self.defaults).map_err(Error::new)?);
-        let stream = &mut |text: &str| if text.is_empty() { ControlFlow::Continue(()) } else { piece(text) };
-        let reply = self.chat.independent_reply(&prompt, &settings, stream).map_err(Error::new)?;
+        let reply = self.chat.independent_reply(&prompt, &settings, &mut piece).map_err(Error::new)?;
         let ending = match reply.ending {
             runtime::Ending::Stop => Ending::Stop,
             runtime::Ending::StopString => Ending::StopString,
@@ -125,7 +138,7 @@ impl Model {
         session.reset();
         let mut rows = Vec::with_capacity(ids.len());
         for chunk in ids.chunks(session.chunk()) {
-            session.score(chunk).map_err(Error::new)?;
+            session.score(chunk).inspect_err(|_| session.reset()).map_err(Error::new)?;
             for row in 0..chunk.len() {
                 rows.push(session.logits(row).map_err(Error::new)?.to_vec());
             }

@@ -73,8 +73,11 @@ impl Options {
         self
     }
 
-    pub(super) fn recipe(&self) -> &Recipe {
-        &self.recipe
+    pub(super) fn recipe(&self) -> Result<&Recipe> {
+        match self.recipe.context {
+            Some(0) => Err(Error::refusal("the context is 0; give it at least 1 position")),
+            _ => Ok(&self.recipe),
+        }
     }
 
     pub(super) fn devices(&self) -> Result<DeviceFlags> {

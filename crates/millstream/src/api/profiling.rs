@@ -9,18 +9,18 @@ use super::{Error, Options, Result};
 
 /// What to time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Work {
-    /// One decode step.
-    Decode {
-        /// Counted from 0.
-        position: usize,
-    },
-    /// A whole prompt, with the head on its last token only.
-    Prefill {
-        /// Its length.
-        tokens: usize,
-    },
+pub struct Work(explore::Work);
+
+impl Work {
+    /// One decode step at a position, counted from 0.
+    pub const fn decode(position: usize) -> Self {
+        Self(explore::Work::Decode(position))
+    }
+
+    /// A whole prompt of so many tokens, with the head on its last only.
+    pub const fn prefill(tokens: usize) -> Self {
+        Self(explore::Work::Prefill(tokens, usize::MAX))
+    }
 }
 
 /// Where the simulated cycles of some work go. It prints as the tables of `millstream profile`.
@@ -55,7 +55,7 @@ pub struct Operator {
     pub dram_bytes: u64,
 }
 
-/// Simulates work on the options' machine.
+/// Simulates work on the options' machine. Nothing is run, so their device and threads play no part.
 ///
 /// `model` is a hub name, a checkpoint's folder, a bare `config.json` or a compiled image. No weights are needed,
 /// and none are downloaded. Experts are routed at random, from a fixed seed.
@@ -65,17 +65,16 @@ pub struct Operator {
 ///
 /// # let config = "../../tests/models/llama/config.json";
 /// let narrow = Machine::preset("kv260")?.with(["memory.read_bytes_per_cycle=64"])?;
-/// let step = millstream::profile(config, Work::Decode { position: 100 }, &Options::new().machine(narrow))?;
+/// let step = millstream::profile(config, Work::decode(100), &Options::new().machine(narrow))?;
 /// assert!(step.floor_cycles < step.cycles);
 /// # Ok::<(), millstream::Error>(())
 /// ```
 pub fn profile(model: impl AsRef<Path>, work: Work, options: &Options) -> Result<Profile> {
-    let work = match work {
-        Work::Decode { position } => explore::Work::Decode(position),
-        Work::Prefill { tokens: 0 } => return Err(Error::new(millstream_runtime::Error::EmptyPrompt)),
-        Work::Prefill { tokens } => explore::Work::Prefill(tokens, usize::MAX),
-    };
-    let programs = options.recipe().programs(model.as_ref(), work.programs(), work.positions());
+    let Work(work) = work;
+    if work.positions() == 0 {
+        return Err(Error::new(millstream_runtime::Error::EmptyPrompt));
+    }
+    let programs = options.recipe()?.programs(model.as_ref(), work.programs(), work.positions());
     Profile::simulate(&programs.map_err(Error::new)?, work)
 }
 

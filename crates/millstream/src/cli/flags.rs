@@ -169,10 +169,7 @@ pub struct RunFlags {
 impl RunFlags {
     /// Finds, downloads or compiles a model as needed, and puts it on the device.
     pub fn session(&self, model: &Path, positions: usize) -> Result<Session> {
-        self.device.check()?;
-        let image = self.image(model, positions)?;
-        let device = self.device.load(image.manifest(), image.dram())?;
-        Ok(self.session_on(image, device))
+        Ok(self.chunked(self.compile.recipe()?.session(model, positions, &self.device)?))
     }
 
     pub fn image(&self, model: &Path, positions: usize) -> Result<Arc<Image>> {
@@ -181,8 +178,11 @@ impl RunFlags {
 
     /// The device must hold the image.
     pub fn session_on(&self, image: Arc<Image>, device: Box<dyn Device>) -> Session {
-        let mut session = Session::new(image, device);
-        session.limit_context(self.compile.target.context.map_or(usize::MAX, usize::from));
+        let context = self.compile.target.context.map(usize::from);
+        self.chunked(Recipe { context, ..Recipe::default() }.session_on(image, device))
+    }
+
+    fn chunked(&self, mut session: Session) -> Session {
         if let Some(chunk) = self.chunk.map(usize::from) {
             session.limit_chunk(chunk);
             if session.chunk() < chunk {

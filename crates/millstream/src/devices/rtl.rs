@@ -59,7 +59,7 @@ impl RtlFlags {
     }
 
     fn builds(&self) -> Result<PathBuf> {
-        Ok(self.cache.clone().map_or_else(ImageCache::from_environment, Ok)?.builds())
+        Ok(ImageCache::chosen(self.cache.as_ref())?.builds())
     }
 
     pub fn stalls(&self) -> bool {

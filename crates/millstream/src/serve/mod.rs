@@ -3,6 +3,7 @@
 //! One thread speaks HTTP, a second checks and tokenizes requests, and the caller's runs the model. A request passes
 //! through `intake`, `request`, `queue` and `response`.
 
+mod connections;
 mod error;
 mod fields;
 mod intake;
@@ -15,7 +16,6 @@ mod worker;
 use std::net::TcpListener;
 use std::sync::Arc;
 
-use axum::serve::ListenerExt;
 use millstream_runtime::{Chat, Error, Generation, Result};
 
 use self::intake::Intake;
@@ -53,13 +53,9 @@ pub fn run(listener: TcpListener, mut chat: Chat, settings: Settings) -> Result 
         .max_blocking_threads(1)
         .build()
         .map_err(failed)?;
-    listener.set_nonblocking(true).map_err(failed)?;
-    let http = std::thread::Builder::new().name("http".to_owned()).spawn(move || {
-        runtime.block_on(async {
-            let listener = tokio::net::TcpListener::from_std(listener)?;
-            axum::serve(listener.tap_io(|connection| drop(connection.set_nodelay(true))), router).await
-        })
-    });
+    let http = std::thread::Builder::new()
+        .name("http".to_owned())
+        .spawn(move || runtime.block_on(connections::accept(listener, router)));
     let http = http.map_err(failed)?;
     jobs.into_iter().for_each(|job| worker::run(&mut chat, job));
     http.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(failed)

@@ -86,6 +86,7 @@ impl Served {
             (old, new) => old.or(new).map(|tokens| tokens as usize),
         };
         let seed = |value: &Value| value.as_u64().or_else(|| Some(whole_number(value)? as u64));
+        let stop = fields.take("stop", "a string or a list of them", |value| one_or_many(value, text))?;
         let asked = crate::Generation {
             max_tokens,
             temperature: fields.number("temperature", 2.0)?,
@@ -95,9 +96,7 @@ impl Served {
             seed: fields
                 .take("seed", "a whole number", seed)?
                 .unwrap_or_else(|| RandomState::new().hash_one(())),
-            stop: fields
-                .take("stop", "a string or a list of them", |value| one_or_many(value, text))?
-                .unwrap_or_default(),
+            stop: stop.unwrap_or_default().into_iter().filter(|string| !string.is_empty()).collect(),
             speculate: self.defaults.speculate,
         };
         asked.over(&self.defaults).map_err(|error| Refusal::bad("invalid_value", error).about("stop"))
@@ -152,7 +151,8 @@ fn prompts(fields: &mut Fields) -> Result<Vec<Source>> {
 
 fn delivery(fields: &mut Fields) -> Result<Delivery> {
     let stream = fields.switch("stream")?;
-    let read = |value: &Value| value.as_object().filter(|_| stream).cloned();
+    let read =
+        |value: &Value| value.as_object().filter(|_| stream || value["include_usage"] != true).cloned();
     let mut options = Fields::new(
         fields.take("stream_options", "an object, with `stream` true", read)?.unwrap_or_default(),
     );

@@ -43,7 +43,7 @@ pub fn router(service: Arc<Service>) -> Router {
 }
 
 async fn guard(State(service): Shared, request: Request, next: Next) -> Result<Response> {
-    match service.intake.check_key(request.headers()) {
+    match service.intake.admit(request.headers()) {
         Ok(()) => Ok(next.run(request).await),
         Err(refusal) => Err(refuse(refusal, request.into_body()).await),
     }

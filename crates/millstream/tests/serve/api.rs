@@ -95,7 +95,6 @@ fn bad_requests_are_refused_by_field() {
         (CHAT, "max_completion_tokens", json!(2.5), "a whole number"),
         (CHAT, "n", json!(17), "limit of 16"),
         (CHAT, "stop", json!([3]), "a string or a list"),
-        (CHAT, "stop", json!(""), "from 1 to 1024"),
         (CHAT, "stop", json!("x".repeat(1025)), "from 1 to 1024"),
         (CHAT, "stop", json!(vec!["x"; 17]), "at most 16"),
         (CHAT, "stream", json!("yes"), "true or false"),
@@ -132,7 +131,7 @@ fn bad_requests_are_refused_by_field() {
         Response::of(server.send(start, "", body)).refuses(status, cause);
     }
     // Defaults that are spelt out, other spellings and a byte order mark change nothing.
-    let spelt = "\u{feff}{\"prompt\": [\"It\"], \"model\": \"MODEL\", \"max_tokens\": 5e0, \"n\": 1, \"stop\": null,\r\n\
+    let spelt = "\u{feff}{\"prompt\": [\"It\"], \"model\": \"MODEL\", \"max_tokens\": 5e0, \"n\": 1, \"stop\": \"\", \"stream_options\": {}, \"seed\": null,\r\n\
                  \"frequency_penalty\": 0.0, \"logit_bias\": {}, \"top_k\": -1, \"user\": \"me\"}";
     let reply = Response::of(server.send("POST /v1/completions", "", spelt.as_bytes())).text();
     assert_eq!(reply, desk.json("chat model --raw -p It --max-tokens 5")["reply"]);
@@ -166,4 +165,14 @@ fn a_key_guards_every_route_and_the_address_is_local() {
         "try another --port",
     );
     desk.refuses("serve model --port 0 --api-key=", "not empty");
+}
+
+#[test]
+fn without_a_key_the_pages_of_other_sites_are_refused() {
+    let desk = Desk::with("llama");
+    let server = Server::start(&desk, "model");
+    let status =
+        |origin| Response::of(server.send("GET /v1/models", &format!("Origin: {origin}\r\n"), b"")).status;
+    assert_eq!(["http://localhost:3000", "http://127.0.0.1", "http://[::1]:80"].map(status), [200; 3]);
+    assert_eq!(["https://site.example", "http://localhost.example", "null"].map(status), [403; 3]);
 }

@@ -66,3 +66,13 @@ fn work_stops_when_a_client_leaves_that_has_been_sent_nothing() {
         until(&server, 200, &json!({"prompt": "It", "max_tokens": 1})).json();
     }
 }
+
+#[test]
+fn a_request_that_never_arrives_whole_is_given_up() {
+    let (_desk, server) = start("--queue 0");
+    let mut headless = server.connect(b"POST /v1/compl");
+    let bodiless = server.connect(b"POST /v1/completions HTTP/1.0\r\nContent-Length: 9\r\n\r\n{");
+    Response::of(bodiless).refuses(408, "within 30 seconds");
+    std::io::copy(&mut headless, &mut std::io::sink()).unwrap();
+    server.post(COMPLETIONS, &json!({"prompt": "It", "max_tokens": 1})).json();
+}

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{ImageCache, LABEL};
+use super::{ImageCache, LABEL, PREFIX};
 use crate::{Error, Image, Result, files};
 
 const KEY_DIGITS: usize = 32;
@@ -17,6 +17,7 @@ const ID_DIGITS: usize = 12;
 const SUFFIXES: [(&str, &str); 4] =
     [("image", "image"), ("lock", "image"), ("fits", "fits"), ("text", "text")];
 const BUILD_SUFFIXES: [(&str, &str); 3] = [("so", "rtl"), ("lock", "rtl"), ("work", "rtl")];
+const BUILD_PREFIXES: [&str; 2] = ["ms_core-", "ms_board-"];
 const MAX_LABEL_BYTES: u64 = 1 << 16;
 
 /// The files of one piece of kept work.
@@ -24,7 +25,7 @@ const MAX_LABEL_BYTES: u64 = 1 << 16;
 pub struct CacheEntry {
     /// The start of its key.
     pub id: String,
-    /// `image`, `fits`, `text`, `rtl` or `partial`.
+    /// One of [`Self::KINDS`].
     pub kind: &'static str,
     /// In all its files.
     pub bytes: u64,
@@ -61,6 +62,9 @@ impl ImageCache {
 }
 
 impl CacheEntry {
+    /// Every kind.
+    pub const KINDS: [&str; 5] = ["image", "fits", "text", "rtl", "partial"];
+
     /// Deletes its files. A command that has an image open keeps its mapping.
     pub fn remove(&self) -> Result {
         self.paths.iter().try_for_each(|path| {
@@ -71,7 +75,7 @@ impl CacheEntry {
     }
 }
 
-/// The stem, the key in it and the kind of a name like `KEY.image`, `TOP-KEY.so` or `TOP-KEY.work-RANDOM`.
+/// The stem, the key in it and the kind of a name like `millstream-KEY.image`, `ms_core-KEY.so` or `ms_core-KEY.work-RANDOM`.
 fn recognise<'a>(
     name: &'a str,
     suffixes: &[(&str, &'static str)],
@@ -82,7 +86,10 @@ fn recognise<'a>(
     let (stem, suffix) = name.split_once('.')?;
     let suffix = if suffix.starts_with("work-") { "work" } else { suffix };
     let &(_, kind) = suffixes.iter().find(|(known, _)| *known == suffix)?;
-    let key = if kind == "rtl" { stem.split('-').nth(1)? } else { stem };
+    let key = match kind {
+        "rtl" => BUILD_PREFIXES.iter().find_map(|top| stem.strip_prefix(top))?.trim_end_matches("-traced"),
+        _ => stem.strip_prefix(PREFIX)?,
+    };
     (key.len() == KEY_DIGITS && key.bytes().all(|digit| digit.is_ascii_hexdigit()))
         .then_some((stem, key, kind))
 }

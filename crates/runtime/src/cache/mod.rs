@@ -12,9 +12,11 @@ use millstream_model::Checkpoint;
 use millstream_text::TextFiles;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::image::checkpoint_name;
-use crate::{Error, Image, Result, files, note};
+use crate::origin::checkpoint_name;
+use crate::{Error, Fits, Image, Result, files, note};
 
+/// Tells entries from other programs' files, which are often named by a hash too.
+const PREFIX: &str = "millstream-";
 /// The folder of builds of the RTL.
 const BUILDS: &str = "rtl";
 /// Names the checkpoint that a workspace belongs to.
@@ -42,6 +44,11 @@ impl ImageCache {
         })
     }
 
+    /// The one that was chosen, or else the environment's.
+    pub fn chosen(choice: Option<&Self>) -> Result<Self> {
+        choice.cloned().map_or_else(Self::from_environment, Ok)
+    }
+
     /// Where it is.
     pub fn folder(&self) -> &Path {
         &self.folder
@@ -52,11 +59,17 @@ impl ImageCache {
         self.folder.join(BUILDS)
     }
 
+    /// The matrices of a checkpoint as they are fitted to these windows of text.
+    pub fn fits(&self, checkpoint: &Path, windows: Vec<Vec<u32>>) -> Result<Fits> {
+        let folder = self.workspace(checkpoint, "fits", format!("{windows:?}").as_bytes())?;
+        Ok(Fits::new(folder, checkpoint, windows))
+    }
+
     /// A folder in the cache for other work on a checkpoint, named for its `kind` and what else shapes it.
     pub fn workspace(&self, checkpoint: &Path, kind: &str, shaped_by: &[u8]) -> Result<PathBuf> {
         let key =
             xxh3_128(&[identity(&Checkpoint::open(checkpoint)?, checkpoint)?.as_bytes(), shaped_by].concat());
-        let folder = self.folder.join(format!("{key:032x}.{kind}"));
+        let folder = self.folder.join(format!("{PREFIX}{key:032x}.{kind}"));
         [&self.folder, &folder].into_iter().for_each(|folder| files::remove_abandoned(folder));
         fs::create_dir_all(&folder).map_err(|cause| self.unusable(&cause))?;
         if !folder.join(LABEL).exists() {
@@ -72,7 +85,7 @@ impl ImageCache {
 
     /// The image of the checkpoint in `folder`, compiled now unless a sound one is there already.
     pub fn image(&self, folder: &Path, options: &Options) -> Result<Image> {
-        let path = self.folder.join(format!("{:032x}.image", key(folder, options)?));
+        let path = self.folder.join(format!("{PREFIX}{:032x}.image", key(folder, options)?));
         if let Ok(image) = Image::open(&path) {
             return Ok(image);
         }

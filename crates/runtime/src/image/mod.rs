@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use self::embedding::Embedding;
-pub(crate) use self::summary::checkpoint_name;
 use crate::{Error, Result, files};
 
 /// The version of the file format that this release writes.

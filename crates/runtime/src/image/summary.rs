@@ -7,7 +7,6 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::{Contents, HEADER_BYTES, Image};
-use crate::{Error, Result};
 
 impl Image {
     pub(crate) fn summary(path: &Path) -> Option<String> {
@@ -17,10 +16,4 @@ impl Image {
         let Contents { checkpoint, manifest, .. } = Contents::deserialize(&mut json).ok()?;
         Some(format!("{checkpoint}, {}, context {}", manifest.precision, manifest.context))
     }
-}
-
-/// The hub name with its commit, or else the whole path of the folder.
-pub(crate) fn checkpoint_name(folder: &Path) -> Result<String> {
-    let place = folder.canonicalize().map_err(Error::io("read", folder))?;
-    Ok(millstream_hub::snapshot_name(&place).unwrap_or_else(|| place.display().to_string()))
 }

@@ -12,9 +12,8 @@ use millstream_quant::Fitted;
 use millstream_text::TextFiles;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{
-    CHECKSUM_BYTES, Contents, Embedding, HEADER_BYTES, IMAGE_VERSION, Image, MAGIC, checkpoint_name,
-};
+use super::{CHECKSUM_BYTES, Contents, Embedding, HEADER_BYTES, IMAGE_VERSION, Image, MAGIC};
+use crate::origin::checkpoint_name;
 use crate::{Error, Fits, Progress, Result, files, note};
 
 /// Embedding elements that are converted at once.

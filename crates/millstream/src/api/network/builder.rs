@@ -35,6 +35,12 @@ pub struct Builder {
     inputs: usize,
 }
 
+impl std::fmt::Debug for Builder {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.debug_struct("Builder").field("inputs", &self.inputs).finish_non_exhaustive()
+    }
+}
+
 impl Builder {
     /// Starts a network, and gives its input.
     pub fn new(input: Shape) -> Result<(Self, Value)> {

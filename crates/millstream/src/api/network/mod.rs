@@ -39,6 +39,12 @@ pub struct Network {
     tensors: Tensors,
 }
 
+impl std::fmt::Debug for Network {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.debug_struct("Network").field("inputs", &self.model.hidden()).finish_non_exhaustive()
+    }
+}
+
 impl Network {
     /// Computes each sample's outputs in f64, with the weights as they were given. This is the graph's meaning.
     pub fn evaluate(&self, samples: &[impl AsRef<[f32]>]) -> Result<Vec<Vec<f64>>> {
@@ -71,12 +77,12 @@ impl Network {
     }
 
     fn compiler_options(options: &Options) -> Result<millstream_compiler::Options> {
-        if options.recipe().context.is_some() {
+        if options.recipe()?.context.is_some() {
             return Err(Error::refusal(
                 "a network takes separate samples, so it has no context; leave that option out",
             ));
         }
-        options.recipe().options(0).map_err(Error::new)
+        options.recipe()?.options(0).map_err(Error::new)
     }
 }
 

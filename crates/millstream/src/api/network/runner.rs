@@ -15,6 +15,12 @@ pub struct Runner {
     device: Box<dyn Device>,
 }
 
+impl std::fmt::Debug for Runner {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.debug_struct("Runner").field("inputs", &self.manifest.embeddings.width).finish_non_exhaustive()
+    }
+}
+
 impl Runner {
     pub(super) fn new(devices: &DeviceFlags, manifest: Manifest, image: Vec<u8>) -> Result<Self> {
         Ok(Self { device: devices.load(&manifest, Arc::new(image)).map_err(Error::new)?, manifest })

@@ -37,7 +37,11 @@ impl Cache {
             let names = |entry: &CacheEntry, word: &String| {
                 [&entry.id, entry.kind].iter().any(|name| name.eq_ignore_ascii_case(word.trim()))
             };
-            if let Some(word) = wanted.iter().find(|word| !entries.iter().any(|entry| names(entry, word))) {
+            let is_kind =
+                |word: &String| CacheEntry::KINDS.iter().any(|kind| kind.eq_ignore_ascii_case(word.trim()));
+            if let Some(word) =
+                wanted.iter().find(|word| !is_kind(word) && !entries.iter().any(|entry| names(entry, word)))
+            {
                 let problem =
                     format!("no entry has the id or kind `{word}`; `millstream cache list` shows them");
                 return Err(Error::file(cache.folder(), problem));
