@@ -9,6 +9,7 @@ mod conda;
 mod cycles;
 mod debian;
 mod full_size;
+mod fuzz;
 mod mutants;
 mod mutate;
 mod netlist;
@@ -54,6 +55,13 @@ enum Task {
     Cycles,
     /// Compile and run seeded random checkpoints of published shapes; needs 8 GB of disk
     FullSize,
+    /// Fuzz the project's own parsers; all of them, unless some are named. It installs cargo-fuzz, and needs a C++ compiler
+    Fuzz {
+        targets: Vec<fuzz::Target>,
+        /// For each target
+        #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
+        seconds: u32,
+    },
     /// Check each special function's error bound on all 2³² arguments
     Exhaust,
     /// Fail on any warning of `verilator --lint-only -Wall` about `rtl/` and its wrapper, or of ShellCheck about the board's scripts
@@ -104,6 +112,7 @@ fn main() -> ExitCode {
         Task::Startup => startup::run(),
         Task::Cycles => cycles::run(),
         Task::FullSize => full_size::run(),
+        Task::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
         Task::Exhaust => exhaust(),
         Task::Lint => lint(),
         Task::Rtl { runs } => rtl::run(&runs),

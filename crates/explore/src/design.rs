@@ -1,8 +1,8 @@
 //! One point of the design space, and the settings that move it.
 
 use millstream_compiler::{Options, Recurrence};
+use millstream_input::whole_number;
 use millstream_isa::machine::Key;
-use millstream_isa::settings::whole_number;
 use millstream_quant::Precision;
 use serde_json::Value;
 
@@ -43,8 +43,7 @@ impl Setting {
     ) -> Result<Self, String> {
         let (key, value) = (key.trim().to_ascii_lowercase(), value.trim());
         let count = |least: usize| {
-            let number = whole_number(&value.into()).and_then(|number| usize::try_from(number).ok());
-            number
+            whole_number::<usize>(value)
                 .filter(|&number| number >= least)
                 .ok_or_else(|| format!("`{key}` is `{value}`, but must be a whole number from {least}"))
         };

@@ -1,11 +1,9 @@
 //! Which files make a checkpoint. One walk serves the cache and the network alike.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use crate::error::{Error, at};
+use crate::error::Error;
 use crate::limits;
 use crate::name::is_plain_path;
 
@@ -76,12 +74,8 @@ fn obtain_shards(source: &dyn Source, path: &Path) -> Result<(), Error> {
     }
 
     let refuse = |problem: String| Error::Index { path: path.to_owned(), problem };
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(limits::SMALL_FILE_BYTES).read_to_end(&mut bytes))
-        .map_err(at(path))?;
-    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let index: Index = serde_json::from_slice(json).map_err(|cause| refuse(cause.to_string()))?;
+    let text = millstream_input::read_text(path, limits::SMALL_FILE_BYTES)?;
+    let index: Index = serde_json::from_str(&text).map_err(|cause| refuse(cause.to_string()))?;
     let shards: BTreeSet<String> = index.weight_map.into_values().collect();
     if !(1..=limits::SHARDS).contains(&shards.len()) {
         return Err(refuse(format!("weight_map names {} files, not 1 to {}", shards.len(), limits::SHARDS)));

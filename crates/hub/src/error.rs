@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message documents its variant")]
 pub enum Error {
+    #[error(transparent)]
+    Input(#[from] millstream_input::Error),
+
     #[error("{name:?} is not a hub name; write owner/name or owner/name@revision")]
     Name { name: String },
 

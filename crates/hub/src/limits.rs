@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-/// Bytes in any file but the weights.
-pub const SMALL_FILE_BYTES: u64 = 256 << 20;
+/// Bytes in any file but the weights: the most that any of them is read with.
+pub const SMALL_FILE_BYTES: u64 = millstream_input::limits::CATALOGUE_BYTES;
 /// Files that one index may name.
 pub const SHARDS: usize = 10_000;
 /// Bytes in one part of a name, revision or path.

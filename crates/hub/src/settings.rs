@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use millstream_input::limits::SETTINGS_BYTES;
+use millstream_input::{number, read_text, switch};
 use ureq::http::Uri;
 
 use crate::{Error, limits};
@@ -54,7 +56,7 @@ impl Variables<'_> {
     }
 
     fn flag(&self, name: &str) -> bool {
-        self.text(name).is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()))
+        self.text(name).is_some_and(|value| switch(value.as_str()) == Some(true))
     }
 
     fn home(&self) -> Option<PathBuf> {
@@ -89,13 +91,13 @@ impl Variables<'_> {
         }
         let found = ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"]
             .into_iter()
-            .find_map(|name| Some((name.to_owned(), self.text(name)?)))
-            .or_else(|| {
-                let file = file.filter(|file| file.is_file())?;
-                Some((file.display().to_string(), std::fs::read_to_string(&file).ok()?))
-            });
-        let Some((origin, token)) = found else { return Ok(None) };
-        let token = token.trim_start_matches('\u{feff}').trim();
+            .find_map(|name| Some((name.to_owned(), self.text(name)?)));
+        let (origin, token) = match (found, file.filter(|file| file.is_file())) {
+            (Some(found), _) => found,
+            (None, Some(file)) => (file.display().to_string(), read_text(&file, SETTINGS_BYTES)?),
+            (None, None) => return Ok(None),
+        };
+        let token = token.trim();
         if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(invalid(&origin, "holds characters that no token has; copy the token again"));
         }
@@ -104,8 +106,8 @@ impl Variables<'_> {
 
     fn timeout(&self, name: &str) -> Result<Duration, Error> {
         let Some(text) = self.text(name) else { return Ok(limits::DEFAULT_TIMEOUT) };
-        match text.parse::<f64>() {
-            Ok(seconds) if seconds > 0.0 => {
+        match number(text.as_str()) {
+            Some(seconds) if seconds > 0.0 => {
                 Ok(Duration::from_secs_f64(seconds.min(limits::LONGEST_TIMEOUT.as_secs_f64())))
             }
             _ => Err(invalid(name, &format!("is {text:?}; set it to a positive number of seconds"))),
@@ -133,6 +135,14 @@ mod tests {
             assert_eq!(read(&all[..=last]).unwrap().cache, PathBuf::from(cache));
         }
         assert!(matches!(read(&[("HF_HOME", "")]), Err(Error::Setting { .. })));
+    }
+
+    #[test]
+    fn a_token_is_read_as_powershell_saves_it() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, b"\xff\xfeh\0f\0\r\0\n\0").unwrap();
+        let settings = read(&[("HF_HUB_CACHE", "/c"), ("HF_TOKEN_PATH", file.path().to_str().unwrap())]);
+        assert_eq!(settings.unwrap().token.as_deref(), Some("hf"));
     }
 
     #[test]

@@ -108,7 +108,7 @@ pub fn power(step: f32) -> f32 {
 
 /// One over the power of two in a step; zero where that would be subnormal.
 #[inline]
-pub fn inverse_power(step: f32) -> f32 {
+fn inverse_power(step: f32) -> f32 {
     f32::from_bits((254u32 << 23).saturating_sub(step.to_bits() & EXPONENT_MASK))
 }
 

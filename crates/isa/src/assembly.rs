@@ -5,6 +5,9 @@ use std::fmt::Write;
 use crate::table::{Words, print_field};
 use crate::{Instruction, MAX_LOOP_DEPTH, Op};
 
+/// The most instructions in a program that is written by hand.
+pub const MAX_INSTRUCTIONS: usize = 1 << 18;
+
 /// A line that could not be assembled.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {problem}")]
@@ -23,12 +26,11 @@ impl std::fmt::Display for Instruction {
     }
 }
 
-/// Assembles a program. Letter case, a byte order mark and spaces around `=` do not matter.
+/// Assembles a program. Letter case and spaces around symbols do not matter.
 pub fn assemble(text: &str) -> Result<Vec<Instruction>, AssemblyError> {
     let mut program: Vec<Instruction> = Vec::new();
     let mut open_loops: Vec<(usize, usize)> = Vec::new();
-    let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
-    for (line, content) in (1..).zip(lines) {
+    for (line, content) in (1..).zip(text.lines()) {
         let fail = |problem: String| AssemblyError { line, problem };
         let content = content.split('#').next().unwrap_or_default().trim().to_lowercase();
         if content == "}" {
@@ -46,6 +48,11 @@ pub fn assemble(text: &str) -> Result<Vec<Instruction>, AssemblyError> {
         } else if !content.is_empty() {
             program.push(parse_line(&content).map_err(fail)?);
         }
+        if program.len() > MAX_INSTRUCTIONS {
+            return Err(fail(format!(
+                "the program passes the limit of {MAX_INSTRUCTIONS} instructions; use loops"
+            )));
+        }
     }
     match open_loops.pop() {
         Some((_, line)) => Err(AssemblyError { line, problem: "this loop has no closing `}`".to_owned() }),
@@ -53,18 +60,26 @@ pub fn assemble(text: &str) -> Result<Vec<Instruction>, AssemblyError> {
     }
 }
 
-/// A whole number as assembly writes it: decimal or `0x` hex, with any sign and underscores.
-pub fn parse_number(text: &str) -> Option<i64> {
-    crate::field::parse_integer(text, 64)
+/// Leaves only the spaces that separate operands.
+fn tighten(line: &str) -> String {
+    const JOINING: [char; 6] = ['=', ':', ',', '+', '-', '['];
+    let mut tight = String::new();
+    for word in line.split_whitespace() {
+        if !tight.ends_with(JOINING) && !word.starts_with(JOINING) && !word.starts_with(']') {
+            tight.push(' ');
+        }
+        tight += word;
+    }
+    tight
 }
 
 fn parse_line(line: &str) -> Result<Instruction, String> {
-    let line = line.split('=').map(str::trim).collect::<Vec<_>>().join("=");
+    let line = tighten(line);
     let mut parts = line.split_whitespace();
     let mut suffixes = parts.next().unwrap_or_default().split('.');
     let mnemonic = suffixes.next().unwrap_or_default();
     let named =
-        parts.map(|part| part.split_once('=').ok_or_else(|| format!("`{part}` should be name=value")));
+        parts.map(|part| part.split_once('=').ok_or_else(|| format!("`{part:.80}` should be name=value")));
     let mut words = Words { suffixes, named: named.collect::<Result<_, _>>()? };
     let instruction = Instruction { op: Op::parse(mnemonic, &mut words)?, waits: words.claim("wait")? };
     match (words.suffixes.next(), words.named.first()) {

@@ -1,5 +1,7 @@
 //! How each kind of operand is encoded, printed, parsed and resolved.
 
+use millstream_input::{float, whole_number};
+
 use crate::MAX_OUTSTANDING;
 use crate::operand::{DramRows, Reg, Rows, Source, Space, Term, Tiles, Unit, Waits};
 
@@ -61,18 +63,8 @@ pub(crate) trait Field: Copy {
     }
 }
 
-pub(crate) fn parse_integer(text: &str, bits: u32) -> Option<i64> {
-    let (negative, digits) = match text.strip_prefix('-') {
-        Some(rest) => (true, rest),
-        None => (false, text.strip_prefix('+').unwrap_or(text)),
-    };
-    let digits = digits.replace('_', "");
-    let magnitude = match digits.strip_prefix("0x") {
-        Some(hex) => u64::from_str_radix(hex, 16),
-        None => digits.parse(),
-    };
-    let value = i128::from(magnitude.ok()?) * if negative { -1 } else { 1 };
-    (-(1 << (bits - 1))..1 << (bits - 1)).contains(&value).then_some(value as i64)
+fn parse_signed(text: &str, bits: u32) -> Option<i64> {
+    whole_number(text).filter(|value: &i64| matches!(value >> (bits - 1), 0 | -1))
 }
 
 impl Field for u32 {
@@ -92,9 +84,7 @@ impl Field for u32 {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        parse_integer(text, 64)
-            .and_then(|value| value.try_into().ok())
-            .ok_or_else(|| format!("a whole number from 0 to {}", u32::MAX))
+        whole_number(text).ok_or_else(|| format!("a whole number from 0 to {}", u32::MAX))
     }
 }
 
@@ -146,10 +136,10 @@ impl<const WIDTH: u32> Field for Term<WIDTH> {
     fn parse(text: &str) -> Result<Self, String> {
         let term = if text.starts_with('r') {
             let (reg, offset) = text.split_at(text.find(['+', '-']).unwrap_or(text.len()));
-            let offset = if offset.is_empty() { Some(0) } else { parse_integer(offset, WIDTH) };
+            let offset = if offset.is_empty() { Some(0) } else { parse_signed(offset, WIDTH) };
             Reg::parse(reg).ok().zip(offset)
         } else {
-            parse_integer(text, WIDTH).map(|offset| (Reg::ZERO, offset))
+            parse_signed(text, WIDTH).map(|offset| (Reg::ZERO, offset))
         };
         term.map(|(reg, offset)| Self { reg, offset })
             .ok_or_else(|| format!("a {WIDTH}-bit signed number, a register, or both as in r3+64"))
@@ -274,11 +264,11 @@ impl Field for Source {
             Rows::parse(text).map(Self::Full)
         } else if let Some(rows) = text.strip_prefix("col") {
             Rows::parse(rows).map(Self::Column)
-        } else if text.starts_with("0x") {
+        } else if text.contains("0x") {
             u32::parse(text).map(Self::Constant)
         } else {
-            let expected = "[address:stride], col[address:stride], a number, or an f32's bits in hex";
-            text.parse::<f32>().map(Self::from).map_err(|_| expected.to_owned())
+            let expected = "[address:stride], col[address:stride], an f32, or its bits in hex";
+            float(text).map(Self::from).ok_or_else(|| expected.to_owned())
         }
     }
 
@@ -321,7 +311,7 @@ impl Field for Waits {
         for part in text.split(',') {
             let (name, slack) = part.split_once(':').unwrap_or((part, "0"));
             let unit = Unit::ALL.into_iter().find(|unit| unit.name() == name);
-            let slack = slack.parse().ok().filter(|&slack| slack < MAX_OUTSTANDING);
+            let slack = whole_number(slack).filter(|&slack| slack < MAX_OUTSTANDING);
             let (unit, slack) = unit.zip(slack).ok_or_else(|| {
                 format!("load, matrix, vector or store with a slack below {MAX_OUTSTANDING}, as in load:2,vector:0")
             })?;

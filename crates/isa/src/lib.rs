@@ -21,7 +21,6 @@ mod port;
 pub mod random;
 pub mod reference;
 mod sequencer;
-pub mod settings;
 pub mod special;
 pub mod systemverilog;
 mod table;

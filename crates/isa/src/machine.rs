@@ -1,14 +1,13 @@
 //! The machine description. One TOML file configures the compiler, the timing models and the RTL.
 
+use millstream_input::{Scalar, Settings, same_word, switch, whole_number};
 use serde::{Deserialize, Serialize};
-use toml::{Table, Value};
 
 use crate::format::TILE_ROWS;
-use crate::settings::{switch, whole_number, word};
 use crate::{Format, GROUP, LINE_BYTES, MAX_OUTSTANDING};
 
 /// The version of the file format that this release writes.
-pub const MACHINE_VERSION: u64 = 1;
+const MACHINE_VERSION: u64 = 1;
 /// The preset that is used when none is named.
 pub const DEFAULT_PRESET: &str = "kv260";
 /// The built-in machines, with their files.
@@ -49,6 +48,7 @@ pub struct Key {
     pub allowed: Allowed,
     /// Reads it from a machine.
     pub get: fn(&Machine) -> u64,
+    set: fn(&mut Machine, u64),
 }
 
 macro_rules! description {
@@ -77,12 +77,19 @@ macro_rules! description {
 
         /// Every key.
         pub const KEYS: &[Key] = &[
-            $(Key { name: stringify!($top), meaning: $top_doc, allowed: $top_allowed, get: |machine| machine.$top },)+
+            $(Key {
+                name: stringify!($top),
+                meaning: $top_doc,
+                allowed: $top_allowed,
+                get: |machine| machine.$top,
+                set: |machine, value| machine.$top = value,
+            },)+
             $($(Key {
                 name: concat!(stringify!($section), ".", stringify!($key)),
                 meaning: $doc,
                 allowed: $allowed,
                 get: |machine| machine.$section.$key,
+                set: |machine, value| machine.$section.$key = value,
             },)+)+
         ];
     };
@@ -239,60 +246,43 @@ impl std::fmt::Display for Allowed {
 impl Machine {
     /// A built-in machine.
     pub fn preset(name: &str) -> Result<Self, MachineError> {
-        let (_, text) =
-            PRESETS.iter().find(|(preset, _)| preset.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
-                MachineError(format!(
-                    "`{name}` is no preset; there are {}",
-                    PRESETS.map(|(name, _)| name).join(", ")
-                ))
-            })?;
+        let (_, text) = PRESETS.iter().find(|(preset, _)| same_word(preset, name)).ok_or_else(|| {
+            MachineError(format!(
+                "`{name}` is no preset; there are {}",
+                PRESETS.map(|(name, _)| name).join(", ")
+            ))
+        })?;
         toml::from_str(text).map_err(|error| MachineError(error.to_string()))
     }
 
     /// Reads a machine file. Keys that it leaves out come from the preset that its `base` names, by default
     /// [`DEFAULT_PRESET`].
     pub fn from_toml(text: &str) -> Result<Self, MachineError> {
-        let table: Table =
-            text.trim_start_matches('\u{feff}').parse().map_err(|error| MachineError(format!("{error}")))?;
-        let mut settings = Vec::new();
-        flatten("", table, &mut settings);
-        let base = match settings.iter().position(|(key, _)| key.eq_ignore_ascii_case("base")) {
-            Some(found) => settings.remove(found).1.as_str().map_or_else(
-                || {
-                    Err(MachineError(format!(
-                        "`base` should be a preset's name in quotes, such as \"{DEFAULT_PRESET}\""
-                    )))
-                },
-                Self::preset,
-            )?,
-            None => Self::preset(DEFAULT_PRESET)?,
-        };
-        base.changed(settings)
-    }
-
-    /// This machine with settings of the form `KEY=VALUE` applied.
-    pub fn with_settings(&self, settings: &[impl AsRef<str>]) -> Result<Self, MachineError> {
-        let parse = |setting: &str| match setting.split_once('=') {
-            Some((key, value)) => Ok((key.to_owned(), Value::String(value.to_owned()))),
-            None => Err(MachineError(format!("`{setting}` should be KEY=VALUE, such as vector.lanes=64"))),
-        };
-        self.changed(settings.iter().map(|setting| parse(setting.as_ref())).collect::<Result<_, _>>()?)
-    }
-
-    fn changed(&self, settings: Vec<(String, Value)>) -> Result<Self, MachineError> {
-        let mut table = Table::try_from(self).map_err(|error| MachineError(error.to_string()))?;
-        for (name, value) in settings {
-            let key = Key::named(&name)?;
-            let number = key.number(&value)?;
-            let slot = match key.name.split_once('.') {
-                Some((section, name)) => &mut table[section][name],
-                None => &mut table[key.name],
-            };
-            *slot = Value::Integer(number);
+        let names = KEYS.iter().map(|key| key.name).filter(|&name| name != "version");
+        let known: Vec<_> = ["base"].into_iter().chain(names).collect();
+        let mut file = Settings::parse(text, MACHINE_VERSION, &known).map_err(MachineError)?;
+        let base = file.choice("base", &PRESETS.map(|(name, _)| (name, name))).map_err(MachineError)?;
+        let mut machine = Self::preset(base.unwrap_or(DEFAULT_PRESET))?;
+        for key in KEYS {
+            let given = file.read(key.name, &key.allowed.to_string(), |value| key.number(value));
+            if let Some(value) = given.map_err(MachineError)? {
+                (key.set)(&mut machine, value);
+            }
         }
-        let machine: Self = table.try_into().map_err(|error| MachineError(format!("{error}")))?;
-        machine.validate()?;
-        Ok(machine)
+        machine.validate().map(|()| machine)
+    }
+
+    /// This machine with settings of the form `KEY=VALUE` applied in turn.
+    pub fn with_settings(&self, settings: &[impl AsRef<str>]) -> Result<Self, MachineError> {
+        let mut machine = self.clone();
+        for setting in settings.iter().map(AsRef::as_ref) {
+            let (name, value) = setting.split_once('=').ok_or_else(|| {
+                MachineError(format!("`{setting}` should be KEY=VALUE, such as vector.lanes=64"))
+            })?;
+            let key = Key::named(name)?;
+            (key.set)(&mut machine, key.parse(value)?);
+        }
+        machine.validate().map(|()| machine)
     }
 
     /// Blocks of a tile that the matrix unit applies to all its rows before it moves on.
@@ -358,7 +348,7 @@ impl Machine {
 impl Key {
     /// The key with this name, in any letter case.
     pub fn named(name: &str) -> Result<&'static Self, MachineError> {
-        KEYS.iter().find(|key| word(key.name) == word(name)).ok_or_else(|| {
+        KEYS.iter().find(|key| same_word(key.name, name)).ok_or_else(|| {
             let known: Vec<_> = KEYS.iter().map(|key| key.name).collect();
             MachineError(format!("`{name}` is no machine key; there are {}", known.join(", ")))
         })
@@ -366,29 +356,15 @@ impl Key {
 
     /// Reads a value for it, which may still be out of range.
     pub fn parse(&self, text: &str) -> Result<u64, MachineError> {
-        self.number(&Value::String(text.to_owned())).map(|number| number as u64)
+        self.number(text).ok_or_else(|| self.refusal(&format_args!("{text:?}")))
     }
 
-    fn number(&self, value: &Value) -> Result<i64, MachineError> {
-        let switched = matches!(self.allowed, Switch).then(|| switch(value)).flatten();
-        switched.map(i64::from).or_else(|| whole_number(value)).ok_or_else(|| self.refusal(value))
+    fn number(&self, value: &(impl Scalar + ?Sized)) -> Option<u64> {
+        whole_number(value)
+            .or_else(|| switch(value).filter(|_| matches!(self.allowed, Switch)).map(u64::from))
     }
 
     fn refusal(&self, value: &dyn std::fmt::Display) -> MachineError {
         MachineError(format!("`{}` is {value}, but must be {}", self.name, self.allowed))
-    }
-}
-
-fn flatten(prefix: &str, table: Table, settings: &mut Vec<(String, Value)>) {
-    for (key, value) in table {
-        match value {
-            Value::Table(section) if !section.is_empty() => {
-                flatten(&format!("{prefix}{key}."), section, settings)
-            }
-            // An empty section is kept, to be refused, only if no key could belong to it.
-            Value::Table(_)
-                if KEYS.iter().any(|known| known.name.starts_with(&word(&format!("{prefix}{key}.")))) => {}
-            value => settings.push((format!("{prefix}{key}"), value)),
-        }
     }
 }

@@ -35,9 +35,9 @@ pub fn machine_keys() -> String {
     let heading = PRESETS.map(|(name, _)| format!("`{name}`")).join(" | ");
     let rows = KEYS.iter().map(|key| {
         let values: Vec<_> = presets.iter().map(|machine| (key.get)(machine).to_string()).collect();
-        format!("`{}` | {} | {}", key.name, key.meaning.trim(), values.join(" | "))
+        format!("`{}` | {} | {} | {}", key.name, key.meaning.trim(), key.allowed, values.join(" | "))
     });
-    table(&format!("Key | Meaning | {heading}"), rows)
+    table(&format!("Key | Meaning | Values | {heading}"), rows)
 }
 
 fn table(heading: &str, rows: impl Iterator<Item = String>) -> String {

@@ -7,7 +7,7 @@ use crate::arith::{NAN_BITS, SIGN_MASK, add, clean, mul};
 use crate::op::SpecialFn;
 
 /// Segments in each table.
-pub const SEGMENTS: usize = 64;
+pub(crate) const SEGMENTS: usize = 64;
 /// Bits in an f32's fraction, and so in a table's argument.
 pub const FRACTION_BITS: u32 = 23;
 /// The low bits of the argument, which place it within a segment.
@@ -59,11 +59,11 @@ impl Table {
 /// 2ᶠ
 pub static EXP2: LazyLock<Table> = LazyLock::new(|| Table::of(libm::exp2));
 /// log₂(1 + f)
-pub static LOG2: LazyLock<Table> = LazyLock::new(|| Table::of(|f| libm::log2(1.0 + f)));
+pub(crate) static LOG2: LazyLock<Table> = LazyLock::new(|| Table::of(|f| libm::log2(1.0 + f)));
 /// 2 ÷ (1 + f)
 pub static RECIP: LazyLock<Table> = LazyLock::new(|| Table::of(|f| 2.0 / (1.0 + f)));
 /// 2 ÷ √(1 + f) for even exponents, and 2 ÷ √(2 + 2f) for odd ones.
-pub static RSQRT: LazyLock<[Table; 2]> =
+pub(crate) static RSQRT: LazyLock<[Table; 2]> =
     LazyLock::new(|| [1.0, 2.0].map(|base| Table::of(|f| 2.0 / libm::sqrt(base * (1.0 + f)))));
 
 /// The exponent and fraction of a normal number's magnitude.
@@ -116,7 +116,7 @@ fn rsqrt(x: f32) -> f32 {
 /// How far a special function may be from the true value: `absolute + (relative + growth × |x|) × |truth|`.
 /// It holds wherever the true value is a normal number, one part in 10⁵ clear of both ends of that range.
 #[derive(Clone, Copy, Debug)]
-pub struct ErrorBound {
+pub(crate) struct ErrorBound {
     /// Error that does not shrink with the result.
     pub absolute: f64,
     /// Error in proportion to the result.
@@ -140,7 +140,7 @@ impl SpecialFn {
     }
 
     /// The bound that the tests hold it to, against f64.
-    pub const fn error_bound(self) -> ErrorBound {
+    pub(crate) const fn error_bound(self) -> ErrorBound {
         let (absolute, relative, growth) = match self {
             Self::Exp => (0.0, 1.5e-7, 7.5e-8),
             Self::Log => (1.3e-7, 1.3e-7, 0.0),

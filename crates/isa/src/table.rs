@@ -37,7 +37,7 @@ impl Words<'_> {
         match self.named.iter().position(|(key, _)| *key == name) {
             Some(found) => {
                 let (_, text) = self.named.remove(found);
-                F::parse(text).map_err(|expected| format!("`{name}={text}` should be {expected}"))
+                F::parse(text).map_err(|expected| format!("`{name}={text:.80}` should be {expected}"))
             }
             None => F::DEFAULT.ok_or_else(|| format!("`{name}=` ({}) is missing", F::KIND)),
         }
@@ -212,7 +212,7 @@ macro_rules! instructions {
             pub(crate) fn parse(mnemonic: &str, words: &mut Words) -> Result<Self, String> {
                 match mnemonic {
                     $($mnemonic => Ok(Self::$name($name { $($field: words.claim(stringify!($field))?,)* })),)+
-                    _ => Err(format!("`{mnemonic}` is no instruction; there are {}", Self::MNEMONICS.join(", "))),
+                    _ => Err(format!("`{mnemonic:.80}` is no instruction; there are {}", Self::MNEMONICS.join(", "))),
                 }
             }
         }

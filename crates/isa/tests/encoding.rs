@@ -66,8 +66,20 @@ fn the_encoding_is_as_documented() {
 
 #[test]
 fn assembly_tolerates_how_people_type() {
-    let typed = "\u{feff}  BOUND most = 0x1_0  Reg=R1 # a comment\r\n\r\n";
-    assert_eq!(assemble(typed).unwrap(), assemble("bound reg=r1 most=16").unwrap());
+    for (typed, plain) in [
+        ("  BOUND most = 0x1_0  Reg=R1 # a comment\r\n\r\n", "bound reg=r1 most=16"),
+        ("sync\twait = load : 2.0 , vector", "sync wait=load:2,vector:0"),
+        (
+            "load dst=[ r3 + 1.28e2 : 128 ] src=dram [r4 - 64] rows=1e3 cols=+32",
+            "load dst=[r3+128:128] src=dram[r4-64] rows=1000 cols=32",
+        ),
+        (
+            "binary.add dst=[0] a= -1_024 b=5E-1 rows=1 cols=32",
+            "binary.add dst=[0] a=-1024.0 b=0x3f000000 rows=1 cols=32",
+        ),
+    ] {
+        assert_eq!(assemble(typed).unwrap(), assemble(plain).unwrap(), "{typed}");
+    }
 }
 
 #[test]
@@ -79,6 +91,9 @@ fn assembly_errors_name_the_line_and_the_cause() {
         ("bound reg=r1 most=1 most=2", "repeated"),
         ("bound reg=r1 most=1 least=0", "`least=`"),
         ("bound.low reg=r1 most=1", "no suffix"),
+        ("bound reg=r1 most=1 2", "`2` should be name=value"),
+        ("binary.add dst=[0] a=1e39 b=0 rows=1 cols=32", "`a=1e39` should be"),
+        ("binary.add dst=[0] a=-0x10 b=0 rows=1 cols=32", "`a=-0x10` should be"),
         ("bound r1", "name=value"),
         ("reg dst=r1 a=1 b=2", "one of add"),
         ("read dst=r1 src=2147483648", "32-bit"),

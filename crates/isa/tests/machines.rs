@@ -15,7 +15,7 @@ fn a_file_gives_only_what_differs_from_its_base() {
     let mut expected = Machine::preset("edge").unwrap();
     expected.vector.lanes = 1024;
     for lanes in ["1024", "1_024", "0x400", "1024.0", "\" 1.024e3\""] {
-        let text = format!("\u{feff}base = \"Edge\"\r\n[matrix]\r\n[Vector]\r\nLanes = {lanes}\r\n");
+        let text = format!("base = \"Edge\"\r\n[matrix]\r\n[Vector]\r\nLanes = {lanes}\r\n");
         assert_eq!(Machine::from_toml(&text).unwrap(), expected);
     }
     assert_eq!(Machine::preset("edge").unwrap().with_settings(&[" vector.lanes = 1024"]).unwrap(), expected);
@@ -24,16 +24,17 @@ fn a_file_gives_only_what_differs_from_its_base() {
 #[test]
 fn bad_descriptions_are_refused_by_name() {
     for (text, cause) in [
-        ("[vector]\nlames = 64", "`vector.lames` is no machine key"),
-        ("[cache]", "`cache` is no machine key"),
+        ("[vector]\nlames = 64", "`vector.lames` is no key"),
+        ("[cache]", "`cache` is no key"),
         ("vector.lanes = 48", "`vector.lanes` is 48, but must be a power of two"),
         ("vector.lanes = -32", "`vector.lanes` is -32"),
         ("vector.lanes = 32.5", "`vector.lanes` is 32.5"),
         ("vector.special_lanes = 64", "more than `vector.lanes`"),
         ("memory.bytes = 5e9", "`sequencer.address_bits`"),
         ("version = 2", "`version` is 2"),
-        ("base = \"zcu\"", "no preset"),
-        ("base = 3", "`base` should be"),
+        ("base = \"zcu\"", "one of kv260, tiny"),
+        ("base = 3", "`base` is 3"),
+        ("vector.lanes = 32\nVector.Lanes = 64", "`vector.lanes` is given twice"),
         ("clock_mhz 100", "line 1"),
     ] {
         let error = Machine::from_toml(text).unwrap_err().to_string();

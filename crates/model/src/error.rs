@@ -9,6 +9,10 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message shows what its fields mean")]
 pub enum Error {
+    /// A file is too large, or is not the text that it should be.
+    #[error(transparent)]
+    Input(#[from] millstream_input::Error),
+
     /// The operating system refused a read.
     #[error("cannot read {path}: {cause}; check the path and its permissions")]
     Io { path: PathBuf, cause: std::io::Error },

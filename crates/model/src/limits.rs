@@ -21,5 +21,3 @@ pub const MATRIX_SETS: usize = 1 << 17;
 pub const CONTEXT: usize = 1 << 24;
 /// Elements in all matrices together.
 pub const PARAMETERS: u64 = 1 << 43;
-/// Bytes in `config.json`, in the index of shards, or in a shard's header.
-pub const JSON_BYTES: u64 = 128 << 20;

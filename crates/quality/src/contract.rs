@@ -2,15 +2,14 @@
 
 use std::path::Path;
 
-use millstream_isa::settings::{Settings, number};
+use millstream_input::{Settings, limits, number, same_word};
 use millstream_runtime::{Error, files};
 use serde::{Serialize, Serializer};
 
 use crate::{LEAST_POSITIONS, Measures, Result};
 
 /// The version of the contract file that this release reads.
-pub const CONTRACT_VERSION: i64 = 1;
-const MAX_FILE_BYTES: u64 = 1 << 20;
+const CONTRACT_VERSION: u64 = 1;
 
 /// A figure of [`Measures`] that a contract can limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -172,10 +171,10 @@ impl Contract {
     /// A frozen contract, or else the one in a file.
     pub fn find(name: &str) -> Result<Self> {
         let path = Path::new(name);
-        match Self::named().find(|contract| contract.name.eq_ignore_ascii_case(name.trim())) {
+        match Self::named().find(|contract| same_word(&contract.name, name)) {
             Some(contract) => Ok(contract),
             None if path.exists() => {
-                let limits = read_limits(&files::read_text(path, MAX_FILE_BYTES)?);
+                let limits = read_limits(&files::read_text(path, limits::SETTINGS_BYTES)?);
                 Ok(Self { name: name.to_owned(), limits: limits.map_err(|error| Error::file(path, error))? })
             }
             None => Err(Error::Request(format!(

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use millstream_input::limits;
 use millstream_runtime::{Error, files};
 use millstream_text::Tokenizer;
 
 use crate::Result;
 
-const MAX_TEXT_BYTES: u64 = 64 << 20;
 /// Texts overlap if they share a run of this many tokens.
 const SHARED_RUN: usize = 64;
 /// Cutting a text short may change its last few tokens.
@@ -82,14 +82,7 @@ struct Text<'a> {
 impl<'a> Text<'a> {
     /// Tokenizes little more than is `wanted`, however long the file is.
     fn read(path: &'a Path, tokenizer: &Tokenizer, wanted: usize) -> Result<Self> {
-        let bytes = files::read(path, MAX_TEXT_BYTES)?;
-        let text = str::from_utf8(&bytes).map_err(|error| error.valid_up_to());
-        // UTF-16 without a mark is valid UTF-8, and full of zeros.
-        let text = text.and_then(|text| text.find('\0').map_or(Ok(text), Err)).map_err(|at| {
-            let line = 1 + bytes[..at].iter().filter(|&&byte| byte == b'\n').count();
-            Error::file(path, format!("line {line} is not UTF-8 text; save the file as UTF-8"))
-        })?;
-        let (text, mut end) = (text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), 5 * wanted);
+        let (text, mut end) = (files::read_text(path, limits::TEXT_BYTES)?, 5 * wanted);
         let tokens = loop {
             end = (end..text.len()).find(|&end| text.is_char_boundary(end)).unwrap_or(text.len());
             let tokens = tokenizer.encode(&text[..end], false)?;

@@ -13,7 +13,7 @@ mod report;
 mod subject;
 mod tune;
 
-pub use contract::{CONTRACT_VERSION, Contract, Criterion, Judgement, Verdict};
+pub use contract::{Contract, Criterion, Judgement, Verdict};
 pub use corpus::{Corpus, Windows};
 pub use health::LEAST_POSITIONS;
 pub use lab::Lab;

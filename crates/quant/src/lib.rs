@@ -10,7 +10,6 @@ mod precision;
 mod scope;
 
 pub use calibrate::{Calibration, FastProducts, Fit, Fitted};
-pub use map_file::MAP_VERSION;
 pub use pack::pack_rows;
 pub use precision::{CacheBits, Precision, Rule, StateBits};
 pub use scope::{FAMILIES, Runs, Scope, family_name, tensor_kind};

@@ -1,13 +1,13 @@
 //! Precision maps as TOML.
 
+use millstream_input::{Scalar, Settings};
 use millstream_isa::Format;
-use millstream_isa::settings::{Settings, whole_number};
 use toml::Value;
 
 use crate::{CacheBits, FAMILIES, Precision, Rule, Runs, Scope, StateBits};
 
 /// The version of the format that this release writes.
-pub const MAP_VERSION: i64 = 1;
+const MAP_VERSION: u64 = 1;
 const MAX_RULES: usize = 4096;
 const MAX_PATTERN_BYTES: usize = 256;
 
@@ -65,7 +65,7 @@ fn read_rule(table: toml::Table) -> Result<Rule, String> {
     let scope = Scope {
         family: rule.choice("family", &FAMILIES.map(|(name, _)| (name, name)))?.map(str::to_owned),
         layers: rule.read("layers", "layers from 0, such as \"0-3, 7\" or [0, 1, 7]", read_runs)?,
-        tokens: rule.read("tokens", "runs of token ids, such as \"0-4095\"", read_runs)?,
+        tokens: rule.read("tokens", "runs of token ids, such as \"0-4095\"", read_runs)?.map(Runs::joined),
         tensor: rule.read(
             "tensor",
             &format!("a name in quotes, of at most {MAX_PATTERN_BYTES} bytes"),
@@ -81,9 +81,6 @@ fn read_rule(table: toml::Table) -> Result<Rule, String> {
 }
 
 fn read_runs(value: &Value) -> Option<Runs> {
-    let part = |part: &Value| {
-        whole_number(part).map(|number| number.to_string()).or(part.as_str().map(str::to_owned))
-    };
     let parts = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    Runs::parse(&parts.iter().map(part).collect::<Option<Vec<_>>>()?.join(","))
+    Runs::parse(&parts.iter().map(Scalar::spelling).collect::<Option<Vec<_>>>()?.join(","))
 }

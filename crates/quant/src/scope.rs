@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use millstream_input::whole_number;
 use millstream_model::Param;
 use millstream_model::param::{Bank, Role};
 use serde::{Deserialize, Serialize};
@@ -92,10 +93,23 @@ impl Runs {
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let run = |run: &str| {
             let (first, last) = run.split_once('-').unwrap_or((run, run));
-            let (first, last) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+            let (first, last) = (whole_number(first)?, whole_number(last)?);
             (first <= last).then_some((first, last))
         };
         text.split(',').map(run).collect::<Option<_>>().map(Self)
+    }
+
+    /// The same numbers in the fewest runs, ascending.
+    pub(crate) fn joined(mut self) -> Self {
+        self.0.sort_unstable();
+        self.0.dedup_by(|(first, last), (_, end)| {
+            let touches = *first <= end.saturating_add(1);
+            if touches {
+                *end = (*end).max(*last);
+            }
+            touches
+        });
+        self
     }
 
     pub(crate) fn contains(&self, number: usize) -> bool {
@@ -104,16 +118,8 @@ impl Runs {
 }
 
 impl FromIterator<usize> for Runs {
-    /// Joins the neighbours among ascending numbers.
     fn from_iter<I: IntoIterator<Item = usize>>(numbers: I) -> Self {
-        let mut runs: Vec<(usize, usize)> = Vec::new();
-        for number in numbers {
-            match runs.last_mut() {
-                Some((_, last)) if *last + 1 == number => *last = number,
-                _ => runs.push((number, number)),
-            }
-        }
-        Self(runs)
+        Self(numbers.into_iter().map(|number| (number, number)).collect()).joined()
     }
 }
 

@@ -71,6 +71,17 @@ fn tokens_cut_the_head_into_bands() {
 }
 
 #[test]
+fn runs_of_tokens_count_together() {
+    let map = |tokens: &str| {
+        Precision::from_toml(&format!("rule = [{{tokens = {tokens}, format = 'w4'}}]")).unwrap()
+    };
+    for tokens in ["'0-15,16-31'", "'16-31, 0-20'", "[0, '1-3.1e1', '4-9']"] {
+        assert_eq!(map(tokens), map("'0-31'"), "{tokens}");
+    }
+    assert!(map("'0-15, 17-31'").check(&model("llama")).unwrap_err().contains("whole groups"));
+}
+
+#[test]
 fn a_width_for_what_the_model_lacks_is_refused() {
     for (map, lacks, has) in [("cache_bits = 8", "mamba2", "llama"), ("state_bits = 16", "llama", "mamba2")] {
         let check = |name| Precision::from_toml(map).unwrap().check(&model(name));
@@ -81,7 +92,7 @@ fn a_width_for_what_the_model_lacks_is_refused() {
 #[test]
 fn spelling_does_not_matter() {
     let plain = "cache_bits = 8\nstate_bits = 16\n[[rule]]\nfamily = 'routed_experts'\nlayers = '1-2, 3'\nformat = 'w4'";
-    let odd = "\u{feff}Version = 1.0\r\nCache-Bits = '8'\r\nSTATE_BITS = 1.6e1\r\n[[Rule]]\r\nFamily = ' Routed experts'\r\nlayers = ['1 - 2', 3.0]\r\nformat = 'W4 '";
+    let odd = "Version = 1.0\r\nCache-Bits = '8'\r\nSTATE_BITS = 1.6e1\r\n[[Rule]]\r\nFamily = ' Routed experts'\r\nlayers = ['1.0 - 0x2', 3.0]\r\nformat = 'W4 '";
     let map = Precision::from_toml(plain).unwrap();
     assert_eq!((map.weights, map.cache, map.state), (W8, CacheBits::Eight, StateBits::Sixteen));
     assert_eq!(Precision::from_toml(odd).unwrap(), map);

@@ -26,6 +26,8 @@ pub enum Error {
     #[error("the measurement cannot be trusted, so there is no verdict: {0}")]
     Untrusted(String),
     #[error(transparent)]
+    Input(#[from] millstream_input::Error),
+    #[error(transparent)]
     Hub(#[from] millstream_hub::Error),
     #[error(transparent)]
     Model(#[from] millstream_model::Error),

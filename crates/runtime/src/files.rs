@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Read, Write};
 use std::path::Path;
 
+pub use millstream_input::{read, read_text};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Error, Result};
@@ -11,26 +12,6 @@ use crate::{Error, Result};
 const PARTIAL_SUFFIX: &str = ".partial";
 /// Large writes let the system cache a file in large pages, which the emulator then maps.
 const WRITE_BUFFER_BYTES: usize = 4 << 20;
-
-/// Reads a whole file, or refuses one of more than `limit` bytes.
-pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
-        .map_err(Error::io("read", path))?;
-    if bytes.len() as u64 > limit {
-        return Err(Error::file(
-            path,
-            format!("the file is longer than the limit of {limit} bytes; use a shorter one"),
-        ));
-    }
-    Ok(bytes)
-}
-
-/// Reads UTF-8 or UTF-16 text, without its byte order mark.
-pub fn read_text(path: &Path, limit: u64) -> Result<String> {
-    Ok(millstream_text::decode_text(&path.display().to_string(), &read(path, limit)?)?.into_owned())
-}
 
 /// Writes a cache entry: `parts`, then their checksum.
 pub fn write_entry(path: &Path, parts: &[&[u8]]) -> Result {

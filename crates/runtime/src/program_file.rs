@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use millstream_isa::{ISA_VERSION, Instruction, decode_program, encode_program};
+use millstream_isa::assembly::MAX_INSTRUCTIONS;
+use millstream_isa::{INSTRUCTION_BYTES, ISA_VERSION, Instruction, decode_program, encode_program};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Error, Result, files};
@@ -11,7 +12,6 @@ use crate::{Error, Result, files};
 pub const PROGRAM_VERSION: u32 = 1;
 
 const MAGIC: &[u8; 8] = b"MILLPROG";
-const MAX_FILE_BYTES: u64 = 64 << 20;
 
 fn header() -> Vec<u8> {
     [&MAGIC[..], &PROGRAM_VERSION.to_le_bytes(), &ISA_VERSION.to_le_bytes()].concat()
@@ -33,7 +33,8 @@ pub fn write_program(path: &Path, program: &[Instruction]) -> Result {
 pub fn read_program(path: &Path) -> Result<Vec<Instruction>> {
     let damaged =
         |problem: &dyn std::fmt::Display| Error::file(path, format!("{problem}; assemble the program again"));
-    let bytes = files::read(path, MAX_FILE_BYTES)?;
+    let bytes =
+        files::read(path, (header().len() + MAX_INSTRUCTIONS * INSTRUCTION_BYTES + size_of::<u64>()) as u64)?;
     let body = bytes.split_last_chunk().filter(|(body, checksum)| xxh3_64(body).to_le_bytes() == **checksum);
     let (body, _) =
         body.ok_or_else(|| damaged(&"the program is truncated or damaged: its checksum does not match"))?;

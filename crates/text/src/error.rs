@@ -5,6 +5,9 @@
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message documents its variant")]
 pub enum Error {
+    #[error(transparent)]
+    Input(#[from] millstream_input::Error),
+
     #[error("{file}: {problem}")]
     File { file: String, problem: String },
 

@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use millstream_input::{check_size, decode_text, json, limits, refuse_lfs_pointer, require_regular};
 use serde_json::{Map, Value};
 
-use crate::encoding::{check_size, decode_text, parse_python_json, read_limited};
 use crate::error::{Error, in_file};
-use crate::limits;
 
 pub(crate) const TEMPLATE_JINJA: &str = "chat_template.jinja";
 pub(crate) const TEMPLATE_JSON: &str = "chat_template.json";
@@ -49,13 +48,9 @@ impl TextFiles {
         }
         let mut blobs = BTreeMap::new();
         for (name, path) in present(folder) {
-            let label = path.display().to_string();
-            // Opening a pipe would wait for ever.
-            if !path.is_file() {
-                return Err(in_file(&label, "is a broken link or not a file; download it again"));
-            }
-            let bytes = read_limited(&path, size_limit(name))?;
-            refuse_lfs_pointer(&label, &bytes)?;
+            require_regular(&path)?;
+            let bytes = millstream_input::read(&path, size_limit(name))?;
+            refuse_lfs_pointer(&path, &bytes)?;
             blobs.insert(name, bytes);
         }
         Ok(Self { blobs })
@@ -78,8 +73,8 @@ impl TextFiles {
             let Some(name) = NAMES.into_iter().find(|known| *known == name) else {
                 return Err(in_file(name, format!("is not one of {}", NAMES.join(", "))));
             };
-            check_size(name, &bytes, size_limit(name))?;
-            refuse_lfs_pointer(name, &bytes)?;
+            check_size(name.as_ref(), bytes.len() as u64, size_limit(name))?;
+            refuse_lfs_pointer(name.as_ref(), &bytes)?;
             if blobs.insert(name, bytes).is_some() {
                 return Err(in_file(name, "is given twice"));
             }
@@ -93,21 +88,15 @@ impl TextFiles {
     }
 
     pub(crate) fn text(&self, name: &str) -> Result<Option<Cow<'_, str>>, Error> {
-        self.blobs.get(name).map(|bytes| decode_text(name, bytes)).transpose()
+        Ok(self.blobs.get(name).map(|bytes| decode_text(name.as_ref(), bytes)).transpose()?)
     }
 
     /// A JSON file's fields, without the null ones. A missing file has none.
     pub(crate) fn fields(&self, name: &str) -> Result<Map<String, Value>, Error> {
-        let Some(text) = self.text(name)? else { return Ok(Map::new()) };
-        match parse_python_json(&text) {
-            Ok(Value::Object(fields)) => {
-                Ok(fields.into_iter().filter(|(_, value)| !value.is_null()).collect())
-            }
-            Ok(_) => Err(in_file(name, "is not a JSON object; download it again")),
-            Err(cause) => {
-                Err(in_file(name, format!("is not valid JSON: {cause}; mend it, or download it again")))
-            }
-        }
+        let Some(bytes) = self.blobs.get(name) else { return Ok(Map::new()) };
+        let mut fields = json::parse_object(name.as_ref(), bytes)?;
+        fields.retain(|_, value| !value.is_null());
+        Ok(fields)
     }
 }
 
@@ -125,20 +114,6 @@ fn present(folder: &Path) -> impl Iterator<Item = (&'static str, PathBuf)> {
         .filter(|(_, path)| path.symlink_metadata().is_ok())
 }
 
-fn size_limit(name: &str) -> usize {
-    if [TOKENIZER, TIKTOKEN].contains(&name) {
-        limits::VOCABULARY_FILE_BYTES
-    } else {
-        limits::CONFIG_FILE_BYTES
-    }
-}
-
-fn refuse_lfs_pointer(file: &str, bytes: &[u8]) -> Result<(), Error> {
-    if bytes.starts_with(b"version https://git-lfs") {
-        return Err(in_file(
-            file,
-            "is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder",
-        ));
-    }
-    Ok(())
+fn size_limit(name: &str) -> u64 {
+    if [TOKENIZER, TIKTOKEN].contains(&name) { limits::CATALOGUE_BYTES } else { limits::CONFIG_BYTES }
 }

@@ -1,5 +1,7 @@
 //! What a checkpoint says about generating: where to stop, and how to sample.
 
+use millstream_input::json::field;
+use millstream_input::{float, switch, whole_number};
 use serde_json::Value;
 
 use crate::error::{Error, bad_field, in_file};
@@ -14,11 +16,14 @@ const EOS: &str = "eos_token_id";
 /// They are those of `generation_config.json`, or failing that of `config.json`, and the tokenizer's
 /// `eos_token`: chat checkpoints often keep their base model's id in the configs.
 pub fn stop_tokens(files: &TextFiles, tokenizer: &Tokenizer) -> Result<Vec<u32>, Error> {
-    let mut ids = eos_ids(GENERATION_CONFIG, files.fields(GENERATION_CONFIG)?.get(EOS))?;
+    let mut ids = eos_ids(GENERATION_CONFIG, field(&files.fields(GENERATION_CONFIG)?, EOS))?;
     if ids.is_empty() {
         let config = files.fields(CONFIG)?;
-        ids = eos_ids(CONFIG, config.get(EOS))?;
-        ids.extend(eos_ids(CONFIG, config.get("text_config").and_then(|text| text.get(EOS)))?);
+        ids = eos_ids(CONFIG, field(&config, EOS))?;
+        ids.extend(eos_ids(
+            CONFIG,
+            field(&config, "text_config").and_then(|text| field(text.as_object()?, EOS)),
+        )?);
     }
     ids.extend(special_tokens(files)?.get("eos_token").and_then(|token| tokenizer.token_id(token)));
     ids.sort_unstable();
@@ -36,44 +41,38 @@ fn eos_ids(file: &str, value: Option<&Value>) -> Result<Vec<u32>, Error> {
     ids.ok_or_else(|| bad_field(file, EOS, "a token id or a list of them"))
 }
 
-/// Accepts `2.0` for `2`.
-fn whole_number(value: &Value) -> Option<u32> {
-    value.as_f64().filter(|&number| f64::from(number as u32) == number).map(|number| number as u32)
-}
-
 /// The sampling values of `generation_config.json`. Each is `None` where the file is silent.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct SuggestedSampling {
-    /// Whether to sample at all. Unless this is true, transformers is greedy.
-    pub do_sample: Option<bool>,
-    /// As [`Sampling::temperature`].
-    pub temperature: Option<f32>,
-    /// As [`Sampling::top_k`].
-    pub top_k: Option<usize>,
-    /// As [`Sampling::top_p`].
-    pub top_p: Option<f32>,
+    temperature: Option<f32>,
+    top_k: Option<usize>,
+    top_p: Option<f32>,
 }
 
 impl SuggestedSampling {
     /// Reads and checks the values.
     pub fn new(files: &TextFiles) -> Result<Self, Error> {
         let fields = files.fields(GENERATION_CONFIG)?;
-        let real = |value: &Value| value.as_f64().map(|number| number as f32);
         // Some servers write -1 for "no limit".
         let count =
-            |value: &Value| if *value == -1 { Some(0) } else { whole_number(value).map(|k| k as usize) };
+            |value: &Value| if whole_number(value) == Some(-1) { Some(0) } else { whole_number(value) };
+        let temperature = optional(&fields, "temperature", "a number", float)?;
         let suggested = Self {
-            do_sample: optional(&fields, "do_sample", "true or false", Value::as_bool)?,
-            temperature: optional(&fields, "temperature", "a number", real)?,
+            // As in transformers, the switch overrules a temperature, and alone it means a temperature of 1.
+            temperature: match optional(&fields, "do_sample", "true or false", switch)? {
+                Some(true) => temperature.or(Some(1.0)),
+                Some(false) => Some(0.0),
+                None => temperature,
+            },
             top_k: optional(&fields, "top_k", "a whole number", count)?,
-            top_p: optional(&fields, "top_p", "a number", real)?,
+            top_p: optional(&fields, "top_p", "a number", float)?,
         };
         let checked = suggested.or(Sampling::default()).validate();
         checked.map_err(|cause| in_file(GENERATION_CONFIG, cause.to_string()))?;
         Ok(suggested)
     }
 
-    /// These values, with `defaults` where there are none. `do_sample` plays no part.
+    /// These values, with `defaults` where there are none.
     pub fn or(&self, defaults: Sampling) -> Sampling {
         Sampling {
             temperature: self.temperature.unwrap_or(defaults.temperature),
@@ -90,8 +89,7 @@ fn optional<T>(
     expected: &str,
     convert: impl Fn(&Value) -> Option<T>,
 ) -> Result<Option<T>, Error> {
-    fields
-        .get(key)
+    field(fields, key)
         .map(|value| convert(value).ok_or_else(|| bad_field(GENERATION_CONFIG, key, expected)))
         .transpose()
 }

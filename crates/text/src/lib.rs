@@ -16,7 +16,6 @@
 //! # Ok::<(), millstream_text::Error>(())
 //! ```
 
-mod encoding;
 mod error;
 mod files;
 mod generation;
@@ -27,7 +26,6 @@ mod special_tokens;
 mod template;
 mod tokenizer;
 
-pub use encoding::decode_text;
 pub use error::Error;
 pub use files::TextFiles;
 pub use generation::{SuggestedSampling, stop_tokens};

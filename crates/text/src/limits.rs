@@ -1,11 +1,5 @@
-//! Every limit of this crate.
+//! The limits on logits and on chat templates.
 
-/// Bytes in `tokenizer.json` or `tiktoken.model`. Gemma 3's has 33 MB.
-pub const VOCABULARY_FILE_BYTES: usize = 128 << 20;
-/// Bytes in any other file of a checkpoint.
-pub const CONFIG_FILE_BYTES: usize = 16 << 20;
-/// Bytes in a file of messages.
-pub const MESSAGES_FILE_BYTES: usize = 8 << 20;
 /// Logits in one row. The sampler's sums of weights rely on this.
 pub const LOGITS: usize = 1 << 23;
 

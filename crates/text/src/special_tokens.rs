@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use millstream_input::json::field;
 use serde_json::Value;
 
 use crate::Error;
@@ -12,11 +13,13 @@ pub(crate) fn special_tokens(files: &TextFiles) -> Result<BTreeMap<String, Strin
     let mut tokens = BTreeMap::new();
     for file in [SPECIAL_TOKENS, TOKENIZER_CONFIG] {
         let fields = files.fields(file)?;
-        let extra = fields.get("extra_special_tokens").and_then(Value::as_object).into_iter().flatten();
-        for (role, token) in fields.iter().filter(|(key, _)| key.ends_with("_token")).chain(extra) {
+        let extra = field(&fields, "extra_special_tokens").and_then(Value::as_object).into_iter().flatten();
+        let plain = fields.iter().map(|(key, token)| (key.trim().to_lowercase(), token));
+        let extra = extra.map(|(role, token)| (role.clone(), token));
+        for (role, token) in plain.filter(|(key, _)| key.ends_with("_token")).chain(extra) {
             // Switches such as `add_bos_token` share the suffix, and have no text.
             if let Some(text) = token_text(token) {
-                tokens.insert(role.clone(), text.to_owned());
+                tokens.insert(role, text.to_owned());
             }
         }
     }
@@ -25,5 +28,5 @@ pub(crate) fn special_tokens(files: &TextFiles) -> Result<BTreeMap<String, Strin
 
 /// A token is saved as a string, or as an object with its options.
 pub(crate) fn token_text(token: &Value) -> Option<&str> {
-    token.get("content").unwrap_or(token).as_str()
+    token.as_object().and_then(|options| field(options, "content")).unwrap_or(token).as_str()
 }

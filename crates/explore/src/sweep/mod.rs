@@ -95,6 +95,11 @@ impl Axis {
             text.split_once('=').ok_or("it should be KEY=V1,V2, such as vector.lanes=32,64")?;
         let keys: Vec<&str> = keys.split('+').collect();
         let step = |value: &str| {
+            if matches!(value.as_bytes(), [b'0', b'0'..=b'9', b'0'..=b'9']) {
+                return Err(format!(
+                    "`{value}` looks like the end of a number; commas part values, so write 1000 or 1_000"
+                ));
+            }
             let parts: Vec<&str> = if keys.len() == 1 { vec![value] } else { value.split('+').collect() };
             if ![1, keys.len()].contains(&parts.len()) {
                 return Err(format!(

@@ -9,6 +9,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use millstream_board::Board;
 use millstream_compiler::{Manifest, Options, Recurrence};
 use millstream_emulator::{Emulator, Engine, Kernels, MAX_THREADS};
+use millstream_input::limits::SETTINGS_BYTES;
 use millstream_isa::machine::{DEFAULT_PRESET, PRESETS};
 use millstream_isa::{Device, Format, Machine};
 use millstream_quant::Precision;
@@ -18,9 +19,6 @@ use crate::cli::board::BoardFlags;
 use crate::cli::device_kind::DeviceKind;
 use crate::cli::output::Result;
 use crate::cli::rtl::RtlFlags;
-
-/// Of a machine file or a precision map.
-const MAX_TOML_BYTES: u64 = 1 << 20;
 
 /// Parses one of `choices` by its name, in any letter case.
 pub fn one_of<T: Copy + Send + Sync + 'static>(
@@ -56,7 +54,7 @@ impl MachineFlags {
             (Some(machine), ..) => machine.clone(),
             (None, Ok(preset), _) => preset,
             (None, Err(_), path) if path.exists() => {
-                Machine::from_toml(&files::read_text(path, MAX_TOML_BYTES)?)
+                Machine::from_toml(&files::read_text(path, SETTINGS_BYTES)?)
                     .map_err(|error| Error::file(path, error))?
             }
             (None, Err(_), _) => {
@@ -100,7 +98,7 @@ pub fn find_precision(name: &str) -> Result<Precision> {
     let (formats, path) = (Precision::WEIGHT_FORMATS, Path::new(name));
     match formats.into_iter().find(|format| format.name().eq_ignore_ascii_case(name.trim())) {
         Some(format) => Ok(Precision::uniform(format)),
-        None if path.exists() => Precision::from_toml(&files::read_text(path, MAX_TOML_BYTES)?)
+        None if path.exists() => Precision::from_toml(&files::read_text(path, SETTINGS_BYTES)?)
             .map_err(|error| Error::file(path, error)),
         None => Err(Error::Request(format!(
             "--precision {name} is neither a file nor a format; the formats are {}",

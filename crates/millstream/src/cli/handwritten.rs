@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use millstream_input::limits::TEXT_BYTES;
 use millstream_isa::access::Limits;
-use millstream_isa::assembly::assemble;
+use millstream_isa::assembly::{MAX_INSTRUCTIONS, assemble};
 use millstream_isa::{DramLayout, INSTRUCTION_BYTES, Instruction, Machine};
 use millstream_runtime::{Error, files, is_program_file, read_program};
 
@@ -13,27 +14,17 @@ use crate::cli::output::Result;
 pub const WRITABLE_START: u64 = 0x100_0000;
 /// How much is writable, unless the machine has less.
 pub const WRITABLE_BYTES: u64 = 1 << 28;
-const MAX_ASSEMBLY_BYTES: u64 = 64 << 20;
-const MAX_INSTRUCTIONS: usize = WRITABLE_START as usize / INSTRUCTION_BYTES;
+const _: () = assert!(MAX_INSTRUCTIONS * INSTRUCTION_BYTES <= WRITABLE_START as usize);
 
 /// Reads assembly, or a file that `asm` wrote.
 pub fn read(path: &Path) -> Result<Vec<Instruction>> {
     let program = if is_program_file(path) {
         read_program(path)?
     } else {
-        assemble(&files::read_text(path, MAX_ASSEMBLY_BYTES)?).map_err(|error| Error::file(path, error))?
+        assemble(&files::read_text(path, TEXT_BYTES)?).map_err(|error| Error::file(path, error))?
     };
     if program.is_empty() {
         return Err(Error::file(path, "there are no instructions; docs/isa.md has an example"));
-    }
-    if program.len() > MAX_INSTRUCTIONS {
-        return Err(Error::file(
-            path,
-            format!(
-                "{} instructions are more than the limit of {MAX_INSTRUCTIONS}; use loops",
-                program.len()
-            ),
-        ));
     }
     Ok(program)
 }

@@ -2,12 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use millstream_runtime::{Error, Image, Session, files};
-use serde_json::Value;
+use millstream_input::{json, whole_number};
+use millstream_runtime::{Error, Image, Session};
 
 use crate::cli::output::Result;
-
-const MAX_FILE_BYTES: u64 = 32 << 20;
 
 /// 100, 101 and so on, for a run whose tokens do not matter.
 pub fn counted(image: &Image, count: usize) -> Vec<u32> {
@@ -22,24 +20,11 @@ pub struct Ids {
 impl Ids {
     /// Reads a JSON array of at least one id.
     pub fn read(path: &Path) -> Result<Self> {
-        let refuse = |problem: String| {
-            Error::file(
-                path,
-                format!("{problem}; it should be a JSON array of token ids, such as [1, 504, 30]"),
-            )
-        };
-        let entries: Vec<Value> = serde_json::from_str(&files::read_text(path, MAX_FILE_BYTES)?)
-            .map_err(|error| refuse(error.to_string()))?;
-        if entries.is_empty() {
-            return Err(refuse("the array is empty".to_owned()));
+        let ids = json::read_numbers(path, "a token id", whole_number)?;
+        if ids.is_empty() {
+            return Err(Error::file(path, "the array is empty; give token ids, such as [1, 504, 30]"));
         }
-        let id = |(index, entry): (usize, &Value)| {
-            let whole = entry.as_f64().filter(|&number| f64::from(number as u32) == number);
-            whole
-                .map(|number| number as u32)
-                .ok_or_else(|| refuse(format!("entry {index} is {:.40}", entry.to_string())))
-        };
-        Ok(Self { path: path.to_owned(), ids: entries.iter().enumerate().map(id).collect::<Result<_>>()? })
+        Ok(Self { path: path.to_owned(), ids })
     }
 
     /// The ids, if there are from `least` to `most` of them.

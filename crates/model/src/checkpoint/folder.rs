@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use crate::config::json;
+use millstream_input::json;
+use millstream_input::limits::CATALOGUE_BYTES;
+
 use crate::error::{Error, Result};
 
 const INDEX: &str = "model.safetensors.index.json";
@@ -40,11 +42,10 @@ pub(super) fn weight_files(folder: &Path) -> Result<WeightFiles> {
 }
 
 fn listed_shards(folder: &Path, index: &Path) -> Result<Vec<PathBuf>> {
-    let root = json::read_object(index)?;
-    let names: BTreeSet<&str> = root
-        .get("weight_map")
+    let root = json::read_object(index, CATALOGUE_BYTES)?;
+    let names: BTreeSet<&str> = json::field(&root, "weight_map")
         .and_then(|map| map.as_object().filter(|map| !map.is_empty()))
-        .and_then(|map| map.values().map(|file| file.as_str()).collect())
+        .and_then(|map| map.values().map(|file| file.as_str().map(str::trim)).collect())
         .ok_or_else(|| Error::file(index, "has no `weight_map` from tensors to files; download it again"))?;
     let locate = |name: &str| {
         // The name is checked, not the resolved path: the hub's cache links every file to another folder.

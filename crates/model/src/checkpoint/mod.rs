@@ -68,11 +68,6 @@ impl Checkpoint {
         Ok(Self { folder: folder.to_owned(), config, files, shards, tensors })
     }
 
-    /// The checkpoint's `config.json`.
-    pub fn config(&self) -> &Config {
-        &self.config
-    }
-
     /// Every file that the model comes from: the config, the index if there is one, and the shards by name.
     pub fn files(&self) -> &[PathBuf] {
         &self.files

@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
+use millstream_input::limits::{CATALOGUE_BYTES, in_units};
+use millstream_input::{refuse_lfs_pointer, require_regular};
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use crate::config::json;
 use crate::error::{Error, Result};
-use crate::limits;
 
 /// The size of the header's length, which starts the file.
 const LENGTH_BYTES: usize = 8;
@@ -24,11 +24,11 @@ pub(super) struct Shard {
 impl Shard {
     /// Maps a file and lists its tensors. Each one's bytes match its shape and lie within [`Self::data`].
     pub fn open(path: &Path) -> Result<(Self, Vec<(String, TensorInfo)>)> {
-        json::file_size(path)?;
+        require_regular(path)?;
         let file = File::open(path).map_err(Error::io(path))?;
         // SAFETY: the mapping is read-only, and `Checkpoint` requires that its files do not change.
         let map = unsafe { Mmap::map(&file) }.map_err(Error::io(path))?;
-        json::refuse_lfs_pointer(path, &map)?;
+        refuse_lfs_pointer(path, &map)?;
         let (data_start, header) = read_header(&map)
             .map_err(|problem| Error::file(path, format!("{problem}; download it again")))?;
         let tensors = header.tensors().into_iter().map(|(name, info)| (name, info.clone())).collect();
@@ -59,8 +59,11 @@ fn read_header(file: &[u8]) -> std::result::Result<(usize, Metadata), String> {
     let cut_short = || format!("is truncated: its {} bytes end within the header", file.len());
     let (length, rest) = file.split_first_chunk::<LENGTH_BYTES>().ok_or_else(cut_short)?;
     let length = u64::from_le_bytes(*length);
-    if length > limits::JSON_BYTES {
-        return Err("is not a safetensors file".to_owned());
+    if length > CATALOGUE_BYTES {
+        return Err(format!(
+            "is not a safetensors file, or its header is over the limit of {}",
+            in_units(CATALOGUE_BYTES)
+        ));
     }
     let (header, data) = rest.split_at_checked(length as usize).ok_or_else(cut_short)?;
     // Parsing also checks that the tensors tile the data and that their sizes match their shapes.

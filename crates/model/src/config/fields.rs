@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use millstream_input::{json, number, same_word, switch, whole_number};
 use serde_json::{Map, Value};
 
-use super::json::as_number;
 use crate::error::{Error, Result};
 use crate::graph::Unary;
 use crate::limits;
@@ -39,12 +39,12 @@ impl<'a> Fields<'a> {
     }
 
     pub fn get(&self, key: &str) -> Option<&'a Value> {
-        self.map.get(key).filter(|value| !value.is_null())
+        json::field(self.map, key).filter(|value| !value.is_null())
     }
 
     /// For the few fields where null and omitted mean different things.
     pub fn is_null(&self, key: &str) -> bool {
-        self.map.get(key).is_some_and(Value::is_null)
+        json::field(self.map, key).is_some_and(Value::is_null)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -87,11 +87,11 @@ impl<'a> Fields<'a> {
     }
 
     pub fn text(&self, key: &str) -> Result<Option<&'a str>> {
-        self.typed(key, "a string", Value::as_str)
+        self.typed(key, "a string", |value| value.as_str().map(str::trim))
     }
 
     pub fn flag(&self, key: &str, default: bool) -> Result<bool> {
-        Ok(self.typed(key, "true or false", Value::as_bool)?.unwrap_or(default))
+        Ok(self.typed(key, "true or false", switch)?.unwrap_or(default))
     }
 
     pub fn integer(&self, key: &str, range: RangeInclusive<usize>) -> Result<Option<usize>> {
@@ -113,7 +113,7 @@ impl<'a> Fields<'a> {
 
     pub fn number(&self, key: &str, range: RangeInclusive<f64>) -> Result<Option<f64>> {
         let expected = format!("a number from {:?} to {:?}", range.start(), range.end());
-        self.typed(key, &expected, |value| as_number(value).filter(|number| range.contains(number)))
+        self.typed(key, &expected, |value| number(value).filter(|found| range.contains(found)))
     }
 
     pub fn positive(&self, key: &str) -> Result<Option<f64>> {
@@ -129,7 +129,7 @@ impl<'a> Fields<'a> {
     pub fn interval(&self, key: &str) -> Result<Option<(f32, f32)>> {
         self.typed(key, "a pair [low, high] with 0 ≤ low ≤ high", |pair| {
             let [low, high] = pair.as_array()?.as_slice() else { return None };
-            let (low, high) = (as_number(low)? as f32, as_number(high)? as f32);
+            let (low, high) = (number(low)? as f32, number(high)? as f32);
             (low.is_finite() && 0.0 <= low && low <= high).then_some((low, high))
         })
     }
@@ -163,7 +163,8 @@ impl<'a> Fields<'a> {
     }
 
     fn look_up<T: Copy>(&self, key: &str, value: &Value, choices: &[(&str, T)]) -> Result<T> {
-        let found = choices.iter().find(|(name, _)| value.as_str() == Some(name));
+        let found =
+            choices.iter().find(|(name, _)| value.as_str().is_some_and(|given| same_word(given, name)));
         found.map(|&(_, meaning)| meaning).ok_or_else(|| {
             let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
             let value = quote(Some(value));
@@ -174,8 +175,11 @@ impl<'a> Fields<'a> {
     /// Refuses a field that is set to anything but the one value that is implemented.
     pub fn only(&self, key: &str, implemented: impl Into<Value>) -> Result<()> {
         let implemented = implemented.into();
-        let same = |value: &Value| {
-            *value == implemented || (value.is_number() && value.as_f64() == implemented.as_f64())
+        let same = |value: &Value| match &implemented {
+            Value::Bool(on) => switch(value) == Some(*on),
+            Value::Number(wanted) => number(value) == wanted.as_f64(),
+            Value::String(name) => value.as_str().is_some_and(|given| same_word(given, name)),
+            Value::Null | Value::Array(_) | Value::Object(_) => *value == implemented,
         };
         if self.get(key).is_none_or(same) {
             return Ok(());
@@ -207,17 +211,14 @@ impl<'a> Fields<'a> {
 }
 
 fn as_integer(value: &Value, range: &RangeInclusive<usize>) -> Option<usize> {
-    let number = value.as_f64().filter(|number| number.fract() == 0.0 && *number >= 0.0)?;
-    Some(number as usize).filter(|integer| range.contains(integer))
+    whole_number(value).filter(|integer| range.contains(integer))
 }
 
 /// A value for an error message, cut short if it is long.
 fn quote(value: Option<&Value>) -> String {
     let text = match value {
         None => return "missing".into(),
-        Some(value) => {
-            as_number(value).filter(|n| !n.is_finite()).map_or(value.to_string(), |n| n.to_string())
-        }
+        Some(value) => number(value).filter(|n| !n.is_finite()).map_or(value.to_string(), |n| n.to_string()),
     };
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("{}…", &text[..end]),

@@ -1,11 +1,12 @@
-//! `config.json`: its syntax, and typed access to its fields.
+//! `config.json`: typed access to its fields.
 
 mod fields;
-pub(crate) mod json;
 mod rope;
 
 use std::path::{Path, PathBuf};
 
+use millstream_input::json;
+use millstream_input::limits::CONFIG_BYTES;
 use serde_json::{Map, Value};
 
 pub(crate) use fields::Fields;
@@ -24,7 +25,7 @@ impl Config {
     /// Reads a config file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        Ok(Self { path: path.to_owned(), root: json::read_object(path)? })
+        Ok(Self { path: path.to_owned(), root: json::read_object(path, CONFIG_BYTES)? })
     }
 
     /// Parses a config. `path` only names it in errors.
@@ -33,15 +34,8 @@ impl Config {
         Ok(Self { path: path.to_owned(), root: json::parse_object(path, bytes)? })
     }
 
-    /// Where the config came from.
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.path
-    }
-
-    /// A field that is not null: the top level's, or else that of `text_config`.
-    pub fn get(&self, field: &str) -> Option<&Value> {
-        let inner = self.root.get("text_config").and_then(|text| text.get(field));
-        self.root.get(field).into_iter().chain(inner).find(|value| !value.is_null())
     }
 
     pub(crate) fn fields(&self) -> Fields<'_> {

@@ -5,6 +5,8 @@
 
 use std::f64::consts::TAU;
 
+use millstream_input::number;
+
 use super::Fields;
 use crate::error::Result;
 use crate::graph::Rope;
@@ -185,7 +187,7 @@ impl Settings<'_> {
 
     /// A setting for which zero means omitted.
     fn nonzero(&self, key: &str) -> Result<Option<f64>> {
-        if self.holder(key).get(key).is_some_and(|value| value.as_f64() == Some(0.0)) {
+        if self.holder(key).get(key).and_then(number) == Some(0.0) {
             return Ok(None);
         }
         self.positive(key)

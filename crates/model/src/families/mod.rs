@@ -9,6 +9,7 @@ mod qwen3;
 mod qwen3_5;
 mod stack;
 
+use millstream_input::{json, same_word, switch};
 use serde_json::Value;
 
 use crate::config::{Config, Fields};
@@ -60,9 +61,10 @@ impl Source<'_> {
 /// Builds a config's model. An `inventory` settles what the config leaves open.
 pub(crate) fn build(config: &Config, inventory: Option<Inventory>) -> Result<Model> {
     let top = config.fields();
-    let model_type = top
+    let given = top
         .text("model_type")?
         .ok_or_else(|| top.must_be("model_type", format!("one of {}", supported().join(", "))))?;
+    let model_type = supported_name(given).unwrap_or(given);
     let text = top.section("text_config")?;
     let (family, source) = if let Some(family) = FAMILIES.iter().find(|family| family.name == model_type) {
         (family, Source { model_type, config: top.clone(), wrapper: None, inventory })
@@ -73,7 +75,7 @@ pub(crate) fn build(config: &Config, inventory: Option<Inventory>) -> Result<Mod
         (family, Source { model_type, config: text, wrapper: Some(top.clone()), inventory })
     } else {
         // If the stranger wraps a relative of a known family, what sets it apart is the better message.
-        let inner = text.text("model_type")?;
+        let inner = text.text("model_type")?.and_then(supported_name);
         if let Some(relative) = FAMILIES.iter().find(|family| Some(family.name) == inner) {
             refuse_unsupported(config, &text, relative)?;
         }
@@ -82,7 +84,7 @@ pub(crate) fn build(config: &Config, inventory: Option<Inventory>) -> Result<Mod
     };
 
     refuse_unsupported(config, &source.config, family)?;
-    refuse_quantized(config)?;
+    refuse_quantized(config, [&top, &source.config])?;
     source.config.only("is_causal", true)?;
     let model = (family.build)(&source)?;
     refuse_oversized(config, &model)?;
@@ -94,21 +96,25 @@ fn supported() -> Vec<&'static str> {
     FAMILIES.iter().flat_map(|family| family.wrapper.into_iter().chain([family.name])).collect()
 }
 
+fn supported_name(given: &str) -> Option<&'static str> {
+    supported().into_iter().find(|name| same_word(name, given))
+}
+
 /// Whether a value asks for anything.
 fn is_on(value: &Value) -> bool {
     match value {
         Value::Null => false,
-        Value::Bool(on) => *on,
+        Value::Bool(_) | Value::String(_) => switch(value) != Some(false),
         Value::Array(items) => !items.is_empty(),
         Value::Object(entries) => !entries.is_empty(),
-        Value::Number(_) | Value::String(_) => true,
+        Value::Number(_) => true,
     }
 }
 
 /// Names all of the family's unsupported options that are on, not only the first.
 fn refuse_unsupported(config: &Config, fields: &Fields, family: &Family) -> Result<()> {
     let value = |key: &str| match key.split_once('.') {
-        Some((outer, inner)) => fields.get(outer)?.get(inner),
+        Some((outer, inner)) => json::field(fields.get(outer)?.as_object()?, inner),
         None => fields.get(key),
     };
     let keys = family.unsupported.iter().chain(&["per_layer_config"]);
@@ -121,9 +127,9 @@ fn refuse_unsupported(config: &Config, fields: &Fields, family: &Family) -> Resu
     }
 }
 
-fn refuse_quantized(config: &Config) -> Result<()> {
+fn refuse_quantized(config: &Config, levels: [&Fields; 2]) -> Result<()> {
     let keys = ["quantization_config", "quantization", "compression_config"];
-    match keys.into_iter().find(|key| config.get(key).is_some_and(is_on)) {
+    match keys.into_iter().find(|key| levels.iter().any(|fields| fields.get(key).is_some_and(is_on))) {
         Some(key) => {
             Err(Error::Quantized { path: config.path().to_owned(), evidence: format!("it has `{key}`") })
         }

@@ -70,7 +70,7 @@ fn mixers(config: &Fields) -> Result<Vec<Mixer>> {
     if let Some(listed) = config.layer_list(key, 1..=limits::LAYERS, MIXERS)? {
         return Ok(listed);
     }
-    let mixer = |letter| match letter {
+    let mixer = |letter: char| match letter.to_ascii_uppercase() {
         'M' => Some(Mixer::Mamba),
         '*' => Some(Mixer::Attention),
         'E' => Some(Mixer::Moe),

@@ -3,7 +3,9 @@
 use millstream_model::graph::{Model, Op};
 use serde_json::{Value, json};
 
-use crate::fixtures::{build, build_text, changed_config, config_json, model, settings};
+use crate::fixtures::{
+    FAMILIES, build, build_text, changed_config, config_json, model, option_names, settings,
+};
 
 #[track_caller]
 fn assert_same_model(name: &str, changes: Value) {
@@ -23,13 +25,11 @@ fn a_byte_order_mark_and_crlf_are_accepted() {
 }
 
 #[test]
-fn python_floats_are_read_bare_or_tagged_but_not_inside_strings() {
+fn python_floats_are_read_bare_or_tagged() {
     assert_same_model("mamba2", json!({"time_step_limit": [0, {"__float__": "Infinity"}]}));
     let extra = r#"{"note": "a \" NaN \\", "low": -Infinity, "loss": NaN, "#;
     let text = config_json("mamba2").to_string().replacen('{', extra, 1);
     assert!(build_text(&text).unwrap() == model("mamba2"));
-    let config = millstream_model::Config::from_bytes("config.json", text.as_bytes()).unwrap();
-    assert_eq!(config.get("note"), Some(&json!("a \" NaN \\")));
 }
 
 #[test]
@@ -37,6 +37,28 @@ fn integers_may_be_written_as_floats() {
     let config = changed_config("llama", json!({"num_hidden_layers": 4.0, "max_position_embeddings": "?"}));
     let built = build_text(&config.to_string().replace(r#""?""#, "1e3")).unwrap();
     assert!(built == Model { max_context: Some(1000), ..model("llama") });
+}
+
+/// Every key and word in capitals between spaces, and every number and switch in quotes.
+fn respelt(value: &Value) -> Value {
+    let shout = |text: &str| format!(" {} ", text.to_uppercase());
+    match value {
+        Value::Object(fields) if fields.contains_key("__float__") => value.clone(),
+        Value::Object(fields) => fields.iter().map(|(key, value)| (shout(key), respelt(value))).collect(),
+        Value::Array(items) => items.iter().map(respelt).collect(),
+        Value::String(text) => shout(text).into(),
+        Value::Number(_) | Value::Bool(_) => shout(&value.to_string()).into(),
+        Value::Null => Value::Null,
+    }
+}
+
+/// A field that went unrecognised would take its default in silence.
+#[test]
+fn letter_case_spaces_and_quotes_change_no_model() {
+    for name in FAMILIES.map(String::from).into_iter().chain(option_names()) {
+        let config = config_json(&name);
+        assert!(build(&respelt(&config)).unwrap() == build(&config).unwrap(), "{name} changed");
+    }
 }
 
 #[test]

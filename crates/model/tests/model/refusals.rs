@@ -20,7 +20,7 @@ fn text_that_is_no_config() {
     for text in ["", "[1]", "{\"a\": ", "{\"a\": \"\\", "Infinity0", &"[".repeat(100_000)] {
         assert_refused(build_text(text), &["config.json", "not a JSON object"]);
     }
-    assert_refused(Config::from_bytes("c.json", b"\xff\xfe{\0}\0"), &["c.json", "UTF-8"]);
+    assert_refused(Config::from_bytes("c.json", b"{\0}\0"), &["c.json", "UTF-8"]);
     assert_refused(build_text("version https://git-lfs.github.com/spec/v1\n"), &["git lfs pull"]);
     assert_refused(build_text("{}"), &["`model_type` is missing", "llama"]);
     assert_refused(Config::read(folder("llama")), &["not a regular file"]);
@@ -69,6 +69,8 @@ fn options_that_are_not_implemented() {
         ("llama", json!({"partial_rotary_factor": 0.5}), "`partial_rotary_factor` is 0.5"),
         ("llama", json!({"hidden_act": "gelu"}), "`hidden_act` has \"gelu\""),
         ("llama", json!({"sliding_window": 16}), "`sliding_window` is 16"),
+        ("llama", json!({"Is_Causal": "No"}), "`is_causal`"),
+        ("llama", json!({"Quantization_Config": {"bits": 4}}), "pre-quantized"),
         ("llama", json!({"is_causal": false}), "`is_causal`"),
         ("llama", json!({"per_layer_config": {"1": {"head_dim": 8}}}), "`per_layer_config`"),
         ("qwen3", json!({"layer_types": vec!["chunked_attention"; 4]}), "\"chunked_attention\""),
@@ -101,14 +103,14 @@ fn values_that_cannot_be_right() {
         ("llama", json!({"hidden_size": 0}), "`hidden_size` is 0, but must be a whole number from 1"),
         ("llama", json!({"hidden_size": -128}), "`hidden_size` is -128"),
         ("llama", json!({"hidden_size": 128.5}), "`hidden_size` is 128.5"),
-        ("llama", json!({"hidden_size": "128"}), "`hidden_size` is \"128\""),
+        ("llama", json!({"hidden_size": "1,024"}), "`hidden_size` is \"1,024\""),
         ("llama", json!({"hidden_size": 3}), "`head_dim`"),
         ("llama", json!({"head_dim": 31}), "`head_dim` gives RoPE 31"),
         ("llama", json!({"num_key_value_heads": 3}), "multiple of `num_key_value_heads`"),
         ("llama", json!({"rms_norm_eps": {"__float__": "NaN"}}), "`rms_norm_eps` is NaN"),
         ("llama", json!({"rope_theta": 1}), "`rope_theta` is 1"),
         ("llama", json!({"rope_scaling": {"rope_type": "linear"}}), "`rope_scaling.factor` is missing"),
-        ("llama", json!({"mlp_bias": "no"}), "true or false"),
+        ("llama", json!({"mlp_bias": "some"}), "true or false"),
         ("qwen3", json!({"layer_types": ["full_attention"]}), "`layer_types` has 1 entries"),
         ("qwen3", json!({"layer_types": vec!["sliding_attention"; 4]}), "no window"),
         ("gemma3", json!({"sliding_window": null}), "`sliding_window`"),

@@ -61,9 +61,10 @@ fn explain(file: &'static str, error: &minijinja::Error) -> Error {
         return Error::Refused { reason: reason.clone() };
     }
     let problem = match error.kind() {
-        ErrorKind::OutOfFuel => {
-            "it does too much work: it never ends, or the conversation is too long".into()
-        }
+        ErrorKind::OutOfFuel => format!(
+            "it does too much work, over the limit of {} steps: it never ends, or the conversation is too long",
+            limits::TEMPLATE_FUEL
+        ),
         _ => error.to_string(),
     };
     Error::Template { file, problem }

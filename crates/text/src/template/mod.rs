@@ -47,6 +47,12 @@ impl ChatTemplate {
         context.insert("messages".into(), messages.iter().map(Message::to_json).collect());
         context.insert("add_generation_prompt".into(), add_generation_prompt.into());
         let tool_use = self.sources.tool_use.as_ref().filter(|_| !context["tools"].is_null());
-        engine::render(self.sources.file, tool_use.unwrap_or(&self.sources.default), &context)
+        let source = tool_use.unwrap_or(&self.sources.default);
+        if let Some(key) = messages.iter().flat_map(Message::unusual_fields).find(|key| !source.contains(key))
+        {
+            let problem = format!("has the field {key:?}, which the chat template never reads; remove it");
+            return Err(Error::Message { problem });
+        }
+        engine::render(self.sources.file, source, &context)
     }
 }

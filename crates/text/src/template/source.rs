@@ -1,5 +1,6 @@
 //! Finds a checkpoint's template, and restates it for minijinja.
 
+use millstream_input::json::field;
 use serde_json::Value;
 
 use crate::error::{Error, bad_field};
@@ -20,11 +21,11 @@ impl Sources {
             return Self::new(TEMPLATE_JINJA, &source, None);
         }
         for file in [TOKENIZER_CONFIG, TEMPLATE_JSON] {
-            if let Some(field) = files.fields(file)?.get("chat_template") {
-                let default = field.as_str().or_else(|| named(field, "default")).ok_or_else(|| {
+            if let Some(found) = field(&files.fields(file)?, "chat_template") {
+                let default = found.as_str().or_else(|| named(found, "default")).ok_or_else(|| {
                     bad_field(file, "chat_template", "a string, or a list with a template named \"default\"")
                 })?;
-                return Self::new(file, default, named(field, "tool_use"));
+                return Self::new(file, default, named(found, "tool_use"));
             }
         }
         Err(Error::NoTemplate)

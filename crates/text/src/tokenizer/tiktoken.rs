@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, BinaryHeap, HashMap};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fancy_regex::Regex;
+use millstream_input::json::field;
+use millstream_input::{switch, whole_number};
 
 use crate::error::{Error, bad_field, in_file};
 use crate::files::{TIKTOKEN, TOKENIZER_CONFIG, TextFiles};
@@ -153,7 +155,7 @@ fn added_tokens(files: &TextFiles, first_id: u32) -> Result<BTreeMap<u32, AddedT
     let reserved = |id| (id, AddedToken { text: format!("<|reserved_token_{id}|>"), is_special: true });
     let mut added: BTreeMap<_, _> = (first_id..first_id + RESERVED_IDS).map(reserved).collect();
     let config = files.fields(TOKENIZER_CONFIG)?;
-    let Some(named) = config.get("added_tokens_decoder").and_then(|named| named.as_object()) else {
+    let Some(named) = field(&config, "added_tokens_decoder").and_then(|named| named.as_object()) else {
         return Err(bad_field(
             TOKENIZER_CONFIG,
             "added_tokens_decoder",
@@ -161,12 +163,13 @@ fn added_tokens(files: &TextFiles, first_id: u32) -> Result<BTreeMap<u32, AddedT
         ));
     };
     for (key, token) in named {
-        let id = key.parse().ok().filter(|&id: &u32| id >= first_id);
+        let id = whole_number(key.as_str()).filter(|&id: &u32| id >= first_id);
         let (Some(id), Some(text)) = (id, token_text(token).filter(|text| !text.is_empty())) else {
             let expected = format!("a token with content and an id of at least {first_id}");
             return Err(bad_field(TOKENIZER_CONFIG, &format!("added_tokens_decoder.{key}"), &expected));
         };
-        added.insert(id, AddedToken { text: text.to_owned(), is_special: token["special"] != false });
+        let special = token.as_object().and_then(|options| switch(field(options, "special")?));
+        added.insert(id, AddedToken { text: text.to_owned(), is_special: special != Some(false) });
     }
     Ok(added)
 }

@@ -55,7 +55,7 @@ fn unusable_files_are_refused_by_name() {
     assert_says(read(), "config.json: is over the limit of 16 MiB");
     fs::remove_file(&path).unwrap();
     fs::create_dir(&path).unwrap();
-    assert_says(read(), "config.json: is a broken link or not a file");
+    assert_says(read(), "config.json: is not a regular file");
 
     assert_says(TextFiles::from_blobs([("notes.txt", "")]), "notes.txt: is not one of");
     assert_says(TextFiles::from_blobs([("config.json", ""); 2]), "twice");

@@ -17,16 +17,18 @@ fn stop_tokens_come_from_the_best_config_and_the_tokenizer() {
     assert_eq!(stops(&[named, (GENERATION, r#"{"eos_token_id": 7}"#)]).unwrap(), [2, 7]);
     assert_eq!(stops(&[config, named, older, (GENERATION, r#"{"eos_token_id": null}"#)]).unwrap(), [2, 9]);
     assert_eq!(stops(&[older, ("config.json", r#"{"eos_token_id": 4}"#)]).unwrap(), [0, 4]);
+    let shouted = ("tokenizer_config.json", r#"{"EOS_Token ": {"Content": "<|im_end|>"}}"#);
+    assert_eq!(stops(&[shouted, (GENERATION, r#"{"EOS_Token_ID": "7"}"#)]).unwrap(), [2, 7]);
     assert_eq!(stops(&[]).unwrap(), [0; 0]);
 }
 
 #[test]
 fn bad_stop_tokens_are_refused() {
-    for value in ["-1", "1.5", "\"2\"", "[1, null]", "4294967296"] {
+    for value in ["-1", "1.5", "\"two\"", "[1, null]", "4294967296"] {
         let json = format!(r#"{{"eos_token_id": {value}}}"#);
         assert_says(stops(&[(GENERATION, &json)]), "generation_config.json: eos_token_id must be");
     }
-    assert_says(stops(&[(GENERATION, "{")]), "generation_config.json: is not valid JSON");
+    assert_says(stops(&[(GENERATION, "{")]), "generation_config.json: is not a JSON object");
     assert_says(stops(&[(GENERATION, "[]")]), "not a JSON object");
 }
 
@@ -34,9 +36,18 @@ fn bad_stop_tokens_are_refused() {
 fn suggested_values_are_read_and_checked() {
     let read = |json| SuggestedSampling::new(&blobs(&[(GENERATION, json)]));
     let suggested = read(r#"{"do_sample": true, "temperature": 0.6, "top_k": 20, "top_p": null}"#).unwrap();
-    assert_eq!(suggested.do_sample, Some(true));
     let defaults = Sampling { top_p: 0.5, seed: 3, ..Sampling::default() };
     assert_eq!(suggested.or(defaults), Sampling { temperature: 0.6, top_k: 20, top_p: 0.5, seed: 3 });
+    assert_eq!(read(r#"{"Do_Sample": "True", "Temperature": "6e-1", " top_k": 2e1}"#).unwrap(), suggested);
+    for (json, temperature) in
+        [(r#"{"do_sample": false, "temperature": 0.6}"#, 0.0), (r#"{"do_sample": true}"#, 1.0)]
+    {
+        assert_eq!(
+            read(json).unwrap().or(Sampling { temperature: 0.3, ..defaults }).temperature,
+            temperature
+        );
+    }
+    assert_says(read(r#"{"temperature": NaN}"#), "temperature is NaN");
     assert_says(read(r#"{"top_p": 7}"#), "generation_config.json: top_p is 7");
     assert_says(read(r#"{"top_k": "many"}"#), "top_k must be");
 }

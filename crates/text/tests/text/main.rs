@@ -30,11 +30,6 @@ fn assert_says<T>(result: Result<T, Error>, words: &str) {
 fn saved_forms(text: &str) -> Vec<Vec<u8>> {
     let plain = text.replace('\n', "\r\n");
     let marked = format!("\u{feff}{plain}");
-    let mut forms = Vec::new();
-    for text in [plain, marked] {
-        forms.push(text.encode_utf16().flat_map(u16::to_le_bytes).collect());
-        forms.push(text.encode_utf16().flat_map(u16::to_be_bytes).collect());
-        forms.push(text.into_bytes());
-    }
-    forms
+    let wide = |unit: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(unit).collect();
+    vec![wide(u16::to_le_bytes), wide(u16::to_be_bytes), marked.into_bytes(), plain.into_bytes()]
 }

@@ -15,6 +15,7 @@ fn every_way_to_save_a_conversation_reads_alike() {
     for json in [
         "[\n{\"role\": \"user\", \"content\": \"é 😀\"}\n]",
         r#"{"messages": [{"content": "é 😀", "role": " User"}]}"#,
+        r#"{"Messages": [{"ROLE": "USER", "Content ": [{"Type": "Text", "Text": "é 😀"}]}]}"#,
         r#"[{"role": "user", "content": [{"type": "text", "text": "é "}, {"type": "text", "text": "😀"}]}]"#,
     ] {
         for bytes in saved_forms(json) {
@@ -34,10 +35,21 @@ fn other_fields_reach_the_template_in_order() {
 }
 
 #[test]
+fn a_field_that_the_template_never_reads_is_refused() {
+    let messages =
+        read(r#"[{"role": "user", "content": "", "name": "Ann", "parsed": null, "mood": "glad"}]"#).unwrap();
+    let render =
+        |source| ChatTemplate::new(&blobs(&[("chat_template.jinja", source)]))?.render(&messages, false);
+    assert_eq!(render("{{ messages[0].mood }}").unwrap(), "glad");
+    assert_says(render("{{ messages[0].content }}"), "the field \"mood\"");
+}
+
+#[test]
 fn faults_name_the_file_and_the_entry() {
     for (entry, words) in [
         (r#""Hi""#, "must be an object"),
         (r#"{"content": "Hi"}"#, "needs a \"role\""),
+        (r#"{"role": "user", "Role": "tool", "content": "Hi"}"#, "gives \"role\" twice"),
         (r#"{"role": "usr", "content": "Hi"}"#, "has the role \"usr\""),
         (r#"{"role": "user", "text": "Hi"}"#, "needs a \"content\""),
         (r#"{"role": "user", "content": 5}"#, "needs a \"content\""),
@@ -51,11 +63,7 @@ fn faults_name_the_file_and_the_entry() {
     assert_says(read(r#"{"messages": [], "temperature": 1}"#), "\"temperature\" would have no effect");
     assert_says(read("[\n{,"), "line 2");
     assert_says(read("[".repeat(100_000)), "not valid JSON");
-    assert_says(read(b"[\n\"caf\xe9\"]"), "line 2 is not valid UTF-8");
-    assert_says(read(b"\xff\xfe[\0]"), "neither UTF-8 nor UTF-16");
+    assert_says(read(b"[\n\"caf\xe9\"]"), "line 2 is not UTF-8");
     assert_says(read(vec![b' '; 9 << 20]), "limit of 8 MiB");
-    assert_says(
-        read_messages(&TempDir::new().unwrap().path().join("gone.json")),
-        "gone.json: cannot be read",
-    );
+    assert_says(read_messages(&TempDir::new().unwrap().path().join("gone.json")), "cannot read");
 }

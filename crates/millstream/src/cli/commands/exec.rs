@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use clap::Args;
 use millstream_compiler::verify;
-use millstream_isa::assembly::parse_number;
+use millstream_input::{float, whole_number};
 use millstream_isa::{ARGUMENTS, Arguments, Entry, encode_program};
 use millstream_runtime::{Error, files};
 use serde_json::json;
@@ -41,7 +41,7 @@ pub struct Exec {
 }
 
 fn number(text: &str) -> std::result::Result<i64, &'static str> {
-    parse_number(&text.trim().to_lowercase()).ok_or("expected a whole number, such as 64 or 0x40")
+    whole_number(text).ok_or("expected a whole number, such as 64 or 0x40")
 }
 
 fn floats_at(text: &str) -> std::result::Result<(u64, usize), String> {
@@ -106,9 +106,8 @@ impl Exec {
 
 fn read_input(path: &Path) -> Result<Vec<u8>> {
     if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
-        return files::read(path, WRITABLE_BYTES);
+        return Ok(files::read(path, WRITABLE_BYTES)?);
     }
-    let values: Vec<f32> = serde_json::from_str(&files::read_text(path, WRITABLE_BYTES)?)
-        .map_err(|error| Error::file(path, format!("{error}; it should be a JSON array of numbers")))?;
+    let values = millstream_input::json::read_numbers(path, "an f32", float)?;
     Ok(values.iter().flat_map(|x| x.to_le_bytes()).collect())
 }

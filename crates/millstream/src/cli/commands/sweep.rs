@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use clap::Args;
 use millstream_explore::{Axis, Design, Engine, Findings, MAX_POINTS, Report, Setting};
-use millstream_isa::settings::whole_number;
+use millstream_input::whole_number;
 use millstream_runtime::{Error, Progress, files, note};
 use rayon::prelude::*;
 use serde_json::json;
@@ -73,7 +73,7 @@ fn shard(text: &str) -> std::result::Result<(usize, usize), String> {
 }
 
 fn cycles(text: &str) -> std::result::Result<u64, &'static str> {
-    whole_number(&text.into()).map(|cycles| cycles as u64).ok_or("expected a whole number, such as 5e9")
+    whole_number(text).ok_or("expected a whole number, such as 5e9")
 }
 
 /// The results, the table and the page.
