@@ -59,8 +59,18 @@ pub fn run(targets: &[Target], seconds: u32) -> Result {
             command(&program)
                 .args(["run", "--dev", "--sanitizer", "none", "--no-cfg-fuzzing", "--target-dir"])
                 .args([&folder.join("build"), Path::new(&name), &corpus])
-                .args(["--", "-timeout=20", "-len_control=0", "-verbosity=0", "-print_final_stats=1"])
-                .args([format!("-max_total_time={seconds}"), format!("-max_len={}", 2 * longest)]),
+                .args([
+                    "--",
+                    "-timeout=20",
+                    "-len_control=0",
+                    "-verbosity=0",
+                    "-print_funcs=0",
+                    "-print_final_stats=1",
+                ])
+                .args([
+                    format!("-max_total_time={seconds}"),
+                    format!("-max_len={}", (2 * longest).max(4096)),
+                ]),
         )?;
         println!("{name}: nothing found in {seconds} s");
     }

@@ -84,15 +84,15 @@ impl Settings {
     }
 }
 
-/// Text that is pasted from a page has no-break spaces and curly quotes, which look right in the parser's message.
 fn explain(text: &str, error: &toml::de::Error) -> String {
     let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-    let line =
-        text[before.rfind('\n').map_or(0, |end| end + 1)..].split(['\n', '#']).next().unwrap_or_default();
-    match line.chars().find(|character| !character.is_ascii() && !character.is_alphanumeric()) {
-        Some(odd) => {
-            format!("{error}the line has U+{:04X}, which is not ASCII; type it again", u32::from(odd))
-        }
-        None => error.to_string(),
-    }
+    let number = before.matches('\n').count();
+    let line = text.lines().nth(number).unwrap_or_default();
+    // Text that is pasted from a page has no-break spaces and curly quotes, which look right.
+    let mut code = line.chars().take_while(|&character| character != '#');
+    let odd = code.find(|character| !character.is_ascii() && !character.is_alphanumeric());
+    let remedy = odd.map_or("mend it as TOML".to_owned(), |odd| {
+        format!("type its U+{:04X} again in ASCII", u32::from(odd))
+    });
+    format!("line {} is `{line:.80}`: {}; {remedy}", number + 1, error.message())
 }

@@ -14,7 +14,6 @@
 //! ```
 
 pub mod graph;
-pub mod limits;
 pub mod param;
 
 mod blocks;
@@ -24,6 +23,7 @@ mod config;
 mod error;
 mod evaluate;
 mod families;
+mod limits;
 mod model;
 mod validate;
 mod weights;

@@ -66,7 +66,7 @@ impl Precision {
     /// The rows of a bank's matrices, in bands of one format each. Only a head can have several.
     pub fn bands(&self, bank: &Bank) -> Vec<(Range<usize>, Format)> {
         let rules: Vec<&Rule> =
-            self.rules.iter().filter(|rule| rule.scope.has(bank, &bank.matrices[0])).collect();
+            self.rules.iter().filter(|rule| rule.scope.count(bank, &bank.matrices[..1]) > 0).collect();
         let runs = rules.iter().flat_map(|rule| &rule.scope.tokens).flat_map(|tokens| &tokens.0);
         let mut starts: Vec<usize> =
             runs.flat_map(|&(first, last)| [first, last.saturating_add(1)]).chain([0]).collect();
@@ -134,7 +134,7 @@ impl Precision {
             }
             let mut layers = Vec::new();
             for bank in &model.banks {
-                match bank.matrices.iter().filter(|matrix| scope.has(bank, matrix)).count() {
+                match scope.count(bank, &bank.matrices) {
                     0 => {}
                     all if all == bank.matrices.len() => layers.push(bank.layer),
                     _ => {

@@ -57,25 +57,28 @@ pub struct Scope {
 pub struct Runs(pub(crate) Vec<(usize, usize)>);
 
 impl Scope {
-    /// Whether the scope has this matrix of a bank. Gates must be named by family or tensor, and the draft's head,
+    /// How many of these matrices of a bank the scope has. Gates must be named by family or tensor, and the draft's head,
     /// which shares its tensor with the main one, by family.
-    pub(crate) fn has(&self, bank: &Bank, matrix: &Param) -> bool {
+    pub(crate) fn count(&self, bank: &Bank, matrices: &[Param]) -> usize {
         let in_family = match (&self.family, bank.role) {
             (Some(family), role) => family == family_name(role),
             (None, Role::DraftHead) => false,
             (None, role) => role != Role::Gate || self.tensor.is_some(),
         };
-        let is_named = |pattern: &String| {
-            WildMatch::new_case_insensitive(&format!("*.{pattern}.*"))
-                .matches(&format!(".{}.", matrix.tensor))
-        };
-        in_family
+        let has_bank = in_family
             && (self.tokens.is_none() || matches!(bank.role, Role::Head | Role::DraftHead))
             && self
                 .layers
                 .as_ref()
-                .is_none_or(|layers| bank.layer.is_some_and(|layer| layers.contains(layer)))
-            && self.tensor.as_ref().is_none_or(is_named)
+                .is_none_or(|layers| bank.layer.is_some_and(|layer| layers.contains(layer)));
+        match &self.tensor {
+            _ if !has_bank => 0,
+            None => matrices.len(),
+            Some(pattern) => {
+                let pattern = WildMatch::new_case_insensitive(&format!("*.{pattern}.*"));
+                matrices.iter().filter(|matrix| pattern.matches(&format!(".{}.", matrix.tensor))).count()
+            }
+        }
     }
 
     /// Each condition as a line of TOML.

@@ -77,7 +77,7 @@ impl Contents {
             && programs.iter().all(runs)
             && [embeddings, logits].into_iter().chain(routes.iter().map(|routes| &routes.weights)).all(fits)
             && rings.iter().all(|ring| writable(ring.address, ring.bytes))
-            && embeddings.width == self.embedding.cols
+            && (logits.width, embeddings.width) == (self.embedding.rows, self.embedding.cols)
     }
 }
 
