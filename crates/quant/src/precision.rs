@@ -65,8 +65,14 @@ impl Precision {
 
     /// The rows of a bank's matrices, in bands of one format each. Only a head can have several.
     pub fn bands(&self, bank: &Bank) -> Vec<(Range<usize>, Format)> {
-        let rules: Vec<&Rule> =
-            self.rules.iter().filter(|rule| rule.scope.count(bank, &bank.matrices[..1]) > 0).collect();
+        // The latest first, back to one that names every row, since that one hides all before it.
+        let mut rules: Vec<&Rule> = Vec::new();
+        for rule in self.rules.iter().rev().filter(|rule| rule.scope.count(bank, &bank.matrices[..1]) > 0) {
+            rules.push(rule);
+            if rule.scope.tokens.is_none() {
+                break;
+            }
+        }
         let runs = rules.iter().flat_map(|rule| &rule.scope.tokens).flat_map(|tokens| &tokens.0);
         let mut starts: Vec<usize> =
             runs.flat_map(|&(first, last)| [first, last.saturating_add(1)]).chain([0]).collect();
@@ -76,7 +82,7 @@ impl Precision {
         let mut bands: Vec<(Range<usize>, Format)> = Vec::new();
         for start in starts {
             let rule =
-                rules.iter().rfind(|rule| rule.scope.tokens.as_ref().is_none_or(|runs| runs.contains(start)));
+                rules.iter().find(|rule| rule.scope.tokens.as_ref().is_none_or(|runs| runs.contains(start)));
             let format = rule.map_or(self.default_format(bank), |rule| rule.format);
             match bands.last_mut() {
                 Some((_, last)) if *last == format => continue,
