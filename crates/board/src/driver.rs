@@ -189,7 +189,7 @@ impl<P: Platform + ?Sized> Device for Board<P> {
         }
         match self.platform.read_register(REGISTER_FAULT)? {
             0 => Ok(()),
-            fault => match FaultCode::ALL.into_iter().find(|&code| code as u32 == fault) {
+            fault => match FaultCode::numbered(fault) {
                 Some(code) => {
                     Err(Fault { code, index: self.platform.read_register(REGISTER_FAULT_INDEX)? as usize }
                         .into())

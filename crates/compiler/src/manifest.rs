@@ -126,14 +126,14 @@ pub struct Slot(u8);
 
 impl Slot {
     /// The most tokens that [`ProgramKind::Verify`] takes. The state after token `i` goes to working slot `i`.
-    pub const WORKING: usize = 4;
+    pub(crate) const WORKING: usize = 4;
     /// Keeps a state to come back to.
     pub const CHECKPOINT: Self = Self(Self::WORKING as u8);
     /// Is never written, and so holds the state before the first token.
     pub const EMPTY: Self = Self(Self::WORKING as u8 + 1);
     pub(crate) const COUNT: usize = Self::WORKING + 2;
 
-    /// A working slot, below [`Self::WORKING`].
+    /// A working slot, of which there are four.
     pub const fn working(number: usize) -> Self {
         Self((number % Self::WORKING) as u8)
     }

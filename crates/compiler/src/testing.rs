@@ -28,8 +28,7 @@ impl Fixture {
     pub(crate) fn device(&self, plan: &Plan, tokens: usize) -> Bench {
         let (mut image, manifest) = (Vec::new(), &plan.manifest);
         plan.write_image(&self.checkpoint, None, &mut image).unwrap();
-        let mut bench =
-            Bench::new(&manifest.machine, image, manifest.dram.total_bytes - manifest.dram.read_only_bytes);
+        let mut bench = Bench::new(&manifest.machine, image, manifest.dram.writable_bytes());
         let table = self.checkpoint.read(&self.model.embedding).unwrap();
         for (row, embedding) in table.chunks(self.model.hidden()).skip(50).take(tokens).enumerate() {
             bench.write(manifest.embeddings.row(row), embedding);

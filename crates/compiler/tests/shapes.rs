@@ -47,7 +47,7 @@ fn mla_caches_only_the_latent() {
     let writable = |context| {
         let dram =
             compile(&kimi, &Options { context: Some(context), ..options("hbm", &[]) }).unwrap().manifest.dram;
-        dram.total_bytes - dram.read_only_bytes
+        dram.writable_bytes()
     };
     assert_eq!(writable(2048) - writable(1024), 1024 * 7 * ((512 + 64) * 2 + 4));
 }

@@ -35,6 +35,11 @@ impl DramLayout {
         Ok(Self { read_only_bytes: image_bytes, total_bytes })
     }
 
+    /// Length of what follows the image.
+    pub fn writable_bytes(self) -> u64 {
+        self.total_bytes - self.read_only_bytes
+    }
+
     /// Refuses a program that hardware could not fetch from the image.
     pub fn check_entry(self, Entry { address, instructions }: Entry) -> Result<(), DeviceError> {
         let bytes = u64::from(instructions) * INSTRUCTION_BYTES as u64;

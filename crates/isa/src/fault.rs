@@ -38,6 +38,11 @@ impl FaultCode {
         Self::OutOfBound,
         Self::BadLoop,
     ];
+
+    /// The code that hardware reports by this number.
+    pub fn numbered(number: u32) -> Option<Self> {
+        Self::ALL.into_iter().find(|&code| code as u32 == number)
+    }
 }
 
 /// The first faulty instruction in program order. What memory then holds is not defined.

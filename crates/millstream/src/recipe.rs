@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use millstream_compiler::{Manifest, Options, ProgramKind, Recurrence};
 use millstream_explore::Programs;
+use millstream_input::limits::SETTINGS_BYTES;
 use millstream_isa::machine::DEFAULT_PRESET;
 use millstream_isa::{Device, Format, Machine};
 use millstream_quant::Precision;
@@ -12,15 +13,12 @@ use millstream_runtime::{Error, Image, ImageCache, Result, Session, Source, file
 
 use crate::devices::{DeviceFlags, Threads};
 
-/// Of a machine file or a precision map.
-const MAX_TOML_BYTES: u64 = 1 << 20;
-
 pub fn read_machine(path: &Path) -> Result<Machine> {
-    Machine::from_toml(&files::read_text(path, MAX_TOML_BYTES)?).map_err(|error| Error::file(path, error))
+    Machine::from_toml(&files::read_text(path, SETTINGS_BYTES)?).map_err(|error| Error::file(path, error))
 }
 
 pub fn read_precision(path: &Path) -> Result<Precision> {
-    Precision::from_toml(&files::read_text(path, MAX_TOML_BYTES)?).map_err(|error| Error::file(path, error))
+    Precision::from_toml(&files::read_text(path, SETTINGS_BYTES)?).map_err(|error| Error::file(path, error))
 }
 
 /// Whatever is left open takes its default, or in an image stays as it was compiled.

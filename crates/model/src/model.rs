@@ -43,14 +43,6 @@ impl Model {
         let others = self.graphs().flat_map(|graph| &graph.nodes).filter_map(|node| node.op.param());
         std::iter::once(&self.embedding).chain(matrices).chain(others)
     }
-
-    /// The model without its draft graph and that graph's banks. Those come last, so no id changes.
-    #[must_use]
-    pub fn without_draft(mut self) -> Self {
-        self.banks.truncate(self.main_banks().max().map_or(0, |last| last.0 + 1));
-        self.draft = None;
-        self
-    }
 }
 
 impl Index<BankId> for Model {

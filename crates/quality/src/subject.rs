@@ -91,8 +91,7 @@ impl Subject {
     /// An empty session of its own.
     pub fn start(&self, threads: usize) -> Result<Session> {
         let Manifest { machine, dram, .. } = self.image.manifest();
-        let (writable, options) =
-            (dram.total_bytes - dram.read_only_bytes, Options { threads, ..Options::default() });
+        let (writable, options) = (dram.writable_bytes(), Options { threads, ..Options::default() });
         let emulator = Emulator::new(machine, self.image.dram(), writable, options)?;
         Ok(Session::new(Arc::clone(&self.image), (self.wrap)(emulator)))
     }

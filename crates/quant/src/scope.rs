@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use millstream_input::whole_number;
 use millstream_model::Param;
 use millstream_model::param::{Bank, Role};
 use serde::{Deserialize, Serialize};
@@ -56,25 +57,28 @@ pub struct Scope {
 pub struct Runs(pub(crate) Vec<(usize, usize)>);
 
 impl Scope {
-    /// Whether the scope has this matrix of a bank. Gates must be named by family or tensor, and the draft's head,
+    /// How many of these matrices of a bank the scope has. Gates must be named by family or tensor, and the draft's head,
     /// which shares its tensor with the main one, by family.
-    pub(crate) fn has(&self, bank: &Bank, matrix: &Param) -> bool {
+    pub(crate) fn count(&self, bank: &Bank, matrices: &[Param]) -> usize {
         let in_family = match (&self.family, bank.role) {
             (Some(family), role) => family == family_name(role),
             (None, Role::DraftHead) => false,
             (None, role) => role != Role::Gate || self.tensor.is_some(),
         };
-        let is_named = |pattern: &String| {
-            WildMatch::new_case_insensitive(&format!("*.{pattern}.*"))
-                .matches(&format!(".{}.", matrix.tensor))
-        };
-        in_family
+        let has_bank = in_family
             && (self.tokens.is_none() || matches!(bank.role, Role::Head | Role::DraftHead))
             && self
                 .layers
                 .as_ref()
-                .is_none_or(|layers| bank.layer.is_some_and(|layer| layers.contains(layer)))
-            && self.tensor.as_ref().is_none_or(is_named)
+                .is_none_or(|layers| bank.layer.is_some_and(|layer| layers.contains(layer)));
+        match &self.tensor {
+            _ if !has_bank => 0,
+            None => matrices.len(),
+            Some(pattern) => {
+                let pattern = WildMatch::new_case_insensitive(&format!("*.{pattern}.*"));
+                matrices.iter().filter(|matrix| pattern.matches(&format!(".{}.", matrix.tensor))).count()
+            }
+        }
     }
 
     /// Each condition as a line of TOML.
@@ -92,10 +96,23 @@ impl Runs {
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let run = |run: &str| {
             let (first, last) = run.split_once('-').unwrap_or((run, run));
-            let (first, last) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+            let (first, last) = (whole_number(first)?, whole_number(last)?);
             (first <= last).then_some((first, last))
         };
         text.split(',').map(run).collect::<Option<_>>().map(Self)
+    }
+
+    /// The same numbers in the fewest runs, ascending.
+    pub(crate) fn joined(mut self) -> Self {
+        self.0.sort_unstable();
+        self.0.dedup_by(|(first, last), (_, end)| {
+            let touches = *first <= end.saturating_add(1);
+            if touches {
+                *end = (*end).max(*last);
+            }
+            touches
+        });
+        self
     }
 
     pub(crate) fn contains(&self, number: usize) -> bool {
@@ -104,16 +121,8 @@ impl Runs {
 }
 
 impl FromIterator<usize> for Runs {
-    /// Joins the neighbours among ascending numbers.
     fn from_iter<I: IntoIterator<Item = usize>>(numbers: I) -> Self {
-        let mut runs: Vec<(usize, usize)> = Vec::new();
-        for number in numbers {
-            match runs.last_mut() {
-                Some((_, last)) if *last + 1 == number => *last = number,
-                _ => runs.push((number, number)),
-            }
-        }
-        Self(runs)
+        Self(numbers.into_iter().map(|number| (number, number)).collect()).joined()
     }
 }
 

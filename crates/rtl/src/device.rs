@@ -199,7 +199,7 @@ impl Rtl {
             self.core.outputs.counter
         });
         let (fault, index) = (self.core.outputs.fault, self.core.outputs.fault_index as usize);
-        match FaultCode::ALL.into_iter().find(|&code| code as u8 == fault) {
+        match FaultCode::numbered(fault.into()) {
             Some(code) => Err(Fault { code, index }.into()),
             None if fault == 0 => Ok(()),
             None => Err(stopped(&format!("it reports the unknown fault {fault}"))),

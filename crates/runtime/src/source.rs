@@ -47,15 +47,22 @@ impl Source {
 
     /// The model's graph. Nothing but a config is downloaded.
     pub fn model(&self) -> Result<Model> {
-        let from_config = |path: &Path| Ok(Model::from_config(&Config::read(path)?)?);
+        let from_config = || Ok(Model::from_config(&Config::read(self.config()?)?)?);
         match self {
-            Self::Hub(name) => from_config(&millstream_hub::fetch(name, Want::ConfigOnly)?.join(CONFIG)),
             Self::Folder(folder) if folder.join(CONFIG).exists() && !has_weights(folder) => {
                 note(format_args!("{} has no weights; using the shapes of its {CONFIG}", folder.display()));
-                from_config(&folder.join(CONFIG))
+                from_config()
             }
             Self::Folder(folder) => Ok(Checkpoint::open(folder)?.model()?),
-            Self::Config(path) => from_config(path),
+            Self::Hub(_) | Self::Config(_) | Self::Image(_) => from_config(),
+        }
+    }
+
+    fn config(&self) -> Result<PathBuf> {
+        match self {
+            Self::Hub(name) => Ok(millstream_hub::fetch(name, Want::ConfigOnly)?.join(CONFIG)),
+            Self::Folder(folder) => Ok(folder.join(CONFIG)),
+            Self::Config(path) => Ok(path.clone()),
             Self::Image(path) => {
                 Err(Error::file(path, "an image has no graph; give the checkpoint or its config.json"))
             }
@@ -72,11 +79,7 @@ impl Source {
 
     /// Tells this model's config from any other.
     pub fn config_hash(&self) -> Result<String> {
-        let path = match self {
-            Self::Hub(name) => millstream_hub::fetch(name, Want::ConfigOnly)?.join(CONFIG),
-            Self::Folder(folder) => folder.join(CONFIG),
-            Self::Config(path) | Self::Image(path) => path.clone(),
-        };
+        let path = self.config()?;
         Ok(format!("{:016x}", xxh3_64(&std::fs::read(&path).map_err(Error::io("read", &path))?)))
     }
 

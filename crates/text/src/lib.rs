@@ -16,7 +16,6 @@
 //! # Ok::<(), millstream_text::Error>(())
 //! ```
 
-mod encoding;
 mod error;
 mod files;
 mod generation;
@@ -28,7 +27,6 @@ mod stop_strings;
 mod template;
 mod tokenizer;
 
-pub use encoding::decode_text;
 pub use error::Error;
 pub use files::TextFiles;
 pub use generation::{SuggestedSampling, stop_tokens};

@@ -7,7 +7,7 @@ mod data;
 mod train;
 
 use millstream::network::{Builder, Network, Shape, Window};
-use millstream::{Device, Options};
+use millstream::{Device, Machine, Options};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -18,7 +18,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const TRAINING_SAMPLES: usize = 3000;
 const TEST_SAMPLES: usize = 1000;
-/// The RTL runs some 60,000 cycles a second.
+/// The RTL is slow.
 const RTL_SAMPLES: usize = 32;
 
 fn main() -> Result {
@@ -68,7 +68,9 @@ fn check(name: &str, network: &Network, test: &Samples) -> Result {
         return Err(format!("the {name}'s accuracy moved by more than a point").into());
     }
 
-    let on_rtl = network.load(&Options::new().device(Device::Rtl))?.run(&test.inputs[..RTL_SAMPLES])?;
+    // Bits do not depend on the machine, and this one is the quickest to build.
+    let rtl = Options::new().device(Device::Rtl).machine(Machine::preset("tiny")?);
+    let on_rtl = network.load(&rtl)?.run(&test.inputs[..RTL_SAMPLES])?;
     let bits = |outputs: &[Vec<f32>]| outputs.iter().flatten().map(|x| x.to_bits()).collect::<Vec<_>>();
     if bits(&on_rtl) != bits(&emulated[..RTL_SAMPLES]) {
         return Err(format!("the RTL and the emulator differ on the {name}").into());

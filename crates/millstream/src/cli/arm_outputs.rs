@@ -4,10 +4,8 @@ use std::path::Path;
 
 use millstream_compiler::{Options, Recurrence};
 use millstream_quality::{Subject, roomy_machine};
-use millstream_runtime::{Error, Image, Source};
+use millstream_runtime::{Error, Image, Result, Source};
 use serde::Serialize;
-
-use crate::cli::output::Result;
 
 /// Tokens in one prompt, and then one by one.
 const PROMPT: usize = 40;

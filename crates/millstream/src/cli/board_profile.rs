@@ -9,12 +9,11 @@ use millstream_board::Board;
 use millstream_compiler::Manifest;
 use millstream_explore::Work;
 use millstream_isa::{Arguments, Counters, Device, DeviceError, Entry, Unit};
-use millstream_runtime::{Error, Progress};
+use millstream_runtime::{Error, Progress, Result};
 use serde_json::{Value, json};
 
 use crate::cli::flags::RunFlags;
 use crate::cli::ids::{self, Ids};
-use crate::cli::output::Result;
 use crate::devices::DeviceKind;
 
 /// Keeps the counters of each call.
@@ -53,7 +52,7 @@ pub fn measure(run: &RunFlags, model: &Path, work: Work, file: Option<&Path>) ->
     };
     let (image, calls) = (run.image(model, positions)?, Rc::default());
     let Manifest { machine, dram, .. } = image.manifest();
-    let board = run.device.start_board(machine, &image.dram(), dram.total_bytes - dram.read_only_bytes)?;
+    let board = run.device.start_board(machine, &image.dram(), dram.writable_bytes())?;
     let mut ids =
         file.map(Ids::read).transpose()?.map_or_else(|| ids::counted(&image, positions), |file| file.ids);
     ids.truncate(positions);

@@ -11,11 +11,10 @@ use millstream_compiler::{Manifest, ProgramInfo, ProgramKind};
 use millstream_isa::reference::Memory;
 use millstream_isa::{Arguments, Device, DeviceError, Entry, Instruction, Op};
 use millstream_rtl::{Lockstep, Mismatch, Shadow};
-use millstream_runtime::Image;
+use millstream_runtime::{Image, Result};
 use millstream_timing::{FastMemory, Router, Run, simulate};
 
-use crate::cli::flags::DeviceFlags;
-use crate::cli::output::Result;
+use crate::devices::DeviceFlags;
 
 /// Cycles on the core, and in the simulator.
 #[derive(Clone, Copy, Default)]
@@ -119,7 +118,7 @@ impl Checked {
             engine.execute(op, memory).map(|()| recorder.record(op, memory))
         });
         let Manifest { machine, dram, .. } = image.manifest();
-        let writable_bytes = dram.total_bytes - dram.read_only_bytes;
+        let writable_bytes = dram.writable_bytes();
         let subject = if flags.kind().is_board() {
             let board = flags.start_board(machine, &image.dram(), writable_bytes)?;
             Subject::Board(Box::new(Shadow::new(board, machine, image.dram(), writable_bytes, execute)?))

@@ -12,8 +12,8 @@ use millstream_model::Model;
 use millstream_quant::Precision;
 use millstream_runtime::{Error, Image, Result, Session, Source, note};
 
-pub use crate::choice::one_of;
-pub use crate::devices::{DeviceFlags, Threads};
+use crate::choice::one_of;
+use crate::devices::DeviceFlags;
 use crate::recipe::{Recipe, read_machine, read_precision};
 
 pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";

@@ -7,11 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use millstream_explore::{Point, Recheck};
-use millstream_runtime::{Error, files};
+use millstream_runtime::{Error, Result, files};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-use crate::cli::output::Result;
 
 /// The version of a sweep's files that this release writes.
 pub const SWEEP_VERSION: u64 = 1;

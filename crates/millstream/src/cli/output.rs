@@ -3,10 +3,10 @@
 use std::fmt::Display;
 
 use clap::Args;
-pub use millstream_runtime::Result;
+use millstream_runtime::Result;
 use serde_json::Value;
 
-pub use crate::terminal::print;
+use crate::terminal::print;
 
 #[derive(Args)]
 pub struct Output {

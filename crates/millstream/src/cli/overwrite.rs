@@ -4,10 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::ArgMatches;
 use millstream_model::Checkpoint;
-use millstream_runtime::Error;
+use millstream_runtime::{Error, Result};
 use millstream_text::TextFiles;
-
-use crate::cli::output::Result;
 
 /// The arguments that name a file to write.
 const OUTPUTS: [&str; 3] = ["out", "trace", "waveform"];

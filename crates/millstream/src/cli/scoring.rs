@@ -4,9 +4,7 @@ use std::path::Path;
 
 use clap::{Args, value_parser};
 use millstream_quality::{LEAST_POSITIONS, Lab, Windows};
-use millstream_runtime::ImageCache;
-
-use crate::cli::output::Result;
+use millstream_runtime::{ImageCache, Result};
 
 const MAX_POSITIONS: i64 = 1 << 20;
 

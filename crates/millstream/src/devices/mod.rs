@@ -42,7 +42,7 @@ impl DeviceFlags {
 
     /// Starts the device with a compiled model on it.
     pub fn load(&self, manifest: &Manifest, image: millstream_emulator::Image) -> Result<Box<dyn Device>> {
-        self.start(&manifest.machine, image, manifest.dram.total_bytes - manifest.dram.read_only_bytes)
+        self.start(&manifest.machine, image, manifest.dram.writable_bytes())
     }
 
     pub fn kernels(&self) -> Kernels {

@@ -1,5 +1,8 @@
 //! Takes a request's JSON apart field by field, so that none is left unread.
 
+use std::path::Path;
+
+use millstream_input::whole_number;
 use serde_json::{Map, Value};
 
 use super::error::{Refusal, Result};
@@ -14,8 +17,8 @@ impl Fields {
     pub fn parse(body: &[u8]) -> Result<Self> {
         let refuse =
             |problem: String| Refusal::bad("invalid_json", format!("{problem}; send one JSON object"));
-        let text =
-            millstream_text::decode_text("the body", body).map_err(|error| refuse(error.to_string()))?;
+        let text = millstream_input::decode_text(Path::new("the body"), body)
+            .map_err(|error| refuse(error.to_string()))?;
         match serde_json::from_str(&text) {
             Ok(Value::Object(fields)) => Ok(Self::new(fields)),
             Ok(_) => Err(refuse("the body is no object".to_owned())),
@@ -65,7 +68,7 @@ impl Fields {
     }
 
     pub fn count(&mut self, name: &str, least: i64) -> Result<Option<i64>> {
-        let read = |value: &Value| whole_number(value).filter(|&number| number >= least);
+        let read = |value: &Value| whole(value).filter(|&number| number >= least);
         self.take(name, &format!("a whole number, at least {least}"), read)
     }
 
@@ -91,10 +94,9 @@ impl Fields {
     }
 }
 
-/// `16` or `16.0`.
-pub fn whole_number(value: &Value) -> Option<i64> {
-    let spelt = || value.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 1e15);
-    value.as_i64().or_else(|| Some(spelt()? as i64))
+/// A number, whole however it is spelt. A request is written by a program, so a string is a mistake.
+pub fn whole<T: TryFrom<i128>>(value: &Value) -> Option<T> {
+    whole_number(value).filter(|_| value.is_number())
 }
 
 pub fn quoted(text: &str) -> String {

@@ -9,7 +9,7 @@ use millstream_text::Message;
 use serde_json::{Value, json};
 
 use super::error::{Refusal, Result};
-use super::fields::{Fields, quoted, whole_number};
+use super::fields::{Fields, quoted, whole};
 use super::queue::Task;
 
 /// Prompts times `n`.
@@ -85,7 +85,7 @@ impl Served {
             }
             (old, new) => old.or(new).map(|tokens| tokens as usize),
         };
-        let seed = |value: &Value| value.as_u64().or_else(|| Some(whole_number(value)? as u64));
+        let seed = |value: &Value| whole::<i128>(value).map(|seed| seed as u64);
         let stop = fields.take("stop", "a string or a list of them", |value| one_or_many(value, text))?;
         let asked = crate::Generation {
             max_tokens,
@@ -140,9 +140,7 @@ fn conversation(fields: &mut Fields) -> Result<Source> {
 }
 
 fn prompts(fields: &mut Fields) -> Result<Vec<Source>> {
-    let ids = |value: &Value| {
-        value.as_array()?.iter().map(|id| whole_number(id)?.try_into().ok()).collect::<Option<_>>()
-    };
+    let ids = |value: &Value| value.as_array()?.iter().map(whole).collect::<Option<_>>();
     let source = |value: &Value| text(value).map(Source::Text).or_else(|| ids(value).map(Source::Ids));
     fields.require("prompt", "a string, a list of token ids, or a list of those", |value| {
         one_or_many(value, source)

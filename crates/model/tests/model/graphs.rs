@@ -83,13 +83,9 @@ fn latent_attention_caches_only_the_latent_and_the_shared_key() {
 }
 
 #[test]
-fn dropping_the_draft_drops_exactly_its_banks() {
-    let full = model("qwen3_5_moe");
-    assert_eq!(full[full.draft.as_ref().unwrap().head.weights.unwrap()].role, Role::DraftHead);
-    let main = full.clone().without_draft();
-    main.validate().unwrap();
-    assert!(main.draft.is_none() && main.main == full.main && full.banks.starts_with(&main.banks));
-    assert_eq!(main.banks.last().unwrap().role, Role::Head);
+fn a_draft_has_a_head_of_its_own() {
+    let model = model("qwen3_5_moe");
+    assert_eq!(model[model.draft.as_ref().unwrap().head.weights.unwrap()].role, Role::DraftHead);
 }
 
 #[test]

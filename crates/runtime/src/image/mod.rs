@@ -20,7 +20,7 @@ use self::embedding::Embedding;
 use crate::{Error, Result, files};
 
 /// The version of the file format that this release writes.
-pub const IMAGE_VERSION: u32 = 1;
+const IMAGE_VERSION: u32 = 1;
 
 const MAGIC: &[u8; 8] = b"MILLSTRM";
 const HEADER_BYTES: usize = 32;
@@ -78,7 +78,7 @@ impl Contents {
             && programs.iter().all(runs)
             && [embeddings, logits].into_iter().chain(routes.iter().map(|routes| &routes.weights)).all(fits)
             && rings.iter().all(|ring| writable(ring.address, ring.bytes))
-            && embeddings.width == self.embedding.cols
+            && (logits.width, embeddings.width) == (self.embedding.rows, self.embedding.cols)
     }
 }
 
@@ -106,7 +106,7 @@ impl AsRef<[u8]> for Section {
 
 impl Image {
     /// Whether a file claims to be an image.
-    pub fn is_image(path: &Path) -> bool {
+    pub(crate) fn is_image(path: &Path) -> bool {
         files::starts_with(path, MAGIC)
     }
 

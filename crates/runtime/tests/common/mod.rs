@@ -48,7 +48,7 @@ pub fn image(folder: &Path, options: &Options) -> Arc<Image> {
 
 pub fn session_with(image: &Arc<Image>, threads: usize, kernels: Kernels) -> Session {
     let (manifest, options) = (image.manifest(), millstream_emulator::Options { threads, kernels });
-    let writable = manifest.dram.total_bytes - manifest.dram.read_only_bytes;
+    let writable = manifest.dram.writable_bytes();
     Session::new(
         Arc::clone(image),
         Box::new(Emulator::new(&manifest.machine, image.dram(), writable, options).unwrap()),

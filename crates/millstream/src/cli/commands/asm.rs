@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 use millstream_compiler::place_waits;
-use millstream_runtime::{Error, write_program};
+use millstream_runtime::{Error, Result, write_program};
 use serde_json::json;
 
 use crate::cli::flags::MachineFlags;
 use crate::cli::handwritten;
-use crate::cli::output::{Output, Result};
+use crate::cli::output::Output;
 
 #[derive(Args)]
 pub struct Asm {

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
-use millstream_runtime::{Error, Progress, Session};
+use millstream_runtime::{Error, Progress, Result, Session};
 use serde_json::json;
 
 use crate::cli::flags::RunFlags;
 use crate::cli::ids;
-use crate::cli::output::{Output, Result};
+use crate::cli::output::Output;
 use crate::devices::DeviceKind;
 
 const PROMPT_TOKENS: usize = 512;

@@ -2,10 +2,10 @@
 
 use clap::{Args, Subcommand};
 use indicatif::DecimalBytes;
-use millstream_runtime::{CacheEntry, Error, ImageCache};
+use millstream_runtime::{CacheEntry, Error, ImageCache, Result};
 use serde_json::json;
 
-use crate::cli::output::{Output, Result};
+use crate::cli::output::Output;
 
 #[derive(Args)]
 pub struct Cache {

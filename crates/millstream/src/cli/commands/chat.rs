@@ -5,15 +5,18 @@ use std::path::PathBuf;
 
 use clap::Args;
 use millstream_explore::{Profile, Profiler, Work};
-use millstream_runtime::{DEFAULT_MAX_TOKENS, Ending, Error, Generation, Prompt, Reply, Session, note};
+use millstream_runtime::{
+    DEFAULT_MAX_TOKENS, Ending, Error, Generation, Prompt, Reply, Result, Session, note,
+};
 use millstream_text::{Message, read_messages};
 use rustyline::error::ReadlineError;
 use serde_json::{Map, json};
 
 use crate::cli::flags::{DEFAULT_MODEL, RunFlags};
-use crate::cli::output::{Output, Result, print};
+use crate::cli::output::Output;
 use crate::cli::timed::refusal;
 use crate::recipe::programs_of;
+use crate::terminal::print;
 
 #[derive(Args)]
 pub struct Chat {

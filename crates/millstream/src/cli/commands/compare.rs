@@ -5,14 +5,15 @@ use std::path::PathBuf;
 
 use clap::Args;
 use millstream_explore::{Comparison, Design, Profile, Profiler, Programs};
-use millstream_runtime::Error;
+use millstream_runtime::{Error, Result};
 use rayon::prelude::*;
 use serde_json::json;
 
 use crate::cli::arm_outputs;
-use crate::cli::flags::{CompileFlags, Threads};
-use crate::cli::output::{Output, Result};
+use crate::cli::flags::CompileFlags;
+use crate::cli::output::Output;
 use crate::cli::timed::{self, WorkFlags, progress, refusal};
+use crate::devices::Threads;
 
 const SET_HELP: &str =
     "What B changes: a key of the machine, precision, recurrence or chunk; may be repeated";

@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use clap::Args;
 use indicatif::DecimalBytes;
 use millstream_compiler::{Manifest, ProgramKind, compile};
-use millstream_runtime::{Image, Source, files};
+use millstream_runtime::{Image, Result, Source, files};
 use serde_json::{Map, json};
 
-use crate::cli::flags::{CompileFlags, Threads};
-use crate::cli::output::{Output, Result};
+use crate::cli::flags::CompileFlags;
+use crate::cli::output::Output;
 use crate::cli::scoring::lab;
+use crate::devices::Threads;
 
 #[derive(Args)]
 pub struct Compile {
@@ -62,7 +63,7 @@ impl Compile {
             DecimalBytes(*weight_bytes),
             manifest.bits_per_weight(),
             DecimalBytes(dram.read_only_bytes),
-            DecimalBytes(dram.total_bytes - dram.read_only_bytes),
+            DecimalBytes(dram.writable_bytes()),
         );
         let mut programs = Map::new();
         for program in &manifest.programs {

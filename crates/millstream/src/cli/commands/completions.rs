@@ -2,8 +2,9 @@
 
 use clap::Args;
 use clap_complete::Shell;
+use millstream_runtime::Result;
 
-use crate::cli::output::{Result, print};
+use crate::terminal::print;
 
 #[derive(Args)]
 pub struct Completions {

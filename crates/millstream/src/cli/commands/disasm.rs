@@ -6,11 +6,12 @@ use clap::Args;
 use millstream_compiler::ProgramKind;
 use millstream_explore::Programs;
 use millstream_isa::assembly::disassemble;
-use millstream_runtime::{Error, files, is_program_file, read_program};
+use millstream_runtime::{Error, Result, files, is_program_file, read_program};
 use serde_json::json;
 
-use crate::cli::flags::{CompileFlags, one_of};
-use crate::cli::output::{Output, Result};
+use crate::choice::one_of;
+use crate::cli::flags::CompileFlags;
+use crate::cli::output::Output;
 
 #[derive(Args)]
 pub struct Disasm {

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use millstream_quality::{Contract, Report, Subject, evaluate};
-use millstream_runtime::{Error, Image, ImageCache, Source, note};
+use millstream_runtime::{Error, Image, ImageCache, Result, Source, note};
 use serde_json::json;
 
-use crate::cli::flags::{CompileFlags, Threads};
-use crate::cli::output::{Output, Result};
+use crate::cli::flags::CompileFlags;
+use crate::cli::output::Output;
 use crate::cli::scoring::{ScoringFlags, lab};
+use crate::devices::Threads;
 
 #[derive(Args)]
 pub struct Eval {

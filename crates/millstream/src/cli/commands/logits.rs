@@ -4,12 +4,12 @@ use std::io::{BufWriter, Seek, Write};
 use std::path::PathBuf;
 
 use clap::Args;
-use millstream_runtime::{Error, Progress, Session, files};
+use millstream_runtime::{Error, Progress, Result, Session, files};
 use serde_json::{Map, Value, json};
 
 use crate::cli::flags::RunFlags;
 use crate::cli::ids::Ids;
-use crate::cli::output::{Output, Result};
+use crate::cli::output::Output;
 
 #[derive(Args)]
 pub struct Logits {

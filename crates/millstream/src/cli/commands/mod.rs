@@ -21,8 +21,7 @@ mod verify;
 use std::path::PathBuf;
 
 use clap::Subcommand;
-
-use crate::cli::output::Result;
+use millstream_runtime::Result;
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use clap::builder::PossibleValue;
 use clap::{Args, ValueEnum};
 use millstream_explore::{AreaModel, Dram, Engine, Estimator, Profiler, Programs, RecordedRoutes, Work};
-use millstream_runtime::{Error, Progress, files};
+use millstream_runtime::{Error, Progress, Result, files};
 use serde_json::json;
 
-use crate::cli::flags::{RunFlags, one_of};
+use crate::choice::one_of;
+use crate::cli::flags::RunFlags;
 use crate::cli::ids::Ids;
-use crate::cli::output::{Output, Result};
+use crate::cli::output::Output;
 use crate::cli::timed::{WorkFlags, progress, refusal};
 
 #[derive(Clone, Copy, ValueEnum)]

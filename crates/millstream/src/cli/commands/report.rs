@@ -5,12 +5,14 @@ use std::path::PathBuf;
 
 use clap::Args;
 use millstream_explore::Engine;
-use millstream_runtime::files;
+use millstream_runtime::{Result, files};
 use serde_json::json;
 
-use crate::cli::flags::{CompileFlags, Threads, one_of};
-use crate::cli::output::{Output, Result};
+use crate::choice::one_of;
+use crate::cli::flags::CompileFlags;
+use crate::cli::output::Output;
 use crate::cli::timed::{WorkFlags, progress, refusal};
+use crate::devices::Threads;
 
 #[derive(Args)]
 pub struct Report {

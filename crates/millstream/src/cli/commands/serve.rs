@@ -5,11 +5,11 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, value_parser};
-use millstream_runtime::{Chat, DEFAULT_MAX_TOKENS, Error, Generation, Source, note};
+use millstream_runtime::{Chat, DEFAULT_MAX_TOKENS, Error, Generation, Result, Source, note};
 use serde_json::json;
 
 use crate::cli::flags::{DEFAULT_MODEL, RunFlags};
-use crate::cli::output::{Output, Result};
+use crate::cli::output::Output;
 use crate::serve::{self, Settings};
 
 #[derive(Args)]

@@ -7,15 +7,17 @@ use std::sync::{Mutex, PoisonError};
 
 use clap::Args;
 use millstream_explore::{Axis, Design, Engine, Findings, MAX_POINTS, Report, Setting};
-use millstream_isa::settings::whole_number;
-use millstream_runtime::{Error, Progress, files, note};
+use millstream_input::whole_number;
+use millstream_runtime::{Error, Progress, Result, files, note};
 use rayon::prelude::*;
 use serde_json::json;
 
-use crate::cli::flags::{CompileFlags, Threads, one_of};
+use crate::choice::one_of;
+use crate::cli::flags::CompileFlags;
 use crate::cli::journal::{Journal, Line, SWEEP_VERSION, take_turn};
-use crate::cli::output::{Output, Result};
+use crate::cli::output::Output;
 use crate::cli::timed::{POSITION, setting, settings};
+use crate::devices::Threads;
 
 const RECHECK_CYCLES: u64 = 400_000_000;
 
@@ -73,7 +75,7 @@ fn shard(text: &str) -> std::result::Result<(usize, usize), String> {
 }
 
 fn cycles(text: &str) -> std::result::Result<u64, &'static str> {
-    whole_number(&text.into()).map(|cycles| cycles as u64).ok_or("expected a whole number, such as 5e9")
+    whole_number(text).ok_or("expected a whole number, such as 5e9")
 }
 
 /// The results, the table and the page.

@@ -9,14 +9,16 @@ use millstream_explore::{DepthCurve, Engine, Profile, Profiler, Programs, Report
 use millstream_isa::Format;
 use millstream_quality::{Contract, Goal, Outcome, Tuned, Tuning};
 use millstream_quant::{CacheBits, Precision, StateBits};
-use millstream_runtime::{Error, Source, files, note};
+use millstream_runtime::{Error, Result, Source, files, note};
 use millstream_timing::Rates;
 use serde_json::{Value, json};
 
-use crate::cli::flags::{TargetFlags, Threads, one_of};
-use crate::cli::output::{Output, Result};
+use crate::choice::one_of;
+use crate::cli::flags::TargetFlags;
+use crate::cli::output::Output;
 use crate::cli::scoring::{ScoringFlags, lab};
 use crate::cli::timed::{POSITION, refusal};
+use crate::devices::Threads;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("goal").required(true))]

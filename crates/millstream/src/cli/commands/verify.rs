@@ -8,14 +8,14 @@ use clap::Args;
 use millstream_compiler::{Manifest, ProgramInfo};
 use millstream_isa::operand::Space;
 use millstream_rtl::{Difference, Mismatch};
-use millstream_runtime::{Error, Image, Session, note};
+use millstream_runtime::{Error, Image, Result, Session, note};
 use millstream_text::{Sampler, Sampling};
 use serde_json::{Value, json};
 
 use crate::cli::checked::{Checked, Cycles, Findings};
 use crate::cli::flags::RunFlags;
 use crate::cli::ids::{self, Ids};
-use crate::cli::output::{Output, Result};
+use crate::cli::output::Output;
 use crate::devices::DeviceKind;
 
 #[derive(Args)]

@@ -1,0 +1,102 @@
+//! The files in `tests/stored` still open, and still mean what they meant.
+
+mod common;
+
+use common::{Desk, fixture};
+use serde_json::{Value, json};
+
+/// A copy of a version's files, and what was recorded of them.
+fn stored(version: &str) -> (Desk, Value) {
+    let desk = Desk::with("llama");
+    std::fs::create_dir(desk.path("sweep")).unwrap();
+    for folder in [".", "sweep"] {
+        for entry in fixture("stored").join(version).join(folder).read_dir().unwrap().map(Result::unwrap) {
+            if entry.path().is_file() {
+                std::fs::copy(entry.path(), desk.path(folder).join(entry.file_name())).unwrap();
+            }
+        }
+    }
+    let expected = serde_json::from_slice(&desk.read("expected.json")).unwrap();
+    (desk, expected)
+}
+
+#[test]
+fn an_image_gives_the_same_reply_and_logits() {
+    let (desk, expected) = stored("v1");
+    let reply = desk.json("chat hybrid.image -p Holmes --temperature 1 --max-tokens 12 --speculate");
+    assert_eq!(json!([reply["prompt_ids"], reply["reply_ids"], reply["reply"]]), expected["chat"]);
+    desk.write("ids.json", "[5, 6]");
+    desk.json("logits hybrid.image --ids ids.json -o logits");
+    for tensor in ["logits", "mtp_logits"] {
+        assert!(
+            common::floats(&desk.read("logits"), tensor)
+                == common::floats(&desk.read("logits.safetensors"), tensor)
+        );
+    }
+    assert_eq!(desk.json("profile hybrid.image")["flops"], expected["flops"]);
+}
+
+#[test]
+fn a_program_holds_the_same_instructions() {
+    let (desk, _) = stored("v1");
+    desk.json("asm double.s -o again");
+    assert_eq!(desk.text("disasm double.program"), desk.text("disasm again"));
+    desk.write("row.json", "[1.5, -4]");
+    let shown = desk.text("exec double.program --arg 1 --input row.json --show 0x1000000:2");
+    assert!(shown.contains("3.0") && shown.contains("-8.0"), "{shown}");
+}
+
+#[test]
+fn a_machine_file_gives_every_key_its_value() {
+    let (desk, _) = stored("v1");
+    let (machine, text) =
+        (millstream::Machine::open(desk.path("machine.toml")).unwrap(), desk.read("machine.toml"));
+    let settings =
+        Vec::from_iter(str::from_utf8(&text).unwrap().lines().filter_map(|line| line.split_once(" = ")));
+    assert!(settings.len() > 30);
+    for (key, value) in settings.into_iter().filter(|(key, _)| *key != "version") {
+        assert_eq!(machine.get(key).unwrap().to_string(), value, "{key}");
+    }
+}
+
+#[test]
+fn a_precision_map_is_the_one_that_the_image_was_compiled_with() {
+    let (desk, expected) = stored("v1");
+    // An image refuses any map or machine but its own.
+    desk.json("compile hybrid.image --precision map.toml --machine machine.toml");
+    assert_eq!(
+        desk.json("compile config.json --precision map.toml")["weight_bytes"],
+        expected["weight_bytes"]
+    );
+}
+
+#[test]
+fn a_contract_sets_the_same_limits() {
+    let (desk, _) = stored("v1");
+    desk.write("book.txt", "It was a dark night, and the hound was on the moor. ".repeat(300));
+    let report = desk.fails(
+        "eval model --precision w4 --text book.txt --positions 4096 --contract contract.toml",
+        1,
+        "kl_mean",
+    );
+    let limit = |name: &str| {
+        let criteria = report["criteria"].as_array().unwrap();
+        criteria.iter().find(|criterion| criterion["name"] == name).unwrap()["limit"].clone()
+    };
+    assert_eq!(["kl_mean", "top1_agreement"].map(limit), [json!(1e-7), json!(0.5)]);
+}
+
+#[test]
+fn a_sweep_is_resumed_with_nothing_left_to_do() {
+    let (desk, _) = stored("v1");
+    let (journal, before) = (desk.read("sweep/journal-0-of-1.jsonl"), desk.read("sweep/sweep.json"));
+    let after = desk.json("sweep config.json --machine machine.toml --vary vector.lanes=32,64 --vary scratchpad.bytes=4096,262144 --prefill 8 -o sweep");
+    assert!(desk.read("sweep/journal-0-of-1.jsonl") == journal);
+    let points = |sweep: &Value| {
+        let kept = |point: &Value| {
+            ["settings", "cycles", "prefill_cycles", "reason"].map(|field| point[field].clone())
+        };
+        Vec::from_iter(sweep["points"].as_array().unwrap().iter().map(kept))
+    };
+    assert!(points(&after).len() == 4 && points(&after) == points(&serde_json::from_slice(&before).unwrap()));
+}
