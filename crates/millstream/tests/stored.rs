@@ -23,7 +23,7 @@ fn stored(version: &str) -> (Desk, Value) {
 #[test]
 fn an_image_gives_the_same_reply_and_logits() {
     let (desk, expected) = stored("v1");
-    let reply = desk.json("chat hybrid.image -p Holmes --temperature 1 --max-tokens 12 --speculate");
+    let reply = desk.json("chat hybrid.image -p Holmes --temperature 20 --max-tokens 12 --speculate");
     assert_eq!(json!([reply["prompt_ids"], reply["reply_ids"], reply["reply"]]), expected["chat"]);
     desk.write("ids.json", "[5, 6]");
     desk.json("logits hybrid.image --ids ids.json -o logits");
@@ -80,10 +80,11 @@ fn a_contract_sets_the_same_limits() {
         "kl_mean",
     );
     let limit = |name: &str| {
-        let criteria = report["criteria"].as_array().unwrap();
+        let criteria =
+            report["contracts"].as_array().unwrap().last().unwrap()["criteria"].as_array().unwrap();
         criteria.iter().find(|criterion| criterion["name"] == name).unwrap()["limit"].clone()
     };
-    assert_eq!(["kl_mean", "top1_agreement"].map(limit), [json!(1e-7), json!(0.5)]);
+    assert_eq!(["kl_mean", "top1_agreement", "kl_p99"].map(limit), [json!(1e-7), json!(0.5), json!(0.15)]);
 }
 
 #[test]

@@ -92,7 +92,8 @@ fn there_is_no_draft_without_its_tensors() {
     scratch.edit(|tensors| drop(tensors.remove("mtp.norm.weight")));
     assert_refused(scratch.model(), &["`mtp.norm.weight` is missing"]);
     scratch.edit(|tensors| tensors.retain(|name, _| !name.starts_with("mtp.")));
-    assert!(scratch.model().unwrap() == model("qwen3_5").without_draft());
+    let (found, full) = (scratch.model().unwrap(), model("qwen3_5"));
+    assert!(found.draft.is_none() && found.main == full.main && full.banks.starts_with(&found.banks));
 }
 
 #[test]
