@@ -45,7 +45,7 @@ pub enum Error {
     Index { path: PathBuf, problem: String },
 
     #[error(
-        "HF_HUB_OFFLINE is set, and {missing} of {repo} is not in {}; go online once by unsetting it, \
+        "TRANSFORMERS_OFFLINE or HF_HUB_OFFLINE is set, and {missing} of {repo} is not in {}; go online once by unsetting it, \
          or pass a checkpoint folder",
         cache.display()
     )]

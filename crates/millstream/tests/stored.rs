@@ -73,7 +73,7 @@ fn a_precision_map_is_the_one_that_the_image_was_compiled_with() {
 #[test]
 fn a_contract_sets_the_same_limits() {
     let (desk, _) = stored("v1");
-    desk.write("book.txt", "It was a dark night, and the hound was on the moor. ".repeat(300));
+    desk.write("book.txt", "It was a dark night, and the hound was on the moor. ".repeat(500));
     let report = desk.fails(
         "eval model --precision w4 --text book.txt --positions 4096 --contract contract.toml",
         1,

@@ -271,15 +271,13 @@ pub struct Choose {
     pub groups: Option<Groups>,
 }
 
-/// Experts form equal runs. A run is ranked by the sum of its two best scores.
+/// Experts form equal runs. A run is ranked by the sum of its two best scores, and only kept runs are chosen from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Groups {
     /// Number of runs.
     pub total: usize,
     /// How many runs are kept.
     pub kept: usize,
-    /// The score that experts of the other runs take.
-    pub dropped_score: f32,
 }
 
 /// Each expert is `down(activation(gate(x)) × up(x))`, or `down(activation(up(x)))` without a gate.

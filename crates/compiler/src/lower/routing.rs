@@ -37,7 +37,7 @@ fn keep_best_groups(b: &mut Builder, scores: Tensor, groups: Groups) -> Result<T
     b.copy(by_token, kept);
 
     // score × kept + (1 − kept) × dropped, with a finite `dropped` so that zero times it is zero.
-    let dropped = groups.dropped_score.max(f32::MIN);
+    let dropped = f32::MIN;
     b.mul(rows, rows, by_group.column());
     b.mul_add(by_group.turned(), by_group.turned(), -dropped, dropped);
     b.add(rows, rows, by_group.column());

@@ -7,6 +7,8 @@
 use std::arch::asm;
 use std::arch::x86_64::*;
 
+use millstream_isa::arith::EXPONENT_MASK;
+
 use super::Simd;
 
 #[derive(Clone, Copy)]
@@ -116,7 +118,7 @@ impl Simd for Avx2 {
         if_greater(a, b, yes, no) = _mm256_blendv_epi8(no, yes, _mm256_cmpgt_epi32(a, b));
         if_nan(x, yes, no) = _mm256_blendv_epi8(no, yes, bits_of(_mm256_cmp_ps::<_CMP_UNORD_Q>(floats(x), floats(x))));
         flush(v) = {
-            let exponent = _mm256_and_si256(v, _mm256_set1_epi32(0x7f80_0000));
+            let exponent = _mm256_and_si256(v, _mm256_set1_epi32(EXPONENT_MASK as i32));
             _mm256_andnot_si256(_mm256_srli_epi32::<1>(_mm256_cmpeq_epi32(exponent, _mm256_setzero_si256())), v)
         };
         float_add(a, b) = bits_of(_mm256_add_ps(floats(a), floats(b)));

@@ -7,6 +7,8 @@
 use std::arch::asm;
 use std::arch::x86_64::*;
 
+use millstream_isa::arith::EXPONENT_MASK;
+
 use super::{LANES, Simd};
 
 #[derive(Clone, Copy)]
@@ -119,7 +121,7 @@ impl Simd for Avx512 {
         if_nan(x: V, yes: V, no: V) =
             _mm512_mask_blend_epi32(_mm512_cmp_ps_mask::<_CMP_UNORD_Q>(floats(x), floats(x)), no, yes);
         flush(v: V) = {
-            let subnormal = _mm512_testn_epi32_mask(v, _mm512_set1_epi32(0x7f80_0000));
+            let subnormal = _mm512_testn_epi32_mask(v, _mm512_set1_epi32(EXPONENT_MASK as i32));
             _mm512_mask_and_epi32(v, subnormal, v, _mm512_set1_epi32(i32::MIN))
         };
         float_add(a: V, b: V) = bits_of(_mm512_add_ps(floats(a), floats(b)));

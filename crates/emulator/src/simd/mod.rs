@@ -126,7 +126,7 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
         self.splat(x.to_bits())
     }
 
-    /// Stores the first `lanes` lanes, or all if there are fewer.
+    /// Stores the first `lanes` lanes, or all 16 if `lanes` is greater.
     /// # Safety
     /// That many words must be writable.
     #[inline(always)]

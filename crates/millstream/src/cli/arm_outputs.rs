@@ -14,13 +14,13 @@ const STEPS: usize = 2;
 const CHUNKED_TOLERANCE: f32 = 0.005;
 
 #[derive(Serialize)]
-pub struct Checked {
+pub struct Verdict {
     pub agrees: bool,
     identical: bool,
     greatest_difference: f32,
 }
 
-impl std::fmt::Display for Checked {
+impl std::fmt::Display for Verdict {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         match (self.identical, self.agrees) {
             (true, _) => write!(out, "the reference's, bit for bit"),
@@ -51,7 +51,7 @@ fn logits(folder: &Path, options: &Options, threads: usize) -> Result<Vec<f32>> 
     Ok(logits)
 }
 
-fn judge(ours: &[f32], reference: &[f32], recurrence: Recurrence) -> Checked {
+fn judge(ours: &[f32], reference: &[f32], recurrence: Recurrence) -> Verdict {
     let (least, most) = reference
         .iter()
         .fold((f32::MAX, f32::MIN), |(least, most), &logit| (least.min(logit), most.max(logit)));
@@ -60,11 +60,11 @@ fn judge(ours: &[f32], reference: &[f32], recurrence: Recurrence) -> Checked {
     let identical = least < most && greatest_difference == 0.0;
     let is_near =
         recurrence == Recurrence::Chunked && greatest_difference < CHUNKED_TOLERANCE * (most - least);
-    Checked { agrees: identical || is_near, identical, greatest_difference }
+    Verdict { agrees: identical || is_near, identical, greatest_difference }
 }
 
 /// `None` if the weights are not on this computer.
-pub fn check(source: &Source, arms: [&Options; 2], threads: usize) -> Result<Option<[Checked; 2]>> {
+pub fn check(source: &Source, arms: [&Options; 2], threads: usize) -> Result<Option<[Verdict; 2]>> {
     let Some(folder) = source.weights_at_hand()? else { return Ok(None) };
     let reference = |arm: &Options| {
         let options = Options {

@@ -68,7 +68,7 @@ impl Router {
         if kept * size < self.count {
             return Err(config.must_be("topk_group", format!("enough groups to hold {} experts", self.count)));
         }
-        Ok(Self { groups: Some(Groups { total, kept, dropped_score: f32::NEG_INFINITY }), ..self })
+        Ok(Self { groups: Some(Groups { total, kept }), ..self })
     }
 
     pub fn build(self, b: &mut Builder, x: ValueId, name: &str) -> Route {

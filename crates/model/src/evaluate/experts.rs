@@ -20,7 +20,7 @@ pub(super) fn choose(op: &Choose, scores: &[f64]) -> Vec<f64> {
         let merit = |group: &[f64]| best(group, 2).into_iter().map(|index| group[index]).sum();
         let kept = best(&scores.chunks(size).map(merit).collect::<Vec<f64>>(), groups.kept);
         for (_, group) in scores.chunks_mut(size).enumerate().filter(|(index, _)| !kept.contains(index)) {
-            group.fill(f64::from(groups.dropped_score));
+            group.fill(f64::NEG_INFINITY);
         }
     }
     let chosen = best(&scores, op.count);

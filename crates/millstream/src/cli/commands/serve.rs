@@ -27,7 +27,7 @@ pub struct Serve {
     #[arg(long, value_name = "KEY", env = "MILLSTREAM_API_KEY", hide_env_values = true)]
     api_key: Option<String>,
     /// What requests call the model [default: its hub name, or the name of its folder or file]
-    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "NAME", value_parser = name)]
     name: Option<String>,
     /// Requests that may wait behind the one that runs; more get status 429
     #[arg(long, value_name = "N", default_value_t = 32, value_parser = value_parser!(u16).range(..=1024))]
@@ -45,6 +45,10 @@ pub struct Serve {
     run: RunFlags,
     #[command(flatten)]
     output: Output,
+}
+
+fn name(text: &str) -> std::result::Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|name| !name.is_empty()).ok_or("expected a name")
 }
 
 fn address(text: &str) -> std::result::Result<IpAddr, &'static str> {
@@ -98,7 +102,7 @@ impl Serve {
         let short =
             last(&self.model).or_else(|| last(&self.model.canonicalize().ok()?)).unwrap_or(typed.clone());
         Ok(match (&self.name, Source::find(&self.model)?) {
-            (Some(name), _) => vec![name.trim().to_owned()],
+            (Some(name), _) => vec![name.clone()],
             (None, Source::Hub(_)) => vec![typed, short],
             (None, _) => vec![short, typed],
         })

@@ -89,6 +89,7 @@ impl Sweep {
         let is_given = |key: &&str| {
             let own = [
                 ("position", self.position.is_some()),
+                // Varying the context also moves the position to its end.
                 ("context", self.position.is_some()),
                 ("prefill", self.prefill.is_some()),
                 ("chunk", self.chunk.is_some()),
