@@ -3,11 +3,12 @@
 
 mod mutate;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use millstream_emulator::{Emulator, Options};
 use millstream_fuzz::as_file;
-use millstream_runtime::{Error, Image, Session};
+use millstream_runtime::{Error, Generation, Image, Session, generate};
 use xxhash_rust::xxh3::xxh3_128;
 
 const HEADER_BYTES: usize = 32;
@@ -42,21 +43,19 @@ fn run(image: Arc<Image>) -> Result<(), Error> {
             program.origin(index);
         }
     }
-    let (writable_bytes, options) = (
-        manifest.dram.total_bytes - manifest.dram.read_only_bytes,
-        Options { threads: 1, ..Options::default() },
-    );
+    let (writable_bytes, options) =
+        (manifest.dram.writable_bytes(), Options { threads: 1, ..Options::default() });
     let device = Emulator::new(&manifest.machine, image.dram(), writable_bytes, options)?;
     let (mut session, last) =
         (Session::new(Arc::clone(&image), Box::new(device)), image.vocabulary() as u32 - 1);
     session.enable_drafting();
-    session.resume(&[0, last, 0], Some(2), &mut |_| ())?;
+    session.resume(&[0, last, 0], Some(2), &mut |_| ControlFlow::Continue(()))?;
     assert_eq!(session.logits(0)?.len(), image.vocabulary());
     for layer in &manifest.routes {
         session.experts(layer, 0)?;
     }
-    let guesses = vec![last; session.most_tries()];
-    session.try_tokens(&guesses)?;
-    session.take_back(guesses.len(), 1);
-    session.resume(&[0, last, last], None, &mut |_| ())
+    let (sampling, stop_tokens, stop_strings) = Default::default();
+    let settings = Generation { sampling, max_tokens: 3, stop_tokens, stop_strings, speculate: true };
+    generate(&mut session, &settings, &mut |_| ControlFlow::Continue(()))?;
+    session.resume(&[0, last, last], None, &mut |_| ControlFlow::Continue(())).map(drop)
 }
