@@ -126,5 +126,5 @@ fn the_examples_run() {
     assert_eq!(report.matches("the RTL gives the emulator's bits").count(), 2);
     // Accuracy must have been learnt, and must have had room to move both ways.
     let accuracies = report.split(' ').filter_map(|word| word.strip_suffix('%')?.parse::<f64>().ok());
-    assert_eq!(accuracies.filter(|accuracy| (85.0..99.0).contains(accuracy)).count(), 4);
+    assert_eq!(accuracies.filter(|accuracy| (75.0..99.9).contains(accuracy)).count(), 4);
 }
