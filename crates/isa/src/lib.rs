@@ -1,6 +1,6 @@
 //! The contract between Millstream's compiler and its devices.
 //!
-//! [`op`] lists the instructions, [`reference`] defines every bit that they produce, and [`Device`] is
+//! [`op`] lists the instructions, [`mod@reference`] defines every bit that they produce, and [`Device`] is
 //! what runs them. This crate does no I/O.
 
 pub mod access;
