@@ -44,6 +44,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether there were more tokens than the context holds.
+    pub fn is_context_full(&self) -> bool {
+        matches!(self, Self::ContextFull { .. } | Self::FarTooLong { .. })
+    }
+
     /// Something wrong with a file's contents. The problem should end with the remedy.
     pub fn file(path: &Path, problem: impl std::fmt::Display) -> Self {
         Self::File { path: path.to_owned(), problem: problem.to_string() }

@@ -13,7 +13,7 @@ pub struct Error(Box<Cause>);
 impl Error {
     /// Whether there were more tokens than the context holds.
     pub fn is_context_full(&self) -> bool {
-        matches!(*self.0, Cause::ContextFull { .. } | Cause::FarTooLong { .. })
+        self.0.is_context_full()
     }
 
     pub(super) fn new(cause: impl Into<Cause>) -> Self {

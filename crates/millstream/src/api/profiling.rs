@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use millstream_explore::{self as explore, Profiler, Programs};
+use millstream_explore::{self as explore, ProfileError, Profiler, Programs};
 
 use super::{Error, Options, Result};
 
@@ -80,11 +80,12 @@ pub fn profile(model: impl AsRef<Path>, work: Work, options: &Options) -> Result
 
 impl Profile {
     pub(super) fn simulate(programs: &Programs, work: explore::Work) -> Result<Self> {
-        let (needed, context) = (work.positions(), programs.manifest.context);
-        if needed > context {
-            return Err(Error::new(millstream_runtime::Error::ContextFull { needed, context }));
-        }
-        let profile = Profiler::new(programs).run(work).map_err(Error::refusal)?;
+        let profile = Profiler::new(programs).run(work).map_err(|error| match error {
+            ProfileError::Context { needed, context } => {
+                Error::new(millstream_runtime::Error::ContextFull { needed, context })
+            }
+            error => Error::refusal(error),
+        })?;
         let operator = |share: &explore::Share| Operator {
             name: share.name.clone(),
             cycles: share.cycles,

@@ -36,7 +36,7 @@ impl Refusal {
     pub fn of_prompt(error: Error) -> Self {
         use millstream_text::Error::{NoTemplate, Template};
         let cause = match error {
-            Error::ContextFull { .. } | Error::FarTooLong { .. } => {
+            error if error.is_context_full() => {
                 return Self::bad("context_length_exceeded", error);
             }
             Error::Text(NoTemplate) => "this model has no chat template; use /v1/completions".to_owned(),

@@ -2,6 +2,7 @@
 
 use clap::{Args, Subcommand};
 use indicatif::DecimalBytes;
+use millstream_input::same_word;
 use millstream_runtime::{CacheEntry, Error, ImageCache, Result};
 use serde_json::json;
 
@@ -34,11 +35,9 @@ impl Cache {
         let mut entries = cache.entries()?;
         let mut lines: Vec<String> = Vec::new();
         let verb = if let Some(Action::Clear { entries: wanted }) = &self.action {
-            let names = |entry: &CacheEntry, word: &String| {
-                [&entry.id, entry.kind].iter().any(|name| name.eq_ignore_ascii_case(word.trim()))
-            };
-            let is_kind =
-                |word: &String| CacheEntry::KINDS.iter().any(|kind| kind.eq_ignore_ascii_case(word.trim()));
+            let names =
+                |entry: &CacheEntry, word: &String| same_word(&entry.id, word) || same_word(entry.kind, word);
+            let is_kind = |word: &String| CacheEntry::KINDS.iter().any(|kind| same_word(kind, word));
             if let Some(word) =
                 wanted.iter().find(|word| !is_kind(word) && !entries.iter().any(|entry| names(entry, word)))
             {

@@ -132,7 +132,7 @@ impl Chat {
                 if self.raw { chat.prompter.text(&line) } else { chat.prompter.turn(&messages, &Map::new()) };
             match prompt.and_then(|prompt| self.answer(chat, &prompt, &settings)) {
                 Ok(reply) => messages.push(Message::new("assistant", reply.text)),
-                Err(error @ (Error::ContextFull { .. } | Error::FarTooLong { .. })) => {
+                Err(error) if error.is_context_full() => {
                     note(format_args!("error: {error}, or start afresh with /clear"));
                     messages.pop();
                 }
