@@ -1,39 +1,14 @@
 //! The emulator beside llama.cpp, taking turns so that both meet the same noise.
 
-use std::path::{Path, PathBuf};
-
-use crate::shell::{self, Millstream, Result, SMOLLM2, command, json, median, number, work_folder};
+use crate::llama_cpp;
+use crate::shell::{Millstream, Result, SMOLLM2, command, json, median, number, work_folder};
 
 const PAIRS: [(&str, &str); 2] = [("w8", "Q8_0"), ("w4", "Q4_0")];
 const PHASES: [&str; 2] = ["prefill", "decode"];
 
-/// Python with llama.cpp built from source, since ready-made builds do not use all of this processor.
-fn python(folder: &Path) -> Result<PathBuf> {
-    let (environment, ready) = (folder.join("venv"), folder.join("venv/ready"));
-    let python = environment.join("bin/python");
-    if !ready.exists() {
-        eprintln!("Building llama.cpp, which takes some minutes");
-        shell::run(command("python3").args(["-m", "venv"]).arg(&environment))?;
-        let packages = ["llama-cpp-python", "gguf", "safetensors", "ml_dtypes", "huggingface_hub"];
-        shell::run(
-            command(&python)
-                .args(["-m", "pip", "install", "--quiet", "--no-binary", "llama-cpp-python"])
-                .args(packages)
-                .env("CMAKE_ARGS", "-DLLAVA_BUILD=OFF"),
-        )?;
-        std::fs::write(ready, "")?;
-    }
-    Ok(python)
-}
-
 pub fn run(threads: usize, rounds: u8) -> Result {
     let (millstream, folder, threads) = (Millstream::build()?, work_folder("bench")?, threads.to_string());
-    let (python, gguf) = (python(&folder)?, folder.join("f32.gguf"));
-    if !gguf.exists() {
-        let partial = folder.join("partial.gguf");
-        shell::run(command(&python).args(["tools/to_gguf.py", SMOLLM2]).arg(&partial))?;
-        std::fs::rename(partial, &gguf)?;
-    }
+    let (python, gguf) = (llama_cpp::python()?, llama_cpp::smollm2()?);
     println!(
         "| Ours | Theirs | Phase | Our tokens/s | Their tokens/s | Ratio | Range of the ratio |\n| --- | --- | --- | --- | --- | --- | --- |"
     );

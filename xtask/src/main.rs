@@ -11,6 +11,8 @@ mod debian;
 mod full_size;
 mod fuzz;
 mod install;
+mod llama_cpp;
+mod llama_kl;
 mod mutants;
 mod mutate;
 mod netlist;
@@ -104,6 +106,15 @@ enum Task {
         /// Try only the bugs in files whose paths contain one of these
         paths: Vec<String>,
     },
+    /// Measure the KL of llama.cpp's formats on SmolLM2-135M-Instruct; needs what `bench` does, and micromamba, mamba or conda
+    LlamaKl {
+        /// UTF-8 text of at least 8,192 tokens, for the importance matrix
+        #[arg(long)]
+        calibrate: std::path::PathBuf,
+        /// Other text, of at least 16,384 tokens, to score
+        #[arg(long)]
+        text: std::path::PathBuf,
+    },
     /// Measure the usual W8A8 on SmolLM2-135M-Instruct, which is where compact-v1's limits come from
     W8a8 {
         /// UTF-8 text of at least 16,384 tokens
@@ -138,6 +149,7 @@ fn main() -> ExitCode {
         Task::Area => area::run(),
         Task::Study { number } => studies::run(number),
         Task::Mutate { paths } => mutate::run(&paths),
+        Task::LlamaKl { calibrate, text } => llama_kl::run(&calibrate, &text),
         Task::W8a8 { text } => w8a8::run(&text),
     };
     result.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

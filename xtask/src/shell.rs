@@ -1,7 +1,7 @@
 //! Running other programs from the root of the workspace.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use serde_json::Value;
 
@@ -52,8 +52,8 @@ pub fn run(command: &mut Command) -> Result {
     if status.success() { Ok(()) } else { Err(format!("{command:?} ended with {status}").into()) }
 }
 
-/// Runs a command that prints JSON. What it says on stderr is shown only if it fails.
-pub fn json(command: &mut Command) -> Result<Value> {
+/// Runs a command quietly. What it says on stderr is shown only if it fails.
+pub fn output(command: &mut Command) -> Result<Output> {
     let output = command
         .stdin(Stdio::null())
         .output()
@@ -66,7 +66,12 @@ pub fn json(command: &mut Command) -> Result<Value> {
         )
         .into());
     }
-    Ok(serde_json::from_slice(&output.stdout)?)
+    Ok(output)
+}
+
+/// The same, for a command that prints JSON.
+pub fn json(command: &mut Command) -> Result<Value> {
+    Ok(serde_json::from_slice(&output(command)?.stdout)?)
 }
 
 pub fn number(json: &Value, field: &str) -> Result<f64> {
