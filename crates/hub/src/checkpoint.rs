@@ -3,21 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use millstream_input::names::{CONFIG, OPTIONAL, TOKENIZERS, WEIGHTS, WEIGHTS_INDEX};
+
 use crate::error::Error;
 use crate::limits;
 use crate::name::is_plain_path;
-
-pub(crate) const CONFIG: &str = "config.json";
-const WEIGHTS: &str = "model.safetensors";
-const INDEX: &str = "model.safetensors.index.json";
-pub(crate) const OPTIONAL: [&str; 5] = [
-    "generation_config.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "chat_template.jinja",
-    "chat_template.json",
-];
-const TOKENIZERS: [&str; 2] = ["tokenizer.json", "tiktoken.model"];
 
 /// How much of a model to fetch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,9 +38,9 @@ pub(crate) fn gather(source: &dyn Source, repo: &str, snapshot: &Path, want: Wan
         source.obtain(file)?;
     }
     obtain_either(source, TOKENIZERS)?;
-    match obtain_either(source, [WEIGHTS, INDEX])? {
+    match obtain_either(source, [WEIGHTS, WEIGHTS_INDEX])? {
         None => Err(Error::NoSafetensors { repo: repo.to_owned() }),
-        Some(INDEX) => obtain_shards(source, &snapshot.join(INDEX)),
+        Some(WEIGHTS_INDEX) => obtain_shards(source, &snapshot.join(WEIGHTS_INDEX)),
         Some(_) => Ok(()),
     }
 }

@@ -3,9 +3,11 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use millstream_input::names::{CONFIG, OPTIONAL};
+
 use crate::Error;
 use crate::cache::RepoCache;
-use crate::checkpoint::{CONFIG, OPTIONAL, Source, Want, gather};
+use crate::checkpoint::{Source, Want, gather};
 use crate::client::Client;
 use crate::download::download;
 use crate::name::HubName;

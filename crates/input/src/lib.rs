@@ -5,6 +5,7 @@ mod error;
 mod file;
 pub mod json;
 pub mod limits;
+pub mod names;
 mod settings;
 mod spelling;
 

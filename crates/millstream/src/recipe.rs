@@ -99,14 +99,7 @@ impl Recipe {
     pub fn session(&self, model: &Path, positions: usize, devices: &DeviceFlags) -> Result<Session> {
         devices.check()?;
         let image = Arc::new(self.image(model, positions, &devices.threads)?);
-        Ok(self.session_on(image.clone(), devices.load(image.manifest(), image.dram())?))
-    }
-
-    /// The device must hold the image.
-    pub fn session_on(&self, image: Arc<Image>, device: Box<dyn Device>) -> Session {
-        let mut session = Session::new(image, device);
-        session.limit_context(self.context.unwrap_or(usize::MAX));
-        session
+        Ok(session_on(image.clone(), devices.load(image.manifest(), image.dram())?, self.context))
     }
 
     /// A model's programs without its weights.
@@ -116,6 +109,13 @@ impl Recipe {
             source => Ok(Programs::compile(&source.model()?, &self.options(positions)?, wanted)?),
         }
     }
+}
+
+/// The device must hold the image, which may have room for more than `context`.
+pub fn session_on(image: Arc<Image>, device: Box<dyn Device>, context: Option<usize>) -> Session {
+    let mut session = Session::new(image, device);
+    session.limit_context(context.unwrap_or(usize::MAX));
+    session
 }
 
 pub fn programs_of(image: &Image, wanted: &[ProgramKind]) -> Result<Programs> {

@@ -2,9 +2,7 @@
 
 use std::sync::OnceLock;
 
-use millstream_text::{
-    ChatTemplate, Message, Sampling, SuggestedSampling, TextFiles, Tokenizer, stop_tokens,
-};
+use millstream_text::{ChatTemplate, Message, PartialSampling, Sampling, TextFiles, Tokenizer, stop_tokens};
 use serde_json::{Map, Value};
 
 use crate::{Error, Generation, Image, Result};
@@ -59,7 +57,7 @@ impl Prompter {
     /// The checkpoint's own settings: its stop tokens, and greedy choice unless it asks for sampling.
     pub fn default_generation(&self) -> Result<Generation> {
         Ok(Generation {
-            sampling: SuggestedSampling::new(&self.files)?.or(Sampling::default()),
+            sampling: PartialSampling::suggested(&self.files)?.or(Sampling::default()),
             max_tokens: DEFAULT_MAX_TOKENS,
             stop_tokens: stop_tokens(&self.files, &self.tokenizer)?,
             stop_strings: Vec::new(),

@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 
 use millstream_compiler::{Options, compile_programs};
 use millstream_hub::Want;
+use millstream_input::names::CONFIG;
 use millstream_model::{Checkpoint, Config, Model};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Error, Image, Result, note};
-
-const CONFIG: &str = "config.json";
 
 /// Where a model comes from.
 #[derive(Clone, Debug, PartialEq, Eq)]

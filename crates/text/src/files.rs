@@ -5,30 +5,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use millstream_input::names::{CONFIG, OPTIONAL, TOKENIZERS};
 use millstream_input::{check_size, decode_text, json, limits, refuse_lfs_pointer, require_regular};
 use serde_json::{Map, Value};
 
 use crate::error::{Error, in_file};
 
-pub(crate) const TEMPLATE_JINJA: &str = "chat_template.jinja";
-pub(crate) const TEMPLATE_JSON: &str = "chat_template.json";
-pub(crate) const CONFIG: &str = "config.json";
-pub(crate) const GENERATION_CONFIG: &str = "generation_config.json";
-pub(crate) const SPECIAL_TOKENS: &str = "special_tokens_map.json";
-pub(crate) const TIKTOKEN: &str = "tiktoken.model";
-pub(crate) const TOKENIZER: &str = "tokenizer.json";
-pub(crate) const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
-
-const NAMES: [&str; 8] = [
-    TEMPLATE_JINJA,
-    TEMPLATE_JSON,
-    CONFIG,
-    GENERATION_CONFIG,
-    SPECIAL_TOKENS,
-    TIKTOKEN,
-    TOKENIZER,
-    TOKENIZER_CONFIG,
-];
+fn names() -> impl Iterator<Item = &'static str> {
+    [CONFIG].into_iter().chain(TOKENIZERS).chain(OPTIONAL)
+}
 
 /// A checkpoint's tokenizer, template and configs, byte for byte. Any of them may be missing; each
 /// is parsed by what needs it.
@@ -70,8 +55,8 @@ impl TextFiles {
         let mut blobs = BTreeMap::new();
         for (name, bytes) in named_blobs {
             let (name, bytes) = (name.as_ref(), bytes.into());
-            let Some(name) = NAMES.into_iter().find(|known| *known == name) else {
-                return Err(in_file(name, format!("is not one of {}", NAMES.join(", "))));
+            let Some(name) = names().find(|known| *known == name) else {
+                return Err(in_file(name, format!("is not one of {}", Vec::from_iter(names()).join(", "))));
             };
             check_size(name.as_ref(), bytes.len() as u64, size_limit(name))?;
             refuse_lfs_pointer(name.as_ref(), &bytes)?;
@@ -108,12 +93,9 @@ impl fmt::Debug for TextFiles {
 
 /// Broken links count, so that they are reported and not taken for absent files.
 fn present(folder: &Path) -> impl Iterator<Item = (&'static str, PathBuf)> {
-    NAMES
-        .into_iter()
-        .map(|name| (name, folder.join(name)))
-        .filter(|(_, path)| path.symlink_metadata().is_ok())
+    names().map(|name| (name, folder.join(name))).filter(|(_, path)| path.symlink_metadata().is_ok())
 }
 
 fn size_limit(name: &str) -> u64 {
-    if [TOKENIZER, TIKTOKEN].contains(&name) { limits::CATALOGUE_BYTES } else { limits::CONFIG_BYTES }
+    if TOKENIZERS.contains(&name) { limits::CATALOGUE_BYTES } else { limits::CONFIG_BYTES }
 }

@@ -1,11 +1,12 @@
 //! What a checkpoint says about generating: where to stop, and how to sample.
 
 use millstream_input::json::field;
+use millstream_input::names::{CONFIG, GENERATION_CONFIG};
 use millstream_input::{float, switch, whole_number};
 use serde_json::Value;
 
 use crate::error::{Error, bad_field, in_file};
-use crate::files::{CONFIG, GENERATION_CONFIG, TextFiles};
+use crate::files::TextFiles;
 use crate::special_tokens::special_tokens;
 use crate::{Sampling, Tokenizer};
 
@@ -41,17 +42,20 @@ fn eos_ids(file: &str, value: Option<&Value>) -> Result<Vec<u32>, Error> {
     ids.ok_or_else(|| bad_field(file, EOS, "a token id or a list of them"))
 }
 
-/// The sampling values of `generation_config.json`. Each is `None` where the file is silent.
+/// The sampling values that a checkpoint or a user has set.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct SuggestedSampling {
-    temperature: Option<f32>,
-    top_k: Option<usize>,
-    top_p: Option<f32>,
+pub struct PartialSampling {
+    /// [`Sampling::temperature`]
+    pub temperature: Option<f32>,
+    /// [`Sampling::top_k`]
+    pub top_k: Option<usize>,
+    /// [`Sampling::top_p`]
+    pub top_p: Option<f32>,
 }
 
-impl SuggestedSampling {
-    /// Reads and checks the values.
-    pub fn new(files: &TextFiles) -> Result<Self, Error> {
+impl PartialSampling {
+    /// Reads and checks those of `generation_config.json`.
+    pub fn suggested(files: &TextFiles) -> Result<Self, Error> {
         let fields = files.fields(GENERATION_CONFIG)?;
         // Some servers write -1 for "no limit".
         let count =

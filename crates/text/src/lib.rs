@@ -29,7 +29,7 @@ mod tokenizer;
 
 pub use error::Error;
 pub use files::TextFiles;
-pub use generation::{SuggestedSampling, stop_tokens};
+pub use generation::{PartialSampling, stop_tokens};
 pub use messages::{Message, read_messages};
 pub use sampler::{Sampler, Sampling};
 pub use stop_strings::StopStrings;

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use millstream_input::json::field;
+use millstream_input::names::{SPECIAL_TOKENS, TOKENIZER_CONFIG};
 use serde_json::Value;
 
 use crate::Error;
-use crate::files::{SPECIAL_TOKENS, TOKENIZER_CONFIG, TextFiles};
+use crate::files::TextFiles;
 
 /// Maps each role to its token's text. `tokenizer_config.json` overrides the older map.
 pub(crate) fn special_tokens(files: &TextFiles) -> Result<BTreeMap<String, String>, Error> {

@@ -1,7 +1,7 @@
 //! How to write a reply.
 
 use millstream_runtime::{Error, Generation as Settings};
-use millstream_text::{Sampler, Sampling};
+use millstream_text::{PartialSampling, Sampler, Sampling};
 
 /// Each is sought at every token.
 const MAX_STOP_STRINGS: usize = 16;
@@ -12,9 +12,7 @@ const MAX_STOP_STRING_BYTES: usize = 1024;
 #[must_use]
 pub struct Generation {
     pub(crate) max_tokens: Option<usize>,
-    pub(crate) temperature: Option<f32>,
-    pub(crate) top_k: Option<usize>,
-    pub(crate) top_p: Option<f32>,
+    pub(crate) sampling: PartialSampling,
     pub(crate) seed: u64,
     pub(crate) stop: Vec<String>,
     pub(crate) speculate: bool,
@@ -33,17 +31,17 @@ impl Generation {
 
     /// Divides the logits; 0 is greedy.
     pub fn temperature(self, temperature: f32) -> Self {
-        Self { temperature: Some(temperature), ..self }
+        Self { sampling: PartialSampling { temperature: Some(temperature), ..self.sampling }, ..self }
     }
 
     /// Samples among this many of the likeliest tokens; 0 is all.
     pub fn top_k(self, tokens: usize) -> Self {
-        Self { top_k: Some(tokens), ..self }
+        Self { sampling: PartialSampling { top_k: Some(tokens), ..self.sampling }, ..self }
     }
 
     /// Samples among the fewest likeliest tokens that have this much probability.
     pub fn top_p(self, probability: f32) -> Self {
-        Self { top_p: Some(probability), ..self }
+        Self { sampling: PartialSampling { top_p: Some(probability), ..self.sampling }, ..self }
     }
 
     /// The same seed gives the same reply, on every device and host.
@@ -64,7 +62,7 @@ impl Generation {
 
     /// Refuses what no model could do.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        Sampler::new(self.sampling(Sampling::default()))?;
+        Sampler::new(self.sampling.or(Sampling::default()))?;
         if self.stop.len() > MAX_STOP_STRINGS {
             return Err(Error::Request(format!(
                 "there are {} stop strings; give at most {MAX_STOP_STRINGS}",
@@ -80,19 +78,10 @@ impl Generation {
         }
     }
 
-    fn sampling(&self, default: Sampling) -> Sampling {
-        Sampling {
-            temperature: self.temperature.unwrap_or(default.temperature),
-            top_k: self.top_k.unwrap_or(default.top_k),
-            top_p: self.top_p.unwrap_or(default.top_p),
-            seed: self.seed,
-        }
-    }
-
     /// These settings, with a checkpoint's where they are silent.
     pub(crate) fn over(&self, defaults: &Settings) -> Result<Settings, Error> {
         self.check().map(|()| Settings {
-            sampling: self.sampling(defaults.sampling),
+            sampling: Sampling { seed: self.seed, ..self.sampling.or(defaults.sampling) },
             max_tokens: self.max_tokens.unwrap_or(defaults.max_tokens),
             stop_tokens: defaults.stop_tokens.clone(),
             stop_strings: self.stop.clone(),

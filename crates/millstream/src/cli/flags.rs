@@ -14,7 +14,7 @@ use millstream_runtime::{Error, Image, Result, Session, Source, note};
 
 use crate::choice::one_of;
 use crate::devices::DeviceFlags;
-use crate::recipe::{Recipe, read_machine, read_precision};
+use crate::recipe::{Recipe, read_machine, read_precision, session_on};
 
 pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
@@ -178,8 +178,7 @@ impl RunFlags {
 
     /// The device must hold the image.
     pub fn session_on(&self, image: Arc<Image>, device: Box<dyn Device>) -> Session {
-        let context = self.compile.target.context.map(usize::from);
-        self.chunked(Recipe { context, ..Recipe::default() }.session_on(image, device))
+        self.chunked(session_on(image, device, self.compile.target.context.map(usize::from)))
     }
 
     fn chunked(&self, mut session: Session) -> Session {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use millstream_runtime::{Error, Generation, Prompt, Prompter};
-use millstream_text::Message;
+use millstream_text::{Message, PartialSampling};
 use serde_json::{Value, json};
 
 use super::error::{Refusal, Result};
@@ -89,10 +89,12 @@ impl Served {
         let stop = fields.take("stop", "a string or a list of them", |value| one_or_many(value, text))?;
         let asked = crate::Generation {
             max_tokens,
-            temperature: fields.number("temperature", 2.0)?,
-            top_p: fields.number("top_p", 1.0)?,
-            // Other servers take -1 for no limit.
-            top_k: fields.count("top_k", -1)?.map(|tokens| tokens.max(0) as usize),
+            sampling: PartialSampling {
+                temperature: fields.number("temperature", 2.0)?,
+                top_p: fields.number("top_p", 1.0)?,
+                // Other servers take -1 for no limit.
+                top_k: fields.count("top_k", -1)?.map(|tokens| tokens.max(0) as usize),
+            },
             seed: fields
                 .take("seed", "a whole number", seed)?
                 .unwrap_or_else(|| RandomState::new().hash_one(())),

@@ -49,6 +49,18 @@ impl Desk {
         desk
     }
 
+    /// Whether `cache list` knows the RTL's builds by the names that they really have, and one of them is of `top`.
+    pub fn lists_every_build(&self, top: &str) -> bool {
+        let names = self.path("cache/rtl").read_dir().unwrap().map(|entry| entry.unwrap().file_name());
+        let builds =
+            Vec::from_iter(names.flat_map(|name| name.into_string()).filter(|name| name.ends_with(".so")));
+        let listing = self.json("cache list");
+        let entries = listing["entries"].as_array().unwrap();
+        let is_listed =
+            |name: &String| entries.iter().any(|entry| name.contains(entry["id"].as_str().unwrap()));
+        builds.iter().all(is_listed) && entries.iter().any(|entry| entry["about"] == top)
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

@@ -5,11 +5,9 @@ use std::path::{Component, Path, PathBuf};
 
 use millstream_input::json;
 use millstream_input::limits::CATALOGUE_BYTES;
+use millstream_input::names::{CONFIG, WEIGHTS, WEIGHTS_INDEX};
 
 use crate::error::{Error, Result};
-
-const INDEX: &str = "model.safetensors.index.json";
-const SINGLE: &str = "model.safetensors";
 
 pub(super) struct WeightFiles {
     pub index: Option<PathBuf>,
@@ -23,7 +21,7 @@ pub(super) fn config_file(folder: &Path) -> Result<PathBuf> {
             "is not a folder; name the folder that holds config.json and the weights",
         ));
     }
-    let path = folder.join("config.json");
+    let path = folder.join(CONFIG);
     if !path.exists() {
         return Err(Error::file(folder, "has no config.json; name a folder with a Hugging Face checkpoint"));
     }
@@ -31,7 +29,7 @@ pub(super) fn config_file(folder: &Path) -> Result<PathBuf> {
 }
 
 pub(super) fn weight_files(folder: &Path) -> Result<WeightFiles> {
-    let (index, single) = (folder.join(INDEX), folder.join(SINGLE));
+    let (index, single) = (folder.join(WEIGHTS_INDEX), folder.join(WEIGHTS));
     if index.exists() {
         Ok(WeightFiles { shards: listed_shards(folder, &index)?, index: Some(index) })
     } else if single.exists() {
@@ -59,7 +57,7 @@ fn listed_shards(folder: &Path, index: &Path) -> Result<Vec<PathBuf>> {
         if !path.exists() {
             return Err(Error::file(
                 path,
-                format!("is missing, though {INDEX} lists this shard; download it"),
+                format!("is missing, though {WEIGHTS_INDEX} lists this shard; download it"),
             ));
         }
         Ok(path)
@@ -73,13 +71,13 @@ fn no_weights(folder: &Path) -> Error {
     let names: Vec<_> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
     let has = |endings: &[&str]| names.iter().any(|name| endings.iter().any(|ending| name.ends_with(ending)));
     let problem = if has(&[".safetensors"]) {
-        format!("has safetensors files, but neither {SINGLE} nor {INDEX}; download the missing one")
+        format!("has safetensors files, but neither {WEIGHTS} nor {WEIGHTS_INDEX}; download the missing one")
     } else if has(&[".bin", ".pt", ".pth"]) {
         "has only pickled PyTorch weights (.bin, .pt or .pth); convert them to safetensors".to_owned()
     } else if has(&[".gguf"]) {
         "has only GGUF weights; use the original safetensors checkpoint".to_owned()
     } else {
-        format!("has no weights; download {SINGLE}, or {INDEX} and its shards")
+        format!("has no weights; download {WEIGHTS}, or {WEIGHTS_INDEX} and its shards")
     };
     Error::file(folder, problem)
 }

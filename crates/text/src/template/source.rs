@@ -1,10 +1,11 @@
 //! Finds a checkpoint's template, and restates it for minijinja.
 
 use millstream_input::json::field;
+use millstream_input::names::{TEMPLATE_JINJA, TEMPLATE_JSON, TOKENIZER_CONFIG};
 use serde_json::Value;
 
 use crate::error::{Error, bad_field};
-use crate::files::{TEMPLATE_JINJA, TEMPLATE_JSON, TOKENIZER_CONFIG, TextFiles};
+use crate::files::TextFiles;
 use crate::limits;
 
 #[derive(Clone, Debug)]

@@ -2,11 +2,11 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use millstream_input::names::TOKENIZER;
 use tokenizers::ModelWrapper;
 
 use super::spelling::Spelling;
 use crate::error::{Error, in_file};
-use crate::files::TOKENIZER;
 
 pub(super) struct JsonTokenizer {
     inner: tokenizers::Tokenizer,

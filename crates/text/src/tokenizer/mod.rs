@@ -8,8 +8,9 @@ mod tiktoken;
 pub use stream::StreamDecoder;
 
 use crate::Error;
-use crate::files::{TIKTOKEN, TOKENIZER, TextFiles};
+use crate::files::TextFiles;
 use json::JsonTokenizer;
+use millstream_input::names::{TIKTOKEN, TOKENIZER};
 use tiktoken::Tiktoken;
 
 /// A checkpoint's own tokenizer.

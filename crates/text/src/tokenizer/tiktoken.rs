@@ -9,10 +9,11 @@ use std::collections::{BTreeMap, BinaryHeap, HashMap};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fancy_regex::Regex;
 use millstream_input::json::field;
+use millstream_input::names::{TIKTOKEN, TOKENIZER_CONFIG};
 use millstream_input::{switch, whole_number};
 
 use crate::error::{Error, bad_field, in_file};
-use crate::files::{TIKTOKEN, TOKENIZER_CONFIG, TextFiles};
+use crate::files::TextFiles;
 use crate::special_tokens::token_text;
 
 /// Ids after the ranks that are special tokens, named or not.

@@ -1,4 +1,4 @@
-use millstream_text::{Error, Sampling, SuggestedSampling, TextFiles, Tokenizer, stop_tokens};
+use millstream_text::{Error, PartialSampling, Sampling, TextFiles, Tokenizer, stop_tokens};
 
 use crate::{assert_says, blobs, fixture};
 
@@ -34,7 +34,7 @@ fn bad_stop_tokens_are_refused() {
 
 #[test]
 fn suggested_values_are_read_and_checked() {
-    let read = |json| SuggestedSampling::new(&blobs(&[(GENERATION, json)]));
+    let read = |json| PartialSampling::suggested(&blobs(&[(GENERATION, json)]));
     let suggested = read(r#"{"do_sample": true, "temperature": 0.6, "top_k": 20, "top_p": null}"#).unwrap();
     let defaults = Sampling { top_p: 0.5, seed: 3, ..Sampling::default() };
     assert_eq!(suggested.or(defaults), Sampling { temperature: 0.6, top_k: 20, top_p: 0.5, seed: 3 });

@@ -8,7 +8,7 @@ use millstream_explore::{Profile, Profiler, Work};
 use millstream_runtime::{
     DEFAULT_MAX_TOKENS, Ending, Error, Generation, Prompt, Reply, Result, Session, note,
 };
-use millstream_text::{Message, read_messages};
+use millstream_text::{Message, PartialSampling, read_messages};
 use rustyline::error::ReadlineError;
 use serde_json::{Map, json};
 
@@ -73,7 +73,8 @@ impl Chat {
         // Whatever can be refused at once is, before any download.
         let SamplingFlags { temperature, top_k, top_p, seed } = self.sampling;
         let (max_tokens, stop, speculate) = (Some(self.max_tokens), self.stop.clone(), self.speculate);
-        let asked = crate::Generation { max_tokens, temperature, top_k, top_p, seed, stop, speculate };
+        let sampling = PartialSampling { temperature, top_k, top_p };
+        let asked = crate::Generation { max_tokens, sampling, seed, stop, speculate };
         asked.check()?;
         let mut messages: Vec<Message> =
             self.system.iter().map(|text| Message::new("system", text)).collect();
