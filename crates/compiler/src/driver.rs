@@ -43,7 +43,7 @@ pub(crate) fn plan(
     wanted: &[ProgramKind],
 ) -> Result<Plan, CompileError> {
     options.machine.validate().map_err(|error| CompileError::Options(error.to_string()))?;
-    options.precision.check(original).map_err(CompileError::Options)?;
+    options.precision.check(original).map_err(CompileError::Precision)?;
     let context = options.context_for(model)?;
     let chunk = largest_chunk(model, options, context)?;
     // The writable part starts after the programs, whose length is known only once they are lowered.

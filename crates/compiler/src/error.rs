@@ -24,6 +24,9 @@ pub enum CompileError {
     TooLarge { operator: String, what: &'static str, found: usize, most: u64 },
     #[error("{0}")]
     Options(String),
+    /// The precision map says what cannot apply to the model.
+    #[error("{0}")]
+    Precision(String),
     #[error("the compiler made a faulty program, which is a bug in Millstream: {0}")]
     Internal(String),
 }

@@ -12,4 +12,4 @@ mod spelling;
 pub use error::Error;
 pub use file::{check_size, decode_text, read, read_text, refuse_lfs_pointer, require_regular};
 pub use settings::Settings;
-pub use spelling::{Scalar, float, number, same_word, switch, whole_number};
+pub use spelling::{Scalar, float, number, plain_word, same_word, switch, whole_number};

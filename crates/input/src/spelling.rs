@@ -32,8 +32,18 @@ impl Scalar for toml::Value {
 /// Whether two words differ only in letter case, in spaces around them, or in which of `_`, `-` and a space joins
 /// their parts.
 pub fn same_word(one: &str, other: &str) -> bool {
-    let plain = |byte: u8| if matches!(byte, b'-' | b' ') { b'_' } else { byte.to_ascii_lowercase() };
-    one.trim().bytes().map(plain).eq(other.trim().bytes().map(plain))
+    plain_letters(one).eq(plain_letters(other))
+}
+
+/// The one spelling of all words that are the [same](same_word).
+pub fn plain_word(word: &str) -> String {
+    plain_letters(word).collect()
+}
+
+fn plain_letters(word: &str) -> impl Iterator<Item = char> {
+    word.trim()
+        .chars()
+        .map(|letter| if matches!(letter, '-' | ' ') { '_' } else { letter.to_ascii_lowercase() })
 }
 
 /// `true`, `on`, `yes` or 1, or their opposites.

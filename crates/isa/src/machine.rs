@@ -273,14 +273,18 @@ impl Machine {
         machine.validate().map(|()| machine)
     }
 
-    /// This machine with settings of the form `KEY=VALUE` applied in turn.
+    /// This machine with settings of the form `KEY=VALUE`, each for a different key.
     pub fn with_settings(&self, settings: &[impl AsRef<str>]) -> Result<Self, MachineError> {
-        let mut machine = self.clone();
+        let (mut machine, mut given) = (self.clone(), Vec::new());
         for setting in settings.iter().map(AsRef::as_ref) {
             let (name, value) = setting.split_once('=').ok_or_else(|| {
                 MachineError(format!("`{setting}` should be KEY=VALUE, such as vector.lanes=64"))
             })?;
             let key = Key::named(name)?;
+            if given.contains(&key.name) {
+                return Err(MachineError(format!("`{}` is given twice; keep one", key.name)));
+            }
+            given.push(key.name);
             (key.set)(&mut machine, key.parse(value)?);
         }
         machine.validate().map(|()| machine)

@@ -56,7 +56,10 @@ impl Recipe {
 
     /// Opens an image, unless it was not compiled with something that is asked for.
     pub fn open(&self, path: &Path) -> Result<Image> {
-        let image = Image::open(path)?;
+        self.accept(Image::open(path)?, path)
+    }
+
+    fn accept(&self, image: Image, path: &Path) -> Result<Image> {
         let Manifest { precision, machine, context, recurrence, .. } = image.manifest();
         let conflicts = [
             (
@@ -67,7 +70,7 @@ impl Recipe {
                 },
             ),
             (self.machine_or(machine)? != *machine, "another --machine or --set".to_owned()),
-            (self.context.is_some_and(|asked| asked > *context), format!("--context {context}")),
+            (self.context.is_some_and(|asked| asked != *context), format!("--context {context}")),
             (
                 self.recurrence.is_some_and(|asked| asked != *recurrence),
                 format!("--recurrence {}", recurrence.name()),
@@ -82,10 +85,14 @@ impl Recipe {
         }
     }
 
-    /// Finds, downloads or compiles a model as needed.
+    /// Finds, downloads or compiles a model as needed, for a session, which can keep to less than an image's context.
     pub fn image(&self, model: &Path, positions: usize, threads: &Threads) -> Result<Image> {
         match Source::find(model)? {
-            Source::Image(path) => self.open(&path),
+            Source::Image(path) => {
+                let image = Image::open(&path)?;
+                let context = self.context.filter(|&asked| asked > image.manifest().context);
+                Self { context, ..self.clone() }.accept(image, &path)
+            }
             source => {
                 let options = self.options(positions)?;
                 let folder = source.checkpoint(&options)?;

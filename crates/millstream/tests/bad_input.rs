@@ -2,6 +2,8 @@
 
 mod common;
 
+use std::os::unix::fs::PermissionsExt;
+
 use common::Desk;
 
 fn edit(desk: &Desk, file: &str, from: &str, to: &str) {
@@ -91,6 +93,7 @@ fn damaged_images_and_programs() {
 fn bad_names_flags_and_files() {
     let desk = Desk::with("llama");
     desk.write("lanes.toml", "[vector]\nlames = 64");
+    desk.write("late.toml", "[[rule]]\nlayers = 99\nformat = 'w4'");
     desk.write("typo.s", "sync\nlaod");
     for (name, contents) in [
         ("empty", "[]"),
@@ -118,7 +121,14 @@ fn bad_names_flags_and_files() {
         ("compile model --machine lanes.toml", "lanes.toml: `vector.lames`"),
         ("compile model --set vector.lanes=0", "`vector.lanes` is 0"),
         ("compile model --set memory.bytes=1e6", "bytes of DRAM"),
-        ("compile model -o no/such/image", "cannot write no/such/image"),
+        ("compile model -o no/such/image", "cannot write no/such/image: there is no folder no/such"),
+        ("compile model --precision late.toml", "late.toml: rule 1"),
+        ("profile model --set vector.lanes=64 --set Vector.Lanes=128", "`vector.lanes` is given twice"),
+        ("sweep model -o out --precision w4 --set precision=w8", "--set and --precision both give"),
+        ("sweep model -o out --chunk 4 --set chunk=8", "--set and --chunk both give"),
+        ("compare model --precision w4 --both precision=w6 --set clock_mhz=50", "--both and --precision"),
+        ("eval model --context 64", "lower --window"),
+        ("serve model --device rtl --waveform out", "--waveform"),
         ("logits model -o out --ids empty.json", "empty"),
         ("logits model -o out --ids negative.json", "entry 1 is -2"),
         ("logits model -o out --ids large.json", "entry 1 is 512"),
@@ -136,4 +146,69 @@ fn bad_names_flags_and_files() {
         "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
     );
     desk.refuses("chat model -p Hi", "chat_template.jinja");
+}
+
+#[test]
+fn an_image_is_not_taken_for_a_checkpoint_that_has_changed_since() {
+    let desk = Desk::with("llama");
+    desk.write("book.txt", "It was a dark night, and the hound was on the moor. ".repeat(9));
+    desk.text("compile model --context 64 -o image");
+    let (eval, compare) = (
+        "eval image --text book.txt --window 16 --positions 8",
+        "compare image --set matrix.rows_per_cycle=1 --prefill 4",
+    );
+    edit(&desk, "model/config.json", "\"rope_theta\"", "\"_name_or_path\": \"here\",\r\n\"Rope Theta\"");
+    desk.text(eval);
+    desk.text(compare);
+
+    let config = desk.read("model/config.json");
+    edit(&desk, "model/config.json", "\"Rope Theta\": ", "\"Rope Theta\": 1");
+    for command in [eval, compare, "sweep image -o out"] {
+        desk.refuses(command, "image: its checkpoint had another config.json");
+    }
+    desk.refuses(&format!("{eval} --baseline model"), "was not compiled from");
+
+    desk.write("model/config.json", config);
+    let mut weights = desk.read("model/model.safetensors");
+    let late = weights.len() - 4096;
+    weights[late] ^= 1;
+    desk.write("model/model.safetensors", weights);
+    desk.refuses(eval, "was not compiled from");
+    std::fs::rename(desk.path("model"), desk.path("moved")).unwrap();
+    desk.refuses(compare, "image: its checkpoint is no longer at");
+}
+
+#[test]
+fn only_a_session_can_keep_to_less_than_an_images_context() {
+    let desk = Desk::with("llama");
+    desk.text("compile model --context 64 -o image");
+    assert_eq!(desk.json("chat image --raw -p ! --context 5")["ending"], "context_full");
+    for command in
+        ["compile image -o out --context 32", "profile image --context 32", "chat image -p ! --context 65"]
+    {
+        desk.refuses(command, "compiled with --context 64");
+    }
+}
+
+#[test]
+fn no_input_is_overwritten_and_a_replaced_file_keeps_its_mode_and_its_link() {
+    let desk = Desk::with("llama");
+    desk.write("mine", "base = 'edge'");
+    desk.write("map", "weights = 'w4'");
+    std::fs::create_dir(desk.path("shapes")).unwrap();
+    desk.write("shapes/config.json", desk.read("model/config.json"));
+    for command in [
+        "report model --machine mine -o mine",
+        "compile model --precision map -o map",
+        "tune model --contract mine -o mine",
+        "report shapes -o shapes/config.json",
+    ] {
+        desk.refuses(command, "one of the command's inputs");
+    }
+    std::os::unix::fs::symlink("target", desk.path("w4")).unwrap();
+    desk.text("compile model --precision w4 -o w4");
+    std::fs::set_permissions(desk.path("target"), PermissionsExt::from_mode(0o400)).unwrap();
+    desk.text("compile model --precision w4 -o w4");
+    assert!(desk.path("w4").is_symlink());
+    assert_eq!(desk.path("target").metadata().unwrap().permissions().mode() & 0o777, 0o400);
 }

@@ -25,7 +25,7 @@ fn every_family_is_identical_under_unrelated_clocks_and_stalls() {
         );
         assert!(result["device_cycles"].as_u64() > result["predicted_cycles"].as_u64(), "{family}: {result}");
     }
-    assert!(desk("llama").lists_every_build("ms_board"));
+    assert!(desk("llama").lists_its_build("ms_board"));
 }
 
 #[test]

@@ -49,6 +49,7 @@ fn operators_mean_what_can_be_worked_out_by_hand() {
         (conv(grey, square, &digits), vec![1245.0, 2356.0]),
         (conv(grey, square.padding(1, 0), &digits), vec![12.0, 23.0, 1245.0, 2356.0, 4500.0, 5600.0]),
         (conv(grey, square.padding(0, 1).stride(1, 2), &digits), vec![104.0, 2356.0]),
+        (conv(grey, square.stride(9, usize::MAX), &digits), vec![1245.0]),
         (conv(Shape::image(3, 1, 2), Window::new(2, 1), &digits), vec![1234.0, 3456.0]),
         (
             conv(Shape::image(1, 3, 2), Window::new(1, 1).stride(1, 2), &digits),
@@ -129,6 +130,13 @@ fn random_networks_follow_their_f64_meaning_with_the_same_bits_everywhere() {
 }
 
 #[test]
+fn relu_keeps_a_nan() {
+    let (ramp, samples) = (network(Shape::vector(1), |b, x| b.relu(x)).unwrap(), [[f32::NAN]]);
+    assert!(ramp.evaluate(&samples).unwrap()[0][0].is_nan());
+    assert!(ramp.load(&Options::new()).unwrap().run(&samples).unwrap()[0][0].is_nan());
+}
+
+#[test]
 fn the_rtl_gives_the_emulators_bits() {
     for seed in 100..108 {
         let (network, samples) = random_network(seed);
@@ -165,7 +173,7 @@ fn an_image_whose_patches_do_not_fit_goes_in_bands() {
 fn mistakes_are_refused_by_name() {
     type Body = fn(&mut Builder, Value) -> Result<Value>;
     const HUGE: usize = usize::MAX;
-    let mistakes: [(Body, &str); 14] = [
+    let mistakes: [(Body, &str); 13] = [
         (|b, x| b.dense(x, &[1.0; 33], None), "dense has 33 weights; give 32 for each output"),
         (|b, x| b.dense(x, &[], None), "dense has 0 weights"),
         (|b, x| b.dense(x, &[1.0; 64], Some(&[0.0])), "dense.bias has 1 elements; give one for each of 2"),
@@ -173,7 +181,6 @@ fn mistakes_are_refused_by_name() {
         (|b, x| b.conv2d(x, Window::new(5, 1), &[1.0; 10], None), "cannot slide"),
         (|b, x| b.conv2d(x, Window::new(0, 0), &[1.0], None), "cannot slide"),
         (|b, x| b.conv2d(x, Window::new(1, 1).stride(0, 1), &[1.0; 2], None), "cannot slide"),
-        (|b, x| b.conv2d(x, Window::new(1, 1).stride(1, HUGE), &[1.0; 2], None), "cannot slide"),
         (
             |b, x| b.conv2d(x, Window::new(HUGE, 1).padding(HUGE - 1, 0), &[1.0; 2], None),
             "the limit is 131071",

@@ -93,7 +93,7 @@ fn doubling() -> Desk {
 fn exec_runs_a_program_on_the_core() {
     let desk = doubling();
     assert!(desk.text(EXEC).ends_with("[3.0, -8.0]\n"));
-    assert!(desk.lists_every_build("ms_core"));
+    assert!(desk.lists_its_build("ms_core"));
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn a_waveform_holds_the_cycles_that_were_asked_for() {
     let waveform = String::from_utf8(desk.read("core.vcd")).unwrap();
     assert!(waveform.contains("u_sequencer"));
     assert_eq!(waveform.lines().filter(|line| line.starts_with('#')).count(), 2 * 20);
-    assert!(desk.lists_every_build("ms_core-traced"));
+    assert!(desk.lists_its_build("ms_core-traced"));
 }
 
 /// Runs a `verify` that must fail, and gives its `mismatch` and its message.

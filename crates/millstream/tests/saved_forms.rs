@@ -66,3 +66,40 @@ fn settings_on_the_command_line_may_be_spelt_freely() {
     );
     desk.refuses("sweep model -o out --vary clock_mhz=1,024", "commas part values");
 }
+
+#[test]
+fn a_sweep_resumes_on_a_config_that_was_saved_again() {
+    let desk = Desk::with("llama");
+    let sweep = |shard| {
+        desk.json(&format!("sweep model --vary clock_mhz=50,100 --prefill 1 -o out --shard {shard}/2"))
+    };
+    sweep(1);
+    desk.write("model/config.json", &forms(str::from_utf8(&desk.read("model/config.json")).unwrap())[0]);
+    assert_eq!(sweep(2)["complete"], true);
+}
+
+#[test]
+fn a_switch_that_is_0_is_off() {
+    let desk = Desk::with("llama");
+    let config = String::from_utf8(desk.read("model/config.json")).unwrap();
+    let off = "\"rope_interleaved\": false";
+    let set = |digit| desk.write("model/config.json", config.replace(off, &off.replace("false", digit)));
+    set("0");
+    desk.text("compile model");
+    set("1");
+    desk.refuses("compile model", "`rope_interleaved`");
+}
+
+#[test]
+fn piped_text_may_have_a_mark_and_commands_in_any_case() {
+    let desk = Desk::with("llama");
+    let replies = |input| desk.talk("chat model --max-tokens 4 --system -terse --temperature 1", input);
+    let (plain, marked) = (replies("Hi\n/exit\n"), replies("\u{feff}Hi\r\n/EXIT\r\nUnread\r\n"));
+    let first_count = |notes: &str| {
+        notes.split("[emulator").nth(1).unwrap().split_whitespace().find_map(|word| word.parse::<u32>().ok())
+    };
+    assert_eq!((&plain.0, first_count(&plain.1).unwrap()), (&marked.0, first_count(&marked.1).unwrap()));
+
+    desk.write("sync.s", "sync");
+    assert!(desk.talk("exec sync.s --input /dev/stdin", "[1, 2]\n").1.contains("looks like JSON"));
+}

@@ -37,6 +37,18 @@ fn an_image_gives_the_same_reply_and_logits() {
 }
 
 #[test]
+fn an_image_still_knows_its_checkpoint() {
+    let (desk, _) = stored("v1");
+    desk.write("model/config.json", desk.read("config.json"));
+    let weights = fixture("models/options/qwen3_5_moe-tied/model.safetensors");
+    desk.write("model/model.safetensors", std::fs::read(weights).unwrap());
+    desk.text("compile model -o again");
+    let [stored, again] =
+        ["hybrid.image", "again"].map(|name| millstream_runtime::Image::open(&desk.path(name)).unwrap());
+    assert!(stored.is_sibling_of(&again));
+}
+
+#[test]
 fn a_program_holds_the_same_instructions() {
     let (desk, _) = stored("v1");
     desk.json("asm double.s -o again");

@@ -1,7 +1,7 @@
 //! Reading files within a limit, and writing them all at once or not at all.
 
 use std::fs::{self, File};
-use std::io::{BufWriter, Read, Write};
+use std::io::{BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 pub use millstream_input::{read, read_text};
@@ -15,6 +15,8 @@ const PARTIAL_PREFIX: &str = ".millstream-";
 const PARTIAL_SUFFIX: &str = ".partial";
 /// Large writes let the system cache a file in large pages, which the emulator then maps.
 const WRITE_BUFFER_BYTES: usize = 4 << 20;
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
 
 /// Writes a cache entry: `parts`, then their checksum. Entries are many, so their folder is not searched for
 /// abandoned files each time; the cache does that when it hands the folder out.
@@ -44,7 +46,7 @@ pub(crate) fn starts_with(path: &Path, magic: &[u8; 8]) -> bool {
 pub fn check_folder(path: &Path) -> Result {
     let failed = Error::io("write", path);
     match path.metadata() {
-        Ok(metadata) if metadata.is_dir() => Err(failed(std::io::ErrorKind::IsADirectory.into())),
+        Ok(metadata) if metadata.is_dir() => Err(failed(ErrorKind::IsADirectory.into())),
         Ok(metadata) if !metadata.is_file() => Ok(()),
         _ => {
             remove_abandoned_beside(path);
@@ -75,9 +77,10 @@ fn all_of(bytes: &[u8], path: &Path) -> impl FnOnce(&mut dyn Write) -> Result {
     move |out| out.write_all(bytes).map_err(Error::io("write", path))
 }
 
-/// A link stays, and what it leads to is replaced.
+/// A link stays, and what it leads to is replaced, or made.
 fn resolved(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+    let follow = |link: &PathBuf| Some(folder_of(link).join(link.read_link().ok()?));
+    std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS).last().unwrap_or_default()
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -104,6 +107,10 @@ impl<'a> Replacement<'a> {
             return Ok(Self { path, partial: None });
         }
         let partial = locked_partial(folder_of(&resolved(path))).map_err(&failed)?;
+        if let Ok(old) = path.metadata() {
+            // Some file systems keep no permissions.
+            let _ = partial.as_file().set_permissions(old.permissions());
+        }
         fill(partial.as_file())?;
         partial.as_file().sync_all().map_err(&failed)?;
         Ok(Self { path, partial: Some(partial) })
@@ -123,7 +130,12 @@ fn locked_partial(folder: &Path) -> std::io::Result<NamedTempFile> {
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
     loop {
         // The whole error would name the random file.
-        let partial = builder.tempfile_in(folder).map_err(|error| error.kind())?;
+        let partial = builder.tempfile_in(folder).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => {
+                std::io::Error::other(format!("there is no folder {}; make it first", folder.display()))
+            }
+            kind => kind.into(),
+        })?;
         let _ = partial.as_file().lock();
         // Until it was locked, another writer could take it for abandoned.
         if partial.path().try_exists()? {
@@ -144,10 +156,11 @@ fn remove_abandoned_beside(path: &Path) {
 /// Removes what killed writers have left in a folder, whichever files they were writing.
 pub(crate) fn remove_abandoned(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        // NFS locks only files that are open for writing.
+        // NFS locks only files that are open for writing, which a read-only one cannot be.
         if entry.file_name().to_str().and_then(partial_id).is_some()
             && entry.file_type().is_ok_and(|kind| kind.is_file())
-            && let Ok(file) = File::options().write(true).open(entry.path())
+            && let Ok(file) =
+                File::options().write(true).open(entry.path()).or_else(|_| File::open(entry.path()))
             && file.try_lock().is_ok()
         {
             let _ = fs::remove_file(entry.path());

@@ -85,17 +85,23 @@ impl Prompter {
         Ok(Prompt { ids, lasting, is_raw: false })
     }
 
+    /// The chat template, unless it is missing or broken.
+    pub fn template(&self) -> Result<&ChatTemplate> {
+        match self.template.get() {
+            Some(template) => Ok(template),
+            None => {
+                Ok(ChatTemplate::new(&self.files).map(|template| self.template.get_or_init(|| template))?)
+            }
+        }
+    }
+
     fn encode(
         &self,
         messages: &[Message],
         for_reply: bool,
         variables: &Map<String, Value>,
     ) -> Result<Vec<u32>> {
-        let template = match self.template.get() {
-            Some(template) => template,
-            None => ChatTemplate::new(&self.files).map(|template| self.template.get_or_init(|| template))?,
-        };
-        self.tokenize(&template.render_with(messages, for_reply, variables)?, false)
+        self.tokenize(&self.template()?.render_with(messages, for_reply, variables)?, false)
     }
 
     /// A tokenizer takes some hundred bytes for each of its text's, so a long text is first judged by its start. The

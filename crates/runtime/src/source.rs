@@ -6,7 +6,6 @@ use millstream_compiler::{Options, compile_programs};
 use millstream_hub::Want;
 use millstream_input::names::CONFIG;
 use millstream_model::{Checkpoint, Config, Model};
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Error, Image, Result, note};
 
@@ -44,6 +43,18 @@ impl Source {
         }
     }
 
+    /// Where the image at `path` was compiled from, if its config is still there and unchanged. Otherwise the error ends
+    /// with `remedy`.
+    pub fn of_image(image: &Image, path: &Path, remedy: &str) -> Result<Self> {
+        let name = image.checkpoint();
+        let lost = |how: &str| Error::file(path, format!("its checkpoint {how} {name}; {remedy}"));
+        let source = Self::find(Path::new(name)).map_err(|_| lost("is no longer at"))?;
+        match source.config_digest()? == image.config_digest() {
+            true => Ok(source),
+            false => Err(lost("had another config.json than the one now in")),
+        }
+    }
+
     /// The model's graph. Nothing but a config is downloaded.
     pub fn model(&self) -> Result<Model> {
         let from_config = || Ok(Model::from_config(&Config::read(self.config()?)?)?);
@@ -77,9 +88,8 @@ impl Source {
     }
 
     /// Tells this model's config from any other.
-    pub fn config_hash(&self) -> Result<String> {
-        let path = self.config()?;
-        Ok(format!("{:016x}", xxh3_64(&std::fs::read(&path).map_err(Error::io("read", &path))?)))
+    pub fn config_digest(&self) -> Result<String> {
+        Ok(Config::read(self.config()?)?.digest())
     }
 
     /// The checkpoint's folder, if it takes no download of weights.

@@ -29,6 +29,9 @@ pub enum Error {
     #[error("the message {problem}")]
     Message { problem: String },
 
+    #[error("the chat template has no variable {name:?} that can be set; leave it out")]
+    Variable { name: String },
+
     #[error("{setting} is {value}; it must be {range}")]
     Sampling { setting: &'static str, value: f32, range: &'static str },
 

@@ -1,7 +1,7 @@
 //! The files of a checkpoint that text needs, held as bytes.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use crate::error::{Error, in_file};
 
 fn names() -> impl Iterator<Item = &'static str> {
-    [CONFIG].into_iter().chain(TOKENIZERS).chain(OPTIONAL)
+    BTreeSet::from_iter([CONFIG].into_iter().chain(TOKENIZERS).chain(OPTIONAL)).into_iter()
 }
 
 /// A checkpoint's tokenizer, template and configs, byte for byte. Any of them may be missing; each

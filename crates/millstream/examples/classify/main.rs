@@ -70,7 +70,8 @@ fn check(name: &str, network: &Network, test: &Samples) -> Result {
 
     // Bits do not depend on the machine, and this one is the quickest to build.
     let rtl = Options::new().device(Device::Rtl).machine(Machine::preset("tiny")?);
-    let on_rtl = network.load(&rtl)?.run(&test.inputs[..RTL_SAMPLES])?;
+    let mut core = network.load(&rtl)?;
+    let on_rtl = [core.run(&test.inputs[..1])?, core.run(&test.inputs[1..RTL_SAMPLES])?].concat();
     let bits = |outputs: &[Vec<f32>]| outputs.iter().flatten().map(|x| x.to_bits()).collect::<Vec<_>>();
     if bits(&on_rtl) != bits(&emulated[..RTL_SAMPLES]) {
         return Err(format!("the RTL and the emulator differ on the {name}").into());

@@ -123,7 +123,7 @@ impl CompileFlags {
                 let options = Options::new(manifest.machine.clone(), manifest.precision.clone());
                 let options =
                     Options { context: Some(manifest.context), recurrence: manifest.recurrence, ..options };
-                (Source::find(Path::new(image.checkpoint()))?, options)
+                (Source::of_image(&image, &path, "give that in place of the image")?, options)
             }
             source => (source, self.options(0)?),
         };

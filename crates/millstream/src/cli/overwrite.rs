@@ -1,28 +1,43 @@
 //! Keeps a command from writing over one of its own inputs.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::ArgMatches;
+use millstream_input::same_word;
+use millstream_isa::Machine;
 use millstream_model::Checkpoint;
+use millstream_quality::Contract;
+use millstream_quant::Precision;
 use millstream_runtime::{Error, Result};
 use millstream_text::TextFiles;
 
 /// The arguments that name a file to write.
 const OUTPUTS: [&str; 3] = ["out", "trace", "waveform"];
 
+/// A built-in name wins over a file that is so named.
+fn names_a_file(id: &str, choice: &str) -> bool {
+    match id {
+        "machine" => Machine::preset(choice).is_err(),
+        "precision" => !Precision::WEIGHT_FORMATS.iter().any(|format| same_word(format.name(), choice)),
+        "contract" => !Contract::named().any(|contract| same_word(&contract.name, choice)),
+        _ => false,
+    }
+}
+
 /// An argument's paths, and those of its choices that are names of files.
 fn paths_in(arguments: &ArgMatches, id: &str) -> Vec<PathBuf> {
-    let choices = arguments.try_get_many::<String>(id).ok().flatten().into_iter().flatten().map(Path::new);
-    let files = choices.filter(|path| path.extension().is_some()).map(Path::to_owned);
+    let choices = arguments.try_get_many::<String>(id).ok().flatten().into_iter().flatten();
+    let files = choices.filter(|choice| names_a_file(id, choice)).map(PathBuf::from);
     arguments.try_get_many::<PathBuf>(id).ok().flatten().into_iter().flatten().cloned().chain(files).collect()
 }
 
 /// A file itself, or the files of a checkpoint's folder.
 fn files_of(input: PathBuf) -> Vec<PathBuf> {
-    match input.is_dir().then(|| Checkpoint::open(&input)) {
-        Some(Ok(checkpoint)) => [checkpoint.files(), &TextFiles::paths(&input)].concat(),
-        _ => vec![input],
+    if !input.is_dir() {
+        return vec![input];
     }
+    let weights = Checkpoint::open(&input).map_or(Vec::new(), |checkpoint| checkpoint.files().to_vec());
+    [weights, TextFiles::paths(&input)].concat()
 }
 
 /// Checks the arguments of any subcommand.

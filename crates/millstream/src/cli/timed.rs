@@ -6,7 +6,7 @@ use clap::Args;
 use millstream_explore::{ProfileError, Setting, Work};
 use millstream_runtime::{Error, Progress, Result};
 
-use crate::cli::flags::find_precision;
+use crate::cli::flags::{CompileFlags, find_precision};
 
 /// The position of a decode step, unless another is asked for.
 pub const POSITION: usize = 16;
@@ -55,6 +55,22 @@ pub fn progress(task: &str) -> impl FnMut(f64) + use<> {
 
 pub fn setting(key: &str, value: &str) -> std::result::Result<Setting, String> {
     Setting::parse(key, value, &|name| find_precision(name).map_err(|error| error.to_string()))
+}
+
+/// Refuses settings that would overrule a flag of the same name.
+pub fn refuse_overruled(
+    (settings, flag): (&[Setting], &str),
+    compile: &CompileFlags,
+    chunk: Option<NonZeroUsize>,
+) -> Result {
+    match settings
+        .iter()
+        .map(Setting::key)
+        .find(|&key| compile.gives(key) || key == "chunk" && chunk.is_some())
+    {
+        Some(key) => Err(Error::Request(format!("{flag} and --{key} both give `{key}`; keep one"))),
+        None => Ok(()),
+    }
 }
 
 /// The values of a flag that changes the machine, or how a model is compiled for it.

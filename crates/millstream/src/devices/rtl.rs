@@ -66,6 +66,10 @@ impl RtlFlags {
         self.stalls.is_some()
     }
 
+    pub fn dumps(&self) -> bool {
+        self.waveform.is_some()
+    }
+
     pub fn given(&self) -> [DeviceFlag; 4] {
         use DeviceKind::{BoardRtl, Rtl};
         [

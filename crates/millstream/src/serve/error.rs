@@ -32,12 +32,15 @@ impl Refusal {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "server_error", cause)
     }
 
-    /// Something that a prompt cannot be made of.
-    pub fn of_prompt(error: Error) -> Self {
-        use millstream_text::Error::{NoTemplate, Template};
+    /// Something in the field `param` that a prompt cannot be made of.
+    pub fn of_prompt(error: Error, param: &str) -> Self {
+        use millstream_text::Error::{NoTemplate, Template, Variable};
         let cause = match error {
             error if error.is_context_full() => {
-                return Self::bad("context_length_exceeded", error);
+                return Self::bad("context_length_exceeded", error).about(param);
+            }
+            Error::Text(Variable { .. }) => {
+                return Self::bad("invalid_value", error).about("chat_template_kwargs");
             }
             Error::Text(NoTemplate) => "this model has no chat template; use /v1/completions".to_owned(),
             Error::Text(Template { problem, .. }) => {
@@ -45,7 +48,7 @@ impl Refusal {
             }
             error => error.to_string(),
         };
-        Self::bad("invalid_value", cause)
+        Self::bad("invalid_value", cause).about(param)
     }
 
     pub fn about(self, param: &str) -> Self {

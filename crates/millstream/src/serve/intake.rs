@@ -74,7 +74,7 @@ fn check_origin(headers: &HeaderMap) -> Result<()> {
         Some(_) => Err(Refusal::new(
             StatusCode::FORBIDDEN,
             "origin_not_allowed",
-            "a page of another site may use this server only if it is started with --api-key",
+            "a page of another site needs a server with --api-key, behind a proxy that adds CORS headers",
         )),
     }
 }

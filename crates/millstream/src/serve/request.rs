@@ -73,7 +73,7 @@ impl Served {
 
         let prompts =
             sources.into_iter().map(|source| self.prompt(source)).collect::<std::result::Result<_, _>>();
-        let prompts = prompts.map_err(|error| Refusal::of_prompt(error).about(param))?;
+        let prompts = prompts.map_err(|error| Refusal::of_prompt(error, param))?;
         Ok((Task { prompts, samples, settings }, delivery))
     }
 

@@ -49,16 +49,15 @@ impl Desk {
         desk
     }
 
-    /// Whether `cache list` knows the RTL's builds by the names that they really have, and one of them is of `top`.
-    pub fn lists_every_build(&self, top: &str) -> bool {
-        let names = self.path("cache/rtl").read_dir().unwrap().map(|entry| entry.unwrap().file_name());
-        let builds =
-            Vec::from_iter(names.flat_map(|name| name.into_string()).filter(|name| name.ends_with(".so")));
+    /// Whether `cache list` knows the RTL's latest build by the name that it really has, and lists one of `top`.
+    pub fn lists_its_build(&self, top: &str) -> bool {
+        let paths = self.path("cache/rtl").read_dir().unwrap().map(|entry| entry.unwrap().path());
+        let builds = paths.filter(|path| path.extension().is_some_and(|extension| extension == "so"));
+        let latest = builds.max_by_key(|path| path.metadata().unwrap().modified().unwrap()).unwrap();
         let listing = self.json("cache list");
         let entries = listing["entries"].as_array().unwrap();
-        let is_listed =
-            |name: &String| entries.iter().any(|entry| name.contains(entry["id"].as_str().unwrap()));
-        builds.iter().all(is_listed) && entries.iter().any(|entry| entry["about"] == top)
+        entries.iter().any(|entry| latest.to_string_lossy().contains(entry["id"].as_str().unwrap()))
+            && entries.iter().any(|entry| entry["about"] == top)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -176,3 +176,12 @@ fn without_a_key_the_pages_of_other_sites_are_refused() {
     assert_eq!(["http://localhost:3000", "http://127.0.0.1", "http://[::1]:80"].map(status), [200; 3]);
     assert_eq!(["https://site.example", "http://localhost.example", "null"].map(status), [403; 3]);
 }
+
+#[test]
+fn a_variable_that_the_template_never_reads_is_refused() {
+    let desk = Desk::with("llama");
+    let request = json!({"messages": user("Hi"), "chat_template_kwargs": {"enable_thinking": false}});
+    let refusal =
+        Server::start(&desk, "model").post("/v1/chat/completions", &request).refuses(400, "enable_thinking");
+    assert_eq!(refusal["param"], "chat_template_kwargs");
+}

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use safetensors::Dtype;
 use safetensors::tensor::TensorInfo;
+use xxhash_rust::xxh3::Xxh3;
 
 pub use element::ElementType;
 use shard::Shard;
@@ -24,6 +25,9 @@ const PREFIXES: [&str; 3] = ["model.", "language_model.", "backbone."];
 /// What quantizers store beside a `weight`, or in place of it.
 const QUANTIZED_LEAVES: [&str; 5] =
     ["qweight", "weight_packed", "weight_scale", "weight_scale_inv", "scales"];
+
+/// Bytes that are resident at once while tensors are hashed.
+const HASHED_AT_ONCE: usize = 8 << 20;
 
 /// A config and the weights that go with it. The files must not change while it is open.
 #[derive(Debug)]
@@ -71,6 +75,27 @@ impl Checkpoint {
     /// Every file that the model comes from: the config, the index if there is one, and the shards by name.
     pub fn files(&self) -> &[PathBuf] {
         &self.files
+    }
+
+    /// Its `config.json`.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// Reads every tensor, to tell these weights from others however they are sharded. Images store the result, so it
+    /// must never change.
+    pub fn weights_digest(&self) -> String {
+        let (mut tensors, mut hash) = (Vec::from_iter(&self.tensors), Xxh3::new());
+        tensors.sort_unstable_by_key(|&(name, _)| name);
+        for (name, tensor) in tensors {
+            let (shard, (start, end)) = (&self.shards[tensor.shard], tensor.info.data_offsets);
+            hash.update(name.as_bytes());
+            for piece in (start..end).step_by(HASHED_AT_ONCE).map(|at| at..end.min(at + HASHED_AT_ONCE)) {
+                hash.update(&shard.data()[piece.clone()]);
+                shard.release(piece);
+            }
+        }
+        format!("{:016x}", hash.digest())
     }
 
     /// Builds the model, and checks each tensor's presence, type and shape from the headers alone.

@@ -1,5 +1,6 @@
 //! `config.json`: typed access to its fields.
 
+mod digest;
 mod fields;
 mod rope;
 
@@ -32,6 +33,11 @@ impl Config {
     pub fn from_bytes(path: impl AsRef<Path>, bytes: &[u8]) -> Result<Self, Error> {
         let path = path.as_ref();
         Ok(Self { path: path.to_owned(), root: json::parse_object(path, bytes)? })
+    }
+
+    /// The same for two configs only if they say the same, in any order and spelling.
+    pub fn digest(&self) -> String {
+        format!("{:016x}", digest::digest(&self.root))
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -220,15 +220,17 @@ fn accumulate(sum: &mut [f64], weight: f64, x: &[f64]) {
 
 fn unary(function: Unary, x: f64) -> f64 {
     let sigmoid = || 1.0 / (1.0 + (-x).exp());
+    // Unlike `max`, this keeps a NaN, as devices do.
+    let relu = x.clamp(0.0, f64::INFINITY);
     match function {
         Unary::Silu => x * sigmoid(),
         Unary::GeluTanh => {
             0.5 * x * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh())
         }
-        Unary::Relu => x.max(0.0),
-        Unary::ReluSquared => x.max(0.0).powi(2),
+        Unary::Relu => relu,
+        Unary::ReluSquared => relu.powi(2),
         Unary::Sigmoid => sigmoid(),
-        Unary::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
+        Unary::Softplus => relu + (-x.abs()).exp().ln_1p(),
     }
 }
 

@@ -104,10 +104,9 @@ fn supported_name(given: &str) -> Option<&'static str> {
 fn is_on(value: &Value) -> bool {
     match value {
         Value::Null => false,
-        Value::Bool(_) | Value::String(_) => switch(value) != Some(false),
+        Value::Bool(_) | Value::Number(_) | Value::String(_) => switch(value) != Some(false),
         Value::Array(items) => !items.is_empty(),
         Value::Object(entries) => !entries.is_empty(),
-        Value::Number(_) => true,
     }
 }
 

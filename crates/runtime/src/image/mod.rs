@@ -38,6 +38,9 @@ struct Contents {
     text_files: Vec<(String, u64)>,
     /// The hub name or the folder that the image was compiled from.
     checkpoint: String,
+    /// What that checkpoint held then.
+    config_digest: String,
+    weights_digest: String,
     /// Whether matrices were fitted to some text.
     calibrated: bool,
 }
@@ -146,11 +149,15 @@ impl Image {
         &self.file[self.file.len() - CHECKSUM_BYTES..]
     }
 
-    /// Whether two images can be of one checkpoint, going by what precision leaves alone.
+    /// Whether two images were compiled from the same config and weights.
     pub fn is_sibling_of(&self, other: &Self) -> bool {
-        let (ours, theirs) = (self.manifest(), other.manifest());
-        (ours.weights, ours.routes.len()) == (theirs.weights, theirs.routes.len())
-            && self.file[self.sections[1].clone()] == other.file[other.sections[1].clone()]
+        self.config_digest() == other.config_digest()
+            && self.contents.weights_digest == other.contents.weights_digest
+    }
+
+    /// Tells the config that it was compiled from.
+    pub fn config_digest(&self) -> &str {
+        &self.contents.config_digest
     }
 
     /// The whole file.

@@ -92,6 +92,8 @@ impl<'a> Draft<'a> {
                 .map(|(name, bytes)| (name.to_owned(), bytes.len() as u64))
                 .collect(),
             checkpoint: checkpoint_name(folder)?,
+            config_digest: checkpoint.config().digest(),
+            weights_digest: checkpoint.weights_digest(),
             calibrated: fits.is_some(),
         };
         let metadata = serde_json::to_vec(&contents).map_err(|error| Error::file(folder, error))?;

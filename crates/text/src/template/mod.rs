@@ -5,11 +5,16 @@ mod engine;
 mod python_json;
 mod source;
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value};
 
 use crate::special_tokens::special_tokens;
 use crate::{Error, Message, TextFiles};
 use source::Sources;
+
+/// These come from the conversation.
+const OWN_VARIABLES: [&str; 2] = ["messages", "add_generation_prompt"];
 
 /// Turns a conversation into the prompt that a model was trained on.
 #[derive(Clone, Debug)]
@@ -44,15 +49,44 @@ impl ChatTemplate {
     ) -> Result<String, Error> {
         let mut context = self.defaults.clone();
         context.extend(variables.clone());
-        context.insert("messages".into(), messages.iter().map(Message::to_json).collect());
-        context.insert("add_generation_prompt".into(), add_generation_prompt.into());
         let tool_use = self.sources.tool_use.as_ref().filter(|_| !context["tools"].is_null());
         let source = tool_use.unwrap_or(&self.sources.default);
-        if let Some(key) = messages.iter().flat_map(Message::unusual_fields).find(|key| !source.contains(key))
+        if let Some(name) =
+            variables.keys().find(|name| OWN_VARIABLES.contains(&name.as_str()) || !mentions(source, name))
         {
+            return Err(Error::Variable { name: name.clone() });
+        }
+        let fields = BTreeSet::from_iter(messages.iter().flat_map(Message::unusual_fields));
+        if let Some(key) = fields.into_iter().find(|key| !mentions(source, key)) {
             let problem = format!("has the field {key:?}, which the chat template never reads; remove it");
             return Err(Error::Message { problem });
         }
-        engine::render(self.sources.file, source, &context)
+        let knows_developer = mentions(source, "developer");
+        let to_json = |message: &Message| match message.role.as_str() {
+            "developer" if !knows_developer => {
+                Message { role: "system".to_owned(), ..message.clone() }.to_json()
+            }
+            _ => message.to_json(),
+        };
+        let values = [messages.iter().map(to_json).collect(), add_generation_prompt.into()];
+        context.extend(OWN_VARIABLES.map(str::to_owned).into_iter().zip(values));
+        let prompt = engine::render(self.sources.file, source, &context)?;
+        // Templates pass over a role that they do not know.
+        let is_dropped = |&(role, known_as): &(&str, &str)| {
+            let first = messages.iter().find(|message| message.role == role);
+            first.is_some_and(|first| !mentions(source, known_as) && !prompt.contains(first.content.trim()))
+        };
+        let developer = if knows_developer { "developer" } else { "system" };
+        match [("system", "system"), ("developer", developer), ("tool", "tool")].into_iter().find(is_dropped)
+        {
+            Some((role, _)) => Err(Error::Message {
+                problem: format!("has the role {role:?}, which the chat template leaves out; use \"user\""),
+            }),
+            None => Ok(prompt),
+        }
     }
+}
+
+fn mentions(source: &str, name: &str) -> bool {
+    source.split(|letter: char| !letter.is_alphanumeric() && letter != '_').any(|word| word == name)
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 use crate::{assert_says, blobs};
 
 fn render_files(files: &[(&str, &str)]) -> Result<String, Error> {
-    let messages = [Message::new("system", " Be brief. "), Message::new("user", "<a>b</a>é")];
+    let messages = [Message::new("assistant", " Be brief. "), Message::new("user", "<a>b</a>é")];
     ChatTemplate::new(&blobs(files))?.render(&messages, true)
 }
 
@@ -30,7 +30,7 @@ fn templates_render_as_in_transformers() {
         ),
         (
             "{% set s = namespace(all=[]) %}{% for m in messages[::-1] %}{% set s.all = s.all + [m.role] %}{% endfor %}{{ s.all | join('>') }}",
-            "user>system",
+            "user>assistant",
         ),
         (
             "{% macro tag(m, end='.') %}{{ m.get('name', m.role) ~ end }}{% endmacro %}{{ tag(messages[1]) }}",
@@ -140,4 +140,26 @@ fn a_long_conversation_is_within_the_limits() {
     let files = millstream_text::TextFiles::read(&crate::fixture("llama")).unwrap();
     let messages = vec![Message::new("user", "word ".repeat(200)); 5000];
     assert!(ChatTemplate::new(&files).unwrap().render(&messages, true).unwrap().len() > 5_000_000);
+}
+
+#[test]
+fn no_message_and_no_variable_is_passed_over() {
+    let render = |source: &str, role: &str, variables: serde_json::Value| {
+        let source = format!("{{% for m in messages %}}{source}{{% endfor %}}");
+        let template = ChatTemplate::new(&blobs(&[("chat_template.jinja", &source)]))?;
+        template.render_with(&[Message::new(role, "Be brief")], true, variables.as_object().unwrap())
+    };
+    let only = |role: &str| {
+        format!("{{% if m.role == '{role}' and not shy %}}{{{{ m.role }}}}: {{{{ m.content }}}}{{% endif %}}")
+    };
+    assert_eq!(render(&only("system"), "developer", json!({})).unwrap(), "system: Be brief");
+    assert_eq!(render(&only("developer"), "developer", json!({})).unwrap(), "developer: Be brief");
+    assert_eq!(render("{{ m.role }}: {{ m.content }}", "tool", json!({})).unwrap(), "tool: Be brief");
+    for role in ["system", "developer", "tool"] {
+        assert_says(render(&only("user"), role, json!({})), "which the chat template leaves out");
+    }
+    assert_eq!(render(&only("user"), "user", json!({"shy": true})).unwrap(), "");
+    for name in ["sh", "messages"] {
+        assert_says(render(&only("user"), "user", json!({name: true})), "has no variable");
+    }
 }

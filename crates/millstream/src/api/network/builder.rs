@@ -69,13 +69,14 @@ impl Builder {
         bias: Option<&[f32]>,
     ) -> Result<Value> {
         let (Window { size, stride, padding }, image) = (window, [x.shape.height, x.shape.width]);
-        let op = Conv2d { x: self.own(x)?, weights: BankId(0), image, window: size, stride, padding };
+        let mut op = Conv2d { x: self.own(x)?, weights: BankId(0), image, window: size, stride, padding };
+        // Any stride beyond the image leaves the window one place.
+        op.stride = [0, 1].map(|axis| stride[axis].min(op.padded()[axis]));
         let ([height, width], patch) = (op.places(), Shape::image(size[0], size[1], x.shape.channels));
-        let is_sane = |axis: usize| padding[axis] < size[axis] && stride[axis] <= op.padded()[axis];
-        if height == 0 || width == 0 || !is_sane(0) || !is_sane(1) {
+        if height == 0 || width == 0 || padding[0] >= size[0] || padding[1] >= size[1] {
             return Err(Error::refusal(format!(
-                "conv2d cannot slide {window:?} over {}; the window must be larger than the padding, and it and its \
-                 stride must be from 1 to the size of the padded image",
+                "conv2d cannot slide {window:?} over {}; the window must be larger than the padding and fit the \
+                 padded image, and its stride must be at least 1",
                 x.shape
             )));
         }

@@ -69,7 +69,7 @@ impl Network {
         Runner::new(&devices, plan.manifest, image)
     }
 
-    /// Simulates one sample on the options' machine.
+    /// Simulates a lone sample on the options' machine.
     pub fn profile(&self, options: &Options) -> Result<Profile> {
         let programs =
             Programs::compile(&self.model, &Self::compiler_options(options)?, &[ProgramKind::Decode]);

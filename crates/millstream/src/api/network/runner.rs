@@ -29,11 +29,12 @@ impl Runner {
     /// Each sample's outputs. They have the same bits on every device and machine, and in any company.
     pub fn run(&mut self, samples: &[impl AsRef<[f32]>]) -> Result<Vec<Vec<f32>>> {
         check_samples(samples, self.manifest.embeddings.width)?;
-        let program = self.manifest.program(ProgramKind::Prefill).expect("every plan has a prefill program");
-        let (entry, most) = (program.entry, program.max_rows);
+        let program = |kind| self.manifest.program(kind).expect("every plan has both programs");
+        let (lone, several) = (program(ProgramKind::Decode), program(ProgramKind::Prefill));
+        let (entries, most) = ([lone.entry, several.entry], several.max_rows);
         let mut outputs = Vec::with_capacity(samples.len());
         for batch in samples.chunks(most) {
-            let rows = batch.len();
+            let (rows, entry) = (batch.len(), entries[usize::from(batch.len() > 1)]);
             let call = Call { position: 0, rows, logit_rows: rows, from: Slot::EMPTY, to: Slot::working(0) };
             self.write(batch).and_then(|()| self.device.run(entry, &call.arguments())).map_err(Error::new)?;
             for row in 0..rows {

@@ -30,7 +30,7 @@ pub struct Chat {
     #[arg(long, value_name = "FILE.json", conflicts_with_all = ["prompt", "raw"])]
     messages: Option<PathBuf>,
     /// Begin the conversation with this system message
-    #[arg(long, value_name = "TEXT", conflicts_with_all = ["messages", "raw"])]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with_all = ["messages", "raw"])]
     system: Option<String>,
     /// Continue the text as it is, with no chat template
     #[arg(long)]
@@ -115,12 +115,12 @@ impl Chat {
         note("Type a message. /clear forgets the conversation, and /exit or Ctrl-D leaves.");
         loop {
             let line = match editor.readline("> ") {
-                Ok(line) => line,
+                Ok(line) => line.trim_start_matches('\u{feff}').to_owned(),
                 Err(ReadlineError::Eof | ReadlineError::Interrupted) => return Ok(()),
                 Err(error) => return Err(unreadable(error)),
             };
             editor.add_history_entry(&line).map_err(unreadable)?;
-            match line.trim() {
+            match line.trim().to_ascii_lowercase().as_str() {
                 "" => continue,
                 "/exit" | "/quit" => return Ok(()),
                 "/clear" => {

@@ -43,12 +43,12 @@ impl Compare {
     pub fn run(mut self) -> Result {
         let (settings, work) =
             (timed::settings(&self.compile.take_settings(), "--set")?, self.work.work(None)?);
+        let both = timed::settings(&self.both, "--both")?;
+        timed::refuse_overruled((&both, "--both"), &self.compile, self.chunk)?;
         let (source, model, mut options) = self.compile.graph(&self.model)?;
         options.chunk = self.chunk.map(usize::from);
         let base = Design { options, position: work.positions() - 1, prefill: None };
-        let a = base
-            .with(&timed::settings(&self.both, "--both")?)
-            .map_err(|error| Error::Request(format!("--both: {error}")))?;
+        let a = base.with(&both).map_err(|error| Error::Request(format!("--both: {error}")))?;
         let b = a.with(&settings).map_err(|error| Error::Request(format!("--set: {error}")))?;
         let simulate = |task: &str, design: &Design| -> Result<Profile> {
             let (programs, progress) =

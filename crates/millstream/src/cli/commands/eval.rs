@@ -1,6 +1,6 @@
 //! `millstream eval`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use millstream_quality::{Contract, Report, Subject, evaluate};
@@ -63,6 +63,13 @@ impl Eval {
         };
         let lab = lab(&folder)?;
         let windows = self.scoring.windows(&lab)?;
+        let context = image.as_ref().map(|image| image.manifest().context).or(options.context);
+        if let Some(context) = context.filter(|&context| context < windows.length) {
+            return Err(Error::Request(format!(
+                "a window of {} tokens does not fit the context of {context}; lower --window, or compile with a larger --context",
+                windows.length
+            )));
+        }
         contract.iter().try_for_each(|contract| lab.can_judge(contract, windows))?;
         let sample = self.calibrate.as_deref().map(|text| lab.sample(text)).transpose()?;
         let corpus = lab.held_out(self.text.as_deref(), self.scoring.seed, windows)?;
@@ -82,11 +89,7 @@ impl Eval {
     fn baseline_of(&self, image: &Image) -> Result<Source> {
         match &self.baseline {
             Some(name) => Source::find(name),
-            None => Source::find(Path::new(image.checkpoint())).map_err(|_| {
-                let problem =
-                    format!("its checkpoint is no longer at {}; name it with --baseline", image.checkpoint());
-                Error::file(&self.model, problem)
-            }),
+            None => Source::of_image(image, &self.model, "name it with --baseline"),
         }
     }
 }

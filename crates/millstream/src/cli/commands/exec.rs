@@ -7,7 +7,7 @@ use clap::Args;
 use millstream_compiler::verify;
 use millstream_input::{float, whole_number};
 use millstream_isa::{ARGUMENTS, Arguments, Entry, encode_program};
-use millstream_runtime::{Error, Result, files};
+use millstream_runtime::{Error, Result, files, note};
 use serde_json::json;
 
 use crate::cli::flags::MachineFlags;
@@ -107,7 +107,14 @@ impl Exec {
 
 fn read_input(path: &Path) -> Result<Vec<u8>> {
     if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
-        return Ok(files::read(path, WRITABLE_BYTES)?);
+        let bytes = files::read(path, WRITABLE_BYTES)?;
+        if bytes.trim_ascii().starts_with(b"[") && bytes.trim_ascii().ends_with(b"]") {
+            note(format_args!(
+                "Warning: {} looks like JSON, but only a name that ends in .json is read as that; taking its raw bytes",
+                path.display()
+            ));
+        }
+        return Ok(bytes);
     }
     let values = millstream_input::json::read_numbers(path, "an f32", float)?;
     Ok(values.iter().flat_map(|x| x.to_le_bytes()).collect())

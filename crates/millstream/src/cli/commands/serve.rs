@@ -67,6 +67,11 @@ impl Serve {
                 "the key of --api-key or MILLSTREAM_API_KEY must be printable ASCII without spaces, and not empty".to_owned(),
             ));
         }
+        if self.run.device.rtl.dumps() {
+            return Err(Error::Request(
+                "a server never ends, and so would never finish its --waveform; use `chat`".to_owned(),
+            ));
+        }
         // A port that is taken is refused before any download.
         let wanted = SocketAddr::new(self.host, self.port);
         let unavailable = |cause| {
@@ -84,6 +89,9 @@ impl Serve {
             max_request_bytes: self.max_request_bytes as usize,
             defaults: Generation { max_tokens, speculate, ..chat.prompter.default_generation()? },
         };
+        if let Err(error) = chat.prompter.template() {
+            note(format_args!("Warning: only /v1/completions will work, since {error}"));
+        }
         if !self.host.is_loopback() && settings.api_key.is_none() {
             note("Anyone who can reach this address may use the model; set --api-key to prevent that");
         }

@@ -16,7 +16,7 @@ use crate::choice::one_of;
 use crate::cli::flags::CompileFlags;
 use crate::cli::journal::{Journal, Line, SWEEP_VERSION, take_turn};
 use crate::cli::output::Output;
-use crate::cli::timed::{POSITION, setting, settings};
+use crate::cli::timed::{POSITION, refuse_overruled, setting, settings};
 use crate::devices::Threads;
 
 const RECHECK_CYCLES: u64 = 400_000_000;
@@ -86,6 +86,7 @@ pub fn files_written(folder: &Path) -> [PathBuf; 3] {
 impl Sweep {
     /// Refuses a flag that an axis or the engine would overrule.
     fn check_flags(&self, axes: &[Axis], fixed: &[Setting]) -> Result {
+        refuse_overruled((fixed, "--set"), &self.compile, self.chunk)?;
         let is_given = |key: &&str| {
             let own = [
                 ("position", self.position.is_some()),
@@ -119,7 +120,7 @@ impl Sweep {
         let (mut models, mut options, mut configs) = (Vec::new(), Vec::new(), Vec::new());
         for path in &self.models {
             let (source, model, own) = self.compile.graph(path)?;
-            configs.push(source.config_hash()?);
+            configs.push(source.config_digest()?);
             models.push((path.to_string_lossy().into_owned(), model));
             options.push(own);
         }
