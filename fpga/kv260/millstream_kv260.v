@@ -1,4 +1,4 @@
-// `ms_board` with the ports that Vivado's block designs need, generated from crates/rtl/src/board/wrapper.rs by
+// `ms_board` with the ports that Vivado's block designs need, generated from crates/drivers/src/verilated/board/wrapper.rs by
 // `cargo xtask bless`.
 module millstream_kv260 (
   (* X_INTERFACE_INFO = "xilinx.com:signal:clock:1.0 core_clk CLK" *)

@@ -13,7 +13,7 @@ pub fn check_round_trips(program: &[Instruction]) {
 
 /// The text that a file of these bytes is read as, if any.
 pub fn text(bytes: &[u8]) -> Option<String> {
-    millstream_input::decode_text(Path::new("input"), bytes).ok().map(String::from)
+    millstream_io::files::decode_text(Path::new("input"), bytes).ok().map(String::from)
 }
 
 /// Gives `read` a file that holds these bytes.

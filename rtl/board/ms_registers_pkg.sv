@@ -1,4 +1,4 @@
-// The board top's registers, generated from crates/board/src/registers.rs by `cargo xtask bless`.
+// The board top's registers, generated from crates/drivers/src/kv260/registers.rs by `cargo xtask bless`.
 package ms_registers_pkg;
   // Bits of a register's offset.
   localparam int OffsetBits = 14;

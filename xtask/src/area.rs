@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
+use millstream_drivers::verilated::Sources;
 use millstream_isa::Machine;
-use millstream_rtl::Sources;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::netlist::Area;
 use crate::shell::{Result, root, work_folder};
 use crate::yosys::{PARTS, elaborate, map};
 
-const RUNS: &str = "crates/explore/src/area/runs.csv";
+const RUNS: &str = "crates/design-space/src/area/runs.csv";
 
 const KEYS: [&str; 13] = [
     "matrix.weights_per_cycle",

@@ -50,7 +50,7 @@ pub fn run() -> Result {
     };
     shell::run(cross("build").args(["--package", "millstream"]))?;
     shell::run(cross("test").args(["--package", "millstream-emulator", "--tests"]))?;
-    shell::run(cross("test").args(["--package", "millstream-board", "--lib"]))?;
+    shell::run(cross("test").args(["--package", "millstream-drivers", "--lib"]))?;
     let program = folder.join("target").join(TARGET).join("release/millstream");
     compare(&program, &folder)?;
     println!("The program for the board is {}", program.display());

@@ -3,8 +3,8 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use millstream_drivers::verilated::Sources;
 use millstream_isa::Machine;
-use millstream_rtl::Sources;
 
 use crate::conda;
 use crate::shell::{self, Result, cargo, command, root, work_folder};

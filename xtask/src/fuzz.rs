@@ -5,12 +5,13 @@ use std::fs;
 use std::path::Path;
 
 use clap::ValueEnum;
-use millstream_compiler::Options;
+use millstream_compiler::{Bundle, Options};
+use millstream_image::{Image, write_program};
+use millstream_import::Checkpoint;
 use millstream_isa::assembly::{assemble, disassemble};
 use millstream_isa::machine::PRESETS;
 use millstream_isa::{Format, Instruction, Machine, encode_program};
-use millstream_quant::Precision;
-use millstream_runtime::{Image, write_program};
+use millstream_quantize::Precision;
 
 use crate::debian::has;
 use crate::shell::{self, Result, cargo, command, root, work_folder};
@@ -101,8 +102,10 @@ fn seeds(target: Target, folder: &Path) -> Result<Vec<Vec<u8>>> {
 fn images() -> Result<Vec<Image>> {
     let defaults = Options::new(Machine::preset("kv260")?, Precision::uniform(Format::W4));
     let options = Options { context: Some(64), chunk: Some(4), ..defaults };
-    let compile =
-        |name| Ok(Image::in_memory(&root().join("tests/models/options").join(name), &options, None)?);
+    let compile = |name| {
+        let checkpoint = Checkpoint::open(root().join("tests/models/options").join(name))?;
+        Ok(Bundle::new(checkpoint.model()?, checkpoint).image_in_memory(&options, None)?)
+    };
     CHECKPOINTS.into_iter().map(compile).collect()
 }
 

@@ -6,13 +6,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Output;
 
+use millstream_drivers::verilated::Sources;
 use millstream_isa::Machine;
-use millstream_rtl::Sources;
 
 use crate::mutants::MUTANTS;
 use crate::shell::{Result, cargo};
 
-/// The modules of `crates/rtl/tests/core` that run the core, the quickest first.
+/// The modules of `crates/drivers/tests/core` that run the core, the quickest first.
 const SUITES: [&str; 8] =
     ["device::", "sequencer::", "corners::", "arithmetic::", "faults::", "programs::", "models::", "rates::"];
 const BOARD_SUITES: [&str; 3] = ["board::transfers", "board::failures", "board::random"];

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::Instant;
 
 use clap::ValueEnum;
+use millstream_drivers::verilated::Options;
 use millstream_isa::Machine;
-use millstream_rtl::Options;
 use serde_json::Value;
 
 use crate::shapes::write_checkpoint;

@@ -6,7 +6,7 @@ use std::iter::once;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use millstream_text::{TextFiles, Tokenizer};
+use millstream_tokenizer::{TextFiles, Tokenizer};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::Value;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use half::bf16;
-use millstream_model::param::Transform;
-use millstream_model::{Config, Model, Param};
+use millstream_graph::{Param, Transform};
+use millstream_import::Config;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use safetensors::{Dtype, View};
@@ -59,7 +59,7 @@ pub fn write_checkpoint(shape: &str, folder: &Path) -> Result {
     }
     std::fs::copy(root().join(config(shape)), folder.join("config.json"))?;
     std::fs::copy(root().join("tests/models/llama/tokenizer.json"), folder.join("tokenizer.json"))?;
-    let model = Model::from_config(&Config::read(folder.join("config.json"))?)?;
+    let model = Config::read(folder.join("config.json"))?.model()?;
     let params: BTreeMap<&str, &Param> = model.params().map(|param| (param.tensor.as_str(), param)).collect();
     let tensors =
         params.into_iter().zip(0..).map(|((name, param), seed)| (name, RandomTensor { param, seed }));

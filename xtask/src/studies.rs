@@ -1,10 +1,11 @@
 //! The tables of `docs/studies.md`.
 
-use millstream_compiler::{Options, ProgramKind, Recurrence};
-use millstream_explore::{Estimator, Profile, Profiler, Programs, RecordedRoutes, Work};
+use millstream_compiler::Options;
+use millstream_design_space::{Estimator, Profile, Profiler, Programs, RecordedRoutes, Work};
+use millstream_image::{ProgramKind, Recurrence};
+use millstream_import::Config;
 use millstream_isa::{Format, Machine};
-use millstream_model::{Config, Model};
-use millstream_quant::{Precision, StateBits};
+use millstream_quantize::{Precision, StateBits};
 use rayon::prelude::*;
 
 use crate::shapes::config;
@@ -21,7 +22,7 @@ struct Subject(Programs);
 
 impl Subject {
     fn new(shape: &str, preset: &str, change: impl FnOnce(&mut Options)) -> Result<Self> {
-        let model = Model::from_config(&Config::read(root().join(config(shape)))?)?;
+        let model = Config::read(root().join(config(shape)))?.model()?;
         let mut options = Options::new(Machine::preset(preset)?, Precision::uniform(Format::W8));
         change(&mut options);
         Ok(Self(Programs::compile(&model, &options, &ProgramKind::ALL)?))

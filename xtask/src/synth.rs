@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
+use millstream_drivers::verilated::Sources;
 use millstream_isa::Machine;
-use millstream_rtl::Sources;
 
 use crate::netlist::{Area, Paths};
 use crate::shell::{Result, work_folder};

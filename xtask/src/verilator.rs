@@ -1,6 +1,6 @@
 //! Installs what the RTL device needs.
 
-use millstream_rtl::INSTALL;
+use millstream_drivers::verilated::INSTALL;
 
 use crate::debian::{self, has};
 use crate::shell::Result;

@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::path::Path;
 
-use millstream_hub::Want;
-use millstream_model::{Checkpoint, Error, Model, Param, Pass, Weights};
-use millstream_quality::{Corpus, Criterion, Measures, Position, Windows};
-use millstream_quant::FastProducts;
-use millstream_text::{TextFiles, Tokenizer};
+use millstream_accuracy::{Corpus, Criterion, Measures, Position, Windows};
+use millstream_graph::{Error, Model, Param, Pass, Weights};
+use millstream_import::Checkpoint;
+use millstream_import::hub::Want;
+use millstream_quantize::FastProducts;
+use millstream_tokenizer::{TextFiles, Tokenizer};
 use rayon::prelude::*;
 
 use crate::shell::{Result, SMOLLM2};
@@ -57,7 +58,7 @@ fn compare(
 }
 
 pub fn run(text: &Path) -> Result {
-    let folder = millstream_hub::fetch(SMOLLM2, Want::Checkpoint)?;
+    let folder = millstream_import::hub::fetch(SMOLLM2, Want::Checkpoint)?;
     let (checkpoint, tokenizer) = (Checkpoint::open(&folder)?, Tokenizer::new(&TextFiles::read(&folder)?)?);
     let corpus = Corpus::read(text, &tokenizer, Windows { length: Windows::LENGTH, positions: POSITIONS })?;
     let model = checkpoint.model()?;

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::process::Command;
 
-use millstream_rtl::Sources;
+use millstream_drivers::verilated::Sources;
 
 use crate::netlist::{Design, Netlist};
 use crate::shell::Result;

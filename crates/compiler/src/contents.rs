@@ -3,11 +3,10 @@
 use std::io::Write;
 use std::ops::Range;
 
+use millstream_graph::{BankId, Model, Param, Rope, Weights};
 use millstream_isa::Format;
 use millstream_isa::format::TILE_ROWS;
-use millstream_model::graph::{BankId, Rope};
-use millstream_model::{Model, Param, Weights};
-use millstream_quant::Fitted;
+use millstream_quantize::Fitted;
 
 use crate::PackError;
 use crate::build::row_bytes;
@@ -86,7 +85,7 @@ fn write_matrix(
         let rows = first..rows.end.min(first + batch_rows);
         batch.resize(rows.len() * matrix.cols, 0.0);
         weights.read_rows(matrix, rows, &mut batch)?;
-        out.write_all(&millstream_quant::pack_rows(format, &batch, matrix.cols))?;
+        out.write_all(&millstream_quantize::pack_rows(format, &batch, matrix.cols))?;
     }
     Ok(())
 }

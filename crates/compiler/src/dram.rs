@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
+use millstream_graph::{Model, ValueId};
 use millstream_isa::GROUP;
-use millstream_model::Model;
-use millstream_model::graph::ValueId;
 
 use crate::contents::Constant;
 

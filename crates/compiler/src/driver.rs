@@ -1,16 +1,14 @@
 //! Turns a model into a plan: picks the chunk size, lowers each program, and places and verifies its waits.
 
+use millstream_graph::Model;
+use millstream_image::{MAX_CHUNK, Manifest, ProgramInfo, ProgramKind, Recurrence, Slot};
 use millstream_isa::access::Limits;
 use millstream_isa::{DramLayout, Entry, INSTRUCTION_BYTES, Machine};
-use millstream_model::Model;
 
 use crate::dram::Dram;
 use crate::lower::{self, CHUNKED_ROWS, Target};
 use crate::pipeline::pipelined;
-use crate::{
-    CompileError, MAX_CHUNK, Manifest, Options, Plan, ProgramInfo, ProgramKind, Recurrence, Slot, demand,
-    place_waits, verify,
-};
+use crate::{CompileError, Options, Plan, demand, place_waits, verify};
 
 /// The read-only part is a whole number of these, so that a host can map it and the rest separately.
 const PAGE_BYTES: u64 = 4096;

@@ -1,5 +1,7 @@
 //! Why a model could not be compiled or packed.
 
+use millstream_io::{ErrorKind, Failure};
+
 use crate::VerifyError;
 
 /// A model that does not suit the machine or the options.
@@ -42,8 +44,51 @@ impl From<VerifyError> for CompileError {
 pub enum PackError {
     /// The weights could not be read.
     #[error(transparent)]
-    Weights(#[from] millstream_model::Error),
+    Weights(#[from] millstream_graph::Error),
     /// The image could not be written.
     #[error(transparent)]
     Write(#[from] std::io::Error),
+}
+
+/// Why an image could not be made.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages are the documentation")]
+pub enum LinkError {
+    #[error(transparent)]
+    Compile(#[from] CompileError),
+    #[error(transparent)]
+    Fit(#[from] millstream_quantize::Error),
+    #[error(transparent)]
+    Weights(#[from] millstream_graph::Error),
+    #[error(transparent)]
+    Image(#[from] millstream_image::Error),
+    #[error(transparent)]
+    Io(#[from] millstream_io::Error),
+}
+
+impl Failure for CompileError {
+    fn kind(&self) -> ErrorKind {
+        if let Self::Internal(_) = self { ErrorKind::Internal } else { ErrorKind::Input }
+    }
+}
+
+impl Failure for PackError {
+    fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Weights(error) => error.kind(),
+            Self::Write(_) => ErrorKind::Io,
+        }
+    }
+}
+
+impl Failure for LinkError {
+    fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Compile(error) => error.kind(),
+            Self::Fit(error) => error.kind(),
+            Self::Weights(error) => error.kind(),
+            Self::Image(error) => error.kind(),
+            Self::Io(error) => error.kind(),
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! Compiles a model graph to programs and a DRAM layout, from shapes alone.
 //!
-//! [`compile`] gives a [`Plan`]; [`Plan::write_image`] then packs the weights, a few rows at a time.
+//! [`compile`] gives a [`Plan`]; [`Plan::write_image`] then packs the weights, a few rows at a time. A [`Bundle`] does both,
+//! and makes an image.
 
 mod build;
 mod contents;
@@ -8,8 +9,8 @@ mod demand;
 mod dram;
 mod driver;
 mod error;
+mod link;
 mod lower;
-mod manifest;
 mod options;
 mod pipeline;
 mod plan;
@@ -17,10 +18,9 @@ mod plan;
 mod testing;
 mod verify;
 
-pub use demand::{Demand, HEAD_LABEL};
 pub use driver::{compile, compile_programs, machine_limits};
-pub use error::{CompileError, PackError};
-pub use manifest::{Buffer, Call, Manifest, Origin, ProgramInfo, ProgramKind, Routes, Section, Slot, Span};
-pub use options::{MAX_CHUNK, MAX_CONTEXT, Options, Recurrence};
+pub use error::{CompileError, LinkError, PackError};
+pub use link::Bundle;
+pub use options::Options;
 pub use plan::Plan;
 pub use verify::{VerifyError, place_waits, verify};

@@ -7,11 +7,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use millstream_graph::{Bank, BankId, Graph, Model, Node, Op, Operand, Shape, ValueId};
 use millstream_isa::GROUP;
 use millstream_isa::format::TILE_ROWS;
-use millstream_model::Model;
-use millstream_model::graph::{BankId, Graph, Node, Op, Operand, Shape, ValueId};
-use millstream_model::param::Bank;
 
 /// More groups would leave less to hide behind each, and cost instructions.
 const MOST_GROUPS: usize = 4;
@@ -227,9 +225,11 @@ impl<'a> Rewriter<'a> {
 
 #[cfg(test)]
 mod tests {
+    use millstream_image::ProgramKind;
+
     use super::pipelined;
+    use crate::driver;
     use crate::testing::{Fixture, options};
-    use crate::{ProgramKind, driver};
 
     #[test]
     fn pipelining_changes_no_bit() {

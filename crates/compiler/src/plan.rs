@@ -2,12 +2,13 @@
 
 use std::io::{Read, Write};
 
+use millstream_graph::{Model, Weights};
+use millstream_image::{Manifest, ProgramKind};
 use millstream_isa::{Instruction, encode_program};
-use millstream_model::{Model, Weights};
-use millstream_quant::Fitted;
+use millstream_quantize::Fitted;
 
+use crate::PackError;
 use crate::contents::Constant;
-use crate::{Manifest, PackError, ProgramKind};
 
 /// Programs, and what belongs where in the read-only part of DRAM.
 pub struct Plan {

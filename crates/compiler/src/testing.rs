@@ -1,12 +1,14 @@
 //! Runs programs without a host, for the tests in this crate.
 
 use millstream_emulator::{Engine, Kernels};
+use millstream_graph::{Model, Weights};
+use millstream_image::{Call, Slot};
+use millstream_import::Checkpoint;
 use millstream_isa::reference::Memory;
 use millstream_isa::{Arguments, Instruction, Machine, Op, Sequencer};
-use millstream_model::{Checkpoint, Model, Weights};
-use millstream_quant::Precision;
+use millstream_quantize::Precision;
 
-use crate::{Call, Options, Plan, Slot};
+use crate::{Options, Plan};
 
 pub(crate) fn options(preset: &str) -> Options {
     let precision = Precision::uniform(millstream_isa::Format::W8);

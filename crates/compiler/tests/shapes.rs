@@ -1,12 +1,14 @@
 //! Compiling from shapes alone: program sizes, and what is refused.
 
-use millstream_compiler::{Options, Plan, ProgramKind, compile};
+use millstream_compiler::{Options, Plan, compile};
+use millstream_graph::Model;
+use millstream_image::ProgramKind;
+use millstream_import::Config;
 use millstream_isa::{Format, Machine};
-use millstream_model::{Config, Model};
-use millstream_quant::Precision;
+use millstream_quantize::Precision;
 
 fn model(config: &str) -> Model {
-    Model::from_config(&Config::read(format!("../../tests/{config}.json")).unwrap()).unwrap()
+    Config::read(format!("../../tests/{config}.json")).unwrap().model().unwrap()
 }
 
 fn options(preset: &str, settings: &[&str]) -> Options {

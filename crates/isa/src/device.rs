@@ -1,5 +1,6 @@
 //! What the host sees of an emulator, a simulated core or a board.
 
+use millstream_io::{ErrorKind, Failure};
 use serde::{Deserialize, Serialize};
 
 use crate::{ARGUMENTS, Fault, INSTRUCTION_BYTES, LINE_BYTES, Machine};
@@ -95,4 +96,10 @@ pub trait Device {
 
     /// Runs a program to its end.
     fn run(&mut self, entry: Entry, arguments: &Arguments) -> Result<(), DeviceError>;
+}
+
+impl Failure for DeviceError {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::Device
+    }
 }

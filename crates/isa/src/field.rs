@@ -1,6 +1,6 @@
 //! How each kind of operand is encoded, printed, parsed and resolved.
 
-use millstream_input::{float, whole_number};
+use millstream_io::{float, whole_number};
 
 use crate::MAX_OUTSTANDING;
 use crate::operand::{DramRows, Reg, Rows, Source, Space, Term, Tiles, Unit, Waits};

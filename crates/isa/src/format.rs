@@ -18,7 +18,7 @@ pub const BLOCK_STEPS: usize = GROUP / 2;
 pub const BLOCKS_PER_SPAN: usize = LINE_BYTES / TILE_ROWS;
 
 /// The codes of `w4` by index. They are a Lloyd–Max fit to trained weights under the scale search of
-/// `millstream-quant`, which sends a group's largest weight to the negative end.
+/// `millstream-quantize`, which sends a group's largest weight to the negative end.
 pub const W4_LEVELS: [i8; 16] = [-127, -98, -77, -59, -45, -32, -20, -9, 2, 12, 24, 36, 49, 65, 84, 109];
 
 choice! {

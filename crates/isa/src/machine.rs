@@ -1,6 +1,6 @@
 //! The machine description. One TOML file configures the compiler, the timing models and the RTL.
 
-use millstream_input::{Scalar, Settings, same_word, switch, whole_number};
+use millstream_io::{ErrorKind, Failure, Scalar, Settings, same_word, switch, whole_number};
 use serde::{Deserialize, Serialize};
 
 use crate::format::TILE_ROWS;
@@ -371,5 +371,11 @@ impl Key {
 
     fn refusal(&self, value: &dyn std::fmt::Display) -> MachineError {
         MachineError(format!("`{}` is {value}, but must be {}", self.name, self.allowed))
+    }
+}
+
+impl Failure for MachineError {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::Input
     }
 }

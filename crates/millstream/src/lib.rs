@@ -24,20 +24,25 @@
 //! # Ok::<(), millstream::Error>(())
 //! ```
 //!
-//! Work that takes seconds, such as a download, shows its progress on stderr.
+//! Work that takes seconds, such as a download, shows its progress on stderr, unless it is given an [`Observer`].
 
 mod api;
-mod choice;
+mod cache;
 mod cli;
 mod devices;
+mod error;
 mod recipe;
 mod serve;
-mod terminal;
+mod source;
+mod stderr;
 
-pub use api::{
-    Device, Ending, Error, Generation, Machine, Message, Model, Operator, Options, Precision, Profile,
-    Prompt, Reply, Result, Work, network, profile,
-};
+pub use api::*;
 /// The binary's entry, which is no part of the API.
 #[doc(hidden)]
 pub use cli::main as command_line;
+pub use devices::Device;
+pub use error::{Error, Result};
+pub use millstream_emulator::Kernels;
+pub use millstream_image::Recurrence;
+pub use millstream_io::{ErrorKind, Observer, Silent, Task};
+pub use stderr::Stderr;

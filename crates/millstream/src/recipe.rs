@@ -3,15 +3,21 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use millstream_compiler::{Manifest, Options, ProgramKind, Recurrence};
-use millstream_explore::Programs;
-use millstream_input::limits::SETTINGS_BYTES;
+use millstream_compiler::Options;
+use millstream_design_space::Programs;
+use millstream_graph::Model;
+use millstream_image::{Image, Manifest, ProgramKind, Recurrence};
+use millstream_io::limits::SETTINGS_BYTES;
+use millstream_io::{files, note};
 use millstream_isa::machine::DEFAULT_PRESET;
 use millstream_isa::{Device, Format, Machine};
-use millstream_quant::Precision;
-use millstream_runtime::{Error, Image, ImageCache, Result, Session, Source, files};
+use millstream_quantize::Precision;
+use millstream_runtime::Session;
 
-use crate::devices::{DeviceFlags, Threads};
+use crate::cache::ImageCache;
+use crate::devices::{Devices, Threads};
+use crate::source::Source;
+use crate::{Error, Result};
 
 pub fn read_machine(path: &Path) -> Result<Machine> {
     Machine::from_toml(&files::read_text(path, SETTINGS_BYTES)?).map_err(|error| Error::file(path, error))
@@ -30,18 +36,20 @@ pub struct Recipe {
     pub precision: Option<Precision>,
     pub context: Option<usize>,
     pub recurrence: Option<Recurrence>,
+    /// The most tokens that a session sends at once.
+    pub chunk: Option<usize>,
     /// In place of the one that the environment names.
     pub cache: Option<ImageCache>,
 }
 
 impl Recipe {
     pub fn machine(&self) -> Result<Machine> {
-        self.machine_or(&Machine::preset(DEFAULT_PRESET).map_err(|error| Error::Request(error.to_string()))?)
+        self.machine_or(&Machine::preset(DEFAULT_PRESET).map_err(|error| Error::refusal(error.to_string()))?)
     }
 
     fn machine_or(&self, default: &Machine) -> Result<Machine> {
         let changed = self.machine.as_ref().unwrap_or(default).with_settings(&self.settings);
-        changed.map_err(|error| Error::Request(format!("--set: {error}")))
+        changed.map_err(|error| Error::refusal(format!("the `set` option: {error}")))
     }
 
     /// Unless a context is given, there is room for `positions` if the model allows it.
@@ -96,17 +104,55 @@ impl Recipe {
             source => {
                 let options = self.options(positions)?;
                 let folder = source.checkpoint(&options)?;
-                let cache = ImageCache::chosen(self.cache.as_ref())?;
+                let cache = self.cache()?;
                 threads.install(|| cache.image(&folder, &options))
             }
         }
     }
 
     /// The same, on a device.
-    pub fn session(&self, model: &Path, positions: usize, devices: &DeviceFlags) -> Result<Session> {
+    pub fn session(&self, model: &Path, positions: usize, devices: &Devices) -> Result<Session> {
         devices.check()?;
         let image = Arc::new(self.image(model, positions, &devices.threads)?);
-        Ok(session_on(image.clone(), devices.load(image.manifest(), image.dram())?, self.context))
+        Ok(self.session_on(image.clone(), devices.load(image.manifest(), image.dram())?))
+    }
+
+    /// The device must hold the image, which may have room for more than the context that was asked for.
+    pub fn session_on(&self, image: Arc<Image>, device: Box<dyn Device>) -> Session {
+        let mut session = Session::new(image, device);
+        session.limit_context(self.context.unwrap_or(usize::MAX));
+        if let Some(chunk) = self.chunk {
+            session.limit_chunk(chunk);
+            if session.chunk() < chunk {
+                note(format_args!(
+                    "Using chunks of {} tokens, the most that this model can have on this machine",
+                    session.chunk()
+                ));
+            }
+        }
+        session
+    }
+
+    /// For work that compiles many times. An image stands for its checkpoint, with its own machine and precision.
+    pub fn graph(&self, model: &Path) -> Result<(Source, Model, Options)> {
+        let (source, options) = match Source::find(model)? {
+            Source::Image(path) => {
+                let image = self.open(&path)?;
+                let manifest = image.manifest();
+                let options = Options::new(manifest.machine.clone(), manifest.precision.clone());
+                let options =
+                    Options { context: Some(manifest.context), recurrence: manifest.recurrence, ..options };
+                (Source::of_image(&image, &path, "give that in place of the image")?, options)
+            }
+            source => (source, self.options(0)?),
+        };
+        let model = source.model()?;
+        Ok((source, model, options))
+    }
+
+    /// The cache that was chosen, or else the environment's.
+    pub fn cache(&self) -> Result<ImageCache> {
+        ImageCache::chosen(self.cache.as_ref())
     }
 
     /// A model's programs without its weights.
@@ -116,13 +162,6 @@ impl Recipe {
             source => Ok(Programs::compile(&source.model()?, &self.options(positions)?, wanted)?),
         }
     }
-}
-
-/// The device must hold the image, which may have room for more than `context`.
-pub fn session_on(image: Arc<Image>, device: Box<dyn Device>, context: Option<usize>) -> Session {
-    let mut session = Session::new(image, device);
-    session.limit_context(context.unwrap_or(usize::MAX));
-    session
 }
 
 pub fn programs_of(image: &Image, wanted: &[ProgramKind]) -> Result<Programs> {

@@ -44,8 +44,8 @@ fn an_image_still_knows_its_checkpoint() {
     desk.write("model/model.safetensors", std::fs::read(weights).unwrap());
     desk.text("compile model -o again");
     let [stored, again] =
-        ["hybrid.image", "again"].map(|name| millstream_runtime::Image::open(&desk.path(name)).unwrap());
-    assert!(stored.is_sibling_of(&again));
+        ["hybrid.image", "again"].map(|name| millstream_image::Image::open(&desk.path(name)).unwrap());
+    assert!(stored.provenance().has_checkpoint_of(again.provenance()));
 }
 
 #[test]

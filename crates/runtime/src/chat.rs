@@ -4,10 +4,11 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use millstream_compiler::Recurrence;
-use millstream_text::StopStrings;
+use millstream_image::Recurrence;
+use millstream_io::Progress;
+use millstream_tokenizer::StopStrings;
 
-use crate::{Ending, Generation, Progress, Prompt, Prompter, Result, Session, Speculation, generate};
+use crate::{Ending, Generation, Prompt, Prompter, Result, Session, Speculation, generate};
 
 /// What the model said.
 #[derive(Clone, Debug)]

@@ -1,61 +1,45 @@
-//! Everything that can go wrong between a model's name and its text.
+//! Why a compiled model could not be run.
 
-use std::path::{Path, PathBuf};
+use millstream_image::ProgramKind;
+use millstream_io::{Cancelled, ErrorKind, Failure};
 
-/// A failure, worded for the person who has to fix it.
+/// Why a compiled model could not be run.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages are the documentation")]
 pub enum Error {
-    #[error("cannot {action} {path}: {cause}")]
-    Io { action: &'static str, path: PathBuf, cause: std::io::Error },
-    #[error("{path}: {problem}")]
-    File { path: PathBuf, problem: String },
     #[error(
-        "the context is full: {needed} positions are needed and there are {context}; shorten the text or raise --context"
+        "the context is full: {needed} positions are needed and there are {context}; shorten the text or raise the `context` option"
     )]
     ContextFull { needed: usize, context: usize },
     #[error(
-        "the context is full: a text of {bytes} bytes needs far more than the {context} positions that there are; shorten it or raise --context"
+        "the context is full: a text of {bytes} bytes needs far more than the {context} positions that there are; shorten it or raise the `context` option"
     )]
     FarTooLong { bytes: usize, context: usize },
     #[error("token id {id} is outside the model's vocabulary of {vocabulary}")]
     UnknownToken { id: u32, vocabulary: usize },
     #[error("the prompt has no tokens; give the model something to continue")]
     EmptyPrompt,
-    #[error("{0}")]
-    Request(String),
-    /// A check ran and failed.
-    #[error("{0}")]
-    CheckFailed(String),
-    #[error("the measurement cannot be trusted, so there is no verdict: {0}")]
-    Untrusted(String),
+    #[error("the image has no {} program for {tokens} tokens", kind.name())]
+    NoProgram { kind: ProgramKind, tokens: usize },
     #[error(transparent)]
-    Input(#[from] millstream_input::Error),
-    #[error(transparent)]
-    Hub(#[from] millstream_hub::Error),
-    #[error(transparent)]
-    Model(#[from] millstream_model::Error),
-    #[error(transparent)]
-    Compile(#[from] millstream_compiler::CompileError),
-    #[error(transparent)]
-    Text(#[from] millstream_text::Error),
+    Text(#[from] millstream_tokenizer::Error),
     #[error(transparent)]
     Device(#[from] millstream_isa::DeviceError),
+    #[error(transparent)]
+    Io(#[from] millstream_io::Error),
+    #[error(transparent)]
+    Cancelled(#[from] Cancelled),
 }
 
-impl Error {
-    /// Whether there were more tokens than the context holds.
-    pub fn is_context_full(&self) -> bool {
-        matches!(self, Self::ContextFull { .. } | Self::FarTooLong { .. })
-    }
-
-    /// Something wrong with a file's contents. The problem should end with the remedy.
-    pub fn file(path: &Path, problem: impl std::fmt::Display) -> Self {
-        Self::File { path: path.to_owned(), problem: problem.to_string() }
-    }
-
-    /// For `map_err`: the failure to `read` or `write` a path.
-    pub fn io(action: &'static str, path: &Path) -> impl Fn(std::io::Error) -> Self {
-        move |cause| Self::Io { action, path: path.to_owned(), cause }
+impl Failure for Error {
+    fn kind(&self) -> ErrorKind {
+        match self {
+            Self::ContextFull { .. } | Self::FarTooLong { .. } => ErrorKind::ContextFull,
+            Self::UnknownToken { .. } | Self::EmptyPrompt | Self::NoProgram { .. } => ErrorKind::Input,
+            Self::Text(error) => error.kind(),
+            Self::Device(error) => error.kind(),
+            Self::Io(error) => error.kind(),
+            Self::Cancelled(error) => error.kind(),
+        }
     }
 }

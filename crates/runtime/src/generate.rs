@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use millstream_text::{Sampler, Sampling};
+use millstream_tokenizer::{Sampler, Sampling};
 use serde::Serialize;
 
 use crate::{Result, Session, lookup};

@@ -2,10 +2,13 @@
 
 use std::sync::OnceLock;
 
-use millstream_text::{ChatTemplate, Message, PartialSampling, Sampling, TextFiles, Tokenizer, stop_tokens};
+use millstream_image::Image;
+use millstream_tokenizer::{
+    ChatTemplate, Message, PartialSampling, Sampling, TextFiles, Tokenizer, stop_tokens,
+};
 use serde_json::{Map, Value};
 
-use crate::{Error, Generation, Image, Result};
+use crate::{Error, Generation, Result};
 
 /// The most tokens in a reply, unless another limit is asked for.
 pub const DEFAULT_MAX_TOKENS: usize = 1024;
@@ -50,7 +53,7 @@ pub struct Prompter {
 impl Prompter {
     /// Takes them from an image. Text that is far too long for `context` will be refused before all of it is read.
     pub fn new(image: &Image, context: usize) -> Result<Self> {
-        let (files, forgets) = (image.text_files()?, image.manifest().forgets());
+        let (files, forgets) = (TextFiles::from_blobs(image.text_files())?, image.manifest().forgets());
         Ok(Self { tokenizer: Tokenizer::new(&files)?, files, template: OnceLock::new(), forgets, context })
     }
 

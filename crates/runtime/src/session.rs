@@ -3,10 +3,10 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use millstream_compiler::{Buffer, Call, Manifest, ProgramKind, Routes, Slot};
+use millstream_image::{Buffer, Call, Image, Manifest, ProgramKind, Routes, Slot};
 use millstream_isa::Device;
 
-use crate::{Error, Image, Result};
+use crate::{Error, Result};
 
 /// Any two conversations share a template's first few tokens, which are not worth a checkpoint.
 const SHORTEST_TRUNK: usize = 16;
@@ -276,13 +276,16 @@ impl Session {
     fn run(&mut self, kind: ProgramKind, ids: &[u32], call: Call) -> Result {
         let manifest = self.image.manifest();
         let program = manifest.program(kind).filter(|program| ids.len() <= program.max_rows);
-        let program = program.ok_or_else(|| {
-            Error::Request(format!("the image has no {} program for {} tokens", kind.name(), ids.len()))
-        })?;
+        let program = program.ok_or(Error::NoProgram { kind, tokens: ids.len() })?;
+        let vocabulary = self.image.vocabulary();
+        if let Some(&id) = ids.iter().find(|&&id| id as usize >= vocabulary) {
+            return Err(Error::UnknownToken { id, vocabulary });
+        }
+        millstream_io::check_cancelled()?;
         let stride = manifest.embeddings.stride as usize;
         self.bytes.clear();
         self.bytes.resize(ids.len() * stride, 0);
-        ids.iter().zip(self.bytes.chunks_mut(stride)).try_for_each(|(&id, row)| self.image.embed(id, row))?;
+        ids.iter().zip(self.bytes.chunks_mut(stride)).for_each(|(&id, row)| self.image.embed(id, row));
         self.device.write(manifest.embeddings.address, &self.bytes)?;
         Ok(self.device.run(program.entry, &call.arguments())?)
     }

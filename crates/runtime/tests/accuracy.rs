@@ -7,11 +7,12 @@ use std::path::Path;
 
 use common::*;
 use half::bf16;
-use millstream_compiler::{Options, Recurrence};
+use millstream_compiler::Options;
+use millstream_graph::{Transform, evaluate};
+use millstream_image::Recurrence;
+use millstream_import::Checkpoint;
 use millstream_isa::Format;
-use millstream_model::param::Transform;
-use millstream_model::{Checkpoint, evaluate};
-use millstream_quant::{CacheBits, Precision, StateBits};
+use millstream_quantize::{CacheBits, Precision, StateBits};
 use safetensors::{Dtype, SafeTensors};
 
 const W16_TOLERANCE: f32 = 0.01;
@@ -75,7 +76,7 @@ fn reset(checkpoint: &Checkpoint, tensors: &[String], value: f32) {
                 _ => data.as_chunks_mut().0.fill(bf16::from_f32(value).to_le_bytes()),
             }
         }
-        millstream_runtime::files::write(shard, &bytes).unwrap();
+        millstream_io::files::write(shard, &bytes).unwrap();
     }
 }
 

@@ -7,7 +7,7 @@ use millstream_compiler::Options;
 use millstream_emulator::Kernels;
 use millstream_isa::machine::PRESETS;
 use millstream_isa::{Format, Machine};
-use millstream_quant::Precision;
+use millstream_quantize::Precision;
 
 #[test]
 fn machines_chunks_and_threads_do_not_matter() {

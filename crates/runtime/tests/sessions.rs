@@ -8,7 +8,7 @@ use common::*;
 use millstream_compiler::Options;
 use millstream_isa::Format;
 use millstream_runtime::{Chat, Ending, Error, Generation, Session, Speculation, generate};
-use millstream_text::{Message, Sampling};
+use millstream_tokenizer::{Message, Sampling};
 
 fn greedy(max_tokens: usize) -> Generation {
     Generation {

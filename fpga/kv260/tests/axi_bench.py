@@ -1,6 +1,6 @@
 """Puts the board top among cocotbext-axi's models, and lets the driver on stdin use it.
 
-The driver is crates/rtl/tests/core/board/cocotb.rs. It sends `read OFFSET`, `write OFFSET VALUE` or
+The driver is crates/drivers/tests/core/board/cocotb.rs. It sends `read OFFSET`, `write OFFSET VALUE` or
 `wait NANOSECONDS`, and gets a number back. Run it with `cargo xtask cocotb`.
 """
 

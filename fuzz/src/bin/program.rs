@@ -2,7 +2,7 @@
 #![no_main]
 
 use millstream_fuzz::as_file;
-use millstream_runtime::{read_program, write_program};
+use millstream_image::{read_program, write_program};
 use xxhash_rust::xxh3::xxh3_64;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -5,15 +5,16 @@
 use std::sync::LazyLock;
 
 use millstream_fuzz::text;
+use millstream_graph::Model;
+use millstream_import::Config;
 use millstream_isa::GROUP;
-use millstream_model::{Config, Model};
-use millstream_quant::Precision;
+use millstream_quantize::Precision;
 
 /// Between them they have every family of matrices.
 static MODELS: LazyLock<[Model; 2]> = LazyLock::new(|| {
     ["kimi_linear", "qwen3_5_moe"].map(|name| {
         let path = format!("{}/../tests/models/{name}/config.json", env!("CARGO_MANIFEST_DIR"));
-        Model::from_config(&Config::read(path).unwrap()).unwrap()
+        Config::read(path).unwrap().model().unwrap()
     })
 });
 

@@ -7,13 +7,14 @@ mod scratchpad;
 
 pub(crate) use block::{Block, Quantized, half_row_bytes, row_bytes};
 pub(crate) use emit::Matrix;
+use millstream_image::{Origin, Section};
 use millstream_isa::op::{Bound, Loop, Read, Scalar, ScalarFn};
 use millstream_isa::operand::Reg;
 use millstream_isa::{ARGUMENTS, Instruction, MAX_COUNT, Machine, Op};
 pub(crate) use number::Num;
 use scratchpad::Scratchpad;
 
-use crate::{CompileError, Origin, Section};
+use crate::CompileError;
 
 pub(crate) type Result<T = ()> = std::result::Result<T, CompileError>;
 

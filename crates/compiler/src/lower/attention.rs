@@ -5,7 +5,6 @@ use std::ops::Range;
 use millstream_isa::format::TILE_ROWS;
 use millstream_isa::op::{BinaryFn, Orientation, ReduceFn, ScalarFn, SpecialFn};
 use millstream_isa::{ATTENTION_BLOCK, LINE_BYTES};
-use millstream_model::graph;
 
 use super::cache::Cache;
 use super::elementwise::soft_cap;
@@ -16,7 +15,7 @@ use crate::build::{Block, Builder, Num, Quantized, Result, row_bytes};
 const LOOP_INSTRUCTIONS: (u64, u64) = (32, 4);
 
 pub(super) struct Attention<'a> {
-    pub(super) op: &'a graph::Attention,
+    pub(super) op: &'a millstream_graph::Attention,
     pub(super) result: Tensor,
     pub(super) queries: Tensor,
     pub(super) keys: Cache,

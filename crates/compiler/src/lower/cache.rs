@@ -1,15 +1,15 @@
 //! A cache of keys or values: for each head, a packed matrix with a row for each position.
 
+use millstream_graph::Shape;
+use millstream_image::{MAX_CHUNK, Span};
 use millstream_isa::op::{BinaryFn, ReduceFn, ScalarFn, SpecialFn};
 use millstream_isa::operand::Space;
 use millstream_isa::{ATTENTION_BLOCK, Format};
-use millstream_model::graph::Shape;
 
 use super::Target;
 use super::tensor::{Positions, Tensor};
 use crate::build::{Block, Builder, Matrix, Num, Quantized, Result};
 use crate::dram::Variable;
-use crate::{MAX_CHUNK, Span};
 
 /// A step whose power of two is 1.
 const UNIT_STEP: f32 = 1.0;

@@ -1,8 +1,9 @@
 //! The causal convolution. Its state is the inputs of the last few tokens.
 
+use millstream_image::Slot;
+
 use super::recurrence::Slots;
 use super::tensor::Tensor;
-use crate::Slot;
 use crate::build::{Block, Builder, Num, Result};
 
 /// `taps` has a row for each of so many taps. `place` gives the DRAM address of so many bytes of state.

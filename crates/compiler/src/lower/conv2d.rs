@@ -4,9 +4,9 @@
 //! a run of words, so one strided copy moves it for a whole line of the result. Each patch is quantized by itself,
 //! so no bit depends on how many are multiplied at once.
 
+use millstream_graph::Conv2d;
 use millstream_isa::MAX_COUNT;
 use millstream_isa::op::Orientation;
-use millstream_model::graph::Conv2d;
 
 use super::tensor::Tensor;
 use crate::build::{Block, Builder, Matrix, Num, Quantized, Result};

@@ -1,8 +1,8 @@
 //! Functions of single elements, as fixed sequences of vector instructions.
 
+use millstream_graph::{Binary, Unary};
 use millstream_isa::op::{BinaryFn, SpecialFn};
 use millstream_isa::operand::Source;
-use millstream_model::graph::{Binary, Unary};
 
 use super::tensor::Tensor;
 use crate::build::{Block, Builder, Result};

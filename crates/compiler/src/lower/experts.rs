@@ -1,7 +1,7 @@
 //! Runs each chosen expert once, in ascending order, on all the tokens that chose it.
 
+use millstream_graph::Unary;
 use millstream_isa::op::Orientation;
-use millstream_model::graph::Unary;
 
 use super::elementwise::unary;
 use super::tensor::Tensor;

@@ -1,11 +1,11 @@
 //! The output head. Logits leave for DRAM in parts, so the vocabulary need not fit the scratchpad.
 
+use millstream_image::Buffer;
 use millstream_isa::GROUP;
 use millstream_isa::op::{Orientation, ScalarFn};
 
 use super::elementwise::soft_cap;
 use super::tensor::Tokens;
-use crate::Buffer;
 use crate::build::{Builder, Matrix, Num, Quantized, Result};
 
 /// The last part's store overlaps nothing, so parts are kept short.

@@ -1,6 +1,6 @@
 //! Operators that only rearrange elements.
 
-use millstream_model::graph::Shape;
+use millstream_graph::Shape;
 
 use super::tensor::Tensor;
 use crate::build::{Block, Builder, Result};

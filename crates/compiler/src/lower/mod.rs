@@ -20,19 +20,20 @@ mod tensor;
 mod values;
 
 pub(crate) use chunked::CHUNKED_ROWS;
+use millstream_graph::{Graph, Op, Operand, ValueId};
+use millstream_image::{Call, HEAD_LABEL, ProgramKind, Recurrence, Routes, Section, Slot};
 use millstream_isa::op::ScalarFn;
 use millstream_isa::operand::Reg;
 use millstream_isa::{Instruction, MAX_COUNT};
-use millstream_model::graph::{Graph, Op, Operand, ValueId};
 pub(crate) use target::Target;
 
 use self::cache::Cache;
 use self::recurrence::{Rule, Slots, Stream};
 use self::tensor::{Positions, Tensor, Tokens};
 use self::values::Values;
+use crate::CompileError;
 use crate::build::{Builder, Result};
 use crate::dram::Variable;
-use crate::{Call, CompileError, HEAD_LABEL, ProgramKind, Recurrence, Routes, Section, Slot};
 
 /// Lowers the graph that a kind of program runs, for up to `max_rows` tokens.
 pub(crate) fn program(

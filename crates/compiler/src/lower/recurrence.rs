@@ -5,7 +5,7 @@
 //! rows at once.
 
 use millstream_isa::op::ConvertFn;
-use millstream_quant::StateBits;
+use millstream_quantize::StateBits;
 
 use super::tensor::Tensor;
 use crate::build::{Block, Builder, Num, Result, half_row_bytes, row_bytes};

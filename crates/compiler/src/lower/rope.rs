@@ -1,6 +1,6 @@
 //! Rotary position embedding: `x × cos + (x with its halves swapped) × ±sin`.
 
-use millstream_model::graph::{Rope, Shape};
+use millstream_graph::{Rope, Shape};
 
 use super::Target;
 use super::tensor::{Positions, Tensor};

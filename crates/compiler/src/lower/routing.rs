@@ -1,7 +1,7 @@
 //! Chooses experts and weighs them, as dense rows with a column for each expert.
 
+use millstream_graph::{Choose, Experts, Groups, Shape};
 use millstream_isa::op::ReduceFn;
-use millstream_model::graph::{Choose, Experts, Groups, Shape};
 
 use super::layout::reshape;
 use super::norm::divide_by_sum;

@@ -1,14 +1,14 @@
 //! What all of a model's programs share: the model, the options and the DRAM layout.
 
+use millstream_graph::{BankId, Model, Param};
+use millstream_image::{Buffer, Routes, Span};
 use millstream_isa::MAX_INPUTS;
 use millstream_isa::operand::Space;
-use millstream_model::graph::BankId;
-use millstream_model::{Model, Param};
 
+use crate::Options;
 use crate::build::{Block, Builder, Matrix, Result, row_bytes};
 use crate::contents::Constant;
 use crate::dram::{Dram, Variable};
-use crate::{Buffer, Options, Routes, Span};
 
 pub(crate) struct Target<'a> {
     pub(super) model: &'a Model,

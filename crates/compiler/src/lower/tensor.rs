@@ -1,7 +1,7 @@
 //! A graph value in the scratchpad: for each token, for each head, a row that starts on a group.
 
+use millstream_graph::Shape;
 use millstream_isa::GROUP;
-use millstream_model::graph::Shape;
 
 use crate::build::{Block, Builder, Num, Result, row_bytes};
 

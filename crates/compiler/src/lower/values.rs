@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use millstream_model::graph::{Graph, Op, Shape, ValueId};
+use millstream_graph::{Graph, Op, Shape, ValueId};
 
 use super::tensor::{Tensor, Tokens};
 use crate::build::{Builder, Quantized, Result};

@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 
+use millstream_image::{ProgramKind, Recurrence};
 use millstream_isa::access::{Limits, Use};
 use millstream_isa::operand::{Long, Space, Tiles};
 use millstream_isa::{Arguments, Instruction, Op, Sequencer, Unit, Waits};
@@ -10,7 +11,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::testing::{Bench, Fixture, arguments, options};
-use crate::{Options, Plan, ProgramKind, Recurrence, VerifyError, compile, verify};
+use crate::{Options, Plan, VerifyError, compile, verify};
 
 const FETCH: usize = 4;
 const SEQUENCER: usize = 5;
@@ -144,7 +145,7 @@ fn compiled_programs_give_one_result_in_any_order() {
         let fixture = Fixture::open(name);
         for (preset, recurrence) in [("tiny", Recurrence::Stepwise), ("kv260", Recurrence::Chunked)] {
             let context = fixture.model.max_context.map(|most| most.max(512));
-            let model = millstream_model::Model { max_context: context, ..fixture.model.clone() };
+            let model = millstream_graph::Model { max_context: context, ..fixture.model.clone() };
             let plan = compile(&model, &Options { recurrence, chunk: Some(20), ..options(preset) }).unwrap();
             for info in &plan.manifest.programs {
                 let (program, rows) =

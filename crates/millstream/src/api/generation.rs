@@ -1,7 +1,9 @@
 //! How to write a reply.
 
-use millstream_runtime::{Error, Generation as Settings};
-use millstream_text::{PartialSampling, Sampler, Sampling};
+use millstream_runtime::Generation as Settings;
+use millstream_tokenizer::{PartialSampling, Sampler, Sampling};
+
+use crate::Error;
 
 /// Each is sought at every token.
 const MAX_STOP_STRINGS: usize = 16;
@@ -64,13 +66,13 @@ impl Generation {
     pub(crate) fn check(&self) -> Result<(), Error> {
         Sampler::new(self.sampling.or(Sampling::default()))?;
         if self.stop.len() > MAX_STOP_STRINGS {
-            return Err(Error::Request(format!(
+            return Err(Error::refusal(format!(
                 "there are {} stop strings; give at most {MAX_STOP_STRINGS}",
                 self.stop.len()
             )));
         }
         match self.stop.iter().find(|string| !(1..=MAX_STOP_STRING_BYTES).contains(&string.len())) {
-            Some(string) => Err(Error::Request(format!(
+            Some(string) => Err(Error::refusal(format!(
                 "a stop string has {} bytes; it must have from 1 to {MAX_STOP_STRING_BYTES}",
                 string.len()
             ))),

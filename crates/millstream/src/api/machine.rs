@@ -4,8 +4,8 @@ use std::path::Path;
 
 use millstream_isa::machine::Key;
 
-use super::{Error, Result};
 use crate::recipe::read_machine;
+use crate::{Error, Result};
 
 /// An NPU and its memory. The manual's `machines.md` lists the keys.
 ///
@@ -15,7 +15,7 @@ use crate::recipe::read_machine;
 /// # Ok::<(), millstream::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
-pub struct Machine(pub(super) millstream_isa::Machine);
+pub struct Machine(pub(crate) millstream_isa::Machine);
 
 impl Machine {
     /// `kv260`, `tiny`, `edge`, `hbm` or `rk3588`.
@@ -25,7 +25,7 @@ impl Machine {
 
     /// Reads a machine file.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        read_machine(path.as_ref()).map(Self).map_err(Error::new)
+        read_machine(path.as_ref()).map(Self)
     }
 
     /// This machine with some `KEY=VALUE` settings. They are checked together, once all are made.

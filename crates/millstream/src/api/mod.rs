@@ -1,6 +1,5 @@
-//! The public library. No type of another crate appears in it, so those stay free to change.
+//! The public library: one call for each job.
 
-mod error;
 mod generation;
 mod machine;
 mod model;
@@ -9,10 +8,9 @@ mod options;
 mod precision;
 mod profiling;
 
-pub use error::{Error, Result};
 pub use generation::Generation;
 pub use machine::Machine;
 pub use model::{Ending, Message, Model, Prompt, Reply};
-pub use options::{Device, Options};
+pub use options::Options;
 pub use precision::Precision;
 pub use profiling::{Operator, Profile, Work, profile};

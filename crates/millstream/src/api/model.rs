@@ -6,26 +6,27 @@ use std::path::Path;
 
 use millstream_runtime::{self as runtime, Chat};
 
-use super::{Error, Generation, Options, Result};
+use super::{Generation, Options};
+use crate::{Error, Result};
 
 /// One turn of a conversation.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Message(millstream_text::Message);
+pub struct Message(millstream_tokenizer::Message);
 
 impl Message {
     /// Instructions, which come first.
     pub fn system(text: impl Into<String>) -> Self {
-        Self(millstream_text::Message::new("system", text))
+        Self(millstream_tokenizer::Message::new("system", text))
     }
 
     /// What the user says.
     pub fn user(text: impl Into<String>) -> Self {
-        Self(millstream_text::Message::new("user", text))
+        Self(millstream_tokenizer::Message::new("user", text))
     }
 
     /// What the model said.
     pub fn assistant(text: impl Into<String>) -> Self {
-        Self(millstream_text::Message::new("assistant", text))
+        Self(millstream_tokenizer::Message::new("assistant", text))
     }
 
     /// `system`, `user` or `assistant`.
@@ -92,7 +93,7 @@ pub struct Model {
 impl fmt::Debug for Model {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.debug_struct("Model")
-            .field("checkpoint", &self.chat.session.image().checkpoint())
+            .field("checkpoint", &self.chat.session.image().provenance().checkpoint)
             .finish_non_exhaustive()
     }
 }
@@ -100,9 +101,9 @@ impl fmt::Debug for Model {
 impl Model {
     /// `name` is a hub name, a checkpoint's folder or a compiled image. Downloads and compiled images are cached.
     pub fn load(name: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        let session = options.recipe()?.session(name.as_ref(), 0, &options.devices()?);
-        let chat = session.and_then(Chat::new).map_err(Error::new)?;
-        Ok(Self { defaults: chat.prompter.default_generation().map_err(Error::new)?, chat })
+        let session = options.run(|| options.recipe.session(name.as_ref(), 0, &options.devices))?;
+        let chat = Chat::new(session)?;
+        Ok(Self { defaults: chat.prompter.default_generation()?, chat })
     }
 
     /// Writes a reply.
@@ -119,8 +120,8 @@ impl Model {
         generation: &Generation,
         mut piece: impl FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Reply> {
-        let (prompt, settings) = (self.encode(prompt)?, generation.over(&self.defaults).map_err(Error::new)?);
-        let reply = self.chat.independent_reply(&prompt, &settings, &mut piece).map_err(Error::new)?;
+        let (prompt, settings) = (self.encode(prompt)?, generation.over(&self.defaults)?);
+        let reply = self.chat.independent_reply(&prompt, &settings, &mut piece)?;
         let ending = match reply.ending {
             runtime::Ending::Stop => Ending::Stop,
             runtime::Ending::StopString => Ending::StopString,
@@ -134,13 +135,13 @@ impl Model {
     /// A row of logits for each token of a prompt. Row `t` predicts token `t + 1`.
     pub fn logits(&mut self, prompt: Prompt) -> Result<Vec<Vec<f32>>> {
         let (ids, session) = (self.tokenize(prompt)?, &mut self.chat.session);
-        session.check_room(ids.len()).map_err(Error::new)?;
+        session.check_room(ids.len())?;
         session.reset();
         let mut rows = Vec::with_capacity(ids.len());
         for chunk in ids.chunks(session.chunk()) {
-            session.score(chunk).inspect_err(|_| session.reset()).map_err(Error::new)?;
+            session.score(chunk).inspect_err(|_| session.reset())?;
             for row in 0..chunk.len() {
-                rows.push(session.logits(row).map_err(Error::new)?.to_vec());
+                rows.push(session.logits(row)?.to_vec());
             }
         }
         Ok(rows)
@@ -160,6 +161,6 @@ impl Model {
             Prompt::Text(text) => self.chat.prompter.text(text),
             Prompt::Ids(ids) => Ok(runtime::Prompt::raw(ids.to_vec())),
         };
-        encoded.map(runtime::Prompt::kept).map_err(Error::new)
+        encoded.map(runtime::Prompt::kept).map_err(Error::from)
     }
 }

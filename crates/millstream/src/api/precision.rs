@@ -4,12 +4,12 @@ use std::path::Path;
 
 use millstream_isa::Format;
 
-use super::{Error, Result};
+use crate::Result;
 use crate::recipe::read_precision;
 
 /// One format for all weights, or a map of several.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Precision(pub(super) millstream_quant::Precision);
+pub struct Precision(pub(crate) millstream_quantize::Precision);
 
 impl Precision {
     /// 16 bits a weight: the near-exact baseline.
@@ -24,11 +24,11 @@ impl Precision {
     pub const W4: Self = Self::uniform(Format::W4);
 
     const fn uniform(format: Format) -> Self {
-        Self(millstream_quant::Precision::uniform(format))
+        Self(millstream_quantize::Precision::uniform(format))
     }
 
     /// Reads a precision map, such as `millstream tune` writes.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        read_precision(path.as_ref()).map(Self).map_err(Error::new)
+        read_precision(path.as_ref()).map(Self)
     }
 }

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::path::Path;
 
-use millstream_explore::{self as explore, ProfileError, Profiler, Programs};
+use millstream_design_space::{self as explore, ProfileError, Profiler, Programs};
 
-use super::{Error, Options, Result};
+use super::Options;
+use crate::{Error, Result};
 
 /// What to time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,17 +73,18 @@ pub struct Operator {
 pub fn profile(model: impl AsRef<Path>, work: Work, options: &Options) -> Result<Profile> {
     let Work(work) = work;
     if work.positions() == 0 {
-        return Err(Error::new(millstream_runtime::Error::EmptyPrompt));
+        return Err(Error::from(millstream_runtime::Error::EmptyPrompt));
     }
-    let programs = options.recipe()?.programs(model.as_ref(), work.programs(), work.positions());
-    Profile::simulate(&programs.map_err(Error::new)?, work)
+    let programs =
+        options.run(|| options.recipe.programs(model.as_ref(), work.programs(), work.positions()))?;
+    Profile::simulate(&programs, work)
 }
 
 impl Profile {
     pub(super) fn simulate(programs: &Programs, work: explore::Work) -> Result<Self> {
         let profile = Profiler::new(programs).run(work).map_err(|error| match error {
             ProfileError::Context { needed, context } => {
-                Error::new(millstream_runtime::Error::ContextFull { needed, context })
+                Error::from(millstream_runtime::Error::ContextFull { needed, context })
             }
             error => Error::refusal(error),
         })?;

@@ -2,10 +2,13 @@
 
 use std::path::Path;
 
-use millstream_compiler::{Options, Recurrence};
-use millstream_quality::{Subject, roomy_machine};
-use millstream_runtime::{Error, Image, Result, Source};
+use millstream_accuracy::{Subject, roomy_machine};
+use millstream_compiler::Options;
+use millstream_image::Recurrence;
 use serde::Serialize;
+
+use crate::source::Source;
+use crate::{Error, Result};
 
 /// Tokens in one prompt, and then one by one.
 const PROMPT: usize = 40;
@@ -37,7 +40,8 @@ impl std::fmt::Display for Verdict {
 }
 
 fn logits(folder: &Path, options: &Options, threads: usize) -> Result<Vec<f32>> {
-    let mut session = Subject::new(Image::in_memory(folder, options, None)?).start(threads)?;
+    let mut session =
+        Subject::new(crate::source::bundle(folder)?.image_in_memory(options, None)?).start(threads)?;
     let vocabulary = session.image().vocabulary();
     let ids: Vec<u32> = (1..=session.context().min(PROMPT + STEPS))
         .map(|place| (place * place * 37 % vocabulary) as u32)

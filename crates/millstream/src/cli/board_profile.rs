@@ -5,16 +5,16 @@ use std::fmt;
 use std::path::Path;
 use std::rc::Rc;
 
-use millstream_board::Board;
-use millstream_compiler::Manifest;
-use millstream_explore::Work;
+use millstream_design_space::Work;
+use millstream_drivers::kv260::Board;
+use millstream_image::Manifest;
+use millstream_io::Progress;
 use millstream_isa::{Arguments, Counters, Device, DeviceError, Entry, Unit};
-use millstream_runtime::{Error, Progress, Result};
 use serde_json::{Value, json};
 
 use crate::cli::flags::RunFlags;
 use crate::cli::ids::{self, Ids};
-use crate::devices::DeviceKind;
+use crate::{Device as DeviceKind, Error, Result};
 
 /// Keeps the counters of each call.
 struct Counted(Board, Rc<RefCell<Vec<Counters>>>);
@@ -45,18 +45,18 @@ pub fn measure(run: &RunFlags, model: &Path, work: Work, file: Option<&Path>) ->
         Work::Decode(position) => (position, work.positions()),
         Work::Prefill(..) => (0, work.positions()),
         Work::Round(_) => {
-            return Err(Error::Request(
+            return Err(Error::refusal(
                 "a round of speculation is only simulated; drop --speculate or --device".to_owned(),
             ));
         }
     };
     let (image, calls) = (run.image(model, positions)?, Rc::default());
     let Manifest { machine, dram, .. } = image.manifest();
-    let board = run.device.start_board(machine, &image.dram(), dram.writable_bytes())?;
+    let board = run.device.devices().start_board(machine, &image.dram(), dram.writable_bytes())?;
     let mut ids =
         file.map(Ids::read).transpose()?.map_or_else(|| ids::counted(&image, positions), |file| file.ids);
     ids.truncate(positions);
-    let mut session = run.session_on(image, Box::new(Counted(board, Rc::clone(&calls))));
+    let mut session = run.session_on(image, Box::new(Counted(board, Rc::clone(&calls))))?;
     let (leading, timed) = ids.split_at(before.min(ids.len()));
     let mut progress = Progress::new("Reaching the position", before as u64);
     for chunk in leading.chunks(session.chunk()) {
@@ -65,7 +65,7 @@ pub fn measure(run: &RunFlags, model: &Path, work: Work, file: Option<&Path>) ->
     }
     calls.take();
     session.feed(timed)?;
-    Ok(Measured { kind: run.device.kind(), calls: calls.take() })
+    Ok(Measured { kind: run.device.devices().kind(), calls: calls.take() })
 }
 
 impl Measured {

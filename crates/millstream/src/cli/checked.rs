@@ -6,15 +6,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use millstream_board::Board;
-use millstream_compiler::{Manifest, ProgramInfo, ProgramKind};
+use millstream_cost_model::{FastMemory, Router, Run, simulate};
+use millstream_drivers::kv260::Board;
+use millstream_drivers::verilated::{Lockstep, Mismatch, Shadow};
+use millstream_image::{Image, Manifest, ProgramInfo, ProgramKind};
 use millstream_isa::reference::Memory;
 use millstream_isa::{Arguments, Device, DeviceError, Entry, Instruction, Op};
-use millstream_rtl::{Lockstep, Mismatch, Shadow};
-use millstream_runtime::{Image, Result};
-use millstream_timing::{FastMemory, Router, Run, simulate};
 
-use crate::devices::DeviceFlags;
+use crate::Result;
+use crate::devices::Devices;
 
 /// Cycles on the core, and in the simulator.
 #[derive(Clone, Copy, Default)]
@@ -111,7 +111,7 @@ pub struct Checked {
 
 impl Checked {
     /// Starts the device that the flags name, with the image on it.
-    pub fn new(flags: &DeviceFlags, image: Arc<Image>) -> Result<Self> {
+    pub fn new(flags: &Devices, image: Arc<Image>) -> Result<Self> {
         let (marks, mut engine) = (Marks::default(), flags.engine()?);
         let recorder = marks.clone();
         let execute = Box::new(move |op: &Op, memory: &mut Memory| {

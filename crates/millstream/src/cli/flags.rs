@@ -5,16 +5,20 @@ use std::path::Path;
 use std::sync::Arc;
 
 use clap::Args;
-use millstream_compiler::{Options, Recurrence};
+use millstream_compiler::Options;
+use millstream_graph::Model;
+use millstream_image::{Image, Recurrence};
 use millstream_isa::machine::PRESETS;
 use millstream_isa::{Device, Format, Machine};
-use millstream_model::Model;
-use millstream_quant::Precision;
-use millstream_runtime::{Error, Image, Result, Session, Source, note};
+use millstream_quantize::Precision;
+use millstream_runtime::Session;
 
-use crate::choice::one_of;
-use crate::devices::DeviceFlags;
-use crate::recipe::{Recipe, read_machine, read_precision, session_on};
+use crate::cli::choice::one_of;
+use crate::cli::device_flags::DeviceFlags;
+use crate::cli::messages::Console;
+use crate::recipe::{Recipe, read_machine, read_precision};
+use crate::source::Source;
+use crate::{Error, Result};
 
 pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
@@ -29,6 +33,11 @@ pub struct MachineFlags {
 }
 
 impl MachineFlags {
+    /// What the library takes.
+    pub fn library_options(&self) -> Result<crate::Options> {
+        Ok(crate::Options { recipe: self.recipe()?, ..crate::Options::new().observer(Arc::new(Console)) })
+    }
+
     pub fn machine(&self) -> Result<Machine> {
         self.recipe()?.machine()
     }
@@ -44,7 +53,7 @@ fn find_machine(name: &str) -> Result<Machine> {
     match Machine::preset(name) {
         Ok(preset) => Ok(preset),
         Err(_) if Path::new(name).exists() => read_machine(Path::new(name)),
-        Err(_) => Err(Error::Request(format!(
+        Err(_) => Err(Error::refusal(format!(
             "--machine {name} is neither a file nor a preset; the presets are {}",
             PRESETS.map(|(name, _)| name).join(", ")
         ))),
@@ -65,6 +74,11 @@ pub struct TargetFlags {
 }
 
 impl TargetFlags {
+    /// What the library takes.
+    pub fn library_options(&self) -> Result<crate::Options> {
+        Ok(crate::Options { recipe: self.recipe(None)?, ..crate::Options::new().observer(Arc::new(Console)) })
+    }
+
     pub fn recipe(&self, precision: Option<Precision>) -> Result<Recipe> {
         let (context, recurrence) = (self.context.map(usize::from), self.recurrence);
         Ok(Recipe { precision, context, recurrence, ..self.machine.recipe()? })
@@ -82,7 +96,7 @@ pub fn find_precision(name: &str) -> Result<Precision> {
     match formats.into_iter().find(|format| format.name().eq_ignore_ascii_case(name.trim())) {
         Some(format) => Ok(Precision::uniform(format)),
         None if path.exists() => read_precision(path),
-        None => Err(Error::Request(format!(
+        None => Err(Error::refusal(format!(
             "--precision {name} is neither a file nor a format; the formats are {}",
             formats.map(Format::name).join(", ")
         ))),
@@ -100,6 +114,11 @@ pub struct CompileFlags {
 }
 
 impl CompileFlags {
+    /// What the library takes.
+    pub fn library_options(&self) -> Result<crate::Options> {
+        Ok(crate::Options { recipe: self.recipe()?, ..crate::Options::new().observer(Arc::new(Console)) })
+    }
+
     pub fn recipe(&self) -> Result<Recipe> {
         self.target.recipe(self.precision.as_deref().map(find_precision).transpose()?)
     }
@@ -116,19 +135,7 @@ impl CompileFlags {
 
     /// For commands that compile many times. An image stands for its checkpoint, with its own machine and precision.
     pub fn graph(&self, model: &Path) -> Result<(Source, Model, Options)> {
-        let (source, options) = match Source::find(model)? {
-            Source::Image(path) => {
-                let image = self.open(&path)?;
-                let manifest = image.manifest();
-                let options = Options::new(manifest.machine.clone(), manifest.precision.clone());
-                let options =
-                    Options { context: Some(manifest.context), recurrence: manifest.recurrence, ..options };
-                (Source::of_image(&image, &path, "give that in place of the image")?, options)
-            }
-            source => (source, self.options(0)?),
-        };
-        let model = source.model()?;
-        Ok((source, model, options))
+        self.recipe()?.graph(model)
     }
 
     /// Whether the flag of this name is given.
@@ -167,30 +174,25 @@ pub struct RunFlags {
 }
 
 impl RunFlags {
+    /// What the library takes.
+    pub fn options(&self) -> Result<crate::Options> {
+        let options = self.device.apply(self.compile.library_options()?);
+        Ok(options.with(self.chunk.map(usize::from), crate::Options::chunk))
+    }
+
     /// Finds, downloads or compiles a model as needed, and puts it on the device.
     pub fn session(&self, model: &Path, positions: usize) -> Result<Session> {
-        Ok(self.chunked(self.compile.recipe()?.session(model, positions, &self.device)?))
+        let options = self.options()?;
+        options.recipe.session(model, positions, &options.devices)
     }
 
     pub fn image(&self, model: &Path, positions: usize) -> Result<Arc<Image>> {
-        self.compile.recipe()?.image(model, positions, &self.device.threads).map(Arc::new)
+        let options = self.options()?;
+        options.recipe.image(model, positions, &options.devices.threads).map(Arc::new)
     }
 
     /// The device must hold the image.
-    pub fn session_on(&self, image: Arc<Image>, device: Box<dyn Device>) -> Session {
-        self.chunked(session_on(image, device, self.compile.target.context.map(usize::from)))
-    }
-
-    fn chunked(&self, mut session: Session) -> Session {
-        if let Some(chunk) = self.chunk.map(usize::from) {
-            session.limit_chunk(chunk);
-            if session.chunk() < chunk {
-                note(format_args!(
-                    "Using chunks of {} tokens, the most that this model can have on this machine",
-                    session.chunk()
-                ));
-            }
-        }
-        session
+    pub fn session_on(&self, image: Arc<Image>, device: Box<dyn Device>) -> Result<Session> {
+        Ok(self.options()?.recipe.session_on(image, device))
     }
 }

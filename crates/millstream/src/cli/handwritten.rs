@@ -2,11 +2,14 @@
 
 use std::path::Path;
 
-use millstream_input::limits::TEXT_BYTES;
+use millstream_image::{is_program_file, read_program};
+use millstream_io::files;
+use millstream_io::limits::TEXT_BYTES;
 use millstream_isa::access::Limits;
 use millstream_isa::assembly::{MAX_INSTRUCTIONS, assemble};
 use millstream_isa::{DramLayout, INSTRUCTION_BYTES, Instruction, Machine};
-use millstream_runtime::{Error, Result, files, is_program_file, read_program};
+
+use crate::{Error, Result};
 
 /// The program lies at address 0, and DRAM is writable from here.
 pub const WRITABLE_START: u64 = 0x100_0000;

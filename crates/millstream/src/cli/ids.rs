@@ -2,8 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use millstream_input::{json, whole_number};
-use millstream_runtime::{Error, Image, Result, Session};
+use millstream_image::Image;
+use millstream_io::{json, whole_number};
+use millstream_runtime::Session;
+
+use crate::{Error, Result};
 
 /// 100, 101 and so on, for a run whose tokens do not matter.
 pub fn counted(image: &Image, count: usize) -> Vec<u32> {

@@ -6,10 +6,12 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use millstream_explore::{Point, Recheck};
-use millstream_runtime::{Error, Result, files};
+use millstream_design_space::{Point, Recheck};
+use millstream_io::files;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use crate::{Error, Result};
 
 /// The version of a sweep's files that this release writes.
 pub const SWEEP_VERSION: u64 = 1;

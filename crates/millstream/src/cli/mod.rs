@@ -3,21 +3,28 @@
 mod arm_outputs;
 mod board_profile;
 mod checked;
+mod choice;
 mod commands;
+mod device_flags;
 mod flags;
 mod handwritten;
 mod ids;
 mod journal;
+mod messages;
 mod output;
 mod overwrite;
 mod scoring;
+mod terminal;
 mod timed;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 use millstream_compiler::CompileError;
-use millstream_runtime::{Error, note};
+use millstream_io::note;
+
+use crate::{Error, ErrorKind};
 
 /// An open NPU stack for language models.
 #[derive(Parser)]
@@ -30,14 +37,15 @@ struct Cli {
 /// A map meets its model in the compiler, which knows of no files.
 fn name_the_map(error: Error, arguments: &ArgMatches) -> Error {
     let map = arguments.subcommand().and_then(|(_, flags)| flags.try_get_one::<String>("precision").ok()?);
-    match (error, map) {
-        (Error::Compile(CompileError::Precision(problem)), Some(map)) => Error::file(map.as_ref(), problem),
-        (error, _) => error,
+    match (error.downcast_ref(), map) {
+        (Some(CompileError::Precision(problem)), Some(map)) => Error::file(map.as_ref(), problem),
+        _ => error,
     }
 }
 
 /// Runs the command that the process was given.
 pub fn main() -> ExitCode {
+    millstream_io::adopt_observer(Arc::new(messages::Console));
     let arguments = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit());
     let checked =
@@ -49,9 +57,9 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             note(format_args!("error: {error}"));
-            ExitCode::from(match error {
-                Error::CheckFailed(_) => 1,
-                Error::Untrusted(_) => 3,
+            ExitCode::from(match error.kind() {
+                ErrorKind::CheckFailed => 1,
+                ErrorKind::Untrusted => 3,
                 _ => 2,
             })
         }

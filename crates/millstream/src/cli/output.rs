@@ -3,10 +3,10 @@
 use std::fmt::Display;
 
 use clap::Args;
-use millstream_runtime::Result;
 use serde_json::Value;
 
-use crate::terminal::print;
+use crate::Result;
+use crate::cli::terminal::print;
 
 #[derive(Args)]
 pub struct Output {

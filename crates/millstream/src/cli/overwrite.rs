@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use clap::ArgMatches;
-use millstream_input::same_word;
+use millstream_accuracy::Contract;
+use millstream_import::Checkpoint;
+use millstream_io::same_word;
 use millstream_isa::Machine;
-use millstream_model::Checkpoint;
-use millstream_quality::Contract;
-use millstream_quant::Precision;
-use millstream_runtime::{Error, Result};
-use millstream_text::TextFiles;
+use millstream_quantize::Precision;
+use millstream_tokenizer::TextFiles;
+
+use crate::{Error, Result};
 
 /// The arguments that name a file to write.
 const OUTPUTS: [&str; 3] = ["out", "trace", "waveform"];

@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use clap::{Args, value_parser};
-use millstream_quality::{LEAST_POSITIONS, Lab, Windows};
-use millstream_runtime::{ImageCache, Result};
+use millstream_accuracy::{LEAST_POSITIONS, Lab, Windows};
+
+use crate::Result;
+use crate::cache::ImageCache;
 
 const MAX_POSITIONS: i64 = 1 << 20;
 
@@ -26,10 +28,10 @@ pub struct ScoringFlags {
 
 impl ScoringFlags {
     pub fn windows(&self, lab: &Lab) -> Result<Windows> {
-        lab.windows(self.window, self.positions as usize)
+        Ok(lab.windows(self.window, self.positions as usize)?)
     }
 }
 
 pub fn lab(folder: &Path) -> Result<Lab> {
-    Lab::new(ImageCache::from_environment()?, folder)
+    ImageCache::from_environment()?.lab(folder)
 }

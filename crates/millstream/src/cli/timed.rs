@@ -3,10 +3,11 @@
 use std::num::NonZeroUsize;
 
 use clap::Args;
-use millstream_explore::{ProfileError, Setting, Work};
-use millstream_runtime::{Error, Progress, Result};
+use millstream_design_space::{ProfileError, Setting, Work};
+use millstream_io::Progress;
 
 use crate::cli::flags::{CompileFlags, find_precision};
+use crate::{Error, Result};
 
 /// The position of a decode step, unless another is asked for.
 pub const POSITION: usize = 16;
@@ -33,7 +34,7 @@ impl WorkFlags {
     pub fn work(&self, chunk: Option<NonZeroUsize>) -> Result<Work> {
         match self.prefill {
             Some(tokens) => Ok(Work::Prefill(tokens.get(), chunk.map_or(usize::MAX, usize::from))),
-            None if chunk.is_some() => Err(Error::Request("--chunk applies only with --prefill".to_owned())),
+            None if chunk.is_some() => Err(Error::refusal("--chunk applies only with --prefill".to_owned())),
             None if self.speculate => Ok(Work::Round(self.position)),
             None => Ok(Work::Decode(self.position)),
         }
@@ -41,7 +42,7 @@ impl WorkFlags {
 }
 
 pub fn refusal(error: ProfileError) -> Error {
-    Error::Request(error.to_string())
+    Error::refusal(error.to_string())
 }
 
 /// Shows the share of some work that is done.
@@ -68,7 +69,7 @@ pub fn refuse_overruled(
         .map(Setting::key)
         .find(|&key| compile.gives(key) || key == "chunk" && chunk.is_some())
     {
-        Some(key) => Err(Error::Request(format!("{flag} and --{key} both give `{key}`; keep one"))),
+        Some(key) => Err(Error::refusal(format!("{flag} and --{key} both give `{key}`; keep one"))),
         None => Ok(()),
     }
 }
@@ -89,14 +90,14 @@ pub fn settings(texts: &[String], flag: &str) -> Result<Vec<Setting>> {
     };
     let settings = texts
         .iter()
-        .map(|text| parse(text).map_err(|error: String| Error::Request(format!("{flag} {text}: {error}"))));
+        .map(|text| parse(text).map_err(|error: String| Error::refusal(format!("{flag} {text}: {error}"))));
     let settings: Vec<Setting> = settings.collect::<Result<_>>()?;
     match settings
         .iter()
         .enumerate()
         .find(|(place, next)| settings[..*place].iter().any(|other| other.key() == next.key()))
     {
-        Some((_, twice)) => Err(Error::Request(format!("{flag} gives `{}` twice; keep one", twice.key()))),
+        Some((_, twice)) => Err(Error::refusal(format!("{flag} gives `{}` twice; keep one", twice.key()))),
         None => Ok(settings),
     }
 }

@@ -1,25 +1,18 @@
-//! The board as a device to choose: its flag, where its files are, and its progress.
+//! The board as a device to choose: its option, where its files are, and its progress.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Args;
-use millstream_board::{Board, DEFAULT_TIMEOUT, Linux, PAGE_BYTES, Platform};
+use millstream_drivers::kv260::{Board, DEFAULT_TIMEOUT, Linux, PAGE_BYTES, Platform};
+use millstream_io::Progress;
 use millstream_isa::Machine;
-use millstream_runtime::{Progress, Result};
 
-use super::kind::{DeviceFlag, DeviceKind};
+use super::kind::{Device, DeviceOption};
+use crate::Result;
 
-#[derive(Args, Default)]
-pub struct BoardFlags {
-    /// Board: reset the core if one program takes longer than this; board-rtl counts simulated time [default: 60]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    timeout: Option<Duration>,
-}
-
-fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
-    let time = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    time.filter(|time| !time.is_zero()).ok_or("expected a positive number of seconds, such as 120 or 0.5")
+#[derive(Clone, Debug, Default)]
+pub struct BoardOptions {
+    pub timeout: Option<Duration>,
 }
 
 /// `MILLSTREAM_SYSROOT` names a folder whose `sys`, `dev` and `proc` are used in place of the system's.
@@ -28,9 +21,9 @@ pub fn real_platform() -> Result<Box<dyn Platform>> {
     Ok(Box::new(Linux::open(&root.map_or_else(|| "/".into(), PathBuf::from))?))
 }
 
-impl BoardFlags {
-    pub fn given(&self) -> DeviceFlag {
-        ("--timeout", self.timeout.is_some(), &[DeviceKind::Board, DeviceKind::BoardRtl])
+impl BoardOptions {
+    pub fn given(&self) -> DeviceOption {
+        ("timeout", self.timeout.is_some(), &[Device::Board, Device::BoardRtl])
     }
 
     pub fn start(

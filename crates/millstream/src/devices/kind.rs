@@ -1,24 +1,39 @@
-//! The devices that `--device` can name.
+//! The devices that can be chosen.
 
-use clap::ValueEnum;
-use millstream_runtime::{Error, Result};
+use crate::{Error, Result};
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum DeviceKind {
-    /// The fast, bit-exact emulator
+/// What runs the programs. All give the same bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Device {
+    /// The fast emulator.
+    #[default]
     Emulator,
-    /// The SystemVerilog core, simulated cycle by cycle with Verilator
+    /// The SystemVerilog core, which Verilator builds once for each machine.
     Rtl,
-    /// The core in this KV260's FPGA
+    /// The core in this KV260's FPGA.
     Board,
-    /// The board's driver, on the board top simulated with Verilator
+    /// The board's driver on the simulated board top.
     BoardRtl,
 }
 
-/// A flag, whether it was given, and the devices that take it.
-pub type DeviceFlag = (&'static str, bool, &'static [DeviceKind]);
+/// An option, whether it was given, and the devices that take it.
+pub type DeviceOption = (&'static str, bool, &'static [Device]);
 
-impl DeviceKind {
+impl Device {
+    /// Every device.
+    pub const ALL: &[Self] = &[Self::Emulator, Self::Rtl, Self::Board, Self::BoardRtl];
+
+    /// The word that chooses it: `emulator`, `rtl`, `board` or `board-rtl`.
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Emulator => "emulator",
+            Self::Rtl => "rtl",
+            Self::Board => "board",
+            Self::BoardRtl => "board-rtl",
+        }
+    }
+
     /// What a sentence calls it.
     pub fn name(self) -> &'static str {
         match self {
@@ -30,17 +45,19 @@ impl DeviceKind {
     }
 
     /// Whether the board's driver runs it.
-    pub fn is_board(self) -> bool {
+    pub(crate) fn is_board(self) -> bool {
         matches!(self, Self::Board | Self::BoardRtl)
     }
 
-    /// Refuses a flag that this device would ignore.
-    pub fn admit(self, (flag, given, takers): DeviceFlag) -> Result {
+    /// Refuses an option that this device would ignore.
+    pub(crate) fn admit(self, (option, given, takers): DeviceOption) -> Result {
         if !given || takers.contains(&self) {
             return Ok(());
         }
-        let values = takers.iter().filter_map(ValueEnum::to_possible_value);
-        let names: Vec<_> = values.map(|value| value.get_name().to_owned()).collect();
-        Err(Error::Request(format!("{flag} applies only with --device {}", names.join(" or "))))
+        let keywords = Vec::from_iter(takers.iter().map(|device| device.keyword()));
+        Err(Error::refusal(format!(
+            "the `{option}` option applies only with the `device` option {}",
+            keywords.join(" or ")
+        )))
     }
 }

@@ -5,43 +5,34 @@ mod kind;
 mod rtl;
 mod threads;
 
-use clap::Args;
-pub use kind::DeviceKind;
-use millstream_board::Board;
-use millstream_compiler::Manifest;
+pub use kind::Device;
+use millstream_drivers::kv260::Board;
 use millstream_emulator::{Emulator, Engine, Kernels};
-use millstream_isa::{Device, Machine};
-use millstream_runtime::{Error, ImageCache, Result};
+use millstream_image::Manifest;
+use millstream_isa::Machine;
 pub use threads::Threads;
 
-use self::board::BoardFlags;
-use self::rtl::RtlFlags;
-use crate::choice::one_of;
+use self::board::BoardOptions;
+use self::rtl::RtlOptions;
+use crate::{Error, Result};
 
-#[derive(Args, Default)]
-pub struct DeviceFlags {
-    /// What runs the programs [default: emulator, but rtl for `verify`]
-    #[arg(long, ignore_case = true)]
-    device: Option<DeviceKind>,
-    #[command(flatten)]
+/// The device that was asked for, with its options.
+#[derive(Clone, Debug, Default)]
+pub struct Devices {
+    pub device: Option<Device>,
     pub threads: Threads,
-    /// The emulator's kernels; all give the same bits [default: the fastest that this processor has]
-    #[arg(long, ignore_case = true, value_parser = one_of(&Kernels::ALL, Kernels::name))]
-    kernels: Option<Kernels>,
-    #[command(flatten)]
-    pub rtl: RtlFlags,
-    #[command(flatten)]
-    board: BoardFlags,
+    pub kernels: Option<Kernels>,
+    pub rtl: RtlOptions,
+    pub board: BoardOptions,
 }
 
-impl DeviceFlags {
-    /// For a caller that has no flags. `cache` takes the place of the one that the environment names.
-    pub fn new(kind: DeviceKind, threads: Threads, cache: Option<ImageCache>) -> Self {
-        Self { device: Some(kind), threads, rtl: RtlFlags::building_in(cache), ..Self::default() }
-    }
-
+impl Devices {
     /// Starts the device with a compiled model on it.
-    pub fn load(&self, manifest: &Manifest, image: millstream_emulator::Image) -> Result<Box<dyn Device>> {
+    pub fn load(
+        &self,
+        manifest: &Manifest,
+        image: millstream_emulator::Image,
+    ) -> Result<Box<dyn millstream_isa::Device>> {
         self.start(&manifest.machine, image, manifest.dram.writable_bytes())
     }
 
@@ -49,8 +40,8 @@ impl DeviceFlags {
         self.kernels.unwrap_or_else(Kernels::best)
     }
 
-    pub fn kind(&self) -> DeviceKind {
-        self.device.unwrap_or(DeviceKind::Emulator)
+    pub fn kind(&self) -> Device {
+        self.device.unwrap_or(Device::Emulator)
     }
 
     fn emulator_options(&self) -> millstream_emulator::Options {
@@ -63,32 +54,35 @@ impl DeviceFlags {
 
     /// For a command that measures the emulator or a board.
     pub fn no_bare_rtl(&self, command: &str) -> Result {
-        if self.kind() == DeviceKind::Rtl {
-            return Err(Error::Request(format!(
-                "`{command}` does not run the RTL; drop --device, or use `verify` for the RTL's cycles and speed"
+        if self.kind() == Device::Rtl {
+            return Err(Error::refusal(format!(
+                "`{command}` does not run the RTL; drop the `device` option, or use `verify` for the RTL's cycles and speed"
             )));
         }
         self.check()
     }
 
     /// For a command that holds a device to the emulator.
-    pub fn checked_kind(&self) -> Result<DeviceKind> {
-        match self.device.unwrap_or(DeviceKind::Rtl) {
-            DeviceKind::Emulator => Err(Error::Request(
-                "the emulator is the reference; give --device rtl, board or board-rtl".to_owned(),
+    pub fn checked_kind(&self) -> Result<Device> {
+        match self.device.unwrap_or(Device::Rtl) {
+            Device::Emulator => Err(Error::refusal(
+                "the emulator is the reference; give the `device` option rtl, board or board-rtl".to_owned(),
             )),
             kind => self.check_for(kind).map(|()| kind),
         }
     }
 
-    fn check_for(&self, kind: DeviceKind) -> Result {
+    fn check_for(&self, kind: Device) -> Result {
         self.rtl.given().into_iter().chain([self.board.given()]).try_for_each(|flag| kind.admit(flag))
     }
 
-    /// Refuses flags that the device would ignore.
+    /// Refuses options that the device would ignore.
     pub fn check(&self) -> Result {
-        if self.kernels.is_some() && self.kind() != DeviceKind::Emulator {
-            return Err(Error::Request("--kernels are the emulator's; drop it or --device".to_owned()));
+        self.threads.check()?;
+        if self.kernels.is_some() && self.kind() != Device::Emulator {
+            return Err(Error::refusal(
+                "the `kernels` option is the emulator's; drop it or the `device` option".to_owned(),
+            ));
         }
         self.check_for(self.kind())
     }
@@ -101,7 +95,7 @@ impl DeviceFlags {
         writable_bytes: u64,
     ) -> Result<Board> {
         let platform = match self.kind() {
-            DeviceKind::BoardRtl => Box::new(self.rtl.simulate_board(machine)?),
+            Device::BoardRtl => Box::new(self.rtl.simulate_board(machine)?),
             _ => board::real_platform()?,
         };
         self.board.start(platform, machine, (**image).as_ref(), writable_bytes)
@@ -112,14 +106,14 @@ impl DeviceFlags {
         machine: &Machine,
         image: millstream_emulator::Image,
         writable_bytes: u64,
-    ) -> Result<Box<dyn Device>> {
+    ) -> Result<Box<dyn millstream_isa::Device>> {
         self.check()?;
         Ok(match self.kind() {
-            DeviceKind::Emulator => {
+            Device::Emulator => {
                 Box::new(Emulator::new(machine, image, writable_bytes, self.emulator_options())?)
             }
-            DeviceKind::Rtl => Box::new(self.rtl.start(machine, image, writable_bytes)?),
-            DeviceKind::Board | DeviceKind::BoardRtl => {
+            Device::Rtl => Box::new(self.rtl.start(machine, image, writable_bytes)?),
+            Device::Board | Device::BoardRtl => {
                 Box::new(self.start_board(machine, &image, writable_bytes)?)
             }
         })

@@ -1,27 +1,37 @@
 //! How many threads the emulator and the packing of weights use.
 
-use clap::Args;
 use millstream_emulator::MAX_THREADS;
-use millstream_runtime::{Error, Result};
 
-#[derive(Args, Default)]
-pub struct Threads {
-    /// Threads to use [default: the cores available]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS as i64))]
-    pub threads: Option<u16>,
-}
+use crate::{Error, Result};
+
+/// By default, the cores available.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Threads(pub Option<usize>);
 
 impl Threads {
-    pub fn count(&self) -> usize {
-        self.threads.map_or_else(|| millstream_emulator::Options::default().threads, usize::from)
+    pub fn count(self) -> usize {
+        self.0.unwrap_or_else(|| millstream_emulator::Options::default().threads)
     }
 
-    /// Runs work that may pack weights, on this many threads.
-    pub fn install<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.count()).build();
-        pool.map_err(|error| {
-            Error::Request(format!("cannot start {} threads: {error}; ask for fewer", self.count()))
-        })?
-        .install(work)
+    pub fn check(self) -> Result {
+        match self.0.filter(|threads| !(1..=MAX_THREADS).contains(threads)) {
+            Some(threads) => {
+                Err(Error::refusal(format!("{threads} threads are asked for; use from 1 to {MAX_THREADS}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Runs work that may fork on this many threads, all under the caller's observer.
+    pub fn install<T: Send>(self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        self.check()?;
+        let observer = millstream_io::observer();
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(self.count())
+            .start_handler(move |_| millstream_io::adopt_observer(observer.clone()))
+            .build();
+        let refusal =
+            |error| Error::refusal(format!("cannot start {} threads: {error}; ask for fewer", self.count()));
+        pool.map_err(refusal)?.install(work)
     }
 }

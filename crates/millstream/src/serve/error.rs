@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use millstream_io::{ErrorKind, Failure};
 use millstream_runtime::Error;
 use serde_json::{Value, json};
 
@@ -34,9 +35,9 @@ impl Refusal {
 
     /// Something in the field `param` that a prompt cannot be made of.
     pub fn of_prompt(error: Error, param: &str) -> Self {
-        use millstream_text::Error::{NoTemplate, Template, Variable};
+        use millstream_tokenizer::Error::{NoTemplate, Template, Variable};
         let cause = match error {
-            error if error.is_context_full() => {
+            error if error.kind() == ErrorKind::ContextFull => {
                 return Self::bad("context_length_exceeded", error).about(param);
             }
             Error::Text(Variable { .. }) => {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use millstream_input::whole_number;
+use millstream_io::whole_number;
 use serde_json::{Map, Value};
 
 use super::error::{Refusal, Result};
@@ -17,7 +17,7 @@ impl Fields {
     pub fn parse(body: &[u8]) -> Result<Self> {
         let refuse =
             |problem: String| Refusal::bad("invalid_json", format!("{problem}; send one JSON object"));
-        let text = millstream_input::decode_text(Path::new("the body"), body)
+        let text = millstream_io::files::decode_text(Path::new("the body"), body)
             .map_err(|error| refuse(error.to_string()))?;
         match serde_json::from_str(&text) {
             Ok(Value::Object(fields)) => Ok(Self::new(fields)),

@@ -16,12 +16,13 @@ mod worker;
 use std::net::TcpListener;
 use std::sync::Arc;
 
-use millstream_runtime::{Chat, Error, Generation, Result};
+use millstream_runtime::{Chat, Generation};
 
 use self::intake::Intake;
 use self::queue::Queue;
 use self::request::Served;
 use self::routes::Service;
+use crate::{Error, Result};
 
 pub struct Settings {
     /// What requests may call the model. The first is the one that is listed.
@@ -36,7 +37,7 @@ pub struct Settings {
 
 /// Serves until the process ends.
 pub fn run(listener: TcpListener, mut chat: Chat, settings: Settings) -> Result {
-    let failed = |cause: std::io::Error| Error::Request(format!("cannot serve: {cause}"));
+    let failed = |cause: std::io::Error| Error::refusal(format!("cannot serve: {cause}"));
     let (queue, jobs) = Queue::new(settings.queue);
     let served = Served {
         names: settings.names,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use millstream_runtime::{Error, Generation, Prompt, Prompter};
-use millstream_text::{Message, PartialSampling};
+use millstream_tokenizer::{Message, PartialSampling};
 use serde_json::{Value, json};
 
 use super::error::{Refusal, Result};

@@ -2,7 +2,8 @@
 
 use std::ops::ControlFlow;
 
-use millstream_runtime::{Chat, Ending, note};
+use millstream_io::note;
+use millstream_runtime::{Chat, Ending};
 
 use super::error::Refusal;
 use super::queue::{Event, Job, Usage};

@@ -4,11 +4,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use millstream_compiler::Options;
+use millstream_compiler::{Bundle, Options};
 use millstream_emulator::{Emulator, Kernels};
+use millstream_image::Image;
+use millstream_import::Checkpoint;
 use millstream_isa::{Format, Machine};
-use millstream_quant::Precision;
-use millstream_runtime::{Image, Session};
+use millstream_quantize::Precision;
+use millstream_runtime::Session;
+use millstream_tokenizer::TextFiles;
 use safetensors::SafeTensors;
 
 pub const TRAINED: [&str; 8] =
@@ -43,7 +46,14 @@ pub fn options(format: Format) -> Options {
 }
 
 pub fn image(folder: &Path, options: &Options) -> Arc<Image> {
-    Arc::new(Image::in_memory(folder, options, None).unwrap())
+    let checkpoint = Checkpoint::open(folder).unwrap();
+    let mut bundle = Bundle::new(checkpoint.model().unwrap(), checkpoint);
+    bundle.text_files = TextFiles::read(folder)
+        .unwrap()
+        .iter()
+        .map(|(name, bytes)| (name.to_owned(), bytes.to_vec()))
+        .collect();
+    Arc::new(bundle.image_in_memory(options, None).unwrap())
 }
 
 pub fn session_with(image: &Arc<Image>, threads: usize, kernels: Kernels) -> Session {

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use millstream_emulator::{Emulator, Options};
 use millstream_fuzz::as_file;
-use millstream_runtime::{Error, Generation, Image, Session, generate};
+use millstream_image::Image;
+use millstream_runtime::{Error, Generation, Session, generate};
 use xxhash_rust::xxh3::xxh3_128;
 
 const HEADER_BYTES: usize = 32;

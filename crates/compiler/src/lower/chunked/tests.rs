@@ -1,9 +1,9 @@
 //! Each stage of the chunked form against f64, and against itself with one instruction broken.
 
+use millstream_graph::Shape;
 use millstream_isa::op::Sync;
 use millstream_isa::{Instruction, Machine, Op, Unit};
-use millstream_model::graph::Shape;
-use millstream_quant::StateBits;
+use millstream_quantize::StateBits;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 

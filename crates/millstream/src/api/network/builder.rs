@@ -2,13 +2,11 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use millstream_graph::{BankId, Binary, Conv2d, Head, Model, Op, Param, Role, Unary, ValueId};
 use millstream_isa::{MAX_COUNT, MAX_INPUTS};
-use millstream_model::graph::{self, BankId, Binary, Conv2d, Head, Op, Unary, ValueId};
-use millstream_model::param::Role;
-use millstream_model::{Model, Param};
 
 use super::{Network, Shape, Tensors, Window};
-use crate::api::{Error, Result};
+use crate::{Error, Result};
 
 /// The result of an operator, or the input. It may be used any number of times, with the builder that made it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +28,7 @@ impl Value {
 /// Each [`dense`](Self::dense) or [`conv2d`](Self::conv2d) begins a layer. A precision map can name those by number.
 pub struct Builder {
     serial: usize,
-    graph: millstream_model::Builder,
+    graph: millstream_graph::Builder,
     tensors: Tensors,
     inputs: usize,
 }
@@ -181,7 +179,7 @@ impl Builder {
             banks: self.graph.banks,
             draft: None,
         };
-        model.validate().map_err(Error::new)?;
+        model.validate()?;
         Ok(Network { model, tensors: self.tensors })
     }
 
@@ -192,8 +190,10 @@ impl Builder {
     }
 
     fn push(&mut self, label: &'static str, op: Op, shape: Shape) -> Value {
-        let id =
-            self.graph.label(label).push(op, graph::Shape { heads: shape.pixels(), width: shape.channels });
+        let id = self
+            .graph
+            .label(label)
+            .push(op, millstream_graph::Shape { heads: shape.pixels(), width: shape.channels });
         Value { builder: self.serial, id, shape }
     }
 

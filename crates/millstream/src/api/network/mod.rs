@@ -25,17 +25,19 @@ mod shape;
 mod tensors;
 
 pub use builder::{Builder, Value};
-use millstream_compiler::{ProgramKind, compile};
-use millstream_explore::{Programs, Work};
+use millstream_compiler::compile;
+use millstream_design_space::{Programs, Work};
+use millstream_image::ProgramKind;
 pub use runner::Runner;
 pub use shape::{Shape, Window};
 
 use self::tensors::Tensors;
-use super::{Error, Options, Profile, Result};
+use super::{Options, Profile};
+use crate::{Error, Result};
 
 /// A finished graph with its weights.
 pub struct Network {
-    model: millstream_model::Model,
+    model: millstream_graph::Model,
     tensors: Tensors,
 }
 
@@ -52,20 +54,18 @@ impl Network {
         // The evaluator keeps every value of every sample that it is given.
         let evaluate = |sample: &[f32]| {
             let row = sample.iter().copied().map(f64::from).collect();
-            Ok(millstream_model::evaluate_rows(&self.model, &self.tensors, vec![row])
-                .map_err(Error::new)?
-                .concat())
+            Ok(millstream_graph::evaluate_rows(&self.model, &self.tensors, vec![row])?.concat())
         };
         samples.iter().map(AsRef::as_ref).map(evaluate).collect()
     }
 
     /// Quantizes and compiles the network, and puts it on the options' device.
     pub fn load(&self, options: &Options) -> Result<Runner> {
-        let devices = options.devices()?;
-        let plan = compile(&self.model, &Self::compiler_options(options)?).map_err(Error::new)?;
+        let devices = &options.devices;
+        let plan = compile(&self.model, &Self::compiler_options(options)?)?;
         let mut image = Vec::new();
         let packed = devices.threads.install(|| Ok(plan.write_image(&self.tensors, None, &mut image)));
-        packed.map_err(Error::new)?.map_err(Error::refusal)?;
+        packed?.map_err(Error::refusal)?;
         Runner::new(&devices, plan.manifest, image)
     }
 
@@ -73,16 +73,16 @@ impl Network {
     pub fn profile(&self, options: &Options) -> Result<Profile> {
         let programs =
             Programs::compile(&self.model, &Self::compiler_options(options)?, &[ProgramKind::Decode]);
-        Profile::simulate(&programs.map_err(Error::new)?, Work::Decode(0))
+        Profile::simulate(&programs?, Work::Decode(0))
     }
 
     fn compiler_options(options: &Options) -> Result<millstream_compiler::Options> {
-        if options.recipe()?.context.is_some() {
+        if options.recipe.context.is_some() {
             return Err(Error::refusal(
                 "a network takes separate samples, so it has no context; leave that option out",
             ));
         }
-        options.recipe()?.options(0).map_err(Error::new)
+        options.recipe.options(0).map_err(Error::from)
     }
 }
 

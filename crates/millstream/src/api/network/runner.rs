@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use millstream_compiler::{Call, Manifest, ProgramKind, Slot};
+use millstream_image::{Call, Manifest, ProgramKind, Slot};
 use millstream_isa::{Device, DeviceError};
 
 use super::check_samples;
-use crate::api::{Error, Result};
-use crate::devices::DeviceFlags;
+use crate::Result;
+use crate::devices::Devices;
 
 /// A compiled network on a device. It stays on the thread that loads it.
 pub struct Runner {
@@ -22,8 +22,8 @@ impl std::fmt::Debug for Runner {
 }
 
 impl Runner {
-    pub(super) fn new(devices: &DeviceFlags, manifest: Manifest, image: Vec<u8>) -> Result<Self> {
-        Ok(Self { device: devices.load(&manifest, Arc::new(image)).map_err(Error::new)?, manifest })
+    pub(super) fn new(devices: &Devices, manifest: Manifest, image: Vec<u8>) -> Result<Self> {
+        Ok(Self { device: devices.load(&manifest, Arc::new(image))?, manifest })
     }
 
     /// Each sample's outputs. They have the same bits on every device and machine, and in any company.
@@ -36,9 +36,9 @@ impl Runner {
         for batch in samples.chunks(most) {
             let (rows, entry) = (batch.len(), entries[usize::from(batch.len() > 1)]);
             let call = Call { position: 0, rows, logit_rows: rows, from: Slot::EMPTY, to: Slot::working(0) };
-            self.write(batch).and_then(|()| self.device.run(entry, &call.arguments())).map_err(Error::new)?;
+            self.write(batch).and_then(|()| self.device.run(entry, &call.arguments()))?;
             for row in 0..rows {
-                outputs.push(self.read(row).map_err(Error::new)?);
+                outputs.push(self.read(row)?);
             }
         }
         Ok(outputs)

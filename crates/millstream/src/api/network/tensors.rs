@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use millstream_model::{Param, Weights};
+use millstream_graph::{Param, Weights};
 
-use crate::api::{Error, Result};
+use crate::{Error, Result};
 
 #[derive(Default)]
 pub(super) struct Tensors(HashMap<String, Vec<f32>>);
@@ -31,7 +31,7 @@ impl Weights for Tensors {
         param: &Param,
         rows: Range<usize>,
         out: &mut [f32],
-    ) -> std::result::Result<(), millstream_model::Error> {
+    ) -> std::result::Result<(), millstream_graph::Error> {
         out.copy_from_slice(&self.0[&param.tensor][rows.start * param.cols..rows.end * param.cols]);
         Ok(())
     }

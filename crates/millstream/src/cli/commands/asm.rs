@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 use millstream_compiler::place_waits;
-use millstream_runtime::{Error, Result, write_program};
+use millstream_image::write_program;
 use serde_json::json;
 
 use crate::cli::flags::MachineFlags;
 use crate::cli::handwritten;
 use crate::cli::output::Output;
+use crate::{Error, Result};
 
 #[derive(Args)]
 pub struct Asm {

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
-use millstream_runtime::{Error, Progress, Result, Session};
+use millstream_io::Progress;
+use millstream_runtime::Session;
 use serde_json::json;
 
 use crate::cli::flags::RunFlags;
 use crate::cli::ids;
 use crate::cli::output::Output;
-use crate::devices::DeviceKind;
+use crate::{Device as DeviceKind, Error, Result};
 
 const PROMPT_TOKENS: usize = 512;
 const DECODE_STEPS: usize = 128;
@@ -29,10 +30,10 @@ pub struct Bench {
 
 impl Bench {
     pub fn run(&self) -> Result {
-        self.run.device.no_bare_rtl("bench")?;
-        let kind = self.run.device.kind();
+        self.run.device.devices().no_bare_rtl("bench")?;
+        let kind = self.run.device.devices().kind();
         if kind == DeviceKind::BoardRtl {
-            return Err(Error::Request(
+            return Err(Error::refusal(
                 "`bench` would time only the simulation; use `profile` or `verify` for the board top's cycles".to_owned(),
             ));
         }
@@ -45,7 +46,8 @@ impl Bench {
         let decode = rate(&mut session, steps, 1, &mut progress)?;
         drop(progress);
 
-        let (threads, kernels) = (self.run.device.threads.count(), self.run.device.kernels().name());
+        let (threads, kernels) =
+            (self.run.device.devices().threads.count(), self.run.device.devices().kernels().name());
         let on_board = kind.is_board();
         let means =
             if on_board { "the board".to_owned() } else { format!("{kernels} kernels, {threads} threads") };

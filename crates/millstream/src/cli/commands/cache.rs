@@ -2,11 +2,12 @@
 
 use clap::{Args, Subcommand};
 use indicatif::DecimalBytes;
-use millstream_input::same_word;
-use millstream_runtime::{CacheEntry, Error, ImageCache, Result};
+use millstream_io::same_word;
 use serde_json::json;
 
+use crate::cache::{CacheEntry, ImageCache};
 use crate::cli::output::Output;
+use crate::{Error, Result};
 
 #[derive(Args)]
 pub struct Cache {

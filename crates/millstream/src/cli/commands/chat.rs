@@ -4,19 +4,19 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use clap::Args;
-use millstream_explore::{Profile, Profiler, Work};
-use millstream_runtime::{
-    DEFAULT_MAX_TOKENS, Ending, Error, Generation, Prompt, Reply, Result, Session, note,
-};
-use millstream_text::{Message, PartialSampling, read_messages};
+use millstream_design_space::{Profile, Profiler, Work};
+use millstream_io::note;
+use millstream_runtime::{DEFAULT_MAX_TOKENS, Ending, Generation, Prompt, Reply, Session};
+use millstream_tokenizer::{Message, PartialSampling, read_messages};
 use rustyline::error::ReadlineError;
 use serde_json::{Map, json};
 
 use crate::cli::flags::{DEFAULT_MODEL, RunFlags};
 use crate::cli::output::Output;
+use crate::cli::terminal::print;
 use crate::cli::timed::refusal;
 use crate::recipe::programs_of;
-use crate::terminal::print;
+use crate::{Error, Result};
 
 #[derive(Args)]
 pub struct Chat {
@@ -83,7 +83,7 @@ impl Chat {
         } else if let Some(text) = &self.prompt {
             messages.push(Message::new("user", text));
         } else if self.output.json {
-            return Err(Error::Request("--json prints one object, so it needs -p or --messages".to_owned()));
+            return Err(Error::refusal("--json prints one object, so it needs -p or --messages".to_owned()));
         }
 
         let mut chat = millstream_runtime::Chat::new(self.run.session(&self.model, 0)?)?;
@@ -109,7 +109,7 @@ impl Chat {
         mut settings: Generation,
     ) -> Result {
         let unreadable =
-            |error: ReadlineError| Error::Request(format!("cannot read from the terminal: {error}"));
+            |error: ReadlineError| Error::refusal(format!("cannot read from the terminal: {error}"));
         let mut editor = rustyline::DefaultEditor::new().map_err(unreadable)?;
         let opening = messages.len();
         note("Type a message. /clear forgets the conversation, and /exit or Ctrl-D leaves.");
@@ -131,7 +131,7 @@ impl Chat {
             }
             let prompt =
                 if self.raw { chat.prompter.text(&line) } else { chat.prompter.turn(&messages, &Map::new()) };
-            match prompt.and_then(|prompt| self.answer(chat, &prompt, &settings)) {
+            match prompt.map_err(Error::from).and_then(|prompt| self.answer(chat, &prompt, &settings)) {
                 Ok(reply) => messages.push(Message::new("assistant", reply.text)),
                 Err(error) if error.is_context_full() => {
                     note(format_args!("error: {error}, or start afresh with /clear"));
@@ -185,7 +185,7 @@ impl Chat {
         }
         let mut summary = format!(
             "{}: read {} tokens at {}/s, wrote {}",
-            self.run.device.kind().name(),
+            self.run.device.devices().kind().name(),
             reply.prefilled,
             rounded(prefill_rate),
             reply.ids.len()

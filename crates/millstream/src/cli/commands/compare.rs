@@ -4,16 +4,16 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
-use millstream_explore::{Comparison, Design, Profile, Profiler, Programs};
-use millstream_runtime::{Error, Result};
+use millstream_design_space::{Comparison, Design, Profile, Profiler, Programs};
 use rayon::prelude::*;
 use serde_json::json;
 
 use crate::cli::arm_outputs;
+use crate::cli::device_flags::Threads;
 use crate::cli::flags::CompileFlags;
 use crate::cli::output::Output;
 use crate::cli::timed::{self, WorkFlags, progress, refusal};
-use crate::devices::Threads;
+use crate::{Error, Result};
 
 const SET_HELP: &str =
     "What B changes: a key of the machine, precision, recurrence or chunk; may be repeated";
@@ -48,8 +48,8 @@ impl Compare {
         let (source, model, mut options) = self.compile.graph(&self.model)?;
         options.chunk = self.chunk.map(usize::from);
         let base = Design { options, position: work.positions() - 1, prefill: None };
-        let a = base.with(&both).map_err(|error| Error::Request(format!("--both: {error}")))?;
-        let b = a.with(&settings).map_err(|error| Error::Request(format!("--set: {error}")))?;
+        let a = base.with(&both).map_err(|error| Error::refusal(format!("--both: {error}")))?;
+        let b = a.with(&settings).map_err(|error| Error::refusal(format!("--set: {error}")))?;
         let simulate = |task: &str, design: &Design| -> Result<Profile> {
             let (programs, progress) =
                 (Programs::compile(&model, &design.options, work.programs())?, &mut progress(task));
@@ -95,9 +95,9 @@ impl Compare {
         };
         self.output.report(&json, format_args!("{work}. {comparison}\n{outputs}"))?;
         match wrong {
-            Some(wrong) => Err(Error::CheckFailed(wrong)),
+            Some(wrong) => Err(Error::check_failed(wrong)),
             None if comparison.doubts.is_empty() => Ok(()),
-            None => Err(Error::Untrusted(comparison.doubts.join("; "))),
+            None => Err(Error::untrusted(comparison.doubts.join("; "))),
         }
     }
 }

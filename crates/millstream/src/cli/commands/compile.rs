@@ -5,14 +5,17 @@ use std::path::PathBuf;
 
 use clap::Args;
 use indicatif::DecimalBytes;
-use millstream_compiler::{Manifest, ProgramKind, compile};
-use millstream_runtime::{Image, Result, Source, files};
+use millstream_compiler::compile;
+use millstream_image::{Manifest, ProgramKind};
+use millstream_io::files;
 use serde_json::{Map, json};
 
+use crate::Result;
+use crate::cli::device_flags::Threads;
 use crate::cli::flags::CompileFlags;
 use crate::cli::output::Output;
 use crate::cli::scoring::lab;
-use crate::devices::Threads;
+use crate::source::Source;
 
 #[derive(Args)]
 pub struct Compile {
@@ -48,9 +51,11 @@ impl Compile {
                 let fits = self
                     .calibrate
                     .as_deref()
-                    .map(|text| lab(&folder).and_then(|lab| lab.fits(lab.sample(text)?)))
+                    .map(|text| lab(&folder).and_then(|lab| Ok(lab.fits(lab.sample(text)?)?)))
                     .transpose()?;
-                self.threads.install(|| Image::create(&folder, &options, fits.as_ref(), out))?
+                self.threads.install(|| {
+                    Ok(crate::source::bundle(&folder)?.write_image(&options, fits.as_ref(), out)?)
+                })?
             }
         };
         self.report(&manifest)

@@ -2,9 +2,9 @@
 
 use clap::Args;
 use clap_complete::Shell;
-use millstream_runtime::Result;
 
-use crate::terminal::print;
+use crate::Result;
+use crate::cli::terminal::print;
 
 #[derive(Args)]
 pub struct Completions {

@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use millstream_compiler::ProgramKind;
-use millstream_explore::Programs;
+use millstream_design_space::Programs;
+use millstream_image::{ProgramKind, is_program_file, read_program};
+use millstream_io::files;
 use millstream_isa::assembly::disassemble;
-use millstream_runtime::{Error, Result, files, is_program_file, read_program};
 use serde_json::json;
 
-use crate::choice::one_of;
+use crate::cli::choice::one_of;
 use crate::cli::flags::CompileFlags;
 use crate::cli::output::Output;
+use crate::{Error, Result};
 
 #[derive(Args)]
 pub struct Disasm {

@@ -3,14 +3,18 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use millstream_quality::{Contract, Report, Subject, evaluate};
-use millstream_runtime::{Error, Image, ImageCache, Result, Source, note};
+use millstream_accuracy::{Contract, Report, Subject, evaluate};
+use millstream_image::Image;
+use millstream_io::note;
 use serde_json::json;
 
+use crate::cache::ImageCache;
+use crate::cli::device_flags::Threads;
 use crate::cli::flags::CompileFlags;
 use crate::cli::output::Output;
 use crate::cli::scoring::{ScoringFlags, lab};
-use crate::devices::Threads;
+use crate::source::Source;
+use crate::{Error, Result};
 
 #[derive(Args)]
 pub struct Eval {
@@ -42,7 +46,7 @@ impl Eval {
     pub fn run(&self) -> Result {
         let report = self.threads.install(|| self.evaluate())?;
         self.output.report(&json!(report), &report)?;
-        report.enforce()
+        Ok(report.enforce()?)
     }
 
     fn evaluate(&self) -> Result<Report> {
@@ -55,7 +59,7 @@ impl Eval {
                 (Some(image), folder)
             }
             _ if self.baseline.is_some() => {
-                return Err(Error::Request(
+                return Err(Error::refusal(
                     "--baseline applies only to an image, and without --calibrate".to_owned(),
                 ));
             }
@@ -65,7 +69,7 @@ impl Eval {
         let windows = self.scoring.windows(&lab)?;
         let context = image.as_ref().map(|image| image.manifest().context).or(options.context);
         if let Some(context) = context.filter(|&context| context < windows.length) {
-            return Err(Error::Request(format!(
+            return Err(Error::refusal(format!(
                 "a window of {} tokens does not fit the context of {context}; lower --window, or compile with a larger --context",
                 windows.length
             )));
@@ -80,10 +84,10 @@ impl Eval {
         }
         let image = match (image, sample.map(|sample| lab.fits(sample)).transpose()?) {
             (Some(image), _) => image,
-            (None, Some(fits)) => Image::in_memory(&folder, &options, Some(&fits))?,
+            (None, Some(fits)) => lab.bundle.image_in_memory(&options, Some(&fits))?,
             (None, None) => ImageCache::from_environment()?.image(&folder, &options)?,
         };
-        evaluate(&lab.baseline(windows)?, &Subject::new(image), &corpus, contract.as_ref())
+        Ok(evaluate(&lab.baseline(windows)?, &Subject::new(image), &corpus, contract.as_ref())?)
     }
 
     fn baseline_of(&self, image: &Image) -> Result<Source> {

@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use clap::Args;
 use millstream_compiler::verify;
-use millstream_input::{float, whole_number};
+use millstream_io::{files, float, note, whole_number};
 use millstream_isa::{ARGUMENTS, Arguments, Entry, encode_program};
-use millstream_runtime::{Error, Result, files, note};
 use serde_json::json;
 
+use crate::cli::device_flags::DeviceFlags;
 use crate::cli::flags::MachineFlags;
 use crate::cli::handwritten::{self, WRITABLE_BYTES, WRITABLE_START};
 use crate::cli::output::Output;
-use crate::devices::DeviceFlags;
+use crate::{Error, Result};
 
 const MOST_SHOWN: i64 = 1 << 20;
 
@@ -58,7 +58,7 @@ impl Exec {
     pub fn run(&self) -> Result {
         let mut arguments = Arguments::default();
         let too_many = || {
-            Error::Request(format!(
+            Error::refusal(format!(
                 "--arg is given {} times, but there are {ARGUMENTS} argument registers",
                 self.arguments.len()
             ))
@@ -71,7 +71,7 @@ impl Exec {
         let (mut image, writable_bytes) =
             (encode_program(&program), limits.dram.total_bytes - WRITABLE_START);
         image.resize(WRITABLE_START as usize, 0);
-        let mut device = self.device.start(&machine, Arc::new(image), writable_bytes)?;
+        let mut device = self.device.devices().start(&machine, Arc::new(image), writable_bytes)?;
         if let Some(path) = &self.input {
             device.write(WRITABLE_START, &read_input(path)?).map_err(|error| Error::file(path, error))?;
         }
@@ -116,6 +116,6 @@ fn read_input(path: &Path) -> Result<Vec<u8>> {
         }
         return Ok(bytes);
     }
-    let values = millstream_input::json::read_numbers(path, "an f32", float)?;
+    let values = millstream_io::json::read_numbers(path, "an f32", float)?;
     Ok(values.iter().flat_map(|x| x.to_le_bytes()).collect())
 }

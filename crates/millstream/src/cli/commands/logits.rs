@@ -4,12 +4,14 @@ use std::io::{BufWriter, Seek, Write};
 use std::path::PathBuf;
 
 use clap::Args;
-use millstream_runtime::{Error, Progress, Result, Session, files};
+use millstream_io::{Progress, files};
+use millstream_runtime::Session;
 use serde_json::{Map, Value, json};
 
 use crate::cli::flags::RunFlags;
 use crate::cli::ids::Ids;
 use crate::cli::output::Output;
+use crate::{Error, Result};
 
 #[derive(Args)]
 pub struct Logits {

@@ -21,7 +21,8 @@ mod verify;
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use millstream_runtime::Result;
+
+use crate::Result;
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -5,15 +5,16 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::PossibleValue;
 use clap::{Args, ValueEnum};
-use millstream_explore::{AreaModel, Dram, Engine, Estimator, Profiler, Programs, RecordedRoutes, Work};
-use millstream_runtime::{Error, Progress, Result, files};
+use millstream_design_space::{AreaModel, Dram, Engine, Estimator, Profiler, Programs, RecordedRoutes, Work};
+use millstream_io::{Progress, files};
 use serde_json::json;
 
-use crate::choice::one_of;
+use crate::cli::choice::one_of;
 use crate::cli::flags::RunFlags;
 use crate::cli::ids::Ids;
 use crate::cli::output::Output;
 use crate::cli::timed::{WorkFlags, progress, refusal};
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Memory {
@@ -54,10 +55,10 @@ pub struct Profile {
 
 impl Profile {
     pub fn run(&self) -> Result {
-        self.run.device.no_bare_rtl("profile")?;
+        self.run.device.devices().no_bare_rtl("profile")?;
         let work = self.work.work(self.run.chunk)?;
         if self.engine == Engine::Analytic && (self.trace.is_some() || !matches!(self.memory, Memory::Fast)) {
-            return Err(Error::Request(
+            return Err(Error::refusal(
                 "--trace and --memory are the cycle simulator's; drop them or --engine".to_owned(),
             ));
         }
@@ -89,7 +90,7 @@ impl Profile {
         }
         let area = AreaModel::get().area(&programs.manifest.machine);
         (json["area"], text) = (json!(area), format!("{text}\n\nThe core takes {area}."));
-        if self.run.device.kind().is_board() {
+        if self.run.device.devices().kind().is_board() {
             let measured =
                 crate::cli::board_profile::measure(&self.run, &self.model, work, self.ids.as_deref())?;
             (json["board"], text) = (measured.json(), format!("{measured}\n\nSimulated:\n{text}"));
@@ -104,7 +105,7 @@ impl Profile {
         routes: &RecordedRoutes,
         work: Work,
         trace: Option<&mut dyn Write>,
-    ) -> Result<millstream_explore::Profile> {
+    ) -> Result<millstream_design_space::Profile> {
         if self.engine == Engine::Analytic {
             let estimator = Estimator::new(programs, work, routes, self.work.seed).map_err(refusal)?;
             return Ok(estimator.profile(&programs.manifest.machine));

@@ -4,15 +4,16 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
-use millstream_explore::Engine;
-use millstream_runtime::{Result, files};
+use millstream_design_space::Engine;
+use millstream_io::files;
 use serde_json::json;
 
-use crate::choice::one_of;
+use crate::Result;
+use crate::cli::choice::one_of;
+use crate::cli::device_flags::Threads;
 use crate::cli::flags::CompileFlags;
 use crate::cli::output::Output;
 use crate::cli::timed::{WorkFlags, progress, refusal};
-use crate::devices::Threads;
 
 #[derive(Args)]
 pub struct Report {
@@ -46,7 +47,7 @@ impl Report {
         files::check_folder(&self.out)?;
         let work = self.work.work(self.chunk)?;
         let programs = self.compile.recipe()?.programs(&self.model, work.programs(), work.positions())?;
-        let mut page = millstream_explore::Report::new(&self.model.to_string_lossy());
+        let mut page = millstream_design_space::Report::new(&self.model.to_string_lossy());
         let timing = (self.engine, self.work.seed);
         let mut json =
             json!(page.profile(&programs, work, timing, &mut progress("Simulating")).map_err(refusal)?);

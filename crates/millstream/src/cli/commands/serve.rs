@@ -5,12 +5,15 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, value_parser};
-use millstream_runtime::{Chat, DEFAULT_MAX_TOKENS, Error, Generation, Result, Source, note};
+use millstream_io::note;
+use millstream_runtime::{Chat, DEFAULT_MAX_TOKENS, Generation};
 use serde_json::json;
 
 use crate::cli::flags::{DEFAULT_MODEL, RunFlags};
 use crate::cli::output::Output;
 use crate::serve::{self, Settings};
+use crate::source::Source;
+use crate::{Error, Result};
 
 #[derive(Args)]
 pub struct Serve {
@@ -63,19 +66,19 @@ impl Serve {
             .as_ref()
             .is_some_and(|key| key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()))
         {
-            return Err(Error::Request(
+            return Err(Error::refusal(
                 "the key of --api-key or MILLSTREAM_API_KEY must be printable ASCII without spaces, and not empty".to_owned(),
             ));
         }
-        if self.run.device.rtl.dumps() {
-            return Err(Error::Request(
+        if self.run.device.devices().rtl.dumps() {
+            return Err(Error::refusal(
                 "a server never ends, and so would never finish its --waveform; use `chat`".to_owned(),
             ));
         }
         // A port that is taken is refused before any download.
         let wanted = SocketAddr::new(self.host, self.port);
         let unavailable = |cause| {
-            Error::Request(format!("cannot listen on {wanted}: {cause}; try another --port or --host"))
+            Error::refusal(format!("cannot listen on {wanted}: {cause}; try another --port or --host"))
         };
         let listener = TcpListener::bind(wanted).map_err(unavailable)?;
         let url = format!("http://{}/v1", listener.local_addr().map_err(unavailable)?);
@@ -95,7 +98,7 @@ impl Serve {
         if !self.host.is_loopback() && settings.api_key.is_none() {
             note("Anyone who can reach this address may use the model; set --api-key to prevent that");
         }
-        let (name, device) = (&settings.names[0], self.run.device.kind().name());
+        let (name, device) = (&settings.names[0], self.run.device.devices().kind().name());
         self.output.report(
             &json!({"url": url, "model": name}),
             format_args!("Serving {name} on the {device} at {url}"),

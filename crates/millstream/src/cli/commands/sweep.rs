@@ -6,18 +6,18 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use clap::Args;
-use millstream_explore::{Axis, Design, Engine, Findings, MAX_POINTS, Report, Setting};
-use millstream_input::whole_number;
-use millstream_runtime::{Error, Progress, Result, files, note};
+use millstream_design_space::{Axis, Design, Engine, Findings, MAX_POINTS, Report, Setting};
+use millstream_io::{Progress, files, note, whole_number};
 use rayon::prelude::*;
 use serde_json::json;
 
-use crate::choice::one_of;
+use crate::cli::choice::one_of;
+use crate::cli::device_flags::Threads;
 use crate::cli::flags::CompileFlags;
 use crate::cli::journal::{Journal, Line, SWEEP_VERSION, take_turn};
 use crate::cli::output::Output;
 use crate::cli::timed::{POSITION, refuse_overruled, setting, settings};
-use crate::devices::Threads;
+use crate::{Error, Result};
 
 const RECHECK_CYCLES: u64 = 400_000_000;
 
@@ -100,10 +100,10 @@ impl Sweep {
                 || fixed.iter().any(|setting| setting.key() == *key)
         };
         match axes.iter().flat_map(Axis::keys).find(is_given) {
-            Some(key) => Err(Error::Request(format!(
+            Some(key) => Err(Error::refusal(format!(
                 "`{key}` is varied, so the flag that sets it would do nothing; drop one"
             ))),
-            None if self.engine == Engine::Cycle && self.recheck_cycles.is_some() => Err(Error::Request(
+            None if self.engine == Engine::Cycle && self.recheck_cycles.is_some() => Err(Error::refusal(
                 "--engine cycle leaves nothing to recheck; drop --recheck-cycles".to_owned(),
             )),
             None => Ok(()),
@@ -113,7 +113,7 @@ impl Sweep {
     pub fn run(mut self) -> Result {
         let fixed = settings(&self.compile.take_settings(), "--set")?;
         let axis = |text: &String| {
-            Axis::parse(text, &setting).map_err(|error| Error::Request(format!("--vary {text}: {error}")))
+            Axis::parse(text, &setting).map_err(|error| Error::refusal(format!("--vary {text}: {error}")))
         };
         let axes: Vec<Axis> = self.vary.iter().map(axis).collect::<Result<_>>()?;
         self.check_flags(&axes, &fixed)?;
@@ -134,7 +134,7 @@ impl Sweep {
             prefill: self.prefill.map(usize::from),
         };
         base.options.chunk = self.chunk.map(usize::from);
-        let sweep = millstream_explore::Sweep {
+        let sweep = millstream_design_space::Sweep {
             models: &models,
             base,
             fixed,
@@ -142,7 +142,7 @@ impl Sweep {
             engine: self.engine,
             seed: self.seed,
         };
-        let (count, (own, shards)) = (sweep.count().map_err(Error::Request)?, self.shard.unwrap_or((0, 1)));
+        let (count, (own, shards)) = (sweep.count().map_err(Error::refusal)?, self.shard.unwrap_or((0, 1)));
         let mut description = sweep.description();
         description["configs"] = json!(configs);
         let journal = Journal::open(
@@ -163,7 +163,7 @@ impl Sweep {
     }
 
     /// Writes what all shards have so far. Whichever finds every point there also rechecks the fronts.
-    fn merge(&self, sweep: &millstream_explore::Sweep, journal: &Journal, count: usize) -> Result {
+    fn merge(&self, sweep: &millstream_design_space::Sweep, journal: &Journal, count: usize) -> Result {
         let _turn = take_turn(&self.out)?;
         let (points, rechecks) = journal.results()?;
         if points.len() == count {
@@ -196,7 +196,7 @@ impl Sweep {
         ])?;
         let [json_path, csv_path, page_path] = [&json_path, &csv_path, &page_path].map(|path| path.display());
         if let Some(reason) = findings.why_none_works() {
-            return Err(Error::Request(format!(
+            return Err(Error::refusal(format!(
                 "no point of the sweep can work, and {csv_path} says why of each. The first: {reason}"
             )));
         }

@@ -4,21 +4,23 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args};
+use millstream_accuracy::{Contract, Goal, Outcome, Tuned, Tuning};
 use millstream_compiler::{CompileError, Options};
-use millstream_explore::{DepthCurve, Engine, Profile, Profiler, Programs, Report, Work};
+use millstream_cost_model::Rates;
+use millstream_design_space::{DepthCurve, Engine, Profile, Profiler, Programs, Report, Work};
+use millstream_io::{files, note};
 use millstream_isa::Format;
-use millstream_quality::{Contract, Goal, Outcome, Tuned, Tuning};
-use millstream_quant::{CacheBits, Precision, StateBits};
-use millstream_runtime::{Error, Result, Source, files, note};
-use millstream_timing::Rates;
+use millstream_quantize::{CacheBits, Precision, StateBits};
 use serde_json::{Value, json};
 
-use crate::choice::one_of;
+use crate::cli::choice::one_of;
+use crate::cli::device_flags::Threads;
 use crate::cli::flags::TargetFlags;
 use crate::cli::output::Output;
 use crate::cli::scoring::{ScoringFlags, lab};
 use crate::cli::timed::{POSITION, refusal};
-use crate::devices::Threads;
+use crate::source::Source;
+use crate::{Error, Result};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("goal").required(true))]
@@ -101,12 +103,12 @@ impl Tune {
             seed: self.scoring.seed,
             margin: self.margin,
         };
-        let outcome = self.threads.install(|| tuning.run())?;
+        let outcome = self.threads.install(|| Ok(tuning.run()?))?;
         let (mut json, mut text) = (json!(outcome), outcome.to_string());
         let Some(tuned) = &outcome.tuned else {
             json["verdict"] = json!("fail");
             self.output.report(&json, text)?;
-            return Err(Error::CheckFailed(format!(
+            return Err(Error::check_failed(format!(
                 "no map passes, so nothing was written: {}",
                 outcome.why_none
             )));
@@ -132,7 +134,7 @@ impl Tune {
         }
         self.output.report(&json, text)?;
         verdict.map_err(|error| {
-            Error::CheckFailed(format!(
+            Error::check_failed(format!(
                 "{error}. Nothing was written; raise --margin or --positions, and use new held-out text"
             ))
         })

@@ -5,18 +5,19 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use clap::Args;
-use millstream_compiler::{Manifest, ProgramInfo};
+use millstream_drivers::verilated::{Difference, Mismatch};
+use millstream_image::{Image, Manifest, ProgramInfo};
+use millstream_io::note;
 use millstream_isa::operand::Space;
-use millstream_rtl::{Difference, Mismatch};
-use millstream_runtime::{Error, Image, Result, Session, note};
-use millstream_text::{Sampler, Sampling};
+use millstream_runtime::Session;
+use millstream_tokenizer::{Sampler, Sampling};
 use serde_json::{Value, json};
 
 use crate::cli::checked::{Checked, Cycles, Findings};
 use crate::cli::flags::RunFlags;
 use crate::cli::ids::{self, Ids};
 use crate::cli::output::Output;
-use crate::devices::DeviceKind;
+use crate::{Device as DeviceKind, Error, Result};
 
 #[derive(Args)]
 pub struct Verify {
@@ -43,9 +44,9 @@ pub struct Verify {
 impl Verify {
     pub fn run(&self) -> Result {
         if self.prefill == 0 && self.tokens == 0 {
-            return Err(Error::Request("--prefill and --tokens are both 0, so nothing would run".to_owned()));
+            return Err(Error::refusal("--prefill and --tokens are both 0, so nothing would run".to_owned()));
         }
-        let kind = self.run.device.checked_kind()?;
+        let kind = self.run.device.devices().checked_kind()?;
         let file = self.ids.as_deref().map(Ids::read).transpose()?;
         let read = self.position.saturating_add(self.prefill);
         let positions = read.saturating_add(self.tokens);
@@ -55,11 +56,13 @@ impl Verify {
         let Manifest { context, .. } = image.manifest();
         // The session would say so too, but only after the core has been built.
         if positions > *context {
-            return Err(Error::ContextFull { needed: positions, context: *context });
+            return Err(
+                millstream_runtime::Error::ContextFull { needed: positions, context: *context }.into()
+            );
         }
-        let device = Checked::new(&self.run.device, image.clone())?;
+        let device = Checked::new(&self.run.device.devices(), image.clone())?;
         let findings = device.findings.clone();
-        let mut session = self.run.session_on(image.clone(), Box::new(device));
+        let mut session = self.run.session_on(image.clone(), Box::new(device))?;
         session.check_room(positions)?;
         file.iter().try_for_each(|file| file.check(&session))?;
         let mut ids = given.map_or_else(|| ids::counted(&image, read.max(1)), <[u32]>::to_vec);
@@ -70,7 +73,7 @@ impl Verify {
         json["ids"] = json!(ids);
         let Some((info, mismatch)) = &findings.mismatch else {
             outcome?;
-            if self.run.device.rtl.stalls() {
+            if self.run.device.devices().rtl.stalls() {
                 note("The simulator's memory has no stalls, so it predicts fewer cycles");
             }
             return self.output.report(&json, text);
@@ -79,7 +82,7 @@ impl Verify {
         if self.output.json {
             self.output.report(&json, "")?;
         }
-        Err(Error::CheckFailed(text))
+        Err(Error::check_failed(text))
     }
 
     /// Adds to `ids` the tokens that it chooses, the one after the last step included.

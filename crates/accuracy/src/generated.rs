@@ -1,0 +1,84 @@
+//! Seeded text that a model writes itself, for when the user gives none.
+
+use std::path::Path;
+
+use millstream_io::files;
+use millstream_tokenizer::{Sampler, Sampling, Tokenizer};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::corpus::sha256;
+use crate::subject::each_window;
+use crate::{Corpus, Result, Subject};
+
+/// Without the long tail, a small model's text stays text over a whole window.
+const TOP_P: f32 = 0.95;
+/// The first words of many kinds of text, one to a line. Left to itself, a chat model writes little but chat.
+const OPENINGS: &str = include_str!("openings.txt");
+
+/// A model that writes windows of text.
+pub(crate) struct Author<'a> {
+    pub(crate) subject: Subject,
+    /// The tokens that come before any text.
+    pub(crate) opening: Vec<u32>,
+    /// The last windows each continue one of these.
+    pub(crate) themes: Vec<Vec<u32>>,
+    /// Tokens that would end a theme before its window does.
+    pub(crate) stop_tokens: Vec<u32>,
+    /// Keeps each window, since writing one takes far longer than scoring it.
+    pub(crate) folder: &'a Path,
+}
+
+/// The tokens of each of our openings.
+pub(crate) fn themes(tokenizer: &Tokenizer) -> Result<Vec<Vec<u32>>> {
+    OPENINGS.lines().map(|line| Ok(tokenizer.encode(&line.replace("\\n", "\n"), false)?)).collect()
+}
+
+fn as_bytes(ids: &[u32]) -> Vec<u8> {
+    ids.iter().flat_map(|id| id.to_le_bytes()).collect()
+}
+
+impl Author<'_> {
+    /// Each `purpose` has its own text for a seed.
+    pub(crate) fn write(
+        &self,
+        purpose: &str,
+        seed: u64,
+        lengths: &[usize],
+        first_scored: usize,
+    ) -> Result<Corpus> {
+        let precision = &self.subject.image.manifest().precision;
+        let windows =
+            each_window(&format!("Generating {purpose} text"), lengths.len(), |number, threads| {
+                let theme = self.themes.get(lengths.len() - 1 - number).map(Vec::as_slice);
+                let seed = xxh3_64(format!("{purpose} {seed} {number}").as_bytes())
+                    ^ theme.map_or(0, |theme| xxh3_64(&as_bytes(theme)));
+                let path = self.folder.join(format!("{precision}-{seed:016x}-{}", lengths[number]));
+                if let Some(bytes) = files::read_entry(&path) {
+                    return Ok(bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect());
+                }
+                let ids = self.window(theme, seed, lengths[number], threads)?;
+                files::write_entry(&path, &[&as_bytes(&ids)])?;
+                Ok(ids)
+            })?;
+        let source = format!("{purpose} text that the {precision} model generated from seed {seed}");
+        Ok(Corpus { sha256: sha256(&as_bytes(&windows.concat())), windows, first_scored, source })
+    }
+
+    /// Without a theme, a random first token spreads the windows over the subjects that the model knows.
+    fn window(&self, theme: Option<&[u32]>, seed: u64, length: usize, threads: usize) -> Result<Vec<u32>> {
+        let random = [(seed % self.subject.image.vocabulary() as u64) as u32];
+        let mut ids = [&self.opening, theme.unwrap_or(&random)].concat();
+        ids.truncate(length);
+        let mut sampler = Sampler::new(Sampling { temperature: 1.0, top_k: 0, top_p: TOP_P, seed })?;
+        let mut session = self.subject.start(threads)?;
+        while ids.len() < length {
+            session.feed(&ids[session.tokens().len()..])?;
+            let mut logits = session.logits(0)?.to_vec();
+            for &id in self.stop_tokens.iter().filter(|_| theme.is_some()) {
+                logits.get_mut(id as usize).into_iter().for_each(|logit| *logit = f32::MIN);
+            }
+            ids.push(sampler.sample(&logits)?);
+        }
+        Ok(ids)
+    }
+}

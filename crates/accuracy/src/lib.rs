@@ -1,0 +1,29 @@
+//! Measures how far a quantized model strays from its `w16` baseline, judges that against a contract, and searches
+//! for the fewest bytes that pass.
+
+mod contract;
+mod corpus;
+mod error;
+mod generated;
+mod health;
+mod lab;
+mod measure;
+mod measures;
+mod position;
+mod report;
+mod subject;
+mod tune;
+
+pub use contract::{Contract, Criterion, Judgement, Verdict};
+pub use corpus::{Corpus, Windows};
+pub use error::Error;
+pub use health::LEAST_POSITIONS;
+pub use lab::{Lab, Store, roomy_machine};
+pub use measure::evaluate;
+pub use measures::Measures;
+pub use position::Position;
+pub use report::Report;
+pub use subject::Subject;
+pub use tune::{Goal, Outcome, Tuned, Tuning};
+
+pub(crate) type Result<T = ()> = std::result::Result<T, crate::Error>;

@@ -1,0 +1,73 @@
+//! Runs a baseline and a candidate over the same text, teacher-forced, and compares them.
+
+use millstream_image::Manifest;
+
+use crate::subject::{BLOCK, Rows, blocks, each_window, row_parts};
+use crate::{Contract, Corpus, Error, Measures, Position, Report, Result, Subject, health};
+
+/// Measures a candidate against the baseline, and judges it by `contract` and by every named one.
+pub fn evaluate(
+    baseline: &Subject,
+    candidate: &Subject,
+    corpus: &Corpus,
+    contract: Option<&Contract>,
+) -> Result<Report> {
+    contract.iter().try_for_each(|_| health::enough_to_judge(corpus.positions()))?;
+    Ok(Report::new(measure(baseline, candidate, corpus)?, candidate.image(), corpus, contract))
+}
+
+/// With every health check that needs no contract.
+pub(crate) fn measure(baseline: &Subject, candidate: &Subject, corpus: &Corpus) -> Result<Measures> {
+    if !candidate.image().provenance().has_checkpoint_of(baseline.image().provenance()) {
+        return Err(Error::Request(format!(
+            "the image was not compiled from {} as it is now; name its checkpoint with --baseline",
+            baseline.image().provenance().checkpoint
+        )));
+    }
+    check_repeats(baseline.live(), baseline, corpus)?;
+    summarise(&compare("Scoring", baseline.live(), candidate, corpus)?)
+}
+
+pub(crate) fn summarise(positions: &[Position]) -> Result<Measures> {
+    health::candidate_differs(positions)?;
+    health::not_flat(positions).map(|()| Measures::of(positions))
+}
+
+/// Runs the start of the text on `subject` again, in other chunks, and expects the bits of `rows`.
+pub(crate) fn check_repeats(rows: Rows, subject: &Subject, corpus: &Corpus) -> Result {
+    let threads = rayon::current_num_threads();
+    blocks(corpus, 0).take(1).try_for_each(|block| {
+        let read = |rows: Rows| rows.open(corpus, 0, threads)?(block.clone());
+        health::baseline_repeats(&read(rows)?, &read(Rows::Live(subject, BLOCK / 3))?)
+    })
+}
+
+pub(crate) fn compare(
+    task: &str,
+    baseline: Rows,
+    candidate: &Subject,
+    corpus: &Corpus,
+) -> Result<Vec<Position>> {
+    let manifest: &Manifest = candidate.image().manifest();
+    let parts = row_parts(manifest);
+    let windows = each_window(task, corpus.windows.len(), |window, threads| {
+        let mut readers =
+            [baseline.open(corpus, window, threads)?, candidate.live().open(corpus, window, threads)?];
+        let mut positions = Vec::new();
+        for block in blocks(corpus, window) {
+            let (ours, theirs, width) =
+                (readers[0](block.clone())?, readers[1](block.clone())?, parts.iter().sum());
+            for (index, (p, q)) in block.zip(ours.chunks(width).zip(theirs.chunks(width))) {
+                let mut end = parts[0];
+                let mut position = Position::new(&corpus.windows[window], index, &p[..end], &q[..end]);
+                for experts in &parts[1..] {
+                    position.add_route(&p[end..][..*experts], &q[end..][..*experts]);
+                    end += experts;
+                }
+                positions.push(position);
+            }
+        }
+        Ok(positions)
+    })?;
+    Ok(windows.concat())
+}

@@ -1,0 +1,70 @@
+//! Every measurement of a search, kept as it is made, so that an interrupted search resumes.
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use millstream_io::files;
+use millstream_quantize::{Fits, Precision};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::measure::{check_repeats, compare};
+use crate::subject::{Recording, Rows};
+use crate::{Corpus, Error, Measures, Position, Result, Subject};
+
+/// The result of `measure`, from the fits' folder if it has been made before.
+pub(super) fn remembered(
+    fits: &Fits,
+    what: &str,
+    corpus: &Corpus,
+    measure: impl FnOnce() -> Result<Measures>,
+) -> Result<Measures> {
+    let key = format!("{what} {} {:?}", corpus.first_scored, corpus.windows);
+    let path = fits.folder().join(format!("{:032x}.run", xxh3_128(key.as_bytes())));
+    let unreadable = |error| Error::file(&path, format!("{error}; delete this file"));
+    let json = match files::read_entry(&path) {
+        Some(json) => json,
+        None => {
+            let json = serde_json::to_vec(&measure()?).map_err(unreadable)?;
+            files::write_entry(&path, &[&json]).map(|()| json)?
+        }
+    };
+    // A fresh result is read back too, so that a resumed search sees the very same figures.
+    serde_json::from_slice(&json).map_err(unreadable)
+}
+
+/// A text, and a model that many candidates are compared with on it. The model runs once, when it is first needed.
+pub(super) struct Reference<'a> {
+    pub(super) corpus: &'a Corpus,
+    subject: &'a Subject,
+    folder: &'a Path,
+    recording: OnceCell<Recording>,
+}
+
+impl<'a> Reference<'a> {
+    pub(super) fn new(subject: &'a Subject, corpus: &'a Corpus, fits: &'a Fits) -> Self {
+        Self { corpus, subject, folder: fits.folder(), recording: OnceCell::new() }
+    }
+
+    /// Names a comparison with this model in the journal.
+    pub(super) fn key(&self, candidate: &Precision) -> String {
+        format!("{candidate:?} against {}", self.subject.image().manifest().precision)
+    }
+
+    pub(super) fn compare(&self, task: &str, candidate: &Subject) -> Result<Vec<Position>> {
+        let recording = match self.recording.get() {
+            Some(recording) => recording,
+            None => {
+                let recording = Recording::new(self.subject, self.corpus, self.folder)?;
+                self.recording.get_or_init(|| recording)
+            }
+        };
+        compare(task, Rows::Recorded(recording), candidate, self.corpus)
+    }
+
+    /// Ends a stage: the model must still give the bits that it was compared by.
+    pub(super) fn finish(self) -> Result {
+        self.recording
+            .get()
+            .map_or(Ok(()), |rows| check_repeats(Rows::Recorded(rows), self.subject, self.corpus))
+    }
+}

@@ -1,0 +1,200 @@
+//! The search for a precision map: calibrate, probe, rank, run, and score the held-out text once at the end.
+
+mod costs;
+mod journal;
+mod ladder;
+mod outcome;
+mod parts;
+mod search;
+
+use std::path::Path;
+
+use millstream_compiler::{Options, compile_programs};
+use millstream_graph::{Bank, Role};
+use millstream_image::Manifest;
+use millstream_io::Progress;
+use millstream_isa::Format;
+use millstream_quantize::{Fits, Precision};
+
+use self::costs::{BACKGROUND_FORMAT, Costs};
+use self::journal::{Reference, remembered};
+pub use self::outcome::{Outcome, Tuned};
+use self::parts::{Choice, Parts};
+use self::search::Search;
+use crate::measure::{measure, summarise};
+use crate::{Contract, Corpus, Error, Lab, Measures, Report, Result, Subject, Windows, health};
+
+/// Calibration windows when the model must write them itself.
+const GENERATED_WINDOWS: usize = 48;
+/// A probe takes the start of a few of the selection text's windows, and scores most of each.
+const PROBE_WINDOWS: usize = 4;
+const PROBE_LENGTH: usize = 256;
+/// Text that only steers the search is written by this faster model.
+const DRAFTING_FORMAT: Format = Format::W8;
+
+/// What to search for.
+#[derive(Clone, Debug)]
+pub enum Goal {
+    /// The fastest map that keeps a contract.
+    Contract(Contract),
+    /// The best map with at most so many bits per weight.
+    Bits(f64),
+}
+
+/// A search. The model writes whichever texts are not given.
+pub struct Tuning<'a> {
+    /// The checkpoint.
+    pub lab: &'a Lab,
+    /// What to search for.
+    pub goal: Goal,
+    /// Shapes the final image. Of its precision, only the cache and the state count.
+    pub options: Options,
+    /// The most that the machine's memory delivers, by which bytes are turned into cycles.
+    pub read_bytes_per_cycle: f64,
+    /// Text that matrices are fitted to.
+    pub calibration: Option<&'a Path>,
+    /// Text that maps are chosen on.
+    pub selection: Option<&'a Path>,
+    /// Text that the result is reported on.
+    pub held_out: Option<&'a Path>,
+    /// How much of those two is scored.
+    pub windows: Windows,
+    /// Seeds generated text.
+    pub seed: u64,
+    /// The share of each budget that a map must leave unused on the selection text.
+    pub margin: f64,
+}
+
+impl Tuning<'_> {
+    fn contract(&self) -> Option<&Contract> {
+        if let Goal::Contract(contract) = &self.goal { Some(contract) } else { None }
+    }
+
+    /// Searches. Whatever an earlier search has measured is not measured again.
+    pub fn run(&self) -> Result<Outcome> {
+        let (lab, parts) =
+            (self.lab, Parts::new(&self.lab.bundle.model, &self.options.machine, self.read_bytes_per_cycle));
+        let smallest = parts.choose(|_| Format::W4);
+        let (room, least) = (self.check(&parts, &smallest)?, parts.bits(&smallest));
+        if matches!(self.goal, Goal::Bits(bits) if bits < least) {
+            let why_none = format!("even with everything at w4, this model has {least:.4} bits per weight");
+            return Ok(Outcome { tuned: None, depth: Vec::new(), trials: Vec::new(), why_none });
+        }
+        let [calibration, selection, held_out] = self.texts()?;
+        let fits = lab.fits(calibration)?;
+        let is_tuned = |bank| lab.bundle.model[bank].role != Role::Gate;
+        fits.prepare(&lab.bundle.model, &*lab.bundle.weights, &|bank| {
+            if is_tuned(bank) { Precision::WEIGHT_FORMATS.to_vec() } else { Vec::new() }
+        })?;
+        let costs = self.probe(&parts, &fits, &selection)?;
+
+        let baseline = lab.baseline(self.windows)?;
+        let reference = Reference::new(&baseline, &selection, &fits);
+        let run = |choice: &Choice| {
+            let map = parts.map(choice, &self.options.precision);
+            remembered(&fits, &reference.key(&map), &selection, || {
+                summarise(&reference.compare("Trying a map", &lab.fitted(&map, &fits, self.windows)?)?)
+            })
+        };
+        let mut search = Search { parts: &parts, costs: &costs, room, run: &run, trials: Vec::new() };
+        let best = match &self.goal {
+            Goal::Contract(contract) => search.keep_contract(contract, self.margin)?,
+            Goal::Bits(bits) => search.fit_size(*bits)?,
+        };
+        let trials = search.trials;
+        reference.finish()?;
+
+        let finish = |choice: &Choice, selected: Measures| {
+            let options =
+                Options { precision: parts.map(choice, &self.options.precision), ..self.options.clone() };
+            let subject = Subject::new(lab.bundle.image_in_memory(&options, Some(&fits))?);
+            let key = format!("{:?}", subject.image().checksum());
+            let measures = remembered(&fits, &key, &held_out, || measure(&baseline, &subject, &held_out))?;
+            Ok::<_, Error>(Tuned {
+                held_out: Report::new(measures, subject.image(), &held_out, self.contract()),
+                selection: Report::new(selected, subject.image(), &selection, self.contract()),
+                ledger: outcome::ledger(&lab.bundle.model, &options.precision),
+                subject,
+            })
+        };
+        let tuned = best.map(|trial| finish(&trial.choice, trial.measures)).transpose()?;
+        let last_refusal = trials.last().and_then(|trial| trial.refused.as_ref()).filter(|_| tuned.is_none());
+        let why_none =
+            last_refusal.map(|reason| format!("in the last one tried, {reason}")).unwrap_or_default();
+        Ok(Outcome { tuned, depth: costs.depth, trials, why_none })
+    }
+
+    /// Refuses at once what could only fail after the search. Returns the most bits per weight that fit the DRAM.
+    fn check(&self, parts: &Parts, smallest: &Choice) -> Result<f64> {
+        let options =
+            Options { precision: parts.map(smallest, &self.options.precision), ..self.options.clone() };
+        let Manifest { context, dram, .. } = compile_programs(parts.model, &options, &[])?.manifest;
+        let most = parts.bits(&parts.choose(|_| Format::W16));
+        match &self.goal {
+            _ if context < self.windows.length => {
+                Err(millstream_runtime::Error::ContextFull { needed: self.windows.length, context }.into())
+            }
+            Goal::Contract(contract) => self.lab.can_judge(contract, self.windows),
+            Goal::Bits(bits) if *bits < most => health::enough_to_judge(self.windows.positions),
+            Goal::Bits(bits) => {
+                Err(Error::Request(format!("--bits is {bits}, but must be below the baseline's {most:.4}")))
+            }
+        }?;
+        let weights: u64 = parts.model.banks.iter().map(Bank::weights).sum();
+        Ok(parts.bits(smallest)
+            + 8.0 * (options.machine.memory.bytes - dram.total_bytes) as f64 / weights as f64)
+    }
+
+    /// The calibration, selection and held-out texts. Files come first, so that a bad one is refused at once.
+    fn texts(&self) -> Result<[Corpus; 3]> {
+        let Self { lab, windows, seed, .. } = *self;
+        let read = |file: Option<&Path>| file.map(|file| lab.read(file, windows)).transpose();
+        let files = [
+            self.calibration.map(|file| lab.sample(file)).transpose()?,
+            read(self.selection)?,
+            read(self.held_out)?,
+        ];
+        for (first, second) in [(0, 1), (0, 2), (1, 2)] {
+            if let (Some(first), Some(second)) = (&files[first], &files[second])
+                && first.overlaps(second)
+            {
+                return Err(Error::Request(format!(
+                    "{} and {} share a passage; the calibration, selection and held-out texts must be disjoint",
+                    first.source, second.source
+                )));
+            }
+        }
+        let length = lab.windows(None, 0)?.length;
+        let many = Windows { length, positions: GENERATED_WINDOWS * length.div_ceil(2) };
+        let [calibration, selection, held_out] = files;
+        Ok([
+            calibration.map_or_else(|| lab.generate(DRAFTING_FORMAT, "calibration", seed, many, true), Ok)?,
+            selection.map_or_else(|| lab.generate(DRAFTING_FORMAT, "selection", seed, windows, false), Ok)?,
+            held_out.map_or_else(|| lab.held_out(None, seed, windows), Ok)?,
+        ])
+    }
+
+    fn probe(&self, parts: &Parts, fits: &Fits, selection: &Corpus) -> Result<Costs> {
+        let length = PROBE_LENGTH.min(selection.windows[0].len());
+        let spread = selection.windows.iter().step_by(selection.windows.len().div_ceil(PROBE_WINDOWS));
+        let windows = spread.filter_map(|window| Some(window.get(..length)?.to_vec())).collect();
+        let corpus = Corpus { windows, first_scored: length / 8, ..selection.clone() };
+        let uniform = Precision::uniform(BACKGROUND_FORMAT);
+        let background = self.lab.fitted(&uniform, fits, self.windows)?;
+        let reference = Reference::new(&background, &corpus, fits);
+        let mut progress = Progress::new("Probing each scope", costs::probes(parts).concat().len() as u64);
+        let mut differs = false;
+        let costs = Costs::measure(parts, fits, &mut |choice| {
+            let map = parts.map(choice, &uniform);
+            let measures = remembered(fits, &reference.key(&map), &corpus, || {
+                let positions = reference.compare("", &self.lab.fitted(&map, fits, self.windows)?)?;
+                health::not_flat(&positions).map(|()| Measures::of(&positions))
+            })?;
+            differs |= measures.kl_mean > 0.0;
+            progress.advance(1);
+            Ok(measures)
+        })?;
+        reference.finish()?;
+        health::probes_differ(differs).map(|()| costs)
+    }
+}

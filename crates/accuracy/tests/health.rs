@@ -1,0 +1,86 @@
+//! Each health check, with the fault that it is there to catch.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use millstream_accuracy::{Contract, Corpus, Error, Subject, evaluate};
+use millstream_compiler::{Bundle, Options};
+use millstream_emulator::Emulator;
+use millstream_import::Checkpoint;
+use millstream_isa::{Arguments, Device, DeviceError, Entry, Format, Machine};
+use millstream_quantize::Precision;
+
+#[derive(Clone, Copy)]
+enum Fault {
+    /// Says that it ran, from this call on.
+    Idles(usize),
+    /// The lowest bit of what is read depends on how many runs there have been.
+    Drifts,
+    /// Reads as zeros.
+    Blank,
+}
+
+struct Faulty(Emulator, Fault, Arc<AtomicUsize>);
+
+impl Device for Faulty {
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), DeviceError> {
+        self.0.write(address, bytes)
+    }
+
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), DeviceError> {
+        self.0.read(address, bytes)?;
+        match self.1 {
+            Fault::Drifts => bytes[0] ^= u8::from(self.2.load(Ordering::Relaxed) > 2),
+            Fault::Blank => bytes.fill(0),
+            Fault::Idles(_) => {}
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, entry: Entry, arguments: &Arguments) -> Result<(), DeviceError> {
+        match (self.1, self.2.fetch_add(1, Ordering::Relaxed)) {
+            (Fault::Idles(first), call) if call >= first => Ok(()),
+            _ => self.0.run(entry, arguments),
+        }
+    }
+}
+
+fn subject(format: Format) -> Subject {
+    let options = Options::new(Machine::preset("hbm").unwrap(), Precision::uniform(format));
+    let checkpoint = Checkpoint::open(Path::new("../../tests/models/llama")).unwrap();
+    Subject::new(
+        Bundle::new(checkpoint.model().unwrap(), checkpoint).image_in_memory(&options, None).unwrap(),
+    )
+}
+
+fn faulty(subject: &Subject, fault: Fault) -> Subject {
+    let calls = Arc::new(AtomicUsize::new(0));
+    subject.wrapped(move |emulator| Box::new(Faulty(emulator, fault, Arc::clone(&calls))))
+}
+
+#[test]
+fn a_sick_run_gives_no_verdict() {
+    let (baseline, candidate) = (subject(Format::W16), subject(Format::W5));
+    let windows = vec![(0..400).map(|at| 10 + at * 7 % 200).collect()];
+    let corpus = Corpus { windows, first_scored: 100, source: String::new(), sha256: String::new() };
+    assert!(evaluate(&baseline, &candidate, &corpus, None).unwrap().measures.kl_mean > 0.0);
+    let contract = Contract::find("compact-v1").unwrap();
+    for (baseline, candidate, contract, sickness) in [
+        (&faulty(&baseline, Fault::Drifts), &candidate, None, "not bit-equal"),
+        (&baseline, &baseline, None, "the very bits of the baseline"),
+        (&baseline, &faulty(&candidate, Fault::Idles(0)), None, "did not run"),
+        // By then the buffer holds sound logits of earlier positions.
+        (&baseline, &faulty(&candidate, Fault::Idles(2)), None, "did not run"),
+        (&faulty(&baseline, Fault::Idles(0)), &candidate, None, "did not run"),
+        (&baseline, &candidate, Some(&contract), "at least 4096 positions, not 300"),
+        (&baseline, &faulty(&candidate, Fault::Blank), None, "candidate's distributions are flat"),
+        (&faulty(&baseline, Fault::Blank), &candidate, None, "baseline's distributions are flat"),
+    ] {
+        let result = evaluate(baseline, candidate, &corpus, contract);
+        assert!(
+            matches!(&result, Err(Error::Untrusted(message)) if message.contains(sickness)),
+            "{sickness}: {result:?}"
+        );
+    }
+}

@@ -1,0 +1,169 @@
+//! Joins a plan, its packed weights and what the host needs into an image, in one sequential pass.
+
+use std::io::Write;
+use std::ops::Range;
+use std::path::Path;
+
+use memmap2::MmapMut;
+use millstream_graph::{Model, Param, Weights};
+use millstream_image::{Calibration, Description, Element, Embedding, Image, Manifest, Provenance, Writer};
+use millstream_io::{Progress, check_cancelled, files, note};
+use millstream_quantize::{Fits, Fitted};
+
+use crate::{LinkError, Options, PackError, Plan, compile};
+
+/// Embedding elements that are converted at once.
+const BATCH_ELEMENTS: usize = 1 << 20;
+
+/// A model with everything that an image of it holds.
+pub struct Bundle {
+    /// Its graph.
+    pub model: Model,
+    /// Its numbers.
+    pub weights: Box<dyn Weights + Send>,
+    /// The type that holds each element of the embedding table exactly.
+    pub embedding_element: Element,
+    /// The tokenizer, the chat template and the generation settings, by name.
+    pub text_files: Vec<(String, Vec<u8>)>,
+    /// Where it came from.
+    pub provenance: Provenance,
+}
+
+impl Bundle {
+    /// A model that takes and gives token ids only, and came from nowhere in particular.
+    pub fn new(model: Model, weights: impl Weights + Send + 'static) -> Self {
+        Self {
+            model,
+            weights: Box::new(weights),
+            embedding_element: Element::F32,
+            text_files: Vec::new(),
+            provenance: Provenance::default(),
+        }
+    }
+
+    /// Compiles the model to a file at `path`, and returns its manifest. With `fits`, matrices are calibrated.
+    pub fn write_image(
+        &self,
+        options: &Options,
+        fits: Option<&Fits>,
+        path: &Path,
+    ) -> Result<Manifest, LinkError> {
+        let linker = Linker::new(self, options, fits)?;
+        files::write_with(path, |out| linker.write(out, path))?;
+        Ok(linker.description.manifest)
+    }
+
+    /// Compiles an image that is never saved.
+    pub fn image_in_memory(&self, options: &Options, fits: Option<&Fits>) -> Result<Image, LinkError> {
+        let linker = Linker::new(self, options, fits)?;
+        let name = Path::new(&self.provenance.checkpoint);
+        let no_room = millstream_io::Error::io("hold the image of", name);
+        let mut memory = MmapMut::map_anon(linker.description.file_bytes() as usize).map_err(&no_room)?;
+        #[cfg(target_os = "linux")]
+        let _ = memory.advise(memmap2::Advice::HugePage);
+        linker.write(&mut &mut memory[..], name)?;
+        Ok(Image::mapped(memory.make_read_only().map_err(&no_room)?, name)?)
+    }
+}
+
+/// An image that is planned and not yet written.
+struct Linker<'a> {
+    bundle: &'a Bundle,
+    plan: Plan,
+    fits: Option<&'a Fits>,
+    description: Description,
+}
+
+impl<'a> Linker<'a> {
+    fn new(bundle: &'a Bundle, options: &Options, fits: Option<&'a Fits>) -> Result<Self, LinkError> {
+        let model = &bundle.model;
+        let plan = compile(model, options)?;
+        if let Some(fits) = fits {
+            let formats =
+                |bank| Vec::from_iter(options.precision.bands(&model[bank]).into_iter().map(|band| band.1));
+            let is_narrow = |bank| formats(bank).iter().any(|format| format.has_group_scales());
+            if !model.main_banks().any(is_narrow) {
+                note("Every matrix is w16, which calibration leaves as it is");
+            }
+            fits.prepare(model, &*bundle.weights, &formats)?;
+        }
+        let description = Description {
+            manifest: plan.manifest.clone(),
+            embedding: Embedding {
+                rows: model.vocabulary(),
+                cols: model.hidden(),
+                element: bundle.embedding_element,
+            },
+            text_files: bundle
+                .text_files
+                .iter()
+                .map(|(name, bytes)| (name.clone(), bytes.len() as u64))
+                .collect(),
+            provenance: Provenance {
+                calibration: fits.map(|_| Calibration::default()),
+                ..bundle.provenance.clone()
+            },
+        };
+        Ok(Self { bundle, plan, fits, description })
+    }
+
+    fn write(&self, out: &mut dyn Write, path: &Path) -> Result<(), LinkError> {
+        self.fill(out).map_err(|error| match error {
+            PackError::Weights(error) => error.into(),
+            PackError::Write(cause) => millstream_io::Error::io("write", path)(cause).into(),
+        })
+    }
+
+    fn fill(&self, out: &mut dyn Write) -> Result<(), PackError> {
+        let weights = Streamed(&*self.bundle.weights);
+        let progress = Progress::new("Compiling", self.description.file_bytes());
+        let mut out = Writer::new(Watched { out, progress }, &self.description)?;
+        self.plan.write_image(&weights, self.fits.map(|fits| fits as &dyn Fitted), &mut out)?;
+
+        let table = &self.bundle.model.embedding;
+        let batch_rows = BATCH_ELEMENTS.div_ceil(table.cols);
+        for first in (0..table.rows).step_by(batch_rows) {
+            let rows = first..table.rows.min(first + batch_rows);
+            let mut values = vec![0.0; rows.len() * table.cols];
+            weights.read_rows(table, rows, &mut values)?;
+            out.write_all(&self.description.embedding.encode(&values))?;
+        }
+        self.bundle.text_files.iter().try_for_each(|(_, bytes)| out.write_all(bytes))?;
+        Ok(out.finish()?)
+    }
+}
+
+/// Gives back each parameter's pages once its last row is read, so the checkpoint is never resident as a whole.
+struct Streamed<'a>(&'a dyn Weights);
+
+impl Weights for Streamed<'_> {
+    fn read_rows(
+        &self,
+        param: &Param,
+        rows: Range<usize>,
+        out: &mut [f32],
+    ) -> Result<(), millstream_graph::Error> {
+        check_cancelled()?;
+        self.0.read_rows(param, rows.clone(), out)?;
+        if rows.end == param.rows {
+            self.0.release(param);
+        }
+        Ok(())
+    }
+}
+
+/// Counts what is written as progress.
+struct Watched<'a> {
+    out: &'a mut dyn Write,
+    progress: Progress,
+}
+
+impl Write for Watched<'_> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.out.write(bytes).inspect(|&count| self.progress.advance(count as u64))
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.out.flush()
+    }
+}

@@ -1,0 +1,323 @@
+//! Programs whose cycles a reader can count, on a memory that answers everything after 10 cycles.
+//!
+//! Every program starts alike. The registers are set in cycles 0 to 31, by when its first instructions have
+//! arrived. They issue in 36, 38, 40 and so on, and a unit can start each two cycles later: the first in 38. Its
+//! work begins in the cycle after that.
+
+use std::collections::VecDeque;
+
+use millstream_cost_model::{Lane, Router, Run, Timing, TimingError, Wait, simulate};
+use millstream_isa::assembly::assemble;
+use millstream_isa::{DramLayout, Entry, Machine, MemoryPort, Unit};
+
+const MACHINE: &str = "
+    sequencer = { queue_instructions = 8, loop_buffer_instructions = 64 }
+    matrix = { weights_per_cycle = 256, rows_per_cycle = 2, accumulator_rows = 64, output_lanes = 4 }
+    vector = { lanes = 32, special_lanes = 4 }
+    scratchpad = { bytes = 65536, read_ports = 1, write_ports = 1 }
+    stream_buffer = { bytes = 65536, read_bytes_per_cycle = 256 }
+    memory = { read_bytes_per_cycle = 128, write_bytes_per_cycle = 128, burst_bytes = 256 }
+";
+const LATENCY: u64 = 10;
+/// Programs lie below this address, and data from it on.
+const DATA: u64 = 0x10000;
+
+/// Ten steps of 32 lanes.
+const ADD: &str = "binary.add dst=[0] a=[0] b=1.0 rows=1 cols=320";
+/// A hundred steps, in 39 to 138 if it comes first, so complete in 148.
+const LONG_ADD: &str = "binary.add dst=[0] a=[0] b=1.0 rows=1 cols=3200";
+/// Five bursts, or ten beats.
+const LOAD: &str = "load dst=[16384] src=dram[0x10000:0] rows=1 cols=320";
+const STORE: &str = "store dst=dram[0x20000:0] src=[16384] rows=1 cols=320";
+/// Each 16 outputs are a tile of 2,112 bytes: nine bursts, 17 beats, and 8 cycles out of the stream buffer.
+const PRODUCT: &str =
+    "matmul.w16.plain dst=[32768:256] src=[20480:128] step=[24576:4] weights=dram[0x10000:4096] inputs=64";
+
+/// From the last read of such a tile's weights: two passes, the adders, three more turns to drain, and the write.
+const TAIL: u64 = 2 + (4 + 8) + 3 + 8;
+
+#[derive(Default)]
+struct FixedLatency {
+    reads: VecDeque<u64>,
+    writes: VecDeque<u64>,
+    /// The address and length of every burst of data.
+    bursts: Vec<(u64, u64)>,
+}
+
+impl MemoryPort for FixedLatency {
+    fn read(&mut self, cycle: u64, address: u64, bytes: u64) -> bool {
+        self.bursts.extend((address >= DATA).then_some((address, bytes)));
+        self.reads.push_back(cycle + LATENCY);
+        true
+    }
+
+    fn read_ready(&mut self, cycle: u64) -> bool {
+        self.reads.front().is_some_and(|&answer| answer <= cycle)
+    }
+
+    fn finish_read(&mut self) {
+        self.reads.pop_front();
+    }
+
+    fn write(&mut self, cycle: u64, address: u64, bytes: u64) -> bool {
+        self.bursts.push((address, bytes));
+        self.writes.push_back(cycle + LATENCY);
+        true
+    }
+
+    fn write_answered(&mut self, cycle: u64) -> bool {
+        self.writes.front().is_some_and(|&answer| answer <= cycle) && self.writes.pop_front().is_some()
+    }
+}
+
+/// Always picks the last columns.
+struct LastColumns;
+
+impl Router for LastColumns {
+    fn choose(&mut self, _: usize, _: usize, cols: usize, count: usize) -> Vec<usize> {
+        (cols - count..cols).collect()
+    }
+}
+
+fn try_run(lines: &[&str], settings: &[&str], memory: &mut FixedLatency) -> Result<Timing, TimingError> {
+    let program = assemble(&lines.join("\n")).unwrap();
+    let run = Run {
+        machine: &Machine::from_toml(MACHINE).unwrap().with_settings(settings).unwrap(),
+        program: &program,
+        entry: Entry { address: 0, instructions: program.len() as u32 },
+        dram: DramLayout { read_only_bytes: DATA, total_bytes: 1 << 20 },
+        arguments: Default::default(),
+        router: &mut LastColumns,
+        trace: None,
+        progress: &mut |_| {},
+    };
+    simulate(run, memory)
+}
+
+fn run(lines: &[&str], settings: &[&str]) -> Timing {
+    try_run(lines, settings, &mut FixedLatency::default()).unwrap()
+}
+
+/// The cycle in which the last instruction is complete. The core takes one more to find itself idle.
+fn end(lines: &[&str], settings: &[&str]) -> u64 {
+    run(lines, settings).total().cycles - 2
+}
+
+fn bursts(lines: &[&str], settings: &[&str]) -> Vec<(u64, u64)> {
+    let mut memory = FixedLatency::default();
+    try_run(lines, settings, &mut memory).unwrap();
+    memory.bursts
+}
+
+fn waited(timing: &Timing, lane: Lane, wait: Wait) -> u64 {
+    timing.lanes[lane.number()].waits[wait.number()]
+}
+
+#[test]
+fn the_sequencer_issues_every_other_cycle() {
+    assert_eq!(run(&[], &[]).total().cycles, 0);
+    // The pipeline is empty a cycle after the last issue.
+    assert_eq!(end(&["sync"], &[]), 36 + 1);
+    assert_eq!(end(&["reg.add dst=r1 a=1 b=2", "sync"], &[]), 36 + 2 + 1);
+    assert_eq!(end(&["reg.mul dst=r1 a=1 b=2", "sync"], &[]), 36 + 3 + 1);
+    assert_eq!(end(&["read dst=r1 src=0", "sync"], &[]), 36 + 7 + 1);
+}
+
+#[test]
+fn a_loop_is_fetched_once_and_takes_a_turn_to_go_round() {
+    let program = ["loop index=r1 count=5 {", "sync", "sync", "}"];
+    let total = run(&program, &[]).total();
+    assert_eq!((total.issued, total.dram_read_bytes), (11, 3 * 64));
+    // What follows a `loop` issues four cycles after it.
+    assert_eq!(end(&program, &[]), 36 + 4 + 4 * (3 * 2) + 2 + 1);
+    assert_eq!(end(&["loop index=r1 count=0 {", "sync", "sync", "}", "sync"], &[]), 36 + 4 + 1);
+}
+
+#[test]
+fn a_small_loop_buffer_exposes_the_latency_of_instructions() {
+    assert_eq!(end(&["sync"; 8], &[]), 36 + 7 * 2 + 1);
+    // The fourth leaves the buffer in 34. The rest are asked for in 35, can be read from 48, and issue from 54.
+    assert_eq!(end(&["sync"; 8], &["sequencer.loop_buffer_instructions=4"]), 54 + 3 * 2 + 1);
+}
+
+#[test]
+fn a_vector_instruction_takes_its_steps_and_its_latency() {
+    for (line, steps, latency) in [
+        (ADD, 10, 10),
+        // Two operands through one read port.
+        ("binary.add dst=[0] a=[0] b=[2048] rows=1 cols=320", 20, 10),
+        // A broadcast row is read once, and a column once for every 32 words.
+        ("binary.add dst=[0:128] a=[0:128] b=[2048] rows=10 cols=32", 10 + 1, 10),
+        ("binary.add dst=[0:128] a=[0:128] b=col[8192:4] rows=40 cols=32", 40 + 2, 10),
+        ("muladd dst=[0] a=[0] b=[2048] c=[4096] rows=1 cols=320", 30, 10),
+        ("quantize dst=[2048] src=[0] step=1.0 rows=1 cols=320", 10, 10),
+        ("convert.narrow dst=[2048] src=[0] rows=1 cols=320", 10, 7),
+        ("mask dst=[0] fill=0.0 last=3 width=2 repeat=1 rows=1 cols=320", 10, 7),
+        // Four special lanes.
+        ("special.recip dst=[0] src=[0] rows=1 cols=61", 16, 16),
+        ("special.exp dst=[0] src=[0] rows=1 cols=64", 16, 18),
+        ("special.log dst=[0] src=[0] rows=1 cols=64", 16, 20),
+        ("special.sigmoid dst=[0] src=[0] rows=1 cols=64", 16, 23),
+        // The same operand twice is read once.
+        ("reduce.sum dst=[2048] a=[0] b=[0] rows=1 cols=320", 10, 19),
+        // Rows end four cycles apart.
+        ("reduce.sum dst=[2048:4] a=[0:128] b=1.0 rows=3 cols=32", 1 + 2 * 4, 19),
+        ("copy dst=[2048] src=[0] rows=1 cols=320", 10, 7),
+        ("copy dst=[2048] src=[4] rows=1 cols=320", 20, 7),
+        // Three passes of two steps, with a reduction between them.
+        ("topk dst=[2048] src=[0] count=2 rows=1 cols=64", 3 * 2 + 2 * 16, 10),
+        ("find dst=2048 src=[0:4] rows=8", 9, 7),
+    ] {
+        assert_eq!(end(&[line], &[]), 38 + steps + latency, "{line}");
+    }
+}
+
+#[test]
+fn narrow_rows_are_packed_across_wide_lanes() {
+    let line = "binary.add dst=[0:128] a=[0:128] b=1.0 rows=8 cols=32";
+    assert_eq!(end(&[line], &["vector.lanes=128"]), 38 + 2 + 10);
+}
+
+#[test]
+fn vector_instructions_do_not_overlap() {
+    // The first is complete in 58.
+    assert_eq!(end(&[ADD, ADD], &[]), 59 + 10 + 10);
+    // The second cannot issue in 38 to 58.
+    let one_place = ["sequencer.queue_instructions=1"];
+    assert_eq!(end(&[ADD, ADD], &one_place), 61 + 10 + 10);
+    assert_eq!(waited(&run(&[ADD, ADD], &one_place), Lane::Sequencer, Wait::BackPressure), 21);
+}
+
+#[test]
+fn a_cycle_is_charged_to_the_oldest_unfinished_instruction() {
+    // As above: cycles 0 to 58, and then 59 to 80.
+    let timing = run(&[ADD, ADD], &[]);
+    assert_eq!([timing.instructions[0].cycles, timing.instructions[1].cycles], [59, 22]);
+}
+
+#[test]
+fn transfers_take_their_beats_and_one_latency() {
+    // Asked for from 39. With the port's two registers, the beats come in 51 to 60.
+    assert_eq!(end(&[LOAD], &[]), 60);
+    // The second's beats follow at once.
+    assert_eq!(end(&[LOAD, LOAD], &[]), 70);
+    // Reads in 39 to 48, and beats in 43 to 52.
+    assert_eq!(end(&[STORE], &[]), 52 + LATENCY + 1);
+    // One row touches all 1,088 bytes of its tile: beats in 43 to 51.
+    let pack = "pack.w16 dst=dram[0x20000:1088] src=[0] scale=[128] first=0 capacity=16 rows=1 cols=32";
+    assert_eq!(end(&[pack], &[]), 51 + LATENCY + 1);
+}
+
+#[test]
+fn transfers_are_no_faster_than_a_port_of_the_scratchpad() {
+    assert_eq!(end(&[LOAD], &["memory.read_bytes_per_cycle=256"]), end(&[LOAD], &[]));
+    assert_eq!(end(&[STORE], &["memory.write_bytes_per_cycle=256"]), end(&[STORE], &[]));
+    // One write would hold the whole tile, but the scale goes in 43 and the row in 44.
+    let pack = "pack.w16 dst=[8192:1088] src=[0] scale=[128] first=0 capacity=16 rows=1 cols=32";
+    assert_eq!(end(&[pack], &["vector.lanes=512"]), 44);
+}
+
+#[test]
+fn a_row_is_cut_into_bursts_from_its_start() {
+    let expected = [(0x10fc0, 256), (0x110c0, 256), (0x111c0, 64)];
+    assert_eq!(bursts(&["load dst=[0] src=dram[0x10fc0:0] rows=1 cols=130"], &[]), expected);
+    assert_eq!(bursts(&["store dst=dram[0x10fc0:0] src=[0] rows=1 cols=130"], &[]), expected);
+}
+
+#[test]
+fn a_load_overlaps_compute_and_wins_the_write_port() {
+    assert_eq!(end(&[LOAD, &format!("{ADD} wait=load:0")], &[]), 61 + 10 + 10);
+    // The sum writes in 50 to 59, wholly hidden.
+    assert_eq!(end(&[LOAD, ADD], &["scratchpad.write_ports=2"]), 60);
+    // With one port it stalls for the beats in 51 to 60, and then has nine more results to write.
+    assert_eq!(end(&[LOAD, ADD], &[]), 60 + 9 + 1);
+    assert_eq!(waited(&run(&[LOAD, ADD], &[]), Lane::Unit(Unit::Vector), Wait::ScratchpadPort), 10);
+}
+
+#[test]
+fn a_store_wins_the_read_port() {
+    // The store reads in 39 to 48, so the sum steps in 49 to 58.
+    assert_eq!(end(&[STORE, ADD], &[]), 58 + 10);
+    assert_eq!(end(&[STORE, ADD], &["scratchpad.read_ports=2"]), end(&[STORE], &[]));
+}
+
+#[test]
+fn a_product_fetches_multiplies_and_drains() {
+    // Beats in 51 to 67, so the second block is read in 69 to 72.
+    assert_eq!(end(&[&format!("{PRODUCT} rows=1 outputs=16")], &[]), 72 + TAIL);
+    // In the first tile, each further row takes three cycles to read its step and four to drain.
+    assert_eq!(end(&[&format!("{PRODUCT} rows=8 outputs=16")], &[]), 72 + TAIL + 7 * (3 + 4));
+    // With no rows, nothing is fetched. It starts in 39, after its fetch, and passes a queue and the drain.
+    assert_eq!(end(&[&format!("{PRODUCT} rows=0 outputs=16")], &[]), 39 + 2 + 8);
+}
+
+#[test]
+fn rows_beyond_the_accumulators_fetch_the_same_weights_again() {
+    let plain = format!("{PRODUCT} rows=8 outputs=32");
+    for product in [&plain, &plain.replace("plain", "transposed")] {
+        assert_eq!(bursts(&[product], &["matrix.accumulator_rows=4"]), bursts(&[product], &[]).repeat(2));
+    }
+}
+
+#[test]
+fn weights_are_fetched_while_the_product_waits() {
+    let product = format!("{PRODUCT} rows=1 outputs=16 wait=vector:0");
+    // It starts in 149, reads its activations in 150, and its weights in 153 to 160.
+    assert_eq!(end(&[LONG_ADD, &product], &[]), 160 + TAIL);
+    // If the fetch waits too, all is as if it started in 149 and not in 38.
+    assert_eq!(end(&[LONG_ADD, &format!("{product} fetch=vector:0")], &[]), 149 - 38 + 72 + TAIL);
+}
+
+#[test]
+fn a_full_stream_buffer_holds_the_fetch_back() {
+    let program = [LONG_ADD, &format!("{PRODUCT} rows=1 outputs=48 wait=vector:0")];
+    assert_eq!(end(&program, &[]), 160 + 2 * 8 + TAIL);
+    // Two tiles and a burst fit, and come in 53 to 88. The first tile leaves in 160, and the other 15 beats of
+    // the third come in 173 to 187.
+    let small = ["stream_buffer.bytes=4480"];
+    assert_eq!(end(&program, &small), 192 + TAIL);
+    assert_eq!(waited(&run(&program, &small), Lane::Fetch, Wait::StreamBuffer), 160 - 88);
+}
+
+#[test]
+fn few_output_lanes_set_the_pace() {
+    // The first tile's sums are ready in 174, and the 48 outputs drain one at a time.
+    let program = [LONG_ADD, &format!("{PRODUCT} rows=1 outputs=48 wait=vector:0")];
+    assert_eq!(end(&program, &["matrix.output_lanes=1"]), 173 + 48 + 8);
+}
+
+#[test]
+fn a_product_is_not_complete_until_its_sums_are_written() {
+    let product = format!("{PRODUCT} rows=1 outputs=16").replace("dram[0x10000", "[40960");
+    // The tile is copied in 39 to 57, around the reads of the activations and the step. Its second block is read
+    // in 61 to 64.
+    assert_eq!(end(&[&product], &[]), 64 + TAIL);
+    // A load has the write port in 51 to 150.
+    assert_eq!(end(&["load dst=[0] src=dram[0x10000:0] rows=1 cols=3200", &product], &[]), 151);
+}
+
+#[test]
+fn routes_decide_loop_counts_and_addresses() {
+    let program = [
+        "topk dst=[128] src=[0] count=2 rows=1 cols=8",
+        "find dst=256 src=[128:4] rows=8 wait=vector:0",
+        "read dst=r1 src=256 wait=vector:0",
+        "loop index=r2 count=r1 {",
+        "reg.mul dst=r3 a=r2 b=4",
+        "read dst=r3 src=r3+260",
+        "reg.mul dst=r3 a=r3 b=0x1000",
+        "load dst=[1024] src=dram[r3+0x10000:0] rows=1 cols=32",
+        "}",
+    ];
+    assert_eq!(bursts(&program, &[]), [(0x16000, 128), (0x17000, 128)]);
+    // `topk` is complete in 38 + 35 + 10 = 83, and `find` in 84 + 9 + 7 = 100. The loop issues in 108, and a turn
+    // takes 3 + 7 + 3 + 2 + 2 cycles, so the loads issue in 125 and 142.
+    assert_eq!(end(&program, &[]), 142 + 5 + LATENCY);
+}
+
+#[test]
+fn a_fault_names_its_instruction() {
+    let program = ["sync", "load dst=[65536] src=dram[0x10000:0] rows=1 cols=32"];
+    let result = try_run(&program, &[], &mut FixedLatency::default());
+    assert!(matches!(result, Err(TimingError::Fault(fault)) if fault.index == 1), "{result:?}");
+}

@@ -1,0 +1,163 @@
+//! One A/B on the cycle simulator, with the checks that keep it from fooling its user.
+
+mod domain;
+mod text;
+
+use millstream_isa::Machine;
+use serde::Serialize;
+
+use self::domain::Domain;
+use crate::{Area, AreaModel, Profile, Setting};
+
+/// Rounding, and the few cycles by which work can shift against the memory's bursts.
+const SLACK: f64 = 1.01;
+
+/// One side.
+#[derive(Debug, Serialize)]
+struct Arm {
+    cycles: u64,
+    clock_mhz: u64,
+    seconds: f64,
+    floor_seconds: f64,
+    area: Area,
+    /// DRAM's traffic in GB/s: this core's, that of the other cores, the rest, and the most that it can carry.
+    core_gb_per_s: f64,
+    other_cores_gb_per_s: f64,
+    other_gb_per_s: f64,
+    peak_gb_per_s: f64,
+}
+
+/// A counter that differs between the arms.
+#[derive(Debug, Serialize)]
+struct Change {
+    counter: String,
+    a: u64,
+    b: u64,
+}
+
+/// What some settings changed.
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    settings: Vec<String>,
+    a: Arm,
+    b: Arm,
+    /// A's time over B's.
+    speedup: f64,
+    /// Whether each setting changed some counter.
+    fired: bool,
+    evidence: Vec<Change>,
+    /// What the settings govern, and its share of the slower arm's time.
+    governs: String,
+    governed_share: f64,
+    /// The most that the faster arm could have gained, by that share and by its floor.
+    most_speedup: f64,
+    /// Why there is no verdict; empty if there is one.
+    pub doubts: Vec<String>,
+}
+
+fn counters(profile: &Profile) -> Vec<(String, u64)> {
+    let steps = |of: fn(&crate::Share) -> u64| profile.operators.iter().map(of).sum();
+    let totals = [
+        ("instructions", profile.executed_instructions),
+        ("DRAM bytes read", profile.dram_read_bytes),
+        ("DRAM bytes written", profile.dram_write_bytes),
+        ("steps of the multipliers", steps(|share| share.matrix_steps)),
+        ("steps of the lanes", steps(|share| share.vector_steps)),
+        ("clock, MHz", profile.clock_mhz),
+    ];
+    let mut counters: Vec<_> = totals.map(|(name, count)| (name.to_owned(), count)).into();
+    for unit in &profile.units {
+        counters.push((format!("{} busy", unit.name), unit.busy_cycles));
+        for reason in millstream_cost_model::Wait::ALL.map(|wait| wait.name()) {
+            let name = format!("{} waiting: {}", unit.name, reason.replace('_', " "));
+            counters.push((name, unit.waits.get(reason).copied().unwrap_or(0)));
+        }
+    }
+    counters
+}
+
+fn changes(a: &Profile, b: &Profile) -> Vec<Change> {
+    let pairs =
+        counters(a).into_iter().zip(counters(b)).map(|((counter, a), (_, b))| Change { counter, a, b });
+    pairs.filter(|change| change.a != change.b).collect()
+}
+
+impl Arm {
+    fn new(machine: &Machine, profile: &Profile) -> Self {
+        let seconds = |cycles: u64| cycles as f64 / (1e6 * machine.clock_mhz as f64);
+        let core =
+            (profile.dram_read_bytes + profile.dram_write_bytes) as f64 / 1e9 / seconds(profile.cycles);
+        Self {
+            cycles: profile.cycles,
+            clock_mhz: machine.clock_mhz,
+            seconds: seconds(profile.cycles),
+            floor_seconds: seconds(profile.floor_cycles),
+            area: AreaModel::get().area(machine),
+            core_gb_per_s: core,
+            other_cores_gb_per_s: core * (machine.bus.cores - 1) as f64,
+            other_gb_per_s: machine.bus.other_mb_per_s as f64 / 1e3,
+            peak_gb_per_s: machine.memory.read_mb_per_s.max(machine.memory.write_mb_per_s) as f64 / 1e3,
+        }
+    }
+
+    fn gb_per_s(&self) -> f64 {
+        self.core_gb_per_s + self.other_cores_gb_per_s + self.other_gb_per_s
+    }
+}
+
+impl Comparison {
+    /// B is A with the `settings`. Each comes with the profile of B without it, if that is a machine.
+    pub fn new(arms: [(&Machine, &Profile); 2], settings: &[(&Setting, Option<&Profile>)]) -> Self {
+        let [a, b] = arms.map(|(machine, profile)| Arm::new(machine, profile));
+        let idle = settings
+            .iter()
+            .filter(|(_, without)| without.is_some_and(|without| changes(without, arms[1].1).is_empty()));
+        let mut doubts: Vec<String> = idle
+            .map(|(setting, _)| {
+                format!("{setting} changed no counter, so it never fired; try other work or another value")
+            })
+            .collect();
+        let fired = doubts.is_empty();
+
+        let hosts = arms.map(|(machine, _)| millstream_cost_model::host_steps_in(machine));
+        let mut domains: Vec<Domain> =
+            settings.iter().flat_map(|(setting, _)| Domain::of(setting, hosts)).copied().collect();
+        domains.sort();
+        domains.dedup_by(|next, kept| next == kept || *kept == Domain::Everything);
+        let (slower, faster, profile, other) = if a.seconds >= b.seconds {
+            (&a, &b, arms[0].1, arms[1].1)
+        } else {
+            (&b, &a, arms[1].1, arms[0].1)
+        };
+        let governed_share = (domains.iter().map(|domain| domain.cycles(profile, other)).sum::<u64>() as f64
+            / profile.cycles as f64)
+            .min(1.0);
+        let most_speedup = (1.0 / (1.0 - governed_share)).min(slower.seconds / faster.floor_seconds);
+        if slower.seconds / faster.seconds > SLACK * most_speedup {
+            doubts.push(format!(
+                "the arms differ by more than the {most_speedup:.3}× that the settings can account for"
+            ));
+        }
+        for (name, arm) in
+            [("A", &a), ("B", &b)].into_iter().filter(|(_, arm)| arm.gb_per_s() > SLACK * arm.peak_gb_per_s)
+        {
+            doubts.push(format!(
+                "{name} moves {:.2} GB/s over a bus of {:.2}",
+                arm.gb_per_s(),
+                arm.peak_gb_per_s
+            ));
+        }
+        Self {
+            settings: settings.iter().map(|(setting, _)| setting.to_string()).collect(),
+            speedup: a.seconds / b.seconds,
+            fired,
+            evidence: changes(arms[0].1, arms[1].1),
+            governs: domains.iter().map(|domain| domain.describe().0).collect::<Vec<_>>().join(" and "),
+            governed_share,
+            most_speedup,
+            doubts,
+            a,
+            b,
+        }
+    }
+}

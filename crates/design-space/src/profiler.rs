@@ -1,0 +1,148 @@
+//! The cycle simulator over the calls of some work.
+
+use std::io::Write;
+
+use millstream_cost_model::{Dram, Event, FastMemory, Run, TimingError, simulate};
+use millstream_image::{Origin, ProgramKind};
+use millstream_io::{ErrorKind, Failure};
+use millstream_isa::{Machine, MemoryPort};
+
+use crate::books::Books;
+use crate::floor::Needs;
+use crate::routes::{CallRouter, UsedExperts};
+use crate::trace::Trace;
+use crate::{Engine, Profile, Programs, RecordedRoutes, Work};
+
+/// Why some work has no profile.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages are the documentation")]
+pub enum ProfileError {
+    #[error(
+        "{needed} positions are needed, but the context is {context}; ask for fewer, or raise --context unless that is the model's own limit"
+    )]
+    Context { needed: usize, context: usize },
+    #[error("the model has no {} program for {rows} tokens on this machine; raise `scratchpad.bytes`", .kind.name())]
+    NoProgram { kind: ProgramKind, rows: usize },
+    #[error("cannot write the trace: {0}")]
+    Trace(#[from] std::io::Error),
+    #[error(
+        "this build has no detailed models of DRAM; install cmake and a C++ compiler, and build with `--features dramsim3`"
+    )]
+    NoDetailedMemory,
+    #[error("the detailed models of DRAM serve one engine alone; use --memory fast with `{0}`")]
+    SharedMemory(&'static str),
+    #[error("cannot hand DRAMsim3 its configuration in a temporary folder: {0}")]
+    DetailedMemory(std::io::Error),
+    #[error(transparent)]
+    Timing(#[from] TimingError),
+}
+
+/// Is told of a call's number, an event with its cycles counted from the start of the work, and its operator.
+type Watcher<'a> = &'a mut dyn FnMut(usize, Event, Option<&Origin>);
+
+/// Simulates work on a compiled model.
+pub struct Profiler<'a> {
+    /// Those that the work [runs](Work::programs).
+    pub programs: &'a Programs,
+    /// The one that they are compiled for, or another that has the same programs.
+    pub machine: &'a Machine,
+    /// The routes of a real run. Tokens that it lacks are routed at random.
+    pub routes: RecordedRoutes,
+    /// Seeds those random routes.
+    pub seed: u64,
+    /// Has DRAMsim3 model this memory, in place of the fast model.
+    pub dram: Option<Dram>,
+    /// Receives a timeline.
+    pub trace: Option<&'a mut dyn Write>,
+    /// Sees the same events.
+    pub watcher: Option<Watcher<'a>>,
+    /// Is told now and then what share of the work is done.
+    pub progress: Option<&'a mut dyn FnMut(f64)>,
+}
+
+impl<'a> Profiler<'a> {
+    /// With seeded routes, the fast model of memory, no trace and no progress.
+    pub fn new(programs: &'a Programs) -> Self {
+        Self {
+            programs,
+            machine: &programs.manifest.machine,
+            routes: RecordedRoutes::new(),
+            seed: 0,
+            dram: None,
+            trace: None,
+            watcher: None,
+            progress: None,
+        }
+    }
+
+    /// Profiles work.
+    pub fn run(self, work: Work) -> Result<Profile, ProfileError> {
+        let Machine { matrix, sram, bus, .. } = self.machine;
+        let sharing = [
+            ("matrix.engines", matrix.engines > 1),
+            ("sram.bytes", sram.bytes > 0),
+            ("bus.cores", bus.cores > 1),
+            ("bus.other_mb_per_s", bus.other_mb_per_s > 0),
+        ];
+        match (self.dram, sharing.into_iter().find(|(_, shares)| *shares)) {
+            (None, _) => self.run_with(work, |machine| Ok(FastMemory::new(machine))),
+            (Some(_), Some((key, _))) => Err(ProfileError::SharedMemory(key)),
+            #[cfg(feature = "dramsim3")]
+            (Some(dram), None) => self.run_with(work, |machine| {
+                millstream_cost_model::DetailedMemory::new(machine, dram)
+                    .map_err(ProfileError::DetailedMemory)
+            }),
+            #[cfg(not(feature = "dramsim3"))]
+            (Some(_), None) => Err(ProfileError::NoDetailedMemory),
+        }
+    }
+
+    /// Each call gets an idle memory from `new_memory`.
+    fn run_with<Memory: MemoryPort>(
+        mut self,
+        work: Work,
+        new_memory: impl Fn(&Machine) -> Result<Memory, ProfileError>,
+    ) -> Result<Profile, ProfileError> {
+        let (machine, manifest, submissions) =
+            (self.machine, &self.programs.manifest, self.programs.submissions(work)?);
+        let mut trace = self.trace.take().map(|out| Trace::new(out, machine.clock_mhz));
+        let (mut books, mut used) = (Books::default(), UsedExperts::new());
+        for (number, next) in submissions.iter().enumerate() {
+            let (offset, is_watched) = (books.total.cycles, trace.is_some() || self.watcher.is_some());
+            let record = &mut |event: Event| {
+                let event = Event { start: offset + event.start, end: offset + event.end, ..event };
+                let origin = next.info.origin(event.index);
+                trace.iter_mut().for_each(|trace| trace.add(event, &next.program[event.index], origin));
+                self.watcher.iter_mut().for_each(|watcher| watcher(number, event, origin));
+            };
+            let progress = &mut |index: usize| {
+                let done =
+                    (number as f64 + index as f64 / next.program.len() as f64) / submissions.len() as f64;
+                self.progress.iter_mut().for_each(|progress| progress(done));
+            };
+            let run = Run {
+                machine,
+                program: next.program,
+                entry: next.info.entry,
+                dram: manifest.dram,
+                arguments: next.call.arguments(),
+                router: &mut CallRouter::new(next, self.seed, &self.routes, &mut used),
+                trace: is_watched.then_some(record),
+                progress,
+            };
+            books.add(next.info, &simulate(run, &mut new_memory(machine)?)?, 1);
+            progress(next.program.len());
+        }
+        trace.map(Trace::finish).transpose()?;
+        Ok(books.close(Engine::Cycle, machine, manifest.dram, &Needs::of(manifest, &submissions, &used)))
+    }
+}
+
+impl Failure for ProfileError {
+    fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Context { .. } => ErrorKind::ContextFull,
+            _ => ErrorKind::Input,
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! A model's programs without its weights.
+
+use millstream_compiler::{CompileError, Options, compile_programs};
+use millstream_graph::Model;
+use millstream_image::{Call, Manifest, ProgramInfo, ProgramKind};
+use millstream_isa::Instruction;
+
+use crate::{ProfileError, Work};
+
+/// All that timing needs of a compiled model.
+pub struct Programs {
+    /// The model, and the machine that it is compiled for.
+    pub manifest: Manifest,
+    /// Those of the wanted kinds that the model has.
+    pub instructions: Vec<(ProgramKind, Vec<Instruction>)>,
+}
+
+/// One submission.
+pub(crate) struct Submission<'a> {
+    pub(crate) info: &'a ProgramInfo,
+    pub(crate) program: &'a [Instruction],
+    pub(crate) call: Call,
+}
+
+impl Programs {
+    /// Compiles from shapes alone.
+    pub fn compile(model: &Model, options: &Options, wanted: &[ProgramKind]) -> Result<Self, CompileError> {
+        let plan = compile_programs(model, options, wanted)?;
+        let instructions =
+            wanted.iter().filter_map(|&kind| Some((kind, plan.instructions(kind)?.to_vec()))).collect();
+        Ok(Self { manifest: plan.manifest, instructions })
+    }
+
+    pub(crate) fn submissions(&self, work: Work) -> Result<Vec<Submission<'_>>, ProfileError> {
+        let context = self.manifest.context;
+        if work.positions() > context {
+            return Err(ProfileError::Context { needed: work.positions(), context });
+        }
+        let submission = |(kind, call): (ProgramKind, Call)| {
+            let info = self.manifest.program(kind).filter(|info| call.rows <= info.max_rows);
+            let program = self.instructions.iter().find(|(found, _)| *found == kind);
+            let (info, (_, program)) =
+                info.zip(program).ok_or(ProfileError::NoProgram { kind, rows: call.rows })?;
+            Ok(Submission { info, program, call })
+        };
+        work.calls(&self.manifest).into_iter().map(submission).collect()
+    }
+}

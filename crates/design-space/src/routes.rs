@@ -1,0 +1,60 @@
+//! Which experts each token goes to: as in a real run, or at random from a seed.
+
+use std::collections::{BTreeSet, HashMap};
+
+use millstream_cost_model::Router;
+use millstream_isa::Op;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::programs::Submission;
+
+/// The experts of a real run, by layer and position.
+pub type RecordedRoutes = HashMap<(Option<usize>, usize), Vec<usize>>;
+
+/// Each layer's experts that any token has chosen.
+pub(crate) type UsedExperts = HashMap<Option<usize>, BTreeSet<usize>>;
+
+/// Routes the tokens of one call.
+pub(crate) struct CallRouter<'a> {
+    /// The layer of each `topk` that picks experts. Others only rank groups on the way.
+    layers: HashMap<usize, Option<usize>>,
+    position: usize,
+    seed: u64,
+    recorded: &'a RecordedRoutes,
+    used: &'a mut UsedExperts,
+}
+
+impl<'a> CallRouter<'a> {
+    pub(crate) fn new(
+        of: &Submission,
+        seed: u64,
+        recorded: &'a RecordedRoutes,
+        used: &'a mut UsedExperts,
+    ) -> Self {
+        let marks =
+            of.program.iter().enumerate().filter(|(_, instruction)| matches!(instruction.op, Op::TopK(_)));
+        let last_of_layer: HashMap<_, _> =
+            marks.map(|(index, _)| (of.info.origin(index).and_then(|origin| origin.layer), index)).collect();
+        let layers = last_of_layer.into_iter().map(|(layer, index)| (index, layer)).collect();
+        Self { layers, position: of.call.position, seed, recorded, used }
+    }
+}
+
+impl Router for CallRouter<'_> {
+    fn choose(&mut self, index: usize, row: usize, cols: usize, count: usize) -> Vec<usize> {
+        let Some(&layer) = self.layers.get(&index) else { return Vec::new() };
+        let position = self.position + row;
+        let mut chosen = self.recorded.get(&(layer, position)).cloned().unwrap_or_else(|| {
+            // A stream for each token and layer, so that routes do not depend on the chunk size.
+            let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
+            rng.set_stream((layer.unwrap_or(0) as u64) << 32 | position as u64);
+            let mut experts: Vec<usize> = (0..cols).collect();
+            (0..count).for_each(|place| experts.swap(place, rng.random_range(place..cols)));
+            experts[..count].to_vec()
+        });
+        chosen.retain(|&expert| expert < cols);
+        self.used.entry(layer).or_default().extend(&chosen);
+        chosen
+    }
+}

@@ -1,0 +1,79 @@
+//! The things that can be profiled, as the calls that a host would make.
+
+use millstream_image::{Call, Manifest, ProgramKind, Slot};
+
+/// What to time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    /// One token at this position.
+    Decode(usize),
+    /// A prompt of so many tokens, in chunks of at most so many, with logits for the last token only.
+    Prefill(usize, usize),
+    /// A round of speculation at this position: one draft, on the device if the model has a network for it, and a
+    /// pass that verifies it along with the real token. The last round is taken to have hit, which costs more.
+    Round(usize),
+}
+
+impl Work {
+    /// One past the last position that it touches.
+    pub fn positions(self) -> usize {
+        match self {
+            Self::Decode(position) => position.saturating_add(1),
+            Self::Prefill(tokens, _) => tokens,
+            Self::Round(position) => position.saturating_add(2),
+        }
+    }
+
+    /// The programs that it may run.
+    pub fn programs(self) -> &'static [ProgramKind] {
+        match self {
+            Self::Decode(_) => &[ProgramKind::Decode],
+            Self::Prefill(..) => &[ProgramKind::Prefill, ProgramKind::Decode],
+            Self::Round(_) => &[ProgramKind::Draft, ProgramKind::Verify, ProgramKind::Decode],
+        }
+    }
+
+    pub(crate) fn calls(self, manifest: &Manifest) -> Vec<(ProgramKind, Call)> {
+        let call = |position, rows, logit_rows| Call {
+            position,
+            rows,
+            logit_rows,
+            from: Slot::working(0),
+            to: Slot::working(0),
+        };
+        match self {
+            Self::Decode(position) => vec![(ProgramKind::Decode, call(position, 1, 1))],
+            Self::Prefill(tokens, chunk) => {
+                let chunk = manifest
+                    .program(ProgramKind::Prefill)
+                    .map_or(1, |program| program.max_rows)
+                    .min(chunk)
+                    .max(1);
+                let chunk_at = |first: usize| {
+                    let rows = chunk.min(tokens - first);
+                    (
+                        if rows == 1 { ProgramKind::Decode } else { ProgramKind::Prefill },
+                        call(first, rows, usize::from(first + rows == tokens)),
+                    )
+                };
+                (0..tokens).step_by(chunk).map(chunk_at).collect()
+            }
+            Self::Round(position) => {
+                let drafted = position.min(2);
+                let draft = manifest.program(ProgramKind::Draft).filter(|_| drafted > 0);
+                let draft = draft.map(|_| (ProgramKind::Draft, call(position - drafted, drafted, 1)));
+                draft.into_iter().chain([(ProgramKind::Verify, call(position, 2, 2))]).collect()
+            }
+        }
+    }
+}
+
+impl std::fmt::Display for Work {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Decode(position) => write!(out, "A decode step at position {position}"),
+            Self::Prefill(tokens, _) => write!(out, "A prompt of {tokens} tokens"),
+            Self::Round(position) => write!(out, "A round of speculation at position {position}"),
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! The analytic engine against its oracle, the cycle simulator.
+
+mod common;
+
+use common::{Compiled, FAMILIES, check_accounts, kv260, model, tiny_model};
+use millstream_compiler::Options;
+use millstream_design_space::{ANALYTIC_ERROR, Estimator, Profiler, Programs, Work};
+use millstream_graph::Model;
+use millstream_image::Recurrence;
+use millstream_isa::{Format, Machine};
+use millstream_quantize::Precision;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
+
+/// The engine was adjusted on the machines of the seeds below this.
+const FIRST_HELD_OUT: u64 = 4_000_000;
+const PRESETS: [&str; 4] = ["kv260", "tiny", "edge", "hbm"];
+
+/// Where machines are drawn from.
+#[derive(Clone, Copy)]
+struct Space<'a> {
+    presets: &'a [&'a str],
+    /// Otherwise the memory's rates and gaps move together, and its bursts and links stay the preset's.
+    lopsided: bool,
+    most_tokens: usize,
+    most_positions: f64,
+}
+
+const TINY: Space = Space { presets: &PRESETS, lopsided: false, most_tokens: 60, most_positions: 1e5 };
+
+/// A preset with most keys moved by up to four times either way, and now and then each of the system's.
+fn random_machine(rng: &mut ChaCha8Rng, space: Space) -> Machine {
+    let mut machine = Machine::preset(space.presets.choose(rng).unwrap()).unwrap();
+    let speed = 2f64.powi(rng.random_range(-2..=2));
+    let mut set = |key: &str, value: &dyn Fn(&Machine) -> u64| {
+        machine = machine.with_settings(&[format!("{key}={}", value(&machine))]).unwrap_or(machine.clone());
+    };
+    for key in millstream_isa::machine::KEYS {
+        let (factor, is_used) = (2f64.powi(rng.random_range(-2..=2)), rng.random_bool(0.15));
+        let choice = rng.random_range(1..=4);
+        match key.name {
+            "version" | "memory.bytes" | "sequencer.address_bits" | "sequencer.loop_buffer_instructions" => {}
+            "matrix.engines" | "matrix.input_slices" | "scratchpad.banks" | "bus.cores" if is_used => {
+                set(key.name, &|_| choice)
+            }
+            "matrix.keep_weights" | "sram.own_port" => set(key.name, &|_| choice % 2),
+            "vector.row_packing" if is_used => set(key.name, &|_| 0),
+            "memory.whole_blocks" if is_used => {
+                set(key.name, &|machine| u64::from(machine.vector.lanes <= 128))
+            }
+            "sram.bytes" if is_used => set(key.name, &|_| 1 << (12 + 4 * choice)),
+            "bus.other_mb_per_s" if is_used => {
+                set(key.name, &|machine| machine.memory.read_mb_per_s * choice / 5)
+            }
+            "host.submission_ns" | "host.task_ns" | "host.chain_tasks" | "host.contention_percent"
+                if is_used =>
+            {
+                set(key.name, &|_| 50 * choice)
+            }
+            "matrix.engines"
+            | "matrix.input_slices"
+            | "scratchpad.banks"
+            | "bus.cores"
+            | "vector.row_packing" => {}
+            "memory.burst_bytes" | "memory.bursts_in_flight" | "memory.links" if !space.lopsided => {}
+            name if name.ends_with("_mb_per_s") && !space.lopsided => {
+                set(name, &|machine| ((key.get)(machine) as f64 * speed) as u64)
+            }
+            name if name.ends_with("_ps") && !space.lopsided => {
+                set(name, &|machine| ((key.get)(machine) as f64 / speed).ceil() as u64)
+            }
+            _ => set(key.name, &|machine| ((key.get)(machine) as f64 * factor).ceil() as u64),
+        }
+    }
+    machine
+}
+
+/// The estimate's relative error on a random machine, precision and work, unless the model does not fit.
+fn error(model: &Model, seed: u64, space: Space) -> Option<(f64, String)> {
+    let rng = &mut ChaCha8Rng::seed_from_u64(seed);
+    let (machine, format) = (random_machine(rng, space), *Precision::WEIGHT_FORMATS.choose(rng).unwrap());
+    let options = Options {
+        recurrence: *Recurrence::ALL.choose(rng).unwrap(),
+        ..Options::new(machine, Precision::uniform(format))
+    };
+    let position = space.most_positions.powf(rng.random_range(0.0..1.0)) as usize;
+    let prompt = Work::Prefill(rng.random_range(2..space.most_tokens), usize::MAX);
+    let work = *[Work::Decode(position), Work::Decode(position), prompt, prompt, Work::Round(position)]
+        .choose(rng)
+        .unwrap();
+    let options = Options { least_context: work.positions(), ..options };
+    let programs = Programs::compile(model, &options, work.programs()).ok()?;
+    let estimate = Estimator::new(&programs, work, &Default::default(), 0).ok()?.profile(&options.machine);
+    let simulated = Profiler::new(&programs).run(work).unwrap();
+    let case = format!("seed {seed}: {} in {format}, {work:?}", model.family);
+    if estimate.calls <= 9 {
+        let counts = |profile: &millstream_design_space::Profile| {
+            (profile.dram_read_bytes, profile.dram_write_bytes, profile.executed_instructions, profile.flops)
+        };
+        assert_eq!(counts(&estimate), counts(&simulated), "{case}");
+    }
+    Some((estimate.cycles as f64 / simulated.cycles as f64 - 1.0, case))
+}
+
+/// Prints the errors on so many unseen machines, and returns the median, the 95th percentile and the worst.
+fn errors(models: &[Model], machines: u64, space: Space) -> [f64; 3] {
+    let case = |seed: u64| error(&models[seed as usize % models.len()], seed, space);
+    let mut errors: Vec<_> =
+        (FIRST_HELD_OUT..FIRST_HELD_OUT + machines).into_par_iter().filter_map(case).collect();
+    assert!(errors.len() as u64 >= machines * 2 / 3);
+    errors.sort_by(|a, b| a.0.abs().total_cmp(&b.0.abs()));
+    errors
+        .iter()
+        .filter(|(error, _)| error.abs() > 0.1)
+        .for_each(|(error, case)| println!("{:+.1}% {case}", 100.0 * error));
+    let ranked =
+        [0.5, 0.95, 1.0].map(|rank| errors[((errors.len() - 1) as f64 * rank).round() as usize].0.abs());
+    println!(
+        "{} machines: the median, the 95th percentile and the worst are {:.1?}%",
+        errors.len(),
+        ranked.map(|error| 100.0 * error)
+    );
+    ranked
+}
+
+#[test]
+fn tiny_models_on_unseen_machines() {
+    let [median, _, worst] = errors(&FAMILIES.map(tiny_model), 200, TINY);
+    assert!(median < 0.02 && worst < 0.1);
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn the_tail_of_a_thousand_lopsided_machines() {
+    assert!(errors(&FAMILIES.map(tiny_model), 1000, Space { lopsided: true, ..TINY })[1] < 0.1);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn published_shapes_on_unseen_machines() {
+    let shapes =
+        |names: &[&str]| Vec::from_iter(names.iter().map(|name| model(&format!("shapes/{name}.json"))));
+    let small = errors(
+        &shapes(&["qwen3-0.6b", "qwen3.5-0.8b", "gemma-3-1b"]),
+        24,
+        Space { presets: &["kv260", "hbm"], most_tokens: 12, most_positions: 2e4, ..TINY },
+    );
+    let large = errors(
+        &shapes(&["kimi-linear-48b", "nemotron-3-nano-30b"]),
+        16,
+        Space { presets: &["hbm"], most_tokens: 24, ..TINY },
+    );
+    assert!([small, large].iter().all(|[median, _, worst]| *median < 0.02 && *worst < 0.1));
+}
+
+#[test]
+fn a_long_prompt_is_sampled_and_still_adds_up() {
+    let (compiled, work) = (Compiled::tiny("qwen3_5_moe", kv260(&[])), Work::Prefill(600, 8));
+    let (estimate, simulated) = (compiled.estimate(work), compiled.profile(work));
+    check_accounts(&estimate, "estimated");
+    assert!((estimate.cycles as f64 / simulated.cycles as f64 - 1.0).abs() < ANALYTIC_ERROR);
+    assert_eq!((estimate.calls, estimate.flops), (simulated.calls, simulated.flops));
+    for (estimate, simulated) in estimate.operators.iter().zip(&simulated.operators).take(3) {
+        assert!(
+            estimate.name == simulated.name && (estimate.cycle_share - simulated.cycle_share).abs() < 0.02,
+            "{estimate:?} {simulated:?}"
+        );
+    }
+}
+
+#[test]
+fn a_long_loop_is_measured_once_its_fetch_has_settled() {
+    for (family, position) in [("kimi_linear", (1 << 20) - 1), ("qwen3_5", 200_000), ("llama", 8000)] {
+        let options = Options {
+            least_context: position + 1,
+            ..Options::new(Machine::preset("hbm").unwrap(), Precision::uniform(Format::W8))
+        };
+        let (work, programs) = (
+            Work::Decode(position),
+            Programs::compile(&tiny_model(family), &options, Work::Decode(0).programs()).unwrap(),
+        );
+        let (estimate, _) =
+            Estimator::new(&programs, work, &Default::default(), 0).unwrap().cycles(&options.machine);
+        let error = estimate as f64 / Profiler::new(&programs).run(work).unwrap().cycles as f64 - 1.0;
+        assert!(error.abs() < ANALYTIC_ERROR, "{family}: {error}");
+    }
+}
+
+#[test]
+fn a_million_positions_cost_what_their_cache_does() {
+    let options = Options {
+        context: Some(1 << 20),
+        ..Options::new(Machine::preset("hbm").unwrap(), Precision::uniform(Format::W8))
+    };
+    let programs =
+        Programs::compile(&model("shapes/kimi-linear-48b.json"), &options, Work::Prefill(0, 0).programs())
+            .unwrap();
+    let estimate =
+        |work| Estimator::new(&programs, work, &Default::default(), 0).unwrap().profile(&options.machine);
+    let [half, whole] = [1 << 19, (1 << 20) - 1].map(|position| estimate(Work::Decode(position)));
+    let attention = |profile: &millstream_design_space::Profile| {
+        profile.operators.iter().find(|share| share.name == "attention.core").unwrap().cycles as f64
+    };
+    assert!((attention(&whole) / attention(&half) - 2.0).abs() < 0.01);
+    check_accounts(&whole, "decode");
+    check_accounts(&estimate(Work::Prefill(1 << 20, usize::MAX)), "prefill");
+}

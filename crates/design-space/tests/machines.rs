@@ -1,0 +1,141 @@
+//! Every key of the machine matters, and no valid machine breaks the simulator.
+
+mod common;
+
+use common::{Compiled, FAMILIES, check_accounts, kv260, tiny_model};
+use millstream_compiler::CompileError;
+use millstream_cost_model::TimingError;
+use millstream_design_space::{ProfileError, Work};
+use millstream_isa::machine::{Allowed, KEYS, PRESETS};
+use millstream_isa::{Format, Machine};
+use millstream_quantize::Precision;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+/// Keys that only decide what is accepted, each with a value that is not.
+const REFUSING: [(&str, u64); 3] =
+    [("version", 2), ("memory.bytes", 1 << 16), ("sequencer.address_bits", 20)];
+/// Keys that matter only beside others.
+const NEEDING: [(&str, &[&str]); 5] = [
+    ("matrix.keep_weights", &["matrix.accumulator_rows=4"]),
+    ("vector.row_packing", &["vector.lanes=128"]),
+    ("sram.own_port", &["sram.bytes=1e6"]),
+    ("host.chain_tasks", &["host.submission_ns=1000"]),
+    ("host.contention_percent", &["host.submission_ns=1000", "bus.other_mb_per_s=1000"]),
+];
+const RANDOM_MACHINES: u64 = 200;
+
+#[test]
+fn every_key_changes_a_result() {
+    let (model, work) = (tiny_model("qwen3_5_moe"), Work::Prefill(24, usize::MAX));
+    let cycles_with = |base: &Machine, name: &str, value: u64| {
+        let machine = base.with_settings(&[format!("{name}={value}")]).map_err(|error| error.to_string())?;
+        let compiled = Compiled::new(&model, machine, Format::W8, work.programs());
+        compiled.map(|compiled| compiled.profile(work).cycles).map_err(|error| error.to_string())
+    };
+    for key in KEYS {
+        if let Some(&(name, value)) = REFUSING.iter().find(|(name, _)| *name == key.name) {
+            let refusal = cycles_with(&kv260(&[]), name, value).unwrap_err();
+            assert!(refusal.contains(name), "{refusal}");
+        } else {
+            let base =
+                kv260(NEEDING.iter().find(|(name, _)| *name == key.name).map_or(&[], |(_, others)| others));
+            let (usual, value) = (cycles_with(&base, "version", 1).unwrap(), (key.get)(&base));
+            let mut others = (1..=6).flat_map(|shift| [value >> shift, value << shift]).chain([1, 10_000]);
+            let matters =
+                others.any(|other| cycles_with(&base, key.name, other).is_ok_and(|cycles| cycles != usual));
+            assert!(matters, "no value of `{}` changes the cycles", key.name);
+        }
+    }
+}
+
+/// Spread evenly over the orders of magnitude, and often at an end of the range.
+fn random_value(allowed: Allowed, rng: &mut ChaCha8Rng) -> u64 {
+    let (least, most) = match allowed {
+        Allowed::Switch => return rng.random_range(0..2),
+        Allowed::Between(least, most) | Allowed::PowerOfTwo(least, most) | Allowed::Multiple(least, most) => {
+            (least.max(1), most)
+        }
+    };
+    let exponent = rng.random_range(-0.15..1.15);
+    let value = ((least as f64 * (most as f64 / least as f64).powf(exponent)) as u64).clamp(least, most);
+    match allowed {
+        Allowed::Between(..) | Allowed::Switch => value,
+        Allowed::PowerOfTwo(..) => value.next_power_of_two(),
+        Allowed::Multiple(unit, _) => value.next_multiple_of(unit),
+    }
+}
+
+/// Whether a line of memory takes few enough cycles for a test.
+fn is_quick(Machine { clock_mhz, memory, bus, host, vector, .. }: &Machine) -> bool {
+    let rates =
+        [memory.read_mb_per_s, memory.write_mb_per_s, memory.link_mb_per_s, memory.link_pair_mb_per_s];
+    let latency_ps = 1000 * memory.read_latency_ns.max(memory.write_latency_ns);
+    let delay_ps = memory.turnaround_ps + memory.link_gap_ps + latency_ps / memory.bursts_in_flight.min(8);
+    let hosting_ns = host.submission_ns.max(host.task_ns) * (1 + host.contention_percent / 100);
+    rates.iter().all(|rate| *rate >= clock_mhz * bus.cores)
+        && 2 * bus.other_mb_per_s <= memory.read_mb_per_s
+        && hosting_ns * clock_mhz <= 100_000_000
+        && memory.whole_blocks * vector.lanes <= 64
+        && delay_ps * clock_mhz <= 64_000_000
+}
+
+/// A preset with about half of its keys changed.
+fn random_machine(rng: &mut ChaCha8Rng) -> Machine {
+    let mut machine = Machine::preset(PRESETS[rng.random_range(0..PRESETS.len())].0).unwrap();
+    for _ in 0..KEYS.len() {
+        let key = KEYS[rng.random_range(0..KEYS.len())];
+        let changed = machine.with_settings(&[format!("{}={}", key.name, random_value(key.allowed, rng))]);
+        machine = changed.ok().filter(is_quick).unwrap_or(machine);
+    }
+    machine
+}
+
+#[test]
+fn random_machines_finish_and_add_up() {
+    let (models, mut simulated) = (FAMILIES.map(tiny_model), Vec::new());
+    for seed in 0..RANDOM_MACHINES {
+        let rng = &mut ChaCha8Rng::seed_from_u64(seed);
+        let (machine, family) = (random_machine(rng), seed as usize % FAMILIES.len());
+        let format = Precision::WEIGHT_FORMATS[rng.random_range(0..Precision::WEIGHT_FORMATS.len())];
+        let position = rng.random_range(0..300);
+        let work =
+            [Work::Decode(position), Work::Prefill(7, 4), Work::Round(position)][rng.random_range(0..3)];
+        let case = format!("seed {seed}: {} in {format}, {work:?}, {machine:?}", FAMILIES[family]);
+        match Compiled::new(&models[family], machine.clone(), format, work.programs()) {
+            Ok(compiled) => match compiled.profiler().run(work) {
+                Ok(profile) => {
+                    check_accounts(&profile, &case);
+                    let estimate = compiled.estimate(work);
+                    assert!(
+                        (estimate.cycles as f64 / profile.cycles as f64).ln().abs() < 0.7,
+                        "{estimate}\n{profile}\n{case}"
+                    );
+                    simulated.push(machine);
+                }
+                Err(error) => assert!(matches!(error, ProfileError::NoProgram { .. }), "{error}; {case}"),
+            },
+            Err(
+                CompileError::Scratchpad { .. } | CompileError::Dram { .. } | CompileError::LoopBuffer { .. },
+            ) => {}
+            Err(error) => panic!("{error}; {case}"),
+        }
+    }
+    println!("{} of {RANDOM_MACHINES} machines held their model", simulated.len());
+    assert!(simulated.len() as u64 >= RANDOM_MACHINES / 3);
+    for key in KEYS.iter().filter(|key| key.name != "version") {
+        let values: std::collections::BTreeSet<_> = simulated.iter().map(key.get).collect();
+        assert!(
+            values.len() > if key.allowed.contains(2) || key.allowed.contains(1 << 12) { 3 } else { 1 },
+            "`{}` was only {values:?}",
+            key.name
+        );
+    }
+}
+
+#[test]
+fn a_memory_too_slow_to_simulate_is_reported() {
+    let machine = kv260(&["clock_mhz=10000", "memory.read_mb_per_s=1", "memory.burst_bytes=65536"]);
+    let result = Compiled::tiny("llama", machine).profiler().run(Work::Decode(0));
+    assert!(matches!(result, Err(ProfileError::Timing(TimingError::Stuck(0)))), "{result:?}");
+}

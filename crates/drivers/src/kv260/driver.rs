@@ -1,0 +1,201 @@
+//! The driver: an image in huge pages, the page table, runs, and the reset after one that does not end.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use millstream_isa::{
+    Arguments, Counters, Device, DeviceError, DramLayout, Entry, Fault, FaultCode, LINE_BYTES, Machine,
+};
+
+use crate::kv260::registers::*;
+use crate::kv260::{PAGE_BYTES, Platform, Result, bitstream, unavailable};
+
+/// Four times what the largest model that fits takes for a chunk of 256 tokens.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+/// A reset zeroes so many bytes of the scratchpad in each cycle.
+const ZEROED_BYTES: u64 = 128;
+/// For the bursts that are under way when it begins, which take a few microseconds.
+const DRAIN_TIME: Duration = Duration::from_millis(1);
+/// The status is read this often, so an interrupt that never comes costs time and nothing else.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+
+/// The core behind its board top.
+pub struct Board<P: Platform + ?Sized = dyn Platform> {
+    /// A program that takes longer is abandoned, and the core is reset.
+    pub timeout: Duration,
+    reset_timeout: Duration,
+    layout: DramLayout,
+    platform: Box<P>,
+}
+
+impl<P: Platform + ?Sized> Board<P> {
+    /// A device whose DRAM is a copy of `image` followed by `writable_bytes` of zeros. `progress` is told of each
+    /// page that is ready.
+    pub fn new(
+        mut platform: Box<P>,
+        machine: &Machine,
+        image: &[u8],
+        writable_bytes: u64,
+        progress: &mut dyn FnMut(),
+    ) -> Result<Self> {
+        bitstream::check(&mut *platform, machine)?;
+        let layout = DramLayout::within(machine, image.len() as u64, writable_bytes)?;
+        // The firmware may have been built for half the machine's clock.
+        let zeroing = Duration::from_micros(2 * machine.scratchpad.bytes / ZEROED_BYTES / machine.clock_mhz);
+        let mut board =
+            Self { timeout: DEFAULT_TIMEOUT, reset_timeout: DRAIN_TIME + zeroing, layout, platform };
+        board.platform.write_register(REGISTER_INTERRUPT_ENABLE, 1)?;
+        // A process that was killed may have left a program writing to the very pages that come next.
+        board.reset()?;
+        board.load(image, progress)?;
+        board.write_long(REGISTER_READ_ONLY_BYTES, layout.read_only_bytes)?;
+        board.write_long(REGISTER_TOTAL_BYTES, layout.total_bytes)?;
+        Ok(board)
+    }
+
+    /// What the core counted during the last program.
+    pub fn counters(&mut self) -> Result<Counters> {
+        let mut words = [0; 32];
+        for (index, word) in words.iter_mut().enumerate() {
+            *word = u64::from(self.platform.read_register(REGISTER_COUNTERS + 4 * index)?);
+        }
+        Ok(Counters::gather(|counter| words[2 * counter as usize] | words[2 * counter as usize + 1] << 32))
+    }
+
+    /// The system that it runs on.
+    pub fn platform(&mut self) -> &mut P {
+        &mut self.platform
+    }
+
+    fn load(&mut self, image: &[u8], progress: &mut dyn FnMut()) -> Result {
+        let addresses =
+            self.platform.allocate(self.layout.total_bytes.div_ceil(PAGE_BYTES as u64) as usize)?;
+        let mut entries = vec![0; PAGES];
+        for (entry, &address) in entries.iter_mut().zip(&addresses) {
+            if address >> (PAGE_BITS + FRAME_BITS) != 0 {
+                return unavailable(format!("a huge page lies at {address:#x}, where the board has no DDR"));
+            }
+            *entry = PAGE_MAPPED | (address >> PAGE_BITS) as u32;
+        }
+        let mut parts = image.chunks(PAGE_BYTES);
+        for start in (0..addresses.len()).map(|page| page * PAGE_BYTES) {
+            let part = parts.next().unwrap_or_default();
+            self.platform.memory()[start..][..part.len()].copy_from_slice(part);
+            // The kernel's zeros came through the caches too.
+            self.platform.clean(start..start + PAGE_BYTES);
+            progress();
+        }
+        // Every entry is written, so that none is left from an earlier process.
+        let mut entries = (REGISTER_PAGES..).step_by(4).zip(entries);
+        entries.try_for_each(|(offset, entry)| self.platform.write_register(offset, entry))
+    }
+
+    fn write_long(&mut self, offset: usize, value: u64) -> Result {
+        self.platform.write_register(offset, value as u32)?;
+        self.platform.write_register(offset + 4, (value >> 32) as u32)
+    }
+
+    fn is_busy(&mut self) -> Result<bool> {
+        Ok(self.platform.read_register(REGISTER_STATUS)? & STATUS_BUSY != 0)
+    }
+
+    /// Returns whether the command was carried out in time.
+    fn command(&mut self, command: u32, timeout: Duration) -> Result<bool> {
+        self.platform.write_register(REGISTER_COMMAND, command)?;
+        let mut left = timeout;
+        while self.platform.read_register(REGISTER_STATUS)? & STATUS_DONE == 0 {
+            if left.is_zero() {
+                return Ok(false);
+            }
+            left = left.saturating_sub(self.platform.await_interrupt(left.min(LONGEST_SLEEP))?);
+        }
+        Ok(true)
+    }
+
+    fn reset(&mut self) -> Result {
+        if self.command(COMMAND_RESET, self.reset_timeout)? {
+            return Ok(());
+        }
+        unavailable(
+            "the board does not finish its reset: a memory port has not answered, or the ports' clock is off; \
+             reboot, and run `sudo ./setup.sh`",
+        )
+    }
+
+    /// Why the bridge stopped the last program, if it did.
+    fn bridge_error(&mut self) -> Result<Option<String>> {
+        let [code, port, response, _] = self.platform.read_register(REGISTER_ERROR)?.to_le_bytes();
+        let response = ["OKAY", "EXOKAY", "SLVERR", "DECERR"][usize::from(response) % 4];
+        let access = if matches!(code, ERROR_BUS_READ | ERROR_UNMAPPED_READ) { "read" } else { "write" };
+        let cause = match code {
+            0 => return Ok(None),
+            ERROR_BUS_READ | ERROR_BUS_WRITE => format!("port HP{port} answered a {access} with {response}"),
+            ERROR_UNMAPPED_READ | ERROR_UNMAPPED_WRITE => {
+                let address =
+                    u64::from(self.platform.read_register(REGISTER_ERROR_LINE)?) * LINE_BYTES as u64;
+                format!("a {access} of DRAM address {address:#x} met an unmapped page")
+            }
+            _ => "its cause is unknown".to_owned(),
+        };
+        Ok(Some(format!("the board stopped with error {code}: {cause}; the core has been reset")))
+    }
+
+    /// Finds writable bytes, and drops any stale copy of them from the caches.
+    fn refreshed(&mut self, address: u64, bytes: usize) -> Result<Range<usize>> {
+        let end = address.saturating_add(bytes as u64);
+        if address < self.layout.read_only_bytes || end > self.layout.total_bytes {
+            return Err(DeviceError::Range { address, bytes: bytes as u64, part: "writable" });
+        }
+        self.platform.invalidate(address as usize..end as usize);
+        Ok(address as usize..end as usize)
+    }
+}
+
+impl<P: Platform + ?Sized> Device for Board<P> {
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result {
+        // The rest of a line that is partly written goes back to DRAM with it, so it must be fresh.
+        let range = self.refreshed(address, bytes.len())?;
+        self.platform.memory()[range.clone()].copy_from_slice(bytes);
+        self.platform.clean(range);
+        Ok(())
+    }
+
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result {
+        let range = self.refreshed(address, bytes.len())?;
+        bytes.copy_from_slice(&self.platform.memory()[range]);
+        Ok(())
+    }
+
+    fn run(&mut self, entry: Entry, arguments: &Arguments) -> Result {
+        self.layout.check_entry(entry)?;
+        // Only a reset that has not finished leaves it busy, and it would then ignore all that follows.
+        if self.is_busy()? {
+            self.reset()?;
+        }
+        self.platform.write_register(REGISTER_PROGRAM_LINE, (entry.address / LINE_BYTES as u64) as u32)?;
+        self.platform.write_register(REGISTER_PROGRAM_LENGTH, entry.instructions)?;
+        for (offset, &argument) in (REGISTER_ARGUMENTS..).step_by(8).zip(arguments) {
+            self.write_long(offset, argument as u64)?;
+        }
+        if !self.command(COMMAND_START, self.timeout)? {
+            self.reset()?;
+            return unavailable(format!(
+                "the program had not ended after {:?}, so the core has been reset; if it needs longer, raise --timeout",
+                self.timeout
+            ));
+        }
+        if let Some(error) = self.bridge_error()? {
+            return unavailable(error);
+        }
+        match self.platform.read_register(REGISTER_FAULT)? {
+            0 => Ok(()),
+            fault => match FaultCode::numbered(fault) {
+                Some(code) => {
+                    Err(Fault { code, index: self.platform.read_register(REGISTER_FAULT_INDEX)? as usize }
+                        .into())
+                }
+                None => unavailable(format!("the board reports the unknown fault {fault}")),
+            },
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The platform on the board. It needs root, but no kernel module of its own: the registers and the interrupt come
+//! through UIO, and memory through hugetlbfs and the page map.
+
+mod cache;
+mod huge_pages;
+#[cfg(test)]
+mod tests;
+mod uio;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use millstream_isa::DeviceError;
+
+use self::huge_pages::HugePages;
+use self::uio::Uio;
+use crate::kv260::{Platform, Result};
+
+/// A KV260 that `fpga/kv260/setup.sh` has prepared. Only one process can hold it.
+pub struct Linux {
+    root: PathBuf,
+    pages: Option<HugePages>,
+    uio: Uio,
+}
+
+impl Linux {
+    /// `root` is the folder that holds `sys`, `dev` and `proc`.
+    pub fn open(root: &Path) -> Result<Self> {
+        Ok(Self { root: root.to_owned(), pages: None, uio: Uio::open(root)? })
+    }
+}
+
+/// For `map_err`.
+fn failed(action: &str, path: &Path) -> impl Fn(std::io::Error) -> DeviceError {
+    move |error| {
+        let remedy = match error.kind() {
+            std::io::ErrorKind::PermissionDenied => "the board needs root, so use sudo",
+            _ => "prepare the board with `sudo ./setup.sh`",
+        };
+        DeviceError::Unavailable(format!("cannot {action} {}: {error}; {remedy}", path.display()))
+    }
+}
+
+impl Platform for Linux {
+    fn read_register(&mut self, offset: usize) -> Result<u32> {
+        self.uio.read(offset)
+    }
+
+    fn write_register(&mut self, offset: usize, value: u32) -> Result {
+        self.uio.write(offset, value)
+    }
+
+    fn await_interrupt(&mut self, most: Duration) -> Result<Duration> {
+        self.uio.await_interrupt(most)
+    }
+
+    fn allocate(&mut self, pages: usize) -> Result<Vec<u64>> {
+        self.pages.insert(HugePages::map(&self.root, pages)?).physical_addresses(&self.root)
+    }
+
+    fn memory(&mut self) -> &mut [u8] {
+        self.pages.as_mut().map_or(&mut [], |pages| &mut pages.0)
+    }
+
+    fn clean(&mut self, bytes: Range<usize>) {
+        cache::flush(&self.memory()[bytes]);
+    }
+
+    fn invalidate(&mut self, bytes: Range<usize>) {
+        cache::flush(&self.memory()[bytes]);
+    }
+}

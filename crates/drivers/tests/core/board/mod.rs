@@ -1,0 +1,80 @@
+//! The board top, through the board's own driver.
+
+mod cocotb;
+mod failures;
+mod transfers;
+
+use std::time::Duration;
+
+use millstream_drivers::kv260::{Board, Platform};
+use millstream_drivers::verilated::{BoardOptions, Image, SimulatedBoard};
+use millstream_isa::{Counters, Machine};
+
+use crate::bench::{Subject, Test, WRITABLE, builds, edited_sources, tiny};
+use crate::programs::{Coverage, check_program};
+
+type Top = Board<SimulatedBoard>;
+
+/// One for each range of the ports' frequency. All are even, so all stall.
+const SEEDS: [u64; 3] = [0, 2, 4];
+/// With the timing of a board.
+const STEADY: u64 = 1;
+
+fn eager() -> Machine {
+    let file = include_str!("../../../../../tests/machines/eager.toml");
+    Machine::from_toml(file).unwrap()
+}
+
+/// A platform that tests can make.
+pub trait Bench: Platform {
+    fn new(machine: &Machine, seed: u64) -> Self;
+}
+
+impl Bench for SimulatedBoard {
+    fn new(machine: &Machine, seed: u64) -> Self {
+        let stalls = seed.is_multiple_of(2).then_some(seed);
+        let options = BoardOptions { cache: builds(), sources: edited_sources(), stalls };
+        SimulatedBoard::new(machine, &options).unwrap_or_else(|error| panic!("{error}"))
+    }
+}
+
+impl<P: Bench> Subject for Board<P> {
+    fn open(machine: &Machine, image: Image, writable_bytes: u64, seed: u64) -> Self {
+        let platform = Box::new(P::new(machine, seed));
+        let mut board = Board::new(platform, machine, (*image).as_ref(), writable_bytes, &mut || ()).unwrap();
+        board.timeout = Duration::from_millis(20);
+        board
+    }
+
+    fn last_counters(&mut self) -> Counters {
+        self.counters().unwrap()
+    }
+}
+
+fn check_on(machine: &Machine, seeds: impl IntoIterator<Item = u64>) {
+    seeds.into_iter().for_each(|seed| check_program::<Top>(machine, seed, &mut Coverage::default()));
+}
+
+#[test]
+fn random_programs_give_the_emulators_bytes_under_unrelated_clocks() {
+    check_on(&eager(), SEEDS);
+}
+
+#[test]
+fn a_core_whose_clock_is_far_quicker_than_the_ports_comes_out_of_reset() {
+    let machine = eager().with_settings(&["clock_mhz=10000"]).unwrap();
+    let text =
+        format!("copy dst=[0] src=1.0 rows=1 cols=1\nstore dst=dram[{WRITABLE}] src=[0] rows=1 cols=1");
+    let (dram, _) = Test::<Top>::open(&machine, &text, &[], 64, STEADY).run(&[0; 8], |_| text.clone());
+    assert_eq!(dram[..4], 1f32.to_le_bytes());
+}
+
+#[test]
+#[ignore = "builds another core, for some minutes"]
+fn on_kv260_and_tiny_every_transfer_and_failure_is_handled_too() {
+    for machine in [Machine::preset("kv260").unwrap(), tiny()] {
+        check_on(&machine, (0..24).step_by(2));
+        transfers::check_on(&machine);
+        failures::check_on(&machine);
+    }
+}

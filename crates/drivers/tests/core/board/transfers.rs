@@ -1,0 +1,120 @@
+//! What the bridge does to bursts: splitting, merging, ordering, and its rate.
+
+use std::fmt::Write;
+
+use millstream_drivers::kv260::{Board, PAGE_BYTES};
+use millstream_drivers::verilated::Traffic;
+use millstream_isa::random::{Data, Generator};
+use millstream_isa::{Format, Machine};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::{Bench, SEEDS, STEADY, Top, eager};
+use crate::bench::{Test, WRITABLE};
+
+/// Runs a program whose writable DRAM is random up to `end`.
+fn run<P: Bench>(machine: &Machine, text: &str, end: usize, seed: u64) -> Test<Board<P>> {
+    let (mut test, mut data) =
+        (Test::open(machine, text, &[], end - WRITABLE, seed), vec![0; end - WRITABLE]);
+    Generator::new(seed).fill(&mut data, Data::Moderate);
+    test.pair.write(WRITABLE as u64, &data);
+    test.run(&[0; 8], |_| format!("seed {seed}"));
+    test
+}
+
+fn traffic(machine: &Machine, text: &str, end: usize, seed: u64) -> Traffic {
+    let test: &mut Test<Top> = &mut run(machine, text, end, seed);
+    test.pair.rtl.platform().traffic()
+}
+
+/// Loads and stores of every length, from every line near the end of a page and of 4 KiB. Stores of different
+/// data overlap with no wait between them, so they must land in order.
+pub fn crowd_boundaries<P: Bench>(machine: &Machine, seed: u64) -> Test<Board<P>> {
+    let (mut rng, mut text) = (ChaCha8Rng::seed_from_u64(seed), String::new());
+    let (page, end) = (PAGE_BYTES, PAGE_BYTES + 0x8000);
+    for (number, boundary) in [page, page + 0x1000].into_iter().enumerate() {
+        let (rows, from) = (9, 0x4000 * number);
+        for row in 0..rows {
+            let (address, cols) = (boundary - 64 * row, rng.random_range(16 * row + 1..=160));
+            writeln!(text, "load dst=[{}] src=dram[{address}] rows=1 cols={cols}", from + 1024 * row)
+                .unwrap();
+        }
+        writeln!(
+            text,
+            "store dst=dram[{}] src=[{from}] rows=1 cols={}",
+            page + 0x2000 + 0x3000 * number,
+            256 * rows
+        )
+        .unwrap();
+    }
+    writeln!(text, "load dst=[0] src=dram[{}] rows=1 cols=8192", page - 0x9040).unwrap();
+    for _ in 0..100 {
+        let address = [page, page + 0x1000][rng.random_range(0..2)] - 64 * rng.random_range(0..8);
+        let (src, cols) = (64 * rng.random_range(0..400), rng.random_range(1..=130usize));
+        let (stride, rows) = (64 * (cols.div_ceil(16) + rng.random_range(0..2)), rng.random_range(1..4));
+        writeln!(text, "store dst=dram[{address}:{stride}] src=[{src}:576] rows={rows} cols={cols}").unwrap();
+    }
+    // Many short bursts fill the queues of pieces, as the long ones fill those of lines.
+    writeln!(text, "store dst=dram[{}:128] src=[0:64] rows=300 cols=16", page - 0x20000).unwrap();
+    writeln!(text, "load dst=[0] src=dram[{}] rows=1 cols=2048", page - 512).unwrap();
+    writeln!(text, "store dst=dram[{}] src=[0] rows=1 cols=8192", page - 0x10040).unwrap();
+    run(machine, &text, end, seed)
+}
+
+fn check_boundaries(machine: &Machine) {
+    for seed in SEEDS {
+        let test: &mut Test<Top> = &mut crowd_boundaries(machine, seed);
+        let Traffic { reads, writes, overtaking_reads, overtaking_writes } =
+            test.pair.rtl.platform().traffic();
+        assert!(!reads.contains(&0) && !writes.contains(&0) && overtaking_reads > 0 && overtaking_writes > 0);
+    }
+}
+
+fn check_merging(machine: &Machine) {
+    let writes = |rows: usize, stride: usize| {
+        let text = format!("store dst=dram[{WRITABLE}:{stride}] src=[0:64] rows={rows} cols=16");
+        traffic(machine, &text, WRITABLE + rows * stride, STEADY).writes
+    };
+    // Each row is a burst of the core's, of one line. Four that touch fill a block.
+    assert_eq!([4, 5].map(|rows| writes(rows, 64).iter().sum::<u64>()), [1, 2]);
+    assert_eq!(writes(64, 128), [16; 4]);
+    assert_eq!(writes(64, 4096), [16; 4]);
+}
+
+pub fn check_on(machine: &Machine) {
+    check_boundaries(machine);
+    check_merging(machine);
+}
+
+#[test]
+fn bursts_across_pages_keep_their_order_on_ports_that_are_out_of_step() {
+    check_boundaries(&eager());
+}
+
+#[test]
+fn rows_that_touch_merge_and_others_spread_over_the_ports() {
+    check_merging(&eager());
+}
+
+#[test]
+#[ignore = "builds another core, for some minutes"]
+fn on_kv260_a_weight_stream_gets_98_percent_of_the_boards_rate() {
+    let machine = Machine::preset("kv260").unwrap();
+    // The widths of SmolLM2-135M and of Qwen3-0.6B.
+    for (format, inputs) in [(Format::W8, 576), (Format::W8, 1024), (Format::W16, 1024)] {
+        let stride = format.tile_bytes(inputs);
+        let tiles = (16 << 20) / stride;
+        let text = format!(
+            "matmul.{format}.plain dst=[0x4000] src=[0] step=[0x2000] weights=dram[{WRITABLE}:{stride}] rows=1 \
+             inputs={inputs} outputs={}",
+            16 * tiles
+        );
+        let test: &mut Test<Top> = &mut run(&machine, &text, WRITABLE + tiles * stride, STEADY);
+        // From the start of the program to its end, so the latencies count too.
+        let cycles = test.pair.rtl.counters().unwrap().cycles;
+        let mb_per_s = (tiles * stride) as f64 / cycles as f64 * machine.clock_mhz as f64;
+        let share = mb_per_s / machine.memory.read_mb_per_s as f64;
+        println!("{format}, {inputs} inputs: {:.3} GB/s, or {:.2}%", mb_per_s / 1e3, 100.0 * share);
+        assert!((0.98..=1.002).contains(&share));
+    }
+}

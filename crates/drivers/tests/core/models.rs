@@ -1,0 +1,78 @@
+//! The tiny checkpoints, compiled and run through prefill and decode.
+
+use millstream_compiler::{Options, compile};
+use millstream_drivers::verilated::Rtl;
+use millstream_image::{Call, ProgramKind, Recurrence, Slot};
+use millstream_import::Checkpoint;
+use millstream_isa::{Format, Machine};
+use millstream_quantize::{CacheBits, Precision, StateBits};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::bench::{Pair, Subject, tiny};
+
+/// Each family, with its weights' format and whether its cache and state are narrow and its prefill chunked.
+pub const MODELS: [(&str, Format, bool); 8] = [
+    ("llama", Format::W8, false),
+    ("qwen3", Format::W4, true),
+    ("gemma3", Format::W5, false),
+    ("qwen3_5", Format::W6, false),
+    ("qwen3_5_moe", Format::W8, true),
+    ("mamba2", Format::W16, true),
+    ("nemotron_h", Format::W4, false),
+    ("kimi_linear", Format::W8, false),
+];
+const PROMPT_ROWS: usize = 3;
+
+pub fn check_model<S: Subject>(
+    machine: &Machine,
+    seed: u64,
+    (family, weights, narrow): (&str, Format, bool),
+) {
+    let checkpoint =
+        Checkpoint::open(format!("{}/../../tests/models/{family}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let model = checkpoint.model().unwrap();
+    let mut options =
+        Options { context: Some(64), ..Options::new(machine.clone(), Precision::uniform(weights)) };
+    if narrow {
+        let wide = options.precision;
+        let narrower = [
+            (CacheBits::Eight, StateBits::Sixteen),
+            (CacheBits::Eight, wide.state),
+            (wide.cache, StateBits::Sixteen),
+        ];
+        let mut maps = narrower.into_iter().map(|(cache, state)| Precision { cache, state, ..wide.clone() });
+        options.precision = maps.find(|map| map.check(&model).is_ok()).unwrap();
+        options.recurrence = Recurrence::Chunked;
+    }
+    let (plan, mut image) = (compile(&model, &options).unwrap(), Vec::new());
+    plan.write_image(&checkpoint, None, &mut image).unwrap();
+    let manifest = &plan.manifest;
+    let (writable, logits) = (manifest.dram.read_only_bytes, manifest.logits);
+    let mut pair = Pair::<S>::open(machine, image, manifest.dram.total_bytes - writable, seed);
+
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let to = Slot::working(0);
+    let prefill = Call { position: 0, rows: PROMPT_ROWS, logit_rows: 1, from: Slot::EMPTY, to };
+    let decode = Call { position: PROMPT_ROWS, rows: 1, from: to, ..prefill };
+    for (kind, call) in [(ProgramKind::Prefill, prefill), (ProgramKind::Decode, decode)] {
+        for row in 0..call.rows {
+            let embedding =
+                (0..manifest.embeddings.width).flat_map(|_| rng.random_range(-1f32..1.0).to_le_bytes());
+            pair.write(manifest.embeddings.row(row), &embedding.collect::<Vec<_>>());
+        }
+        assert_eq!(pair.run(manifest.program(kind).unwrap().entry, &call.arguments()), None);
+        let dram = pair.compare(|_| format!("{family}, {}", kind.name()));
+        let logits = &dram[(logits.address - writable) as usize..].as_chunks().0[..logits.width];
+        assert!(logits.iter().all(|&logit| f32::from_le_bytes(logit).is_normal()), "{family} gave no logits");
+    }
+}
+
+pub fn check_on(machine: &Machine) {
+    (0..).zip(MODELS).for_each(|(seed, model)| check_model::<Rtl>(machine, seed, model));
+}
+
+#[test]
+fn every_family_gives_the_emulators_logits_caches_and_state() {
+    check_on(&tiny());
+}

@@ -1,0 +1,219 @@
+//! Appends nodes to a graph and works out their shapes.
+
+use std::ops::Range;
+
+use crate::graph::{BankId, Binary, Graph, Head, Node, Op, Operand, Shape, Unary, ValueId};
+use crate::param::{Bank, Param, Role, Transform};
+
+/// A linear layer as stored, or some of its outputs.
+#[derive(Clone)]
+pub struct Projection {
+    /// `outputs × inputs`.
+    pub weight: Param,
+    /// A term for each output.
+    pub bias: Option<Param>,
+}
+
+impl Projection {
+    /// `{name}.weight`, and `{name}.bias` if `biased`.
+    pub fn new(name: &str, outputs: usize, inputs: usize, biased: bool) -> Self {
+        Self {
+            weight: Param::matrix(format!("{name}.weight"), outputs, inputs),
+            bias: biased.then(|| Param::vector(format!("{name}.bias"), outputs)),
+        }
+    }
+
+    /// Some of its outputs.
+    pub fn slice(&self, outputs: Range<usize>) -> Self {
+        Self {
+            weight: self.weight.slice_rows(outputs.clone()),
+            bias: self.bias.as_ref().map(|bias| bias.slice_cols(outputs)),
+        }
+    }
+
+    /// The same `outputs` of each head.
+    pub fn slice_heads(&self, heads: usize, outputs: Range<usize>) -> Self {
+        let by_head =
+            |bias: &Param| Param::leading(&bias.tensor, &bias.stored_shape, heads, bias.cols / heads);
+        Self {
+            weight: self.weight.slice_heads(heads, outputs.clone()),
+            bias: self.bias.as_ref().map(|bias| by_head(bias).slice_cols(outputs)),
+        }
+    }
+}
+
+/// A kind of RMS norm with a weight.
+#[derive(Clone, Copy)]
+pub struct Norm {
+    /// Added to the mean square.
+    pub epsilon: f32,
+    /// What is done to the stored weight.
+    pub transform: Transform,
+}
+
+impl Norm {
+    /// Multiplies by `w`.
+    pub fn plain(epsilon: f32) -> Self {
+        Self { epsilon, transform: Transform::Plain }
+    }
+
+    /// Multiplies by `1 + w`.
+    pub fn one_plus(epsilon: f32) -> Self {
+        Self { epsilon, transform: Transform::OnePlus }
+    }
+}
+
+/// The graph under construction. New nodes and banks take the current layer and label.
+#[derive(Default)]
+pub struct Builder {
+    nodes: Vec<Node>,
+    /// The matrices so far.
+    pub banks: Vec<Bank>,
+    /// The layer that new nodes and banks belong to.
+    pub layer: Option<usize>,
+    label: &'static str,
+}
+
+impl Builder {
+    /// Starts a graph whose banks follow those of an earlier one.
+    pub fn after(banks: Vec<Bank>) -> Self {
+        Self { banks, ..Self::default() }
+    }
+
+    /// Sets the label of new nodes.
+    pub fn label(&mut self, label: &'static str) -> &mut Self {
+        self.label = label;
+        self
+    }
+
+    /// The shape of a value.
+    pub fn shape(&self, x: ValueId) -> Shape {
+        self.nodes[x.0].shape
+    }
+
+    /// Appends an operator.
+    pub fn push(&mut self, op: Op, shape: Shape) -> ValueId {
+        self.nodes.push(Node { op, shape, layer: self.layer, label: self.label });
+        ValueId(self.nodes.len() - 1)
+    }
+
+    /// Appends an operator whose result is shaped as `like`.
+    pub fn push_like(&mut self, op: Op, like: ValueId) -> ValueId {
+        self.push(op, self.shape(like))
+    }
+
+    /// Adds matrices of one shape.
+    pub fn bank(&mut self, matrices: Vec<Param>, role: Role) -> BankId {
+        self.banks.push(Bank { matrices, role, layer: self.layer });
+        BankId(self.banks.len() - 1)
+    }
+
+    /// Takes the nodes as a graph, and leaves the banks.
+    pub fn finish(&mut self, head: Head) -> Graph {
+        Graph { nodes: std::mem::take(&mut self.nodes), head }
+    }
+
+    /// Each head of `x` times a matrix of its own.
+    pub fn linear(&mut self, x: ValueId, matrices: Vec<Param>, role: Role) -> ValueId {
+        let shape = Shape { heads: matrices.len(), width: matrices[0].rows };
+        let weights = self.bank(matrices, role);
+        self.push(Op::Linear { x, weights }, shape)
+    }
+
+    /// `x` times a projection, plus its bias.
+    pub fn project(&mut self, x: ValueId, projection: Projection, role: Role) -> ValueId {
+        let product = self.linear(x, vec![projection.weight], role);
+        self.add_bias(product, projection.bias)
+    }
+
+    /// A whole stored linear layer, applied to all heads of `x` together.
+    pub fn dense(&mut self, x: ValueId, name: &str, outputs: usize, biased: bool, role: Role) -> ValueId {
+        let x = self.flatten(x);
+        self.project(x, Projection::new(name, outputs, self.shape(x).width, biased), role)
+    }
+
+    /// `x`, plus the bias if there is one.
+    pub fn add_bias(&mut self, x: ValueId, bias: Option<Param>) -> ValueId {
+        bias.map_or(x, |bias| self.add(x, bias))
+    }
+
+    /// The same elements as `heads` equal heads.
+    pub fn split(&mut self, x: ValueId, heads: usize) -> ValueId {
+        let shape = Shape { heads, width: self.shape(x).elements() / heads };
+        if shape == self.shape(x) { x } else { self.push(Op::Reshape(x), shape) }
+    }
+
+    /// The same elements, as one head.
+    pub fn flatten(&mut self, x: ValueId) -> ValueId {
+        self.split(x, 1)
+    }
+
+    /// Each head of `a`, then that of `b`.
+    pub fn concat(&mut self, a: ValueId, b: ValueId) -> ValueId {
+        let shape = Shape { heads: self.shape(a).heads, width: self.shape(a).width + self.shape(b).width };
+        self.push(Op::Concat(a, b), shape)
+    }
+
+    /// A function of each element.
+    pub fn unary(&mut self, function: Unary, x: ValueId) -> ValueId {
+        self.push_like(Op::Unary(function, x), x)
+    }
+
+    /// A function of each pair of elements.
+    pub fn binary(&mut self, function: Binary, x: ValueId, y: impl Into<Operand>) -> ValueId {
+        self.push_like(Op::Binary(function, x, y.into()), x)
+    }
+
+    /// `x + y`
+    pub fn add(&mut self, x: ValueId, y: impl Into<Operand>) -> ValueId {
+        self.binary(Binary::Add, x, y)
+    }
+
+    /// `x × y`
+    pub fn mul(&mut self, x: ValueId, y: impl Into<Operand>) -> ValueId {
+        self.binary(Binary::Mul, x, y)
+    }
+
+    /// Each head's RMS norm, without a weight.
+    pub fn normalise(&mut self, x: ValueId, epsilon: f32) -> ValueId {
+        self.push_like(Op::RmsNorm { x, epsilon }, x)
+    }
+
+    /// Each head's RMS norm, times `{name}.weight`.
+    pub fn norm(&mut self, x: ValueId, name: &str, norm: Norm) -> ValueId {
+        let weight = Param::vector(format!("{name}.weight"), self.shape(x).width);
+        let x = self.normalise(x, norm.epsilon);
+        self.mul(x, weight.transformed(norm.transform))
+    }
+
+    /// `stream + branch(norm(stream))`
+    pub fn residual(
+        &mut self,
+        stream: ValueId,
+        norm_name: &str,
+        norm: Norm,
+        branch: impl FnOnce(&mut Self, ValueId) -> ValueId,
+    ) -> ValueId {
+        let input = self.label("norm").norm(stream, norm_name, norm);
+        let output = branch(self, input);
+        self.label("residual").add(stream, output)
+    }
+}
+
+impl From<ValueId> for Operand {
+    fn from(value: ValueId) -> Self {
+        Self::Value(value)
+    }
+}
+
+impl From<Param> for Operand {
+    fn from(param: Param) -> Self {
+        Self::Param(param)
+    }
+}
+
+impl From<f32> for Operand {
+    fn from(scalar: f32) -> Self {
+        Self::Scalar(scalar)
+    }
+}

@@ -1,0 +1,49 @@
+//! `config.json`: typed access to its fields.
+
+mod digest;
+mod fields;
+mod rope;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use fields::Fields;
+use millstream_io::json;
+use millstream_io::limits::CONFIG_BYTES;
+pub(crate) use rope::RopeSpec;
+use serde_json::{Map, Value};
+
+use crate::Error;
+
+/// A parsed `config.json`. Its fields are checked when a [`Model`](millstream_graph::Model) is built from it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    path: PathBuf,
+    root: Map<String, Value>,
+}
+
+impl Config {
+    /// Reads a config file.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        Ok(Self { path: path.to_owned(), root: json::read_object(path, CONFIG_BYTES)? })
+    }
+
+    /// Parses a config. `path` only names it in errors.
+    pub fn from_bytes(path: impl AsRef<Path>, bytes: &[u8]) -> Result<Self, Error> {
+        let path = path.as_ref();
+        Ok(Self { path: path.to_owned(), root: json::parse_object(path, bytes)? })
+    }
+
+    /// The same for two configs only if they say the same, in any order and spelling.
+    pub fn digest(&self) -> String {
+        format!("{:016x}", digest::digest(&self.root))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn fields(&self) -> Fields<'_> {
+        Fields::new(&self.path, &self.root)
+    }
+}

@@ -1,0 +1,151 @@
+//! What all families share: an embedding, a stack of layers, a norm and a head.
+
+use millstream_graph::{Builder, Graph, Head, Model, Norm, Op, Param, Role, Shape, ValueId};
+
+use super::Source;
+use crate::error::Result;
+use crate::limits;
+
+/// The tensor names outside the layers.
+#[derive(Clone, Copy)]
+pub(super) struct Names {
+    /// What the embedding, the layers and the final norm are under.
+    pub root: &'static str,
+    pub embedding: &'static str,
+    pub final_norm: &'static str,
+    pub head: &'static str,
+}
+
+impl Names {
+    pub const TRANSFORMER: Self =
+        Self { root: "model", embedding: "embed_tokens", final_norm: "norm", head: "lm_head" };
+    pub const MAMBA: Self =
+        Self { root: "backbone", embedding: "embeddings", final_norm: "norm_f", head: "lm_head" };
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Stack {
+    pub names: Names,
+    pub vocabulary: usize,
+    pub hidden: usize,
+    pub layers: usize,
+    pub context: Option<usize>,
+    pub tied: bool,
+    pub norm: Norm,
+    pub scales_embedding: bool,
+    pub soft_cap: Option<f32>,
+}
+
+impl Stack {
+    /// Reads the sizes that every family names alike, given the family's defaults for them.
+    pub fn read(source: &Source, names: Names, norm: Norm, defaults: Defaults) -> Result<Self> {
+        const TIED: &str = "tie_word_embeddings";
+        let config = &source.config;
+        let tied = config.flag(TIED, defaults.tied)?;
+        let context = defaults.context.map(|(key, default)| config.size(key, default, limits::CONTEXT));
+        Ok(Self {
+            names,
+            vocabulary: config.size("vocab_size", defaults.vocabulary, limits::VOCABULARY)?,
+            hidden: config.size("hidden_size", defaults.hidden, limits::WIDTH)?,
+            layers: config.size("num_hidden_layers", defaults.layers, limits::LAYERS)?,
+            context: context.transpose()?,
+            tied: source.wrapper.as_ref().map_or(Ok(tied), |wrapper| wrapper.flag(TIED, tied))?,
+            norm,
+            scales_embedding: false,
+            soft_cap: None,
+        })
+    }
+
+    /// The most positions that the model can be given.
+    pub fn positions(&self) -> usize {
+        self.context.unwrap_or(limits::CONTEXT)
+    }
+
+    /// A window that covers the whole context is no window.
+    pub fn effective_window(&self, window: usize) -> Option<usize> {
+        (window < self.positions()).then_some(window)
+    }
+
+    /// The usual layer: a mixer and then a feed-forward block, each normed first and added to the stream.
+    pub fn transformer_layer(
+        &self,
+        b: &mut Builder,
+        x: ValueId,
+        name: &str,
+        mixer: impl FnOnce(&mut Builder, ValueId) -> ValueId,
+        feed_forward: impl FnOnce(&mut Builder, ValueId) -> ValueId,
+    ) -> ValueId {
+        let x = b.residual(x, &format!("{name}.input_layernorm"), self.norm, mixer);
+        b.residual(x, &format!("{name}.post_attention_layernorm"), self.norm, feed_forward)
+    }
+
+    /// Builds the model. `layer` takes the stream, the layer's index and its name, and returns the stream.
+    pub fn build(
+        &self,
+        source: &Source,
+        layer: impl Fn(&mut Builder, ValueId, usize, &str) -> ValueId,
+    ) -> Model {
+        let mut b = Builder::default();
+        let mut x = b.label("embedding").push(Op::Embedding, Shape::flat(self.hidden));
+        if self.scales_embedding {
+            x = b.mul(x, (self.hidden as f64).sqrt() as f32);
+        }
+        for index in 0..self.layers {
+            b.layer = Some(index);
+            x = layer(&mut b, x, index, &format!("{}.layers.{index}", self.names.root));
+        }
+        let final_norm = format!("{}.{}", self.names.root, self.names.final_norm);
+        let main = self.finish(source, &mut b, x, &final_norm, Role::Head);
+        Model {
+            family: source.model_type.to_owned(),
+            max_context: self.context,
+            embedding: self.embedding(source),
+            banks: b.banks,
+            main,
+            draft: None,
+        }
+    }
+
+    /// Ends a graph with a norm and a bank of the head's weights.
+    pub fn finish(&self, source: &Source, b: &mut Builder, x: ValueId, norm_name: &str, role: Role) -> Graph {
+        b.layer = None;
+        let input = b.label("norm").norm(x, norm_name, self.norm);
+        let matrix = if self.tied { self.embedding(source) } else { self.stored_head() };
+        let weights = b.bank(vec![matrix], role);
+        b.finish(Head { input, weights: Some(weights), soft_cap: self.soft_cap })
+    }
+
+    fn stored_head(&self) -> Param {
+        Param::matrix(format!("{}.weight", self.names.head), self.vocabulary, self.hidden)
+    }
+
+    fn embedding(&self, source: &Source) -> Param {
+        let name = format!("{}.{}.weight", self.names.root, self.names.embedding);
+        let head = self.stored_head();
+        // Some writers keep the head's copy of a tied pair and drop the embedding's.
+        if self.tied && !source.holds(&name, true) && source.holds(&head.tensor, false) {
+            return head;
+        }
+        Param::matrix(name, self.vocabulary, self.hidden)
+    }
+}
+
+/// What transformers takes for omitted fields.
+#[derive(Clone, Copy)]
+pub(super) struct Defaults {
+    pub vocabulary: usize,
+    pub hidden: usize,
+    pub layers: usize,
+    /// The field that limits the context, and its default.
+    pub context: Option<(&'static str, usize)>,
+    pub tied: bool,
+}
+
+/// The usual field for the context limit.
+pub(super) const CONTEXT: &str = "max_position_embeddings";
+
+/// The entries of `layer_types` in a family with sliding windows, and whether each has one.
+pub(super) const WINDOWED: &[(&str, bool)] = &[("full_attention", false), ("sliding_attention", true)];
+
+/// The entries of `layer_types` in a hybrid, and whether each is recurrent.
+pub(super) const RECURRENT: &[(&str, bool)] = &[("full_attention", false), ("linear_attention", true)];

@@ -1,0 +1,221 @@
+//! The hub's HTTP protocol.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ureq::http::{Method, Request, Response, Uri};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::{Agent, Body};
+
+use crate::hub::error::{Error, bad_reply};
+use crate::hub::limits;
+use crate::hub::name::{is_commit, is_plain_part};
+use crate::hub::settings::Settings;
+
+/// A file that the hub has.
+pub(crate) struct RemoteFile<'a> {
+    pub name: &'a str,
+    pub commit: String,
+    /// Names the blob. It is the content's SHA-256 for a large file.
+    pub etag: String,
+    pub size: Option<u64>,
+}
+
+pub(crate) struct Client<'a> {
+    agent: Agent,
+    settings: &'a Settings,
+    repo: &'a str,
+}
+
+impl<'a> Client<'a> {
+    pub fn new(settings: &'a Settings, repo: &'a str) -> Self {
+        let roots = rustls_native_certs::load_native_certs().certs;
+        let roots: Vec<_> = roots.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
+        #[allow(
+            deprecated,
+            reason = "its only lack is post-quantum key exchange; the other provider builds far slower"
+        )]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::new_with_certs(&roots))
+            .unversioned_rustls_crypto_provider(provider)
+            .build();
+        let connect_timeout = Some(settings.metadata_timeout.min(limits::CONNECT_TIMEOUT));
+        let config = Agent::config_builder()
+            .tls_config(tls)
+            .user_agent(concat!("millstream/", env!("CARGO_PKG_VERSION")))
+            .http_status_as_error(false)
+            // Followed by hand: a redirect's own headers describe the file.
+            .max_redirects(0)
+            .timeout_resolve(connect_timeout)
+            .timeout_connect(connect_timeout)
+            .build();
+        Self { agent: config.new_agent(), settings, repo }
+    }
+
+    /// Describes a file, or returns `None` if the revision has no such file.
+    pub fn describe<'f>(&self, revision: &str, file: &'f str) -> Result<Option<RemoteFile<'f>>, Error> {
+        let replies = self.exchange(Method::HEAD, revision, file, 0)?;
+        let last = &replies.last;
+        if last.status() == 404 {
+            match header(last, "x-error-code") {
+                Some("EntryNotFound") => return Ok(None),
+                // Mirrors may give no code. A commit is only asked for once it is known to exist.
+                None if is_commit(revision) => return Ok(None),
+                _ => {}
+            }
+        }
+        self.check_status(last, revision, file)?;
+
+        let commit = replies.first_header("x-repo-commit").unwrap_or(revision);
+        if !is_commit(commit) || (is_commit(revision) && commit != revision) {
+            return Err(bad_reply(file, "the reply lacks the right X-Repo-Commit, so it is not from a hub"));
+        }
+        let etag = (replies.first_header("x-linked-etag").or_else(|| header(last, "etag")))
+            .map(|etag| etag.trim_start_matches("W/").trim_matches('"'))
+            .filter(|etag| is_plain_part(etag))
+            .ok_or_else(|| bad_reply(file, "the reply has no usable ETag"))?;
+        let size = replies.first_header("x-linked-size").or_else(|| header(last, "content-length"));
+        let size = size.and_then(|size| size.parse().ok());
+        Ok(Some(RemoteFile { name: file, commit: commit.to_owned(), etag: etag.to_owned(), size }))
+    }
+
+    /// Asks for a file from `offset` on. Returns the offset that the body starts at, which is zero
+    /// if the server ignores ranges.
+    pub fn open(&self, file: &RemoteFile, offset: u64) -> Result<(u64, Body), Error> {
+        let reply = self.exchange(Method::GET, &file.commit, file.name, offset)?.last;
+        let range = header(&reply, "content-range").unwrap_or_default();
+        match reply.status().as_u16() {
+            200 => Ok((0, reply.into_body())),
+            206 if range.starts_with(&format!("bytes {offset}-")) => Ok((offset, reply.into_body())),
+            206 | 416 if offset > 0 => self.open(file, 0),
+            status => {
+                self.check_status(&reply, &file.commit, file.name)?;
+                Err(bad_reply(file.name, format!("the server answered HTTP {status}")))
+            }
+        }
+    }
+
+    pub fn unreachable(&self, file: &str, cause: impl ToString) -> Error {
+        let endpoint = self.settings.endpoint.clone();
+        Error::Unreachable { endpoint, file: format!("{}/{file}", self.repo), cause: cause.to_string() }
+    }
+
+    fn check_status(&self, reply: &Response<Body>, revision: &str, file: &str) -> Result<(), Error> {
+        let repo = self.repo.to_owned();
+        match (reply.status().as_u16(), header(reply, "x-error-code")) {
+            (200..=399, _) => Ok(()),
+            (_, Some("GatedRepo")) => Err(Error::Gated { repo }),
+            (_, Some("RevisionNotFound")) => Err(Error::Revision { repo, revision: revision.to_owned() }),
+            (status @ (401 | 403 | 404), _) => Err(Error::NotFound { repo, status }),
+            _ => Err(self.unreachable(file, format!("the server answered HTTP {}", reply.status()))),
+        }
+    }
+
+    fn exchange(&self, method: Method, revision: &str, file: &str, offset: u64) -> Result<Replies, Error> {
+        let Settings { endpoint, token, .. } = self.settings;
+        let url = format!("{endpoint}/{}/resolve/{}/{file}", self.repo, revision.replace('/', "%2F"));
+        let hub: Uri = url.parse().map_err(|cause| self.unreachable(file, cause))?;
+        let is_head = method == Method::HEAD;
+        let timeout = if is_head { self.settings.metadata_timeout } else { self.settings.download_timeout };
+
+        let mut uri = hub.clone();
+        let mut redirects = Vec::new();
+        while redirects.len() <= limits::REDIRECTS {
+            // Sizes and ranges count the file's own bytes, so it must not be compressed on the way.
+            let mut request =
+                Request::builder().method(&method).uri(&uri).header("accept-encoding", "identity");
+            if let Some(token) = token.as_ref().filter(|_| same_origin(&uri, &hub)) {
+                request = request.header("authorization", format!("Bearer {token}"));
+            }
+            if offset > 0 {
+                request = request.header("range", format!("bytes={offset}-"));
+            }
+            let request = request.body(()).map_err(|cause| self.unreachable(file, cause))?;
+            let reply = self.send(request, timeout).map_err(|cause| self.unreachable(file, cause))?;
+
+            let described =
+                ["x-linked-etag", "x-linked-size"].iter().all(|name| header(&reply, name).is_some());
+            if !reply.status().is_redirection() || (is_head && described) {
+                return Ok(Replies { redirects, last: reply });
+            }
+            uri = header(&reply, "location")
+                .and_then(|location| follow(&uri, location))
+                .ok_or_else(|| bad_reply(file, "a redirect is malformed, or leads from HTTPS to HTTP"))?;
+            redirects.push(reply);
+        }
+        Err(bad_reply(file, format!("there are more than {} redirects", limits::REDIRECTS)))
+    }
+
+    fn send(&self, request: Request<()>, timeout: Duration) -> Result<Response<Body>, ureq::Error> {
+        let local = is_loopback(request.uri());
+        let config = (self.agent.configure_request(request))
+            .timeout_recv_response(Some(timeout))
+            .timeout_per_read(Some(timeout))
+            .timeout_per_write(Some(timeout));
+        // A proxy's loopback is not ours.
+        self.agent.run(if local { config.proxy(None) } else { config }.build())
+    }
+}
+
+/// The replies to one request.
+struct Replies {
+    redirects: Vec<Response<Body>>,
+    last: Response<Body>,
+}
+
+impl Replies {
+    fn first_header(&self, name: &str) -> Option<&str> {
+        self.redirects.iter().chain([&self.last]).find_map(|reply| header(reply, name))
+    }
+}
+
+fn header<'r>(reply: &'r Response<Body>, name: &str) -> Option<&'r str> {
+    reply.headers().get(name)?.to_str().ok()
+}
+
+fn same_origin(a: &Uri, b: &Uri) -> bool {
+    a.scheme() == b.scheme() && a.authority() == b.authority()
+}
+
+fn is_loopback(uri: &Uri) -> bool {
+    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+/// Where a redirect leads, unless it gives up encryption.
+fn follow(from: &Uri, location: &str) -> Option<Uri> {
+    let (scheme, authority) = (from.scheme_str()?, from.authority()?);
+    let url = if location.starts_with("//") {
+        format!("{scheme}:{location}")
+    } else if location.starts_with('/') {
+        format!("{scheme}://{authority}{location}")
+    } else if location.contains("://") {
+        location.to_owned()
+    } else {
+        format!("{scheme}://{authority}{}/{location}", from.path().rsplit_once('/')?.0)
+    };
+    let to: Uri = url.parse().ok()?;
+    [scheme, "https"].contains(&to.scheme_str()?).then_some(to)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn redirects_resolve_and_never_drop_encryption() {
+        let from = Uri::from_static("https://hub.example/a/b");
+        for (location, expected, trusted) in [
+            ("/c?d=1", "https://hub.example/c?d=1", true),
+            ("c", "https://hub.example/a/c", true),
+            ("//cdn.example/c", "https://cdn.example/c", false),
+            ("https://hub.example:8443/c", "https://hub.example:8443/c", false),
+        ] {
+            let to = follow(&from, location).unwrap();
+            assert_eq!((to.to_string().as_str(), same_origin(&from, &to)), (expected, trusted));
+        }
+        assert_eq!(follow(&from, "http://hub.example/c"), None);
+    }
+}

@@ -1,0 +1,145 @@
+//! The ordinary ways in which one model's config gets written.
+
+use millstream_graph::{Model, Op};
+use serde_json::{Value, json};
+
+use crate::fixtures::{
+    FAMILIES, build, build_text, changed_config, config_json, model, option_names, settings,
+};
+
+#[track_caller]
+fn assert_same_model(name: &str, changes: Value) {
+    assert!(build(&changed_config(name, changes)).unwrap() == model(name), "{name} changed");
+}
+
+fn parameters(model: &Model) -> usize {
+    let tensors: std::collections::HashMap<_, _> =
+        model.params().map(|p| (&p.tensor, &p.stored_shape)).collect();
+    tensors.values().map(|shape| shape.iter().product::<usize>()).sum()
+}
+
+#[test]
+fn a_byte_order_mark_and_crlf_are_accepted() {
+    let text = format!("\u{feff}{:#}", config_json("llama")).replace('\n', "\r\n");
+    assert!(build_text(&text).unwrap() == model("llama"));
+}
+
+#[test]
+fn python_floats_are_read_bare_or_tagged() {
+    assert_same_model("mamba2", json!({"time_step_limit": [0, {"__float__": "Infinity"}]}));
+    let extra = r#"{"note": "a \" NaN \\", "low": -Infinity, "loss": NaN, "#;
+    let text = config_json("mamba2").to_string().replacen('{', extra, 1);
+    assert!(build_text(&text).unwrap() == model("mamba2"));
+}
+
+#[test]
+fn integers_may_be_written_as_floats() {
+    let config = changed_config("llama", json!({"num_hidden_layers": 4.0, "max_position_embeddings": "?"}));
+    let built = build_text(&config.to_string().replace(r#""?""#, "1e3")).unwrap();
+    assert!(built == Model { max_context: Some(1000), ..model("llama") });
+}
+
+/// Every key and word in capitals between spaces, and every number and switch in quotes.
+fn respelt(value: &Value) -> Value {
+    let shout = |text: &str| format!(" {} ", text.to_uppercase());
+    match value {
+        Value::Object(fields) if fields.contains_key("__float__") => value.clone(),
+        Value::Object(fields) => fields.iter().map(|(key, value)| (shout(key), respelt(value))).collect(),
+        Value::Array(items) => items.iter().map(respelt).collect(),
+        Value::String(text) => shout(text).into(),
+        Value::Number(_) | Value::Bool(_) => shout(&value.to_string()).into(),
+        Value::Null => Value::Null,
+    }
+}
+
+/// A field that went unrecognised would take its default in silence.
+#[test]
+fn letter_case_spaces_and_quotes_change_no_model() {
+    for name in FAMILIES.map(String::from).into_iter().chain(option_names()) {
+        let config = config_json(&name);
+        assert!(build(&respelt(&config)).unwrap() == build(&config).unwrap(), "{name} changed");
+    }
+}
+
+#[test]
+fn the_fields_of_transformers_5_mean_the_same() {
+    let rope = |theta: f64| json!({"rope_type": "default", "rope_theta": theta});
+    assert_same_model("llama", json!({"rope_theta": null, "rope_parameters": rope(1e5), "head_dim": 32}));
+    assert_same_model("qwen3", json!({"layer_types": vec!["full_attention"; 4], "dtype": "float16"}));
+    let types = ["sliding_attention", "sliding_attention", "full_attention"].repeat(2);
+    assert_same_model(
+        "gemma3",
+        json!({
+            "rope_theta": 7, "rope_local_base_freq": 7, "sliding_window_pattern": null, "layer_types": types,
+            "rope_parameters": {"full_attention": rope(1e6), "sliding_attention": rope(1e4)},
+        }),
+    );
+    assert_same_model(
+        "nemotron_h",
+        json!({
+            "hybrid_override_pattern": null, "num_hidden_layers": null,
+            "layers_block_type": ["mamba", "moe", "linear_attention", "attention", "moe", "mlp"],
+        }),
+    );
+    assert_same_model(
+        "kimi_linear",
+        json!({
+            "linear_attn_config": null, "linear_num_heads": 4, "linear_head_dim": 32,
+            "layer_types": ["linear_attention", "linear_attention", "linear_attention", "full_attention"],
+            "first_k_dense_replace": 3, "mlp_layer_types": ["dense", "sparse", "sparse", "sparse"],
+            "num_experts": null, "num_local_experts": 8, "num_experts_per_token": null, "num_experts_per_tok": 2,
+        }),
+    );
+}
+
+#[test]
+fn the_fields_of_transformers_4_mean_the_same() {
+    assert_same_model(
+        "qwen3_5",
+        json!({
+            "layer_types": null, "rope_parameters": null, "rope_theta": 1e7, "partial_rotary_factor": 0.25,
+        }),
+    );
+    assert_same_model("nemotron_h", json!({"head_dim": null, "attention_head_dim": 64}));
+}
+
+/// The counts are those of each family's default config in transformers 5.27.
+#[test]
+fn omitted_fields_take_the_defaults_of_transformers() {
+    for (family, expected) in [
+        ("llama", 6_738_415_616),
+        ("qwen3", 12_049_461_248),
+        ("gemma3_text", 2_628_658_432),
+        ("qwen3_5_text", 8_953_803_264),
+        ("qwen3_5_moe_text", 34_660_610_688),
+        ("kimi_linear", 49_133_081_120),
+        ("nemotron_h", 1_968_355_720),
+        ("mamba2", 7_285_403_648),
+    ] {
+        assert_eq!(parameters(&build(&json!({"model_type": family})).unwrap()), expected, "{family}");
+    }
+}
+
+#[test]
+fn a_wrapper_decides_whether_the_head_is_tied() {
+    let mut config = config_json("qwen3_5");
+    assert_eq!(settings(&mut config)["tie_word_embeddings"], true);
+    config["tie_word_embeddings"] = json!(false);
+    let untied = build(&config).unwrap();
+    assert_eq!(untied[untied.main.head.weights.unwrap()].matrices[0].tensor, "lm_head.weight");
+}
+
+#[test]
+fn a_window_that_cannot_take_effect_is_dropped() {
+    let windows = |name, changes| -> Vec<_> {
+        let nodes = build(&changed_config(name, changes)).unwrap().main.nodes;
+        nodes
+            .into_iter()
+            .filter_map(|n| if let Op::Cache { window, .. } = n.op { window } else { None })
+            .collect()
+    };
+    assert_eq!(windows("gemma3", json!({"max_position_embeddings": 25})), [24; 8]);
+    assert!(windows("gemma3", json!({"max_position_embeddings": 24})).is_empty());
+    assert!(windows("qwen3", json!({"sliding_window": 8, "max_window_layers": 0})).is_empty());
+    assert!(windows("llama", json!({"sliding_window": 8, "use_sliding_window": false})).is_empty());
+}

@@ -1,0 +1,191 @@
+//! The checkpoints in `tests/models`, and ways to alter copies of them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use millstream_graph::{Model, Rows, evaluate};
+use millstream_import::{Checkpoint, Config, Error};
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const FAMILIES: [&str; 8] =
+    ["llama", "qwen3", "gemma3", "qwen3_5", "qwen3_5_moe", "kimi_linear", "nemotron_h", "mamba2"];
+
+pub fn folder(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/models").join(name)
+}
+
+/// The names of the checkpoints that turn on options.
+pub fn option_names() -> Vec<String> {
+    let entries = std::fs::read_dir(folder("options")).unwrap();
+    let mut names: Vec<_> =
+        entries.map(|entry| format!("options/{}", entry.unwrap().file_name().display())).collect();
+    names.sort();
+    names
+}
+
+#[derive(Clone)]
+pub struct Tensor {
+    pub dtype: Dtype,
+    pub shape: Vec<usize>,
+    pub bytes: Vec<u8>,
+}
+
+pub type Tensors = BTreeMap<String, Tensor>;
+
+impl Tensor {
+    pub fn from_f32(shape: &[usize], values: impl IntoIterator<Item = f32>) -> Self {
+        Self {
+            dtype: Dtype::F32,
+            shape: shape.to_vec(),
+            bytes: values.into_iter().flat_map(f32::to_le_bytes).collect(),
+        }
+    }
+
+    pub fn values(&self) -> Vec<f64> {
+        let bytes = &self.bytes;
+        match self.dtype {
+            Dtype::F32 => bytes.as_chunks().0.iter().map(|&b| f32::from_le_bytes(b).into()).collect(),
+            Dtype::BF16 => bytes.as_chunks().0.iter().map(|&b| half::bf16::from_le_bytes(b).into()).collect(),
+            Dtype::I64 => bytes.as_chunks().0.iter().map(|&b| i64::from_le_bytes(b) as f64).collect(),
+            other => panic!("no test reads {other:?}"),
+        }
+    }
+
+    pub fn rows(&self) -> Rows {
+        self.values().chunks(self.shape[1]).map(<[f64]>::to_vec).collect()
+    }
+
+    pub fn ids(&self) -> Vec<u32> {
+        self.values().into_iter().map(|id| id as u32).collect()
+    }
+}
+
+pub fn read_tensors(path: &Path) -> Tensors {
+    let file = std::fs::read(path).unwrap();
+    let copy = |view: TensorView| Tensor {
+        dtype: view.dtype(),
+        shape: view.shape().to_vec(),
+        bytes: view.data().to_vec(),
+    };
+    SafeTensors::deserialize(&file)
+        .unwrap()
+        .tensors()
+        .into_iter()
+        .map(|(name, view)| (name, copy(view)))
+        .collect()
+}
+
+pub fn reference(name: &str) -> Tensors {
+    read_tensors(&folder(name).join("reference.safetensors"))
+}
+
+/// The greatest difference between corresponding elements; infinite if one is NaN.
+pub fn distance(actual: &[Vec<f64>], expected: &[Vec<f64>]) -> f64 {
+    let lengths = |rows: &[Vec<f64>]| rows.iter().map(Vec::len).collect::<Vec<_>>();
+    assert!(!expected.is_empty());
+    assert_eq!(lengths(actual), lengths(expected));
+    let differences = actual.iter().flatten().zip(expected.iter().flatten()).map(|(a, b)| (a - b).abs());
+    differences
+        .map(|difference| if difference.is_nan() { f64::INFINITY } else { difference })
+        .fold(0.0, f64::max)
+}
+
+/// A fixture's config as strict JSON.
+pub fn config_json(name: &str) -> Value {
+    let text = std::fs::read_to_string(folder(name).join("config.json")).unwrap();
+    serde_json::from_str(&text.replace(" Infinity", r#"{"__float__": "Infinity"}"#)).unwrap()
+}
+
+/// A fixture's config with `changes` merged into the language model's settings, object by object.
+pub fn changed_config(name: &str, changes: Value) -> Value {
+    fn merge(base: &mut Value, changes: Value) {
+        match changes {
+            Value::Object(changes) if base.is_object() => {
+                changes.into_iter().for_each(|(key, value)| merge(&mut base[&key], value));
+            }
+            value => *base = value,
+        }
+    }
+    let mut config = config_json(name);
+    merge(settings(&mut config), changes);
+    config
+}
+
+/// The language model's part of a config.
+pub fn settings(config: &mut Value) -> &mut Value {
+    if config.get("text_config").is_some() { &mut config["text_config"] } else { config }
+}
+
+pub fn build(config: &Value) -> Result<Model, Error> {
+    build_text(&config.to_string())
+}
+
+pub fn build_text(text: &str) -> Result<Model, Error> {
+    Config::from_bytes("config.json", text.as_bytes())?.model()
+}
+
+pub fn model(name: &str) -> Model {
+    Config::read(folder(name).join("config.json")).unwrap().model().unwrap()
+}
+
+#[track_caller]
+pub fn assert_refused<T>(result: Result<T, impl std::fmt::Display>, words: &[&str]) {
+    let Err(error) = result else { panic!("accepted, instead of an error with {words:?}") };
+    let message = error.to_string();
+    assert!(words.iter().all(|word| message.contains(word)), "{message:?} lacks one of {words:?}");
+}
+
+/// A copy of a fixture that a test may alter.
+pub struct Scratch(TempDir);
+
+impl Scratch {
+    pub fn of(name: &str) -> Self {
+        let scratch = Self(TempDir::new().unwrap());
+        for entry in std::fs::read_dir(folder(name)).unwrap().map(Result::unwrap) {
+            std::fs::write(scratch.0.path().join(entry.file_name()), std::fs::read(entry.path()).unwrap())
+                .unwrap();
+        }
+        scratch
+    }
+
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.0.path().join(file)
+    }
+
+    pub fn write(&self, file: &str, contents: impl AsRef<[u8]>) -> &Self {
+        std::fs::write(self.path(file), contents).unwrap();
+        self
+    }
+
+    pub fn remove(&self, file: &str) -> &Self {
+        std::fs::remove_file(self.path(file)).unwrap();
+        self
+    }
+
+    /// Rewrites `model.safetensors`.
+    pub fn edit(&self, change: impl FnOnce(&mut Tensors)) -> &Self {
+        let mut tensors = read_tensors(&self.path("model.safetensors"));
+        change(&mut tensors);
+        let views = tensors
+            .iter()
+            .map(|(name, t)| (name, TensorView::new(t.dtype, t.shape.clone(), &t.bytes).unwrap()));
+        self.write("model.safetensors", safetensors::serialize(views, None).unwrap())
+    }
+
+    pub fn open(&self) -> Result<Checkpoint, Error> {
+        Checkpoint::open(self.0.path())
+    }
+
+    pub fn model(&self) -> Result<Model, Error> {
+        self.open()?.model()
+    }
+
+    /// The logits of a few fixed tokens.
+    pub fn logits(&self) -> Result<Rows, Error> {
+        let checkpoint = self.open()?;
+        Ok(evaluate(&checkpoint.model()?, &checkpoint, &[5, 81, 33, 7, 64, 12])?.main.logits)
+    }
+}

@@ -1,0 +1,85 @@
+//! From a path to bytes, within a limit, and from bytes to text.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use encoding_rs::UTF_8;
+
+use crate::Error;
+use crate::limits::in_units;
+
+/// Reads a whole file of at most `limit` bytes. A pipe or a device is read until it ends or passes the limit.
+pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+    let file = File::open(path).map_err(Error::io("read", path))?;
+    let length = file.metadata().map_err(Error::io("read", path))?.len();
+    check_size(path, length, limit)?;
+    let mut bytes = Vec::with_capacity(length as usize);
+    file.take(limit + 1).read_to_end(&mut bytes).map_err(Error::io("read", path))?;
+    check_size(path, bytes.len() as u64, limit)?;
+    Ok(bytes)
+}
+
+/// [`read`], then [`decode_text`].
+pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
+    decode_text(path, &read(path, limit)?).map(Cow::into_owned)
+}
+
+/// UTF-8, or UTF-16 with a byte order mark, as text without the mark and with LF for every line end.
+pub fn decode_text<'a>(path: &Path, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
+    let (mut text, _, is_malformed) = UTF_8.decode(bytes);
+    if text.contains('\r') {
+        text = text.replace("\r\n", "\n").replace('\r', "\n").into();
+    }
+    // UTF-32, and UTF-16 without a mark, can decode without an error, but full of zeros.
+    let (fault, remedy) = match is_malformed {
+        true => (char::REPLACEMENT_CHARACTER, "save the file as UTF-8"),
+        false => ('\0', "save the file as UTF-8, without NUL characters"),
+    };
+    match text.find(fault) {
+        Some(at) => {
+            let line = 1 + text[..at].matches('\n').count();
+            Err(Error::file(path, format!("line {line} is not UTF-8 text; {remedy}")))
+        }
+        None => Ok(text),
+    }
+}
+
+/// Refuses a file of so many bytes if that is over the limit.
+pub fn check_size(path: &Path, bytes: u64, limit: u64) -> Result<(), Error> {
+    if bytes <= limit {
+        return Ok(());
+    }
+    Err(Error::file(
+        path,
+        format!("is over the limit of {}; check that it is the right file", in_units(limit)),
+    ))
+}
+
+/// For the files of a checkpoint, which nobody pipes in: opening a pipe among them would wait for ever.
+pub fn require_regular(path: &Path) -> Result<(), Error> {
+    if path.metadata().map_err(Error::io("read", path))?.is_file() {
+        return Ok(());
+    }
+    Err(Error::file(path, "is not a regular file; check the path"))
+}
+
+/// Refuses the stub that Git leaves in place of a large file.
+pub fn refuse_lfs_pointer(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    if bytes.starts_with(b"version https://git-lfs") {
+        return Err(Error::file(
+            path,
+            "is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder",
+        ));
+    }
+    Ok(())
+}
+
+/// Whether a file begins with these bytes.
+pub fn starts_with(path: &Path, magic: &[u8; 8]) -> bool {
+    let mut start = [0; 8];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == *magic
+}

@@ -1,0 +1,19 @@
+//! Chooses a format for each matrix, and fits its weights to that format.
+
+mod calibrate;
+mod error;
+mod feedback;
+mod fit;
+mod fits;
+mod group;
+mod map_file;
+mod pack;
+mod precision;
+mod scope;
+
+pub use calibrate::{Calibration, FastProducts, Fit, Fitted};
+pub use error::Error;
+pub use fits::Fits;
+pub use pack::pack_rows;
+pub use precision::{CacheBits, Precision, Rule, StateBits};
+pub use scope::{FAMILIES, Runs, Scope, family_name, tensor_kind};

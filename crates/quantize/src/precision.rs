@@ -1,0 +1,220 @@
+//! Which format each matrix, cache and state is kept in.
+
+use std::ops::Range;
+
+use millstream_graph::{Bank, Model, Op, Role};
+use millstream_isa::{Format, GROUP};
+use serde::{Deserialize, Serialize};
+
+use crate::{FAMILIES, Runs, Scope};
+
+/// Each band of a head costs instructions of its own.
+const MAX_BANDS: usize = 64;
+
+/// The precision of everything that a model keeps in DRAM.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Precision {
+    /// The format of ordinary matrices that no rule names.
+    pub weights: Format,
+    /// Keys and values.
+    pub cache: CacheBits,
+    /// Recurrent state.
+    pub state: StateBits,
+    /// Where several name a matrix, the last one counts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<Rule>,
+}
+
+/// A format for some matrices.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rule {
+    /// Which matrices.
+    pub scope: Scope,
+    /// Their format.
+    pub format: Format,
+}
+
+/// The width of cached keys and values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CacheBits {
+    /// `w16`
+    Sixteen,
+    /// `c8`
+    Eight,
+}
+
+/// The width of recurrent state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StateBits {
+    /// f32
+    ThirtyTwo,
+    /// IEEE half precision, rounded after every token.
+    Sixteen,
+}
+
+impl Precision {
+    /// The formats that weights can have, widest first.
+    pub const WEIGHT_FORMATS: [Format; 5] = [Format::W16, Format::W8, Format::W6, Format::W5, Format::W4];
+
+    /// One format for all ordinary matrices, with a 16-bit cache and f32 state.
+    pub const fn uniform(weights: Format) -> Self {
+        Self { weights, cache: CacheBits::Sixteen, state: StateBits::ThirtyTwo, rules: Vec::new() }
+    }
+
+    /// The rows of a bank's matrices, in bands of one format each. Only a head can have several.
+    pub fn bands(&self, bank: &Bank) -> Vec<(Range<usize>, Format)> {
+        // The latest first, back to one that names every row, since that one hides all before it.
+        let mut rules: Vec<&Rule> = Vec::new();
+        for rule in self.rules.iter().rev().filter(|rule| rule.scope.count(bank, &bank.matrices[..1]) > 0) {
+            rules.push(rule);
+            if rule.scope.tokens.is_none() {
+                break;
+            }
+        }
+        let runs = rules.iter().flat_map(|rule| &rule.scope.tokens).flat_map(|tokens| &tokens.0);
+        let mut starts: Vec<usize> =
+            runs.flat_map(|&(first, last)| [first, last.saturating_add(1)]).chain([0]).collect();
+        starts.retain(|&start| start < bank.outputs());
+        starts.sort_unstable();
+        starts.dedup();
+        let mut bands: Vec<(Range<usize>, Format)> = Vec::new();
+        for start in starts {
+            let rule =
+                rules.iter().find(|rule| rule.scope.tokens.as_ref().is_none_or(|runs| runs.contains(start)));
+            let format = rule.map_or(self.default_format(bank), |rule| rule.format);
+            match bands.last_mut() {
+                Some((_, last)) if *last == format => continue,
+                Some((rows, _)) => rows.end = start,
+                None => {}
+            }
+            bands.push((start..bank.outputs(), format));
+        }
+        bands
+    }
+
+    /// The packed size of one of a bank's matrices.
+    pub fn matrix_bytes(&self, bank: &Bank) -> u64 {
+        self.bands(bank)
+            .into_iter()
+            .map(|(rows, format)| format.matrix_bytes(rows.len(), bank.inputs()))
+            .sum()
+    }
+
+    fn default_format(&self, bank: &Bank) -> Format {
+        match bank.role {
+            Role::Gate => Format::W16,
+            // Drafts are only guesses, so their head is as small as can be, except in the near-exact baseline.
+            Role::DraftHead if self.weights != Format::W16 => Format::W4,
+            _ => self.weights,
+        }
+    }
+
+    /// Refuses whatever the map says that cannot apply to this model.
+    pub fn check(&self, model: &Model) -> Result<(), String> {
+        self.check_rules(model)?;
+        let has =
+            |is: fn(&Op) -> bool| model.graphs().flat_map(|graph| &graph.nodes).any(|node| is(&node.op));
+        if self.cache != CacheBits::Sixteen && !has(|op| matches!(op, Op::Cache { .. })) {
+            return Err("`cache_bits` is 8, but this model has no attention, and so no cache; leave it out"
+                .to_owned());
+        }
+        if self.state != StateBits::ThirtyTwo && !has(|op| matches!(op, Op::DeltaRule(_) | Op::StateSpace(_)))
+        {
+            return Err("`state_bits` is 16, but this model has no recurrent state; leave it out".to_owned());
+        }
+        match model.banks.iter().map(|bank| self.bands(bank).len()).find(|&bands| bands > MAX_BANDS) {
+            Some(bands) => Err(format!(
+                "`tokens` cuts the head into {bands} bands, but the limit is {MAX_BANDS}; merge some"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn check_rules(&self, model: &Model) -> Result<(), String> {
+        for (number, Rule { scope, .. }) in (1..).zip(&self.rules) {
+            let rule = format!("rule {number} of the precision map ({})", scope.conditions().join(", "));
+            if let Some(tokens) = &scope.tokens {
+                check_tokens(tokens, model.vocabulary()).map_err(|problem| format!("{rule} {problem}"))?;
+            }
+            let mut layers = Vec::new();
+            for bank in &model.banks {
+                match scope.count(bank, &bank.matrices) {
+                    0 => {}
+                    all if all == bank.matrices.len() => layers.push(bank.layer),
+                    _ => {
+                        return Err(format!(
+                            "{rule} names only some of a layer's experts, which share one format; write * for the expert's number"
+                        ));
+                    }
+                }
+            }
+            let mut runs = scope.layers.iter().flat_map(|layers| &layers.0);
+            let last_layer = model.banks.iter().filter_map(|bank| bank.layer).max().unwrap_or(0);
+            let is_empty = |&&(first, last): &&(usize, usize)| {
+                last > last_layer || !layers.iter().flatten().any(|layer| (first..=last).contains(layer))
+            };
+            let unmatched = match runs.find(is_empty) {
+                _ if layers.is_empty() => String::new(),
+                Some(&(_, last)) => format!(" in layer {last}"),
+                None => continue,
+            };
+            let present =
+                FAMILIES.iter().filter(|(_, role)| model.banks.iter().any(|bank| bank.role == *role));
+            return Err(format!(
+                "{rule} matches nothing{unmatched}; this model has layers 0 to {last_layer}, the families {}, and tensors such as {}",
+                present.map(|(name, _)| *name).collect::<Vec<_>>().join(", "),
+                model.banks.first().map_or("none", |bank| &bank.matrices[0].tensor)
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// A band's logits must start on a group.
+fn check_tokens(tokens: &Runs, vocabulary: usize) -> Result<(), String> {
+    let is_edge = |id: usize| id.is_multiple_of(GROUP) || id == vocabulary;
+    tokens.0.iter().try_for_each(|&(first, last)| match last < vocabulary {
+        false => Err(format!("names token {last}, but this model's ids end at {}", vocabulary - 1)),
+        true if is_edge(first) && is_edge(last + 1) => Ok(()),
+        true => Err(format!(
+            "must name whole groups of {GROUP} tokens; write {}-{}",
+            first / GROUP * GROUP,
+            (last + 1).next_multiple_of(GROUP).min(vocabulary) - 1
+        )),
+    })
+}
+
+impl std::fmt::Display for Precision {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match *self == Self::uniform(self.weights) {
+            true => self.weights.fmt(formatter),
+            false => formatter.pad("mixed"),
+        }
+    }
+}
+
+impl CacheBits {
+    /// Each width under its name.
+    pub const NAMED: [(&str, Self); 2] = [("16", Self::Sixteen), ("8", Self::Eight)];
+
+    /// The format of the cache's tiles.
+    pub fn format(self) -> Format {
+        match self {
+            Self::Sixteen => Format::W16,
+            Self::Eight => Format::C8,
+        }
+    }
+}
+
+impl StateBits {
+    /// Each width under its name.
+    pub const NAMED: [(&str, Self); 2] = [("32", Self::ThirtyTwo), ("16", Self::Sixteen)];
+
+    /// Bytes for each element.
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::ThirtyTwo => 4,
+            Self::Sixteen => 2,
+        }
+    }
+}

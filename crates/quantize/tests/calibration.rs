@@ -1,0 +1,51 @@
+//! Calibrated fits, beside plain rounding.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use millstream_graph::{BankId, Error, Model, Role, Weights};
+use millstream_import::Checkpoint;
+use millstream_isa::Format;
+use millstream_quantize::{Calibration, Fit, pack_rows};
+
+fn fit(name: &str, tokens: u32, threads: usize) -> (Checkpoint, Model, BTreeMap<BankId, Fit>) {
+    let checkpoint = Checkpoint::open(format!("../../tests/models/{name}")).unwrap();
+    let (model, fits) = (checkpoint.model().unwrap(), Mutex::new(BTreeMap::new()));
+    let window =
+        |first: u32| (0..tokens).map(|at| (first + at * at / 3) % model.vocabulary() as u32).collect();
+    let calibration =
+        Calibration { model: &model, weights: &checkpoint, windows: &[window(5), window(50), window(9)] };
+    let keep = |bank, _, fit| {
+        assert!(fits.lock().unwrap().insert(bank, fit).is_none());
+        Ok::<_, Error>(())
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+    pool.install(|| calibration.run(&|_| vec![Format::W5], &keep, &mut |_| ())).unwrap();
+    (checkpoint, model, fits.into_inner().unwrap())
+}
+
+#[test]
+fn a_rare_expert_is_simply_rounded() {
+    let (checkpoint, model, fits) = fit("kimi_linear", 64, 1);
+    assert_eq!(fits.len(), model.main_banks().count());
+    let mut rare = 0;
+    for (id, fit) in fits {
+        let bank = &model[id];
+        let tiles = fit.tiles.chunks(fit.tiles.len() / bank.matrices.len());
+        let rounded = bank
+            .matrices
+            .iter()
+            .map(|matrix| pack_rows(Format::W5, &checkpoint.read(matrix).unwrap(), matrix.cols));
+        assert_eq!(rounded.zip(tiles).filter(|(rounded, tiles)| rounded == tiles).count(), fit.rounded);
+        assert!(fit.rounded == 0 || bank.role == Role::RoutedExpert);
+        rare += fit.rounded;
+    }
+    assert!(rare > 0);
+}
+
+#[test]
+fn threads_do_not_change_a_fit() {
+    let tiles =
+        |threads| Vec::from_iter(fit("nemotron_h", 100, threads).2.into_values().map(|fit| fit.tiles));
+    assert!(tiles(1) == tiles(3));
+}

@@ -1,0 +1,67 @@
+//! Finds a checkpoint's template, and restates it for minijinja.
+
+use millstream_io::json::field;
+use millstream_io::names::{TEMPLATE_JINJA, TEMPLATE_JSON, TOKENIZER_CONFIG};
+use serde_json::Value;
+
+use crate::error::{Error, bad_field};
+use crate::files::TextFiles;
+use crate::limits;
+
+#[derive(Clone, Debug)]
+pub(super) struct Sources {
+    pub file: &'static str,
+    pub default: String,
+    /// Used in place of the default when there are tools.
+    pub tool_use: Option<String>,
+}
+
+impl Sources {
+    pub fn find(files: &TextFiles) -> Result<Self, Error> {
+        if let Some(source) = files.text(TEMPLATE_JINJA)? {
+            return Self::new(TEMPLATE_JINJA, &source, None);
+        }
+        for file in [TOKENIZER_CONFIG, TEMPLATE_JSON] {
+            if let Some(found) = field(&files.fields(file)?, "chat_template") {
+                let default = found.as_str().or_else(|| named(found, "default")).ok_or_else(|| {
+                    bad_field(file, "chat_template", "a string, or a list with a template named \"default\"")
+                })?;
+                return Self::new(file, default, named(found, "tool_use"));
+            }
+        }
+        Err(Error::NoTemplate)
+    }
+
+    fn new(file: &'static str, default: &str, tool_use: Option<&str>) -> Result<Self, Error> {
+        if default.trim().is_empty() {
+            return Err(Error::NoTemplate);
+        }
+        if default.len().max(tool_use.map_or(0, str::len)) > limits::TEMPLATE_SOURCE_BYTES {
+            let problem = format!("it is over the limit of {} KiB", limits::TEMPLATE_SOURCE_BYTES >> 10);
+            return Err(Error::Template { file, problem });
+        }
+        Ok(Self { file, default: prepare(default), tool_use: tool_use.map(prepare) })
+    }
+}
+
+fn named<'a>(templates: &'a Value, name: &str) -> Option<&'a str> {
+    match templates {
+        Value::Array(entries) => entries.iter().find(|entry| entry["name"] == name)?["template"].as_str(),
+        _ => templates[name].as_str(),
+    }
+}
+
+/// Unifies line ends as Jinja2 does, and turns `generation` blocks, which only mark text for training,
+/// into blocks that always run. Their whitespace control stays as it is.
+fn prepare(source: &str) -> String {
+    let source = source.replace("\r\n", "\n").replace('\r', "\n");
+    let pieces = source.split("{%").enumerate().map(|(index, piece)| {
+        let tag = piece.split_once("%}").filter(|_| index > 0).map_or("", |(tag, _)| tag);
+        match tag.trim_matches(['-', '+']).trim() {
+            name @ "generation" => piece.replacen(name, "if true", 1),
+            name @ "endgeneration" => piece.replacen(name, "endif", 1),
+            _ => piece.to_owned(),
+        }
+    });
+    pieces.collect::<Vec<_>>().join("{%")
+}
