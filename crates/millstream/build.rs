@@ -1,32 +1,38 @@
-//! Fingerprints the code that shapes an image, so that a cached one never outlives a change to it.
-//! Outside the workspace the sources are absent, and the package's version does that job alone.
+//! Fingerprints the code that shapes an image, and that counts cycles, so that nothing cached outlives a change to it.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::Xxh3;
 
-fn hash_tree(path: &Path, hash: &mut Xxh3) -> std::io::Result<()> {
+const SHAPE_AN_IMAGE: [&str; 6] = ["isa", "graph", "import", "quantize", "compiler", "image"];
+const COUNT_CYCLES: [&str; 2] = ["cost-model", "design-space"];
+
+fn hash_tree(path: &Path, hash: &mut Xxh3) -> io::Result<()> {
+    let named = |error: io::Error| io::Error::other(format!("{}: {error}", path.display()));
     if path.is_file() {
-        hash.update(&std::fs::read(path)?);
+        hash.update(&std::fs::read(path).map_err(named)?);
         return Ok(());
     }
     let mut entries: Vec<PathBuf> =
-        path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>()?;
+        path.read_dir().map_err(named)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
     entries.sort();
     entries.iter().try_for_each(|entry| hash_tree(entry, hash))
 }
 
-fn main() -> std::io::Result<()> {
-    let mut hash = Xxh3::new();
+fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
-    for sources in
-        ["../isa/src", "../graph/src", "../import/src", "../quantize/src", "../compiler/src", "../image/src"]
-    {
-        if Path::new(sources).is_dir() {
+    let mut hash = Xxh3::new();
+    hash.update(env!("CARGO_PKG_VERSION").as_bytes());
+    // A packaged crate has no siblings, and its version stands for theirs. Anywhere else, a missing one is an error.
+    let is_packaged = Path::new("Cargo.toml.orig").exists();
+    for (variable, crates) in [("FINGERPRINT", &SHAPE_AN_IMAGE[..]), ("TIMING_FINGERPRINT", &COUNT_CYCLES)] {
+        for name in crates.iter().filter(|_| !is_packaged) {
+            let sources = format!("../{name}/src");
             println!("cargo::rerun-if-changed={sources}");
-            hash_tree(Path::new(sources), &mut hash)?;
+            hash_tree(Path::new(&sources), &mut hash)?;
         }
+        println!("cargo::rustc-env=MILLSTREAM_{variable}={:016x}", hash.digest());
     }
-    println!("cargo::rustc-env=MILLSTREAM_FINGERPRINT={:016x}", hash.digest());
     Ok(())
 }

@@ -50,6 +50,10 @@ pub enum Error {
     Io { action: &'static str, path: PathBuf, source: std::io::Error },
     #[error("{path}: {problem}")]
     File { path: PathBuf, problem: String },
+    #[error(
+        "{path} was changed while it was in use; start again, and replace such a file by renaming a new one over it (`mv`, not `cp`)"
+    )]
+    Changed { path: PathBuf },
 }
 
 fn remedy(cause: &std::io::Error) -> &'static str {
@@ -77,7 +81,12 @@ impl Error {
 impl Failure for Error {
     fn kind(&self) -> ErrorKind {
         match self {
-            Self::Io { .. } => ErrorKind::Io,
+            Self::Io { source, .. }
+                if source.get_ref().is_some_and(|cause| cause.is::<crate::Cancelled>()) =>
+            {
+                ErrorKind::Cancelled
+            }
+            Self::Io { .. } | Self::Changed { .. } => ErrorKind::Io,
             Self::File { .. } => ErrorKind::Input,
         }
     }

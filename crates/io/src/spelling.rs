@@ -68,6 +68,34 @@ pub fn whole_number<T: TryFrom<i128>>(value: &(impl Scalar + ?Sized)) -> Option<
     integer(&digits).or_else(|| Some(digits.parse().ok().filter(is_whole)? as i128))?.try_into().ok()
 }
 
+/// A [`whole_number`], which may be in a binary unit: `128Ki`, `1.5Mi`.
+pub fn count<T: TryFrom<i128>>(value: &(impl Scalar + ?Sized)) -> Option<T> {
+    in_unit(value, &[("ki", 1 << 10), ("mi", 1 << 20), ("gi", 1 << 30), ("ti", 1 << 40)])
+}
+
+/// A [`count`] of bytes, which may also be in `KiB` to `TiB`, or in `kB` to `TB`, which are powers of 1,000.
+pub fn size<T: TryFrom<i128>>(value: &(impl Scalar + ?Sized)) -> Option<T> {
+    let binary = [("kib", 1 << 10), ("mib", 1 << 20), ("gib", 1 << 30), ("tib", 1 << 40)];
+    let decimal = [("kb", 1_000), ("mb", 1_000_000), ("gb", 1_000_000_000), ("tb", 1_000_000_000_000)];
+    count(value)
+        .or_else(|| in_unit(value, &binary))
+        .or_else(|| in_unit(value, &decimal))
+        .or_else(|| in_unit(value, &[("b", 1)]))
+}
+
+fn in_unit<T: TryFrom<i128>>(value: &(impl Scalar + ?Sized), units: &[(&str, u64)]) -> Option<T> {
+    whole_number(value).or_else(|| {
+        let text = bare(value)?;
+        let (digits, factor) =
+            units.iter().find_map(|&(unit, factor)| Some((text.strip_suffix(unit)?, factor)))?;
+        let amount = digits.trim().parse::<f64>().ok()? * factor as f64;
+        // `4.35MB` is whole, though the product of its floats need not be.
+        let is_whole =
+            (amount - amount.round()).abs() <= amount.abs() * f64::EPSILON && amount.abs() < EXACT_BELOW;
+        is_whole.then_some(amount.round() as i128)?.try_into().ok()
+    })
+}
+
 /// A [`number`] as the nearest f32, unless it is finite and too large for one.
 pub fn float(value: &(impl Scalar + ?Sized)) -> Option<f32> {
     let (digits, wide) = (bare(value)?, number(value)?);
@@ -82,9 +110,7 @@ fn bare(value: &(impl Scalar + ?Sized)) -> Option<String> {
 
 fn integer(text: &str) -> Option<i128> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let prefixed = |(prefix, radix)| Some((unsigned.strip_prefix(prefix)?, radix));
-    let (digits, radix) =
-        [("0x", 16), ("0o", 8), ("0b", 2)].into_iter().find_map(prefixed).unwrap_or((unsigned, 10));
+    let (digits, radix) = unsigned.strip_prefix("0x").map_or((unsigned, 10), |digits| (digits, 16));
     let magnitude = i128::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with(['+', '-']))?;
     Some(if text.starts_with('-') { -magnitude } else { magnitude })
 }

@@ -35,9 +35,7 @@ fn other_encodings_are_refused_with_their_line() {
 
 #[test]
 fn a_number_is_the_same_in_every_spelling_and_format() {
-    for text in
-        ["1024", " +1_024\t", "01024", "0X400", "0o2000", "0b100_0000_0000", "1024.", "1.024E3", "10240e-1"]
-    {
+    for text in ["1024", " +1_024\t", "01024", "0X400", "1024.", "1.024E3", "10240e-1"] {
         assert_eq!(
             (whole_number(text), number(text), float(text)),
             (Some(1024), Some(1024.0), Some(1024.0)),
@@ -123,5 +121,20 @@ fn an_array_of_numbers_is_read_entry_by_entry() {
         ("{}", "expected an array"),
     ] {
         assert!(read(text).unwrap_err().contains(cause), "{text}");
+    }
+}
+
+#[test]
+fn counts_and_sizes_take_units() {
+    use millstream_io::{count, size};
+    for (text, value) in [("128Ki", 131_072), ("1.5 mi", 3 << 19), ("1e3", 1000), ("0x1b", 27)] {
+        assert_eq!([count::<u64>(text), size(text)], [Some(value); 2], "{text}");
+    }
+    for (text, value) in [("8MiB", 8 << 20), ("2 GiB", 2 << 30), ("4.35MB", 4_350_000), ("64B", 64)] {
+        assert_eq!([count::<u64>(text), size(text)], [None, Some(value)], "{text}");
+    }
+    // `8k` is 8,000 to some and 8,192 to others.
+    for text in ["8k", "8M", "0.3Ki", "Ki", "-1Ki", "1e30GiB", "0b11", "0o17"] {
+        assert_eq!(size::<u64>(text), None, "{text}");
     }
 }

@@ -31,6 +31,7 @@ mod cache;
 mod cli;
 mod devices;
 mod error;
+mod outputs;
 mod recipe;
 mod serve;
 mod source;

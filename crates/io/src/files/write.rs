@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::destination::{Destination, duplicate, folder_of};
 use crate::Error;
 
 type Result<T = (), E = Error> = std::result::Result<T, E>;
@@ -16,15 +17,24 @@ const PARTIAL_PREFIX: &str = ".millstream-";
 const PARTIAL_SUFFIX: &str = ".partial";
 /// Large writes let the system cache a file in large pages, which the emulator then maps.
 const WRITE_BUFFER_BYTES: usize = 4 << 20;
-/// As many as Linux follows.
-const MAX_LINKS: usize = 40;
+/// The permissions of a new file, before the umask: for all, and for its owner alone.
+const PUBLIC: u32 = 0o666;
+const PRIVATE: u32 = 0o600;
 
-/// Writes a cache entry: `parts`, then their checksum. Entries are many, so their folder is not searched for
-/// abandoned files each time; the cache does that when it hands the folder out.
+/// Writes a cache entry: `parts`, then their checksum.
 pub fn write_entry(path: &Path, parts: &[&[u8]]) -> Result {
     let mut bytes = parts.concat();
     bytes.extend(xxh3_64(&bytes).to_le_bytes());
-    Replacement::new(path, all_of(&bytes, path))?.commit()
+    write_private(path, all_of(&bytes, path))
+}
+
+/// Like [`write_with`], for a file of the cache, which only its owner may read. Those are many, so the folder is not
+/// searched for abandoned files each time; the cache does that when it hands the folder out.
+pub fn write_private<E: From<Error>>(
+    path: &Path,
+    fill: impl FnOnce(&mut dyn Write) -> Result<(), E>,
+) -> Result<(), E> {
+    Ok(Replacement::new(path, PRIVATE, fill)?.commit()?)
 }
 
 /// What [`write_entry`] wrote, unless it is missing or damaged.
@@ -38,13 +48,13 @@ pub fn read_entry(path: &Path) -> Option<Vec<u8>> {
 /// writers have left taken beside it.
 pub fn check_folder(path: &Path) -> Result {
     let failed = Error::io("write", path);
-    match path.metadata() {
-        Ok(metadata) if metadata.is_dir() => Err(failed(ErrorKind::IsADirectory.into())),
-        Ok(metadata) if !metadata.is_file() => Ok(()),
-        _ => {
-            remove_abandoned_beside(path);
-            locked_partial(folder_of(&resolved(path))).map(drop).map_err(failed)
+    match Destination::of(path).map_err(&failed)? {
+        Destination::File(place) => {
+            remove_abandoned(folder_of(&place));
+            locked_partial(folder_of(&place), PUBLIC).map(drop).map_err(failed)
         }
+        Destination::Descriptor(descriptor) => duplicate(descriptor).map(drop).map_err(failed),
+        Destination::Special => Ok(()),
     }
 }
 
@@ -59,13 +69,13 @@ pub fn write_with<E: From<Error>>(
     fill: impl FnOnce(&mut dyn Write) -> Result<(), E>,
 ) -> Result<(), E> {
     remove_abandoned_beside(path);
-    Ok(Replacement::new(path, fill)?.commit()?)
+    Ok(Replacement::new(path, PUBLIC, fill)?.commit()?)
 }
 
 /// Replaces files that belong together, in this order, once all are wholly on the disk.
 pub fn write_together(files: &[(&Path, &[u8])]) -> Result {
     files.iter().for_each(|(path, _)| remove_abandoned_beside(path));
-    let ready = files.iter().map(|(path, bytes)| Replacement::new(path, all_of(bytes, path)));
+    let ready = files.iter().map(|(path, bytes)| Replacement::new(path, PUBLIC, all_of(bytes, path)));
     ready.collect::<Result<Vec<_>>>()?.into_iter().try_for_each(Replacement::commit)
 }
 
@@ -73,26 +83,17 @@ fn all_of(bytes: &[u8], path: &Path) -> impl FnOnce(&mut dyn Write) -> Result {
     move |out| out.write_all(bytes).map_err(Error::io("write", path))
 }
 
-/// A link stays, and what it leads to is replaced, or made.
-fn resolved(path: &Path) -> PathBuf {
-    let follow = |link: &PathBuf| Some(folder_of(link).join(link.read_link().ok()?));
-    std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS).last().unwrap_or_default()
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
 /// A file's new contents, complete and beside it. They are deleted unless they are committed.
 struct Replacement<'a> {
     path: &'a Path,
-    /// `None` for a device or a pipe, which must be written into and not replaced.
-    partial: Option<NamedTempFile>,
+    /// With the place that it goes to. `None` for a stream, which has been written already.
+    partial: Option<(NamedTempFile, PathBuf)>,
 }
 
 impl<'a> Replacement<'a> {
     fn new<E: From<Error>>(
         path: &'a Path,
+        mode: u32,
         fill: impl FnOnce(&mut dyn Write) -> Result<(), E>,
     ) -> Result<Self, E> {
         let failed = Error::io("write", path);
@@ -101,32 +102,35 @@ impl<'a> Replacement<'a> {
             fill(&mut out)?;
             Ok::<_, E>(out.flush().map_err(&failed)?)
         };
-        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-            fill(&File::options().write(true).open(path).map_err(&failed)?)?;
-            return Ok(Self { path, partial: None });
-        }
-        let partial = locked_partial(folder_of(&resolved(path))).map_err(&failed)?;
-        if let Ok(old) = path.metadata() {
-            // Some file systems keep no permissions.
-            let _ = partial.as_file().set_permissions(old.permissions());
-        }
-        fill(partial.as_file())?;
-        partial.as_file().sync_all().map_err(&failed)?;
-        Ok(Self { path, partial: Some(partial) })
+        let stream = match Destination::of(path).map_err(&failed)? {
+            Destination::Descriptor(descriptor) => duplicate(descriptor),
+            Destination::Special => File::options().write(true).open(path),
+            Destination::File(place) => {
+                let partial = locked_partial(folder_of(&place), mode).map_err(&failed)?;
+                if let (Ok(old), PUBLIC) = (place.metadata(), mode) {
+                    // Some file systems keep no permissions.
+                    let _ = partial.as_file().set_permissions(old.permissions());
+                }
+                fill(partial.as_file())?;
+                partial.as_file().sync_all().map_err(&failed)?;
+                return Ok(Self { path, partial: Some((partial, place)) });
+            }
+        };
+        fill(&stream.map_err(&failed)?)?;
+        Ok(Self { path, partial: None })
     }
 
     fn commit(self) -> Result {
-        let renamed = self.partial.map(|partial| partial.persist(resolved(self.path))).transpose();
+        let renamed = self.partial.map(|(partial, place)| partial.persist(place)).transpose();
         renamed.map(drop).map_err(|error| Error::io("write", self.path)(error.error))
     }
 }
 
 /// A new file, whose lock tells others that it is in use. Where locks do not work, nothing is ever removed.
-fn locked_partial(folder: &Path) -> std::io::Result<NamedTempFile> {
+fn locked_partial(folder: &Path, mode: u32) -> std::io::Result<NamedTempFile> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(PARTIAL_PREFIX).suffix(PARTIAL_SUFFIX);
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
     loop {
         // The whole error would name the random file.
         let partial = builder.tempfile_in(folder).map_err(|error| match error.kind() {
@@ -149,7 +153,9 @@ pub fn partial_id(name: &str) -> Option<&str> {
 }
 
 fn remove_abandoned_beside(path: &Path) {
-    remove_abandoned(folder_of(&resolved(path)));
+    if let Ok(Destination::File(place)) = Destination::of(path) {
+        remove_abandoned(folder_of(&place));
+    }
 }
 
 /// Removes what killed writers have left in a folder, whichever files they were writing.

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use millstream_isa::machine::Key;
+use millstream_isa::machine::{Key, PRESETS};
 
+use crate::outputs::ReadFrom;
 use crate::recipe::read_machine;
 use crate::{Error, Result};
 
@@ -15,22 +16,36 @@ use crate::{Error, Result};
 /// # Ok::<(), millstream::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
-pub struct Machine(pub(crate) millstream_isa::Machine);
+pub struct Machine(pub(crate) millstream_isa::Machine, pub(crate) ReadFrom);
 
 impl Machine {
     /// `kv260`, `tiny`, `edge`, `hbm` or `rk3588`.
     pub fn preset(name: &str) -> Result<Self> {
-        millstream_isa::Machine::preset(name).map(Self).map_err(Error::refusal)
+        Ok(Self(millstream_isa::Machine::preset(name)?, ReadFrom(None)))
     }
 
     /// Reads a machine file.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        read_machine(path.as_ref()).map(Self)
+        Ok(Self(read_machine(path.as_ref())?, ReadFrom(Some(path.as_ref().to_owned()))))
+    }
+
+    /// A preset by its name, or else a machine file.
+    pub fn find(name: impl AsRef<Path>) -> Result<Self> {
+        let name = name.as_ref();
+        match name.to_str().and_then(|name| Self::preset(name).ok()) {
+            Some(preset) => Ok(preset),
+            None if name.exists() => Self::open(name),
+            None => Err(Error::refusal(format!(
+                "the `machine` option {} is neither a file nor a preset; the presets are {}",
+                name.display(),
+                PRESETS.map(|(name, _)| name).join(", ")
+            ))),
+        }
     }
 
     /// This machine with some `KEY=VALUE` settings. They are checked together, once all are made.
     pub fn with(&self, settings: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        self.0.with_settings(&Vec::from_iter(settings)).map(Self).map_err(Error::refusal)
+        Ok(Self(self.0.with_settings(&Vec::from_iter(settings))?, self.1.clone()))
     }
 
     /// The value of a key. A switch is 0 or 1.

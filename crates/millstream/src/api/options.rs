@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,12 +18,19 @@ use crate::{Device, Error, Kernels, Observer, Recurrence, Result, Stderr};
 pub struct Options {
     pub(crate) recipe: Recipe,
     pub(crate) devices: Devices,
+    /// The files that the machine and the precision were read from.
+    pub(crate) inputs: Vec<PathBuf>,
     pub(crate) observer: Arc<dyn Observer>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { recipe: Recipe::default(), devices: Devices::default(), observer: Arc::new(Stderr) }
+        Self {
+            recipe: Recipe::default(),
+            devices: Devices::default(),
+            inputs: Vec::new(),
+            observer: Arc::new(Stderr),
+        }
     }
 }
 
@@ -53,6 +60,7 @@ impl Options {
     /// The machine to compile for.
     pub fn machine(mut self, machine: Machine) -> Self {
         self.recipe.machine = Some(machine.0);
+        self.inputs.extend(machine.1.0);
         self
     }
 
@@ -65,6 +73,7 @@ impl Options {
     /// The formats of the weights.
     pub fn precision(mut self, precision: Precision) -> Self {
         self.recipe.precision = Some(precision.0);
+        self.inputs.extend(precision.1.0);
         self
     }
 
@@ -151,6 +160,15 @@ impl Options {
     pub fn observer(mut self, observer: Arc<dyn Observer>) -> Self {
         self.observer = observer;
         self
+    }
+
+    /// Refuses an output that is one of `inputs`, a file of a checkpoint among them, or a file that these options name.
+    pub(crate) fn check_outputs(&self, outputs: &[&Path], inputs: &[&Path]) -> Result {
+        let outputs = Vec::from_iter(outputs.iter().copied().chain(self.devices.rtl.waveform.as_deref()));
+        crate::outputs::check(
+            &outputs,
+            inputs.iter().copied().chain(self.inputs.iter().map(PathBuf::as_path)),
+        )
     }
 
     /// Every public call does its work in here, which checks the options and sets the observer.

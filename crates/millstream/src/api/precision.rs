@@ -4,12 +4,13 @@ use std::path::Path;
 
 use millstream_isa::Format;
 
-use crate::Result;
+use crate::outputs::ReadFrom;
 use crate::recipe::read_precision;
+use crate::{Error, Result};
 
 /// One format for all weights, or a map of several.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Precision(pub(crate) millstream_quantize::Precision);
+pub struct Precision(pub(crate) millstream_quantize::Precision, pub(crate) ReadFrom);
 
 impl Precision {
     /// 16 bits a weight: the near-exact baseline.
@@ -24,11 +25,29 @@ impl Precision {
     pub const W4: Self = Self::uniform(Format::W4);
 
     const fn uniform(format: Format) -> Self {
-        Self(millstream_quantize::Precision::uniform(format))
+        Self(millstream_quantize::Precision::uniform(format), ReadFrom(None))
     }
 
     /// Reads a precision map, such as `millstream tune` writes.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        read_precision(path.as_ref()).map(Self)
+        Ok(Self(read_precision(path.as_ref())?, ReadFrom(Some(path.as_ref().to_owned()))))
+    }
+
+    /// A format by its name, such as `w8`, or else a precision map.
+    pub fn find(name: impl AsRef<Path>) -> Result<Self> {
+        let name = name.as_ref();
+        let formats = millstream_quantize::Precision::WEIGHT_FORMATS;
+        match formats
+            .into_iter()
+            .find(|format| millstream_io::same_word(format.name(), &name.to_string_lossy()))
+        {
+            Some(format) => Ok(Self::uniform(format)),
+            None if name.exists() => Self::open(name),
+            None => Err(Error::refusal(format!(
+                "the `precision` option {} is neither a file nor a format; the formats are {}",
+                name.display(),
+                formats.map(Format::name).join(", ")
+            ))),
+        }
     }
 }

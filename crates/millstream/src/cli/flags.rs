@@ -1,6 +1,5 @@
 //! The flags that several commands share, and what they make.
 
-use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,17 +7,17 @@ use clap::Args;
 use millstream_compiler::Options;
 use millstream_graph::Model;
 use millstream_image::{Image, Recurrence};
-use millstream_isa::machine::PRESETS;
-use millstream_isa::{Device, Format, Machine};
+use millstream_isa::{Device, Machine};
 use millstream_quantize::Precision;
 use millstream_runtime::Session;
 
+use crate::Result;
 use crate::cli::choice::one_of;
 use crate::cli::device_flags::DeviceFlags;
 use crate::cli::messages::Console;
-use crate::recipe::{Recipe, read_machine, read_precision};
+use crate::cli::numbers::whole;
+use crate::recipe::Recipe;
 use crate::source::Source;
-use crate::{Error, Result};
 
 pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
@@ -35,7 +34,10 @@ pub struct MachineFlags {
 impl MachineFlags {
     /// What the library takes.
     pub fn library_options(&self) -> Result<crate::Options> {
-        Ok(crate::Options { recipe: self.recipe()?, ..crate::Options::new().observer(Arc::new(Console)) })
+        let machine = self.machine.as_ref().map(crate::Machine::find).transpose()?;
+        let options =
+            crate::Options::new().observer(Arc::new(Console)).with(machine, crate::Options::machine);
+        Ok(self.set.iter().fold(options, crate::Options::set))
     }
 
     pub fn machine(&self) -> Result<Machine> {
@@ -43,20 +45,7 @@ impl MachineFlags {
     }
 
     fn recipe(&self) -> Result<Recipe> {
-        let machine = self.machine.as_deref().map(find_machine).transpose()?;
-        Ok(Recipe { machine, settings: self.set.clone(), ..Recipe::default() })
-    }
-}
-
-/// A preset by its name, or a machine file.
-fn find_machine(name: &str) -> Result<Machine> {
-    match Machine::preset(name) {
-        Ok(preset) => Ok(preset),
-        Err(_) if Path::new(name).exists() => read_machine(Path::new(name)),
-        Err(_) => Err(Error::refusal(format!(
-            "--machine {name} is neither a file nor a preset; the presets are {}",
-            PRESETS.map(|(name, _)| name).join(", ")
-        ))),
+        Ok(self.library_options()?.recipe)
     }
 }
 
@@ -65,9 +54,9 @@ fn find_machine(name: &str) -> Result<Machine> {
 pub struct TargetFlags {
     #[command(flatten)]
     machine: MachineFlags,
-    /// Positions to make room for [default: 8192, or the model's limit if that is smaller]
-    #[arg(long, value_name = "N")]
-    context: Option<NonZeroUsize>,
+    /// Positions to make room for [default: 8192, or as many as the model and the machine allow]
+    #[arg(long, value_name = "N", value_parser = whole::<usize>)]
+    context: Option<usize>,
     /// How prefill computes recurrences; only stepwise gives the bits of decode [default: stepwise]
     #[arg(long, ignore_case = true, value_parser = one_of(&Recurrence::ALL, Recurrence::name))]
     recurrence: Option<Recurrence>,
@@ -76,11 +65,14 @@ pub struct TargetFlags {
 impl TargetFlags {
     /// What the library takes.
     pub fn library_options(&self) -> Result<crate::Options> {
-        Ok(crate::Options { recipe: self.recipe(None)?, ..crate::Options::new().observer(Arc::new(Console)) })
+        let options = self.machine.library_options()?;
+        Ok(options
+            .with(self.context, crate::Options::context)
+            .with(self.recurrence, crate::Options::recurrence))
     }
 
     pub fn recipe(&self, precision: Option<Precision>) -> Result<Recipe> {
-        let (context, recurrence) = (self.context.map(usize::from), self.recurrence);
+        let (context, recurrence) = (self.context, self.recurrence);
         Ok(Recipe { precision, context, recurrence, ..self.machine.recipe()? })
     }
 
@@ -92,15 +84,7 @@ impl TargetFlags {
 
 /// A format by its name, or a map in a file.
 pub fn find_precision(name: &str) -> Result<Precision> {
-    let (formats, path) = (Precision::WEIGHT_FORMATS, Path::new(name));
-    match formats.into_iter().find(|format| format.name().eq_ignore_ascii_case(name.trim())) {
-        Some(format) => Ok(Precision::uniform(format)),
-        None if path.exists() => read_precision(path),
-        None => Err(Error::refusal(format!(
-            "--precision {name} is neither a file nor a format; the formats are {}",
-            formats.map(Format::name).join(", ")
-        ))),
-    }
+    Ok(crate::Precision::find(name)?.0)
 }
 
 /// Everything that shapes an image.
@@ -116,7 +100,8 @@ pub struct CompileFlags {
 impl CompileFlags {
     /// What the library takes.
     pub fn library_options(&self) -> Result<crate::Options> {
-        Ok(crate::Options { recipe: self.recipe()?, ..crate::Options::new().observer(Arc::new(Console)) })
+        let precision = self.precision.as_ref().map(crate::Precision::find).transpose()?;
+        Ok(self.target.library_options()?.with(precision, crate::Options::precision))
     }
 
     pub fn recipe(&self) -> Result<Recipe> {
@@ -170,7 +155,7 @@ pub struct RunFlags {
     pub device: DeviceFlags,
     /// The most tokens in a prefill chunk; 1 uses the decode program [default: as many as fit, up to 256]
     #[arg(long, value_name = "N")]
-    pub chunk: Option<NonZeroUsize>,
+    pub chunk: Option<std::num::NonZeroUsize>,
 }
 
 impl RunFlags {

@@ -3,6 +3,11 @@
 use crate::cli::terminal::is_within_line;
 use crate::{Observer, Stderr, Task};
 
+/// Tells the user something in one line.
+pub fn note(text: impl std::fmt::Display) {
+    Console.note(&text.to_string());
+}
+
 /// The library's observer, with options called by their flags.
 pub struct Console;
 

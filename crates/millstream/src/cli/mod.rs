@@ -11,6 +11,7 @@ mod handwritten;
 mod ids;
 mod journal;
 mod messages;
+mod numbers;
 mod output;
 mod overwrite;
 mod scoring;
