@@ -87,7 +87,7 @@ pub enum DeviceError {
 }
 
 /// Something that runs programs. The scratchpad starts as zeros and keeps its contents between runs.
-pub trait Device {
+pub trait Device: Send {
     /// Copies bytes into the writable part of DRAM.
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), DeviceError>;
 

@@ -4,6 +4,7 @@ use millstream_io::{float, whole_number};
 
 use crate::MAX_OUTSTANDING;
 use crate::operand::{DramRows, Reg, Rows, Source, Space, Term, Tiles, Unit, Waits};
+use crate::table::Choice;
 
 /// An instruction word, filled or read from bit 0 upwards.
 #[derive(Default)]
@@ -46,8 +47,8 @@ pub(crate) trait Field: Copy {
     const BITS: u32;
     /// How the manual names the type.
     const KIND: &'static str;
-    /// For a choice that is written after the mnemonic, its names and meanings by code.
-    const CHOICES: &'static [(&'static str, &'static str)] = &[];
+    /// For a choice that is written after the mnemonic, its values by code.
+    const CHOICES: &'static [Choice] = &[];
     /// The value of a field that assembly leaves out, if it may.
     const DEFAULT: Option<Self> = None;
 
@@ -56,6 +57,11 @@ pub(crate) trait Field: Copy {
     fn print(self) -> String;
     /// The error says what was expected.
     fn parse(text: &str) -> Result<Self, String>;
+
+    /// For a choice, which one it is.
+    fn chosen(self) -> Option<&'static Choice> {
+        None
+    }
 
     /// Replaces each register by its value.
     fn resolve(self, _evaluate: &impl Evaluate) -> Self {

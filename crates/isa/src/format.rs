@@ -25,17 +25,17 @@ choice! {
     /// How a matrix's codes are stored.
     Format: 3 {
         /// int16 codes, with no group scales.
-        W16 = "w16",
+        W16 = "w16" since 1,
         /// int8 codes.
-        W8 = "w8",
+        W8 = "w8" since 1,
         /// 6-bit signed codes.
-        W6 = "w6",
+        W6 = "w6" since 1,
         /// 5-bit signed codes.
-        W5 = "w5",
+        W5 = "w5" since 1,
         /// 4-bit indices into a table of int8 codes.
-        W4 = "w4",
+        W4 = "w4" since 1,
         /// int8 codes with no group scales, for 8-bit caches.
-        C8 = "c8",
+        C8 = "c8" since 1,
     }
 }
 

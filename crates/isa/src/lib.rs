@@ -24,6 +24,7 @@ mod sequencer;
 pub mod special;
 pub mod systemverilog;
 mod table;
+mod version;
 
 pub use counters::Counters;
 pub use device::{Arguments, Device, DeviceError, DramLayout, Entry};
@@ -35,8 +36,9 @@ pub use op::Op;
 pub use operand::{Unit, Waits};
 pub use port::MemoryPort;
 pub use sequencer::Sequencer;
+pub use version::{Form, InstructionSet, Unsupported, version_needed};
 
-/// Changes whenever an encoding or a result does.
+/// The latest version. Each adds [`Form`]s, and changes no encoding and no result.
 pub const ISA_VERSION: u32 = 1;
 /// Every instruction is this long.
 pub const INSTRUCTION_BYTES: usize = 64;

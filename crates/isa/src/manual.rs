@@ -70,7 +70,10 @@ fn faults() -> String {
 fn instruction(spec: &Spec) -> String {
     let unit = spec.unit.map_or("sequencer", |unit| unit.name());
     let doc: String = spec.doc.iter().map(|line| format!("{}\n", line.trim())).collect();
-    let mut text = format!("### `{}`\n\nOpcode {:#04x}, {unit}.\n{doc}", spec.mnemonic, spec.opcode);
+    let mut text = format!(
+        "### `{}`\n\nOpcode {:#04x}, {unit}, since version {}.\n{doc}",
+        spec.mnemonic, spec.opcode, spec.since
+    );
     let mut next_bit = HEADER_BITS;
     let rows = spec.fields.iter().map(|field| {
         next_bit += field.bits;
@@ -81,12 +84,10 @@ fn instruction(spec: &Spec) -> String {
         text += &format!("\n{}", table("Operand | Kind | Bits | Meaning", rows));
     }
     for field in spec.fields.iter().filter(|field| !field.choices.is_empty()) {
-        let rows = field
-            .choices
-            .iter()
-            .enumerate()
-            .map(|(code, (name, meaning))| format!("`.{name}` | {code} | {}", meaning.trim()));
-        text += &format!("\n{}", table(&format!("`{}` | Code | Meaning", field.name), rows));
+        let rows = field.choices.iter().enumerate().map(|(code, choice)| {
+            format!("`.{}` | {code} | {} | {}", choice.name, choice.since, choice.meaning.trim())
+        });
+        text += &format!("\n{}", table(&format!("`{}` | Code | Since | Meaning", field.name), rows));
     }
     text
 }

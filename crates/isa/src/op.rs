@@ -6,10 +6,10 @@ use crate::table::{choice, instructions};
 
 instructions! {
     /// Does nothing, but holds the sequencer until its waits are met.
-    0x01 "sync" Sequencer Sync {}
+    0x01 "sync" Sequencer Sync since 1 {}
 
     /// Register arithmetic on signed 64-bit integers. Overflow wraps.
-    0x02 "reg" Sequencer Scalar {
+    0x02 "reg" Sequencer Scalar since 1 {
         /// The function.
         function: ScalarFn,
         /// Receives the result.
@@ -22,7 +22,7 @@ instructions! {
 
     /// Stops the device unless a register lies between 0 and `most`. This is how an argument or an index
     /// read from data declares its range to the verifier.
-    0x03 "bound" Sequencer Bound {
+    0x03 "bound" Sequencer Bound since 1 {
         /// The register.
         reg: Reg,
         /// Its greatest allowed value.
@@ -31,7 +31,7 @@ instructions! {
 
     /// Runs the next `length` instructions `count` times, which may be none. The body must end within the
     /// program and any enclosing loop, and fit the machine's loop buffer.
-    0x04 "loop" Sequencer Loop {
+    0x04 "loop" Sequencer Loop since 1 {
         /// Set to the iteration's number, from 0, as each iteration begins.
         index: Reg,
         /// Read once, on entry.
@@ -41,7 +41,7 @@ instructions! {
     }
 
     /// Reads an unsigned 32-bit word of the scratchpad into a register.
-    0x05 "read" Sequencer Read {
+    0x05 "read" Sequencer Read since 1 {
         /// Receives the word.
         dst: Reg,
         /// Its address.
@@ -49,7 +49,7 @@ instructions! {
     }
 
     /// Copies rows of 32-bit words from DRAM to the scratchpad.
-    0x10 "load" Load Load {
+    0x10 "load" Load Load since 1 {
         /// Starts on a line.
         dst: Rows,
         /// Starts on a line.
@@ -63,7 +63,7 @@ instructions! {
     /// Multiplies rows of int16 by a packed matrix. Each sum of `src × code × group scale` is exact and is
     /// rounded to f32 once. It is then multiplied by the matrix's row scale, unless transposed, and last by
     /// the power of two in the row's `step`.
-    0x20 "matmul" Matrix MatMul {
+    0x20 "matmul" Matrix MatMul since 1 {
         /// The matrix's format.
         format: Format,
         /// Which way it is read.
@@ -87,7 +87,7 @@ instructions! {
     }
 
     /// A function of two f32 operands.
-    0x30 "binary" Vector Binary {
+    0x30 "binary" Vector Binary since 1 {
         /// The function.
         function: BinaryFn,
         /// Receives the result.
@@ -103,7 +103,7 @@ instructions! {
     }
 
     /// `a × b + c`, rounded after the product and again after the sum.
-    0x31 "muladd" Vector MulAdd {
+    0x31 "muladd" Vector MulAdd since 1 {
         /// Receives the result.
         dst: Rows,
         /// A factor.
@@ -119,7 +119,7 @@ instructions! {
     }
 
     /// A special function of one f32 operand.
-    0x32 "special" Vector Special {
+    0x32 "special" Vector Special since 1 {
         /// The function.
         function: SpecialFn,
         /// Receives the result.
@@ -133,7 +133,7 @@ instructions! {
     }
 
     /// Reduces each row of the products `a × b` to one f32.
-    0x33 "reduce" Vector Reduce {
+    0x33 "reduce" Vector Reduce since 1 {
         /// The reduction.
         function: ReduceFn,
         /// One f32 for each row, at any word.
@@ -150,7 +150,7 @@ instructions! {
 
     /// Divides f32 by the power of two in `step` and rounds to int16, ties to even. The result saturates at
     /// ±32,767, and NaN gives 0.
-    0x34 "quantize" Vector Quantize {
+    0x34 "quantize" Vector Quantize since 1 {
         /// int16. Starts on a line.
         dst: Rows,
         /// The operand.
@@ -164,7 +164,7 @@ instructions! {
     }
 
     /// Converts between f32 and IEEE half precision.
-    0x35 "convert" Vector Convert {
+    0x35 "convert" Vector Convert since 1 {
         /// The direction.
         function: ConvertFn,
         /// Receives the result.
@@ -178,7 +178,7 @@ instructions! {
     }
 
     /// Copies 32-bit words unchanged. It is the one instruction whose rows may start at any word.
-    0x36 "copy" Vector Move {
+    0x36 "copy" Vector Move since 1 {
         /// Receives the words.
         dst: Rows,
         /// The words.
@@ -191,7 +191,7 @@ instructions! {
 
     /// Overwrites what lies outside a diagonal band. Row `r` keeps the `width` columns that end with column
     /// `last + r ÷ repeat`.
-    0x37 "mask" Vector Mask {
+    0x37 "mask" Vector Mask since 1 {
         /// Changed in place.
         dst: Rows,
         /// Written, unchanged, outside the band.
@@ -210,7 +210,7 @@ instructions! {
 
     /// Writes 1.0 for the `count` greatest elements of each row and 0.0 for the others. Elements rank as in
     /// `max`, and ties go to the lower column.
-    0x38 "topk" Vector TopK {
+    0x38 "topk" Vector TopK since 1 {
         /// Receives the marks.
         dst: Rows,
         /// f32.
@@ -225,7 +225,7 @@ instructions! {
 
     /// Lists the rows whose word is not zero: first how many there are, then their numbers in ascending
     /// order, as 32-bit integers for `read`. Later words of `dst` are left alone.
-    0x39 "find" Vector Find {
+    0x39 "find" Vector Find since 1 {
         /// Room for `rows + 1` words.
         dst: Short,
         /// One word for each row.
@@ -235,7 +235,7 @@ instructions! {
     }
 
     /// Copies rows of 32-bit words from the scratchpad to DRAM.
-    0x40 "store" Store Store {
+    0x40 "store" Store Store since 1 {
         /// Starts on a line.
         dst: DramRows,
         /// Starts on a line.
@@ -248,7 +248,7 @@ instructions! {
 
     /// Writes rows of int16, with their scales, into a packed matrix: row `r` becomes its row
     /// `(first + r) mod capacity`, padded with zeros to a whole group. Its other rows are left alone.
-    0x41 "pack" Store Pack {
+    0x41 "pack" Store Pack since 1 {
         /// `w16`, or `c8`, whose codes saturate at ±127.
         format: Format,
         /// The matrix.
@@ -272,19 +272,19 @@ choice! {
     /// Functions of the `reg` instruction.
     ScalarFn: 3 {
         /// `a + b`
-        Add = "add",
+        Add = "add" since 1,
         /// `a − b`
-        Sub = "sub",
+        Sub = "sub" since 1,
         /// `a × b`
-        Mul = "mul",
+        Mul = "mul" since 1,
         /// The lesser.
-        Min = "min",
+        Min = "min" since 1,
         /// The greater.
-        Max = "max",
+        Max = "max" since 1,
         /// Bitwise and.
-        And = "and",
+        And = "and" since 1,
         /// `a` shifted right, keeping its sign, by the low 6 bits of `b`.
-        Shr = "shr",
+        Shr = "shr" since 1,
     }
 }
 
@@ -292,9 +292,9 @@ choice! {
     /// How `matmul` reads its matrix.
     Orientation: 1 {
         /// Its rows are outputs and its columns are inputs.
-        Plain = "plain",
+        Plain = "plain" since 1,
         /// Its rows are inputs, and its row scales are not applied. Only for `w16` and `c8`.
-        Transposed = "transposed",
+        Transposed = "transposed" since 1,
     }
 }
 
@@ -302,15 +302,15 @@ choice! {
     /// Functions of the `binary` instruction.
     BinaryFn: 3 {
         /// `a + b`
-        Add = "add",
+        Add = "add" since 1,
         /// `a − b`
-        Sub = "sub",
+        Sub = "sub" since 1,
         /// `a × b`
-        Mul = "mul",
+        Mul = "mul" since 1,
         /// The lesser; −0 is less than +0, and NaN if either is.
-        Min = "min",
+        Min = "min" since 1,
         /// The greater; +0 is greater than −0, and NaN if either is.
-        Max = "max",
+        Max = "max" since 1,
     }
 }
 
@@ -318,15 +318,15 @@ choice! {
     /// Functions of the `special` instruction.
     SpecialFn: 3 {
         /// eˣ
-        Exp = "exp",
+        Exp = "exp" since 1,
         /// ln x
-        Log = "log",
+        Log = "log" since 1,
         /// 1 ÷ x
-        Recip = "recip",
+        Recip = "recip" since 1,
         /// 1 ÷ √x
-        Rsqrt = "rsqrt",
+        Rsqrt = "rsqrt" since 1,
         /// 1 ÷ (1 + e⁻ˣ)
-        Sigmoid = "sigmoid",
+        Sigmoid = "sigmoid" since 1,
     }
 }
 
@@ -334,13 +334,13 @@ choice! {
     /// Reductions of the `reduce` instruction.
     ReduceFn: 2 {
         /// Column `c` is added to partial sum `c mod 32`, each starting at +0; these are summed by halving.
-        Sum = "sum",
+        Sum = "sum" since 1,
         /// The greatest, as in `binary.max`.
-        Max = "max",
+        Max = "max" since 1,
         /// The greatest magnitude, or NaN.
-        Peak = "peak",
+        Peak = "peak" since 1,
         /// The least normal power of two that divides the peak to below 2¹⁵; infinity if that is not finite.
-        Step = "step",
+        Step = "step" since 1,
     }
 }
 
@@ -348,8 +348,8 @@ choice! {
     /// Directions of the `convert` instruction. Rows of halves start on a line.
     ConvertFn: 1 {
         /// f32 to half, ties to even, keeping subnormal halves. NaN gives `0x7e00`.
-        Narrow = "narrow",
+        Narrow = "narrow" since 1,
         /// Half to f32, exactly.
-        Widen = "widen",
+        Widen = "widen" since 1,
     }
 }

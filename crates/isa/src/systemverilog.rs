@@ -96,7 +96,7 @@ fn constants() -> String {
 }
 
 fn choices<F: Field>(prefix: &str) -> String {
-    let names = F::CHOICES.iter().map(|(name, _)| camel(name)).enumerate();
+    let names = F::CHOICES.iter().map(|choice| camel(choice.name)).enumerate();
     let names = names.chain([(F::CHOICES.len() - 1, "Last".to_owned())]);
     let (bits, top) = (F::BITS, F::BITS - 1);
     let line = |(code, name)| format!("localparam logic [{top}:0] {prefix}{name} = {bits}'d{code};");

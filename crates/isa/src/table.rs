@@ -8,6 +8,8 @@ pub(crate) struct Spec {
     pub(crate) opcode: u8,
     pub(crate) mnemonic: &'static str,
     pub(crate) unit: Option<Unit>,
+    /// The first version of the ISA that has it.
+    pub(crate) since: u32,
     pub(crate) doc: &'static [&'static str],
     pub(crate) fields: &'static [FieldSpec],
 }
@@ -17,8 +19,16 @@ pub(crate) struct FieldSpec {
     pub(crate) name: &'static str,
     pub(crate) kind: &'static str,
     pub(crate) bits: u32,
-    pub(crate) choices: &'static [(&'static str, &'static str)],
+    pub(crate) choices: &'static [Choice],
     pub(crate) doc: &'static [&'static str],
+}
+
+/// One value of an operand that is written as a suffix.
+pub(crate) struct Choice {
+    pub(crate) name: &'static str,
+    pub(crate) meaning: &'static str,
+    /// The first version of the ISA that has it.
+    pub(crate) since: u32,
 }
 
 /// The words of one line of assembly that no field has claimed yet.
@@ -56,7 +66,7 @@ pub(crate) fn print_field<F: Field + PartialEq>(line: &mut String, name: &str, v
 /// Declares an enum that is written as a suffix of the mnemonic.
 macro_rules! choice {
     ($(#[doc = $doc:literal])+ $name:ident: $bits:literal {
-        $(#[doc = $meaning:literal] $variant:ident = $text:literal,)+
+        $(#[doc = $meaning:literal] $variant:ident = $text:literal since $since:literal,)+
     }) => {
         $(#[doc = $doc])+
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -70,14 +80,19 @@ macro_rules! choice {
 
             /// Its name in assembly.
             pub const fn name(self) -> &'static str {
-                <Self as $crate::field::Field>::CHOICES[self as usize].0
+                <Self as $crate::field::Field>::CHOICES[self as usize].name
             }
         }
 
         impl $crate::field::Field for $name {
             const BITS: u32 = $bits;
             const KIND: &'static str = "suffix";
-            const CHOICES: &'static [(&'static str, &'static str)] = &[$(($text, $meaning)),+];
+            const CHOICES: &'static [$crate::table::Choice] =
+                &[$($crate::table::Choice { name: $text, meaning: $meaning, since: $since }),+];
+
+            fn chosen(self) -> Option<&'static $crate::table::Choice> {
+                Some(&Self::CHOICES[self as usize])
+            }
 
             fn encode(self, bits: &mut $crate::field::Bits) {
                 bits.put(self as u64, $bits);
@@ -105,7 +120,7 @@ macro_rules! instructions {
     (@unit $unit:ident) => { Some($crate::operand::Unit::$unit) };
     ($(
         $(#[doc = $doc:literal])+
-        $opcode:literal $mnemonic:literal $unit:ident $name:ident {
+        $opcode:literal $mnemonic:literal $unit:ident $name:ident since $since:literal {
             $($(#[doc = $field_doc:literal])+ $field:ident: $kind:ty,)*
         }
     )+) => {
@@ -140,6 +155,7 @@ macro_rules! instructions {
             opcode: $opcode,
             mnemonic: $mnemonic,
             unit: instructions!(@unit $unit),
+            since: $since,
             doc: &[$($doc),+],
             fields: &[$(FieldSpec {
                 name: stringify!($field),
@@ -176,6 +192,20 @@ macro_rules! instructions {
                         $($field: $field.resolve(&evaluate),)*
                     }),)+
                 }
+            }
+
+            /// The forms that it is made of: its opcode, and each suffix.
+            pub fn forms(&self) -> arrayvec::ArrayVec<$crate::Form, 4> {
+                let mut forms = arrayvec::ArrayVec::new();
+                match *self {
+                    $(Self::$name($name { $($field),* }) => {
+                        forms.push($crate::Form::opcode($mnemonic, $since));
+                        $(forms.extend(
+                            $field.chosen().map(|choice| $crate::Form::suffix($mnemonic, stringify!($field), choice)),
+                        );)*
+                    })+
+                }
+                forms
             }
 
             pub(crate) const fn opcode(&self) -> u8 {
@@ -219,4 +249,5 @@ macro_rules! instructions {
     };
 }
 
-pub(crate) use {choice, instructions};
+pub(crate) use choice;
+pub(crate) use instructions;

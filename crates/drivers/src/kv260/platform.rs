@@ -10,7 +10,7 @@ use crate::kv260::registers::PAGE_BITS;
 pub const PAGE_BYTES: usize = 1 << PAGE_BITS;
 
 /// Registers, an interrupt, and memory that the core reaches without passing the processor's caches.
-pub trait Platform {
+pub trait Platform: Send {
     /// Reads one of the [registers](crate::kv260::registers).
     fn read_register(&mut self, offset: usize) -> Result<u32>;
 

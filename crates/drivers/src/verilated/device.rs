@@ -65,7 +65,7 @@ pub struct Rtl {
     counters: Counters,
     instruction_cycles: Vec<u64>,
     /// Is called as each run starts.
-    pub progress: Box<dyn FnMut(Entry) -> Watcher>,
+    pub progress: Box<dyn FnMut(Entry) -> Watcher + Send>,
 }
 
 impl Rtl {
@@ -74,7 +74,7 @@ impl Rtl {
         machine: &Machine,
         image: Image,
         writable_bytes: u64,
-        memory: Box<dyn MemoryPort>,
+        memory: Box<dyn MemoryPort + Send>,
         options: &Options,
     ) -> Result<Self, DeviceError> {
         let build = options.build(machine)?;

@@ -33,7 +33,7 @@ pub(crate) struct Dram {
     pub(crate) writable: MmapMut,
     /// The beats of the burst that has just been answered.
     pub(crate) answered: Vec<Write>,
-    timing: Box<dyn MemoryPort>,
+    timing: Box<dyn MemoryPort + Send>,
     read_beat_bytes: usize,
     write_beat_bytes: u64,
     burst_bytes: u64,
@@ -50,7 +50,7 @@ impl Dram {
         machine: &Machine,
         image: Image,
         writable_bytes: u64,
-        timing: Box<dyn MemoryPort>,
+        timing: Box<dyn MemoryPort + Send>,
     ) -> Result<Self, DeviceError> {
         DramLayout::within(machine, (*image).as_ref().len() as u64, writable_bytes)?;
         Ok(Self {

@@ -14,7 +14,7 @@ use crate::verilated::Image;
 use crate::verilated::dram::zeros;
 
 /// Checks and carries out one resolved operation, as the emulator's engine does.
-pub type Execute = Box<dyn FnMut(&Op, &mut Memory) -> Result<(), FaultCode>>;
+pub type Execute = Box<dyn FnMut(&Op, &mut Memory) -> Result<(), FaultCode> + Send>;
 
 pub(crate) struct Memories {
     image: Image,

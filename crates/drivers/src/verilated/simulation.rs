@@ -49,6 +49,10 @@ pub(crate) struct Simulation<P: Pins> {
     destroy: Destroy,
 }
 
+// SAFETY: The handle has one owner, and each call into the library first makes its context that of the calling
+// thread. The pins hold only integers and `bool`.
+unsafe impl<P: Pins> Send for Simulation<P> {}
+
 impl<P: Pins> Simulation<P> {
     /// The library must have been built with this shim.
     pub(crate) fn new(library: &Path, waveform: Option<&Path>) -> Result<Self, DeviceError> {

@@ -31,13 +31,13 @@ impl<const CHANNELS: usize> Stalls<CHANNELS> {
 
 /// Another memory, with its read requests, read data, writes and their answers each stopped at random.
 pub struct RandomStalls {
-    memory: Box<dyn MemoryPort>,
+    memory: Box<dyn MemoryPort + Send>,
     stalls: Stalls<4>,
 }
 
 impl RandomStalls {
     /// The same seed gives the same stalls.
-    pub fn new(memory: Box<dyn MemoryPort>, seed: u64) -> Self {
+    pub fn new(memory: Box<dyn MemoryPort + Send>, seed: u64) -> Self {
         Self { memory, stalls: Stalls::new(seed) }
     }
 }

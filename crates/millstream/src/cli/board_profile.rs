@@ -1,9 +1,8 @@
 //! What a board's own counters say of the work that `profile` simulates.
 
-use std::cell::RefCell;
 use std::fmt;
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::mpsc::{Sender, channel};
 
 use millstream_design_space::Work;
 use millstream_drivers::kv260::Board;
@@ -17,7 +16,7 @@ use crate::cli::ids::{self, Ids};
 use crate::{Device as DeviceKind, Error, Result};
 
 /// Keeps the counters of each call.
-struct Counted(Board, Rc<RefCell<Vec<Counters>>>);
+struct Counted(Board, Sender<Counters>);
 
 impl Device for Counted {
     fn write(&mut self, address: u64, bytes: &[u8]) -> std::result::Result<(), DeviceError> {
@@ -30,7 +29,9 @@ impl Device for Counted {
 
     fn run(&mut self, entry: Entry, arguments: &Arguments) -> std::result::Result<(), DeviceError> {
         self.0.run(entry, arguments)?;
-        self.0.counters().map(|counters| self.1.borrow_mut().push(counters))
+        // The receiver outlives every run.
+        let _ = self.1.send(self.0.counters()?);
+        Ok(())
     }
 }
 
@@ -50,22 +51,23 @@ pub fn measure(run: &RunFlags, model: &Path, work: Work, file: Option<&Path>) ->
             ));
         }
     };
-    let (image, calls) = (run.image(model, positions)?, Rc::default());
+    let image = run.image(model, positions)?;
+    let (sender, calls) = channel();
     let Manifest { machine, dram, .. } = image.manifest();
     let board = run.device.devices().start_board(machine, &image.dram(), dram.writable_bytes())?;
     let mut ids =
         file.map(Ids::read).transpose()?.map_or_else(|| ids::counted(&image, positions), |file| file.ids);
     ids.truncate(positions);
-    let mut session = run.session_on(image, Box::new(Counted(board, Rc::clone(&calls))))?;
+    let mut session = run.session_on(image, Box::new(Counted(board, sender)))?;
     let (leading, timed) = ids.split_at(before.min(ids.len()));
     let mut progress = Progress::new("Reaching the position", before as u64);
     for chunk in leading.chunks(session.chunk()) {
         session.skim(chunk)?;
         progress.advance(chunk.len() as u64);
     }
-    calls.take();
+    calls.try_iter().for_each(drop);
     session.feed(timed)?;
-    Ok(Measured { kind: run.device.devices().kind(), calls: calls.take() })
+    Ok(Measured { kind: run.device.devices().kind(), calls: calls.try_iter().collect() })
 }
 
 impl Measured {

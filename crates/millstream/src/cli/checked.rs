@@ -1,9 +1,7 @@
 //! The core, bare or on a board, as a device that is held to the emulator's bytes and to the cycle simulator's cycles.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
-use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use millstream_cost_model::{FastMemory, Router, Run, simulate};
@@ -53,14 +51,14 @@ pub struct Findings {
 
 /// The columns that each `topk` has marked in each of its rows, oldest first.
 #[derive(Clone, Default)]
-struct Marks(Rc<RefCell<VecDeque<Vec<usize>>>>);
+struct Marks(Arc<Mutex<VecDeque<Vec<usize>>>>);
 
 impl Marks {
     fn record(&self, op: &Op, memory: &mut Memory) {
         if let (Op::TopK(top), false) = (op, op.is_empty()) {
             for row in (0..top.rows.index()).map(|row| top.dst.row(row)) {
                 let marked = (0..top.cols.index()).filter(|col| memory.word(row + 4 * col) != 0);
-                self.0.borrow_mut().push_back(marked.collect());
+                self.0.lock().unwrap().push_back(marked.collect());
             }
         }
     }
@@ -68,7 +66,7 @@ impl Marks {
 
 impl Router for Marks {
     fn choose(&mut self, _: usize, _: usize, _: usize, _: usize) -> Vec<usize> {
-        self.0.borrow_mut().pop_front().unwrap_or_default()
+        self.0.lock().unwrap().pop_front().unwrap_or_default()
     }
 }
 
@@ -106,7 +104,7 @@ pub struct Checked {
     /// Each is decoded when it is first run.
     programs: Vec<(ProgramKind, Vec<Instruction>)>,
     marks: Marks,
-    pub findings: Rc<RefCell<Findings>>,
+    pub findings: Arc<Mutex<Findings>>,
 }
 
 impl Checked {
@@ -126,7 +124,7 @@ impl Checked {
             let rtl = flags.rtl.start(machine, image.dram(), writable_bytes)?;
             Subject::Core(Box::new(Lockstep::new(rtl, machine, execute)?))
         };
-        Ok(Self { subject, image, programs: Vec::new(), marks, findings: Rc::default() })
+        Ok(Self { subject, image, programs: Vec::new(), marks, findings: Arc::default() })
     }
 
     /// Simulates the call that the core has just run, with the same routes.
@@ -180,8 +178,8 @@ impl Device for Checked {
         let info = image.manifest().programs.iter().find(|info| info.entry == entry);
         let info =
             info.ok_or_else(|| DeviceError::Unavailable("the image has no such program".to_owned()))?;
-        let findings = &mut *findings.borrow_mut();
-        self.marks.0.borrow_mut().clear();
+        let findings = &mut *findings.lock().unwrap();
+        self.marks.0.lock().unwrap().clear();
         self.subject.set_skipping(findings.skipping);
         let started = Instant::now();
         let status = self.subject.device().run(entry, arguments);

@@ -85,7 +85,7 @@ impl RtlOptions {
                 .transpose()?,
         };
         announce(&options.build(machine)?, "core");
-        let mut memory: Box<dyn MemoryPort> = Box::new(FastMemory::new(machine));
+        let mut memory: Box<dyn MemoryPort + Send> = Box::new(FastMemory::new(machine));
         if let Some(seed) = self.stalls {
             memory = Box::new(RandomStalls::new(memory, seed));
         }

@@ -64,7 +64,7 @@ pub struct SimulatedBoard {
     stalls: Option<Stalls<3>>,
     cycle: u64,
     /// Is told the core's cycles so far, every few thousand.
-    pub progress: Box<dyn FnMut(u64)>,
+    pub progress: Box<dyn FnMut(u64) + Send>,
 }
 
 fn stopped(reason: impl std::fmt::Display) -> DeviceError {

@@ -1,8 +1,8 @@
 //! `millstream verify`
 
-use std::cell::RefCell;
 use std::fmt::Write;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use clap::Args;
 use millstream_drivers::verilated::{Difference, Mismatch};
@@ -68,7 +68,7 @@ impl Verify {
         let mut ids = given.map_or_else(|| ids::counted(&image, read.max(1)), <[u32]>::to_vec);
 
         let outcome = self.feed(&mut session, &mut ids, &findings);
-        let findings = findings.borrow();
+        let findings = findings.lock().unwrap();
         let (mut json, mut text) = report(&findings, kind);
         json["ids"] = json!(ids);
         let Some((info, mismatch)) = &findings.mismatch else {
@@ -86,10 +86,10 @@ impl Verify {
     }
 
     /// Adds to `ids` the tokens that it chooses, the one after the last step included.
-    fn feed(&self, session: &mut Session, ids: &mut Vec<u32>, findings: &RefCell<Findings>) -> Result {
+    fn feed(&self, session: &mut Session, ids: &mut Vec<u32>, findings: &Mutex<Findings>) -> Result {
         let (steps, mut greedy) = (std::iter::repeat_n(1, self.tokens), Sampler::new(Sampling::default())?);
         for (number, length) in [self.position, self.prefill].into_iter().chain(steps).enumerate() {
-            findings.borrow_mut().skipping = number == 0;
+            findings.lock().unwrap().skipping = number == 0;
             let start = session.tokens().len();
             session.feed(&ids[start..start + length])?;
             if ids.len() == start + length {
