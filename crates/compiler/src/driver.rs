@@ -1,12 +1,15 @@
 //! Turns a model into a plan: picks the chunk size, lowers each program, and places and verifies its waits.
 
 use millstream_graph::Model;
-use millstream_image::{MAX_CHUNK, Manifest, ProgramInfo, ProgramKind, Recurrence, Slot};
+use millstream_image::{
+    MAX_CHUNK, Manifest, Needs, PrecisionMap, ProgramInfo, ProgramKind, Recurrence, Slot,
+};
 use millstream_isa::access::Limits;
-use millstream_isa::{DramLayout, Entry, INSTRUCTION_BYTES, Machine};
+use millstream_isa::{DramLayout, Entry, INSTRUCTION_BYTES, Instruction, Machine, Op};
 
 use crate::dram::Dram;
 use crate::lower::{self, CHUNKED_ROWS, Target};
+use crate::options::max_context;
 use crate::pipeline::pipelined;
 use crate::{CompileError, Options, Plan, demand, place_waits, verify};
 
@@ -42,22 +45,8 @@ pub(crate) fn plan(
 ) -> Result<Plan, CompileError> {
     options.machine.validate().map_err(|error| CompileError::Options(error.to_string()))?;
     options.precision.check(original).map_err(CompileError::Precision)?;
-    let context = options.context_for(model)?;
-    let chunk = largest_chunk(model, options, context)?;
-    // The writable part starts after the programs, whose length is known only once they are lowered.
-    let read_only_bytes =
-        lower_all(original, model, options, context, chunk, 0)?.manifest.dram.read_only_bytes;
-    let mut plan = lower_all(original, model, options, context, chunk, read_only_bytes)?;
-
-    let (dram, available) = (plan.manifest.dram, options.machine.memory.bytes);
-    if dram.total_bytes > available {
-        return Err(CompileError::Dram {
-            needed: dram.total_bytes,
-            image: dram.read_only_bytes,
-            context,
-            available,
-        });
-    }
+    let mut plan = lay_out_to_fit(original, model, options)?;
+    let dram = plan.manifest.dram;
     let limits = Limits { scratchpad_bytes: options.machine.scratchpad.bytes, dram };
     for (info, program) in plan.manifest.programs.iter().zip(&mut plan.programs) {
         if wanted.contains(&info.kind) {
@@ -68,6 +57,50 @@ pub(crate) fn plan(
         }
     }
     Ok(plan)
+}
+
+/// A context that was not asked for shrinks until the model fits the machine's DRAM.
+fn lay_out_to_fit(original: &Model, model: &Model, options: &Options) -> Result<Plan, CompileError> {
+    let available = options.machine.memory.bytes;
+    let lay_out = |context| {
+        let plan = lay_out(original, model, options, context)?;
+        let DramLayout { read_only_bytes: image, total_bytes: needed } = plan.manifest.dram;
+        if needed > available {
+            Err(CompileError::Dram { needed, image, context, available })
+        } else {
+            Ok(plan)
+        }
+    };
+    let wanted = options.context_for(model)?;
+    let smaller = match lay_out(wanted) {
+        Err(error @ CompileError::Dram { .. }) => match options.smaller_contexts(wanted) {
+            smaller if smaller.is_empty() => return Err(error),
+            smaller => smaller,
+        },
+        outcome => return outcome,
+    };
+    // If even the least does not fit, its error says how far the machine falls short.
+    let mut best = lay_out(smaller[0])?;
+    let mut untried = &smaller[1..];
+    while let Some(&context) = untried.get(untried.len() / 2) {
+        match lay_out(context) {
+            Ok(plan) => {
+                best = plan;
+                untried = &untried[untried.len() / 2 + 1..];
+            }
+            Err(CompileError::Dram { .. }) => untried = &untried[..untried.len() / 2],
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(best)
+}
+
+fn lay_out(original: &Model, model: &Model, options: &Options, context: usize) -> Result<Plan, CompileError> {
+    let chunk = largest_chunk(model, options, context)?;
+    // The writable part starts after the programs, whose length is known only once they are lowered.
+    let read_only_bytes =
+        lower_all(original, model, options, context, chunk, 0)?.manifest.dram.read_only_bytes;
+    lower_all(original, model, options, context, chunk, read_only_bytes)
 }
 
 /// The largest chunk, up to the one asked for, whose activations fit the scratchpad.
@@ -92,6 +125,15 @@ fn largest_chunk(model: &Model, options: &Options, context: usize) -> Result<usi
     };
     // If not even one token fits, lowering for real will say why.
     Ok(candidates[candidates.partition_point(fits).saturating_sub(1)])
+}
+
+fn needs(programs: &[Vec<Instruction>], machine: &Machine) -> Needs {
+    let loop_lengths = programs.iter().flatten().map(|instruction| match &instruction.op {
+        Op::Loop(head) => head.length.into(),
+        _ => 0,
+    });
+    // Temporaries are placed from the top, so all of the scratchpad is addressed.
+    Needs { scratchpad_bytes: machine.scratchpad.bytes, loop_instructions: loop_lengths.max().unwrap_or(0) }
 }
 
 fn has(model: &Model, kind: ProgramKind) -> bool {
@@ -119,6 +161,9 @@ fn lower_all(
             kind,
             entry: Entry { address: 0, instructions: program.len() as u32 },
             max_rows,
+            arguments: lower::ARGUMENTS.into(),
+            embeddings: target.embeddings(),
+            logits: target.logits(),
             sections,
         });
         programs.push(program);
@@ -130,9 +175,11 @@ fn lower_all(
     }
     let (weights, weight_bytes) = demand::weight_totals(original, &options.precision);
     let manifest = Manifest {
-        family: model.family.clone(),
+        architecture: model.family.clone(),
         machine: options.machine.clone(),
-        precision: options.precision.clone(),
+        needs: needs(&programs, &options.machine),
+        precision: PrecisionMap { name: options.precision.to_string(), text: options.precision.to_toml() },
+        max_context: Some(max_context(model)),
         recurrence: options.recurrence,
         context,
         programs: infos,

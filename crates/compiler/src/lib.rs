@@ -20,7 +20,7 @@ mod verify;
 
 pub use driver::{compile, compile_programs, machine_limits};
 pub use error::{CompileError, LinkError, PackError};
-pub use link::Bundle;
-pub use options::Options;
+pub use link::{Bundle, Linker};
+pub use options::{DEFAULT_CONTEXT, Options};
 pub use plan::Plan;
 pub use verify::{VerifyError, place_waits, verify};

@@ -58,16 +58,16 @@ impl Bundle {
         let linker = Linker::new(self, options, fits)?;
         let name = Path::new(&self.provenance.checkpoint);
         let no_room = millstream_io::Error::io("hold the image of", name);
-        let mut memory = MmapMut::map_anon(linker.description.file_bytes() as usize).map_err(&no_room)?;
+        let mut memory = MmapMut::map_anon(linker.file_bytes() as usize).map_err(&no_room)?;
         #[cfg(target_os = "linux")]
         let _ = memory.advise(memmap2::Advice::HugePage);
         linker.write(&mut &mut memory[..], name)?;
-        Ok(Image::mapped(memory.make_read_only().map_err(&no_room)?, name)?)
+        Ok(Image::mapped(memory.make_read_only().map_err(&no_room)?.into(), name)?)
     }
 }
 
 /// An image that is planned and not yet written.
-struct Linker<'a> {
+pub struct Linker<'a> {
     bundle: &'a Bundle,
     plan: Plan,
     fits: Option<&'a Fits>,
@@ -75,7 +75,8 @@ struct Linker<'a> {
 }
 
 impl<'a> Linker<'a> {
-    fn new(bundle: &'a Bundle, options: &Options, fits: Option<&'a Fits>) -> Result<Self, LinkError> {
+    /// Compiles the model and, with `fits`, calibrates its matrices.
+    pub fn new(bundle: &'a Bundle, options: &Options, fits: Option<&'a Fits>) -> Result<Self, LinkError> {
         let model = &bundle.model;
         let plan = compile(model, options)?;
         if let Some(fits) = fits {
@@ -89,6 +90,7 @@ impl<'a> Linker<'a> {
         }
         let description = Description {
             manifest: plan.manifest.clone(),
+            isa_version: millstream_isa::ISA_VERSION,
             embedding: Embedding {
                 rows: model.vocabulary(),
                 cols: model.hidden(),
@@ -107,7 +109,18 @@ impl<'a> Linker<'a> {
         Ok(Self { bundle, plan, fits, description })
     }
 
-    fn write(&self, out: &mut dyn Write, path: &Path) -> Result<(), LinkError> {
+    /// What the image will say of its model.
+    pub fn manifest(&self) -> &Manifest {
+        &self.description.manifest
+    }
+
+    /// The length of its file.
+    pub fn file_bytes(&self) -> u64 {
+        self.description.file_bytes()
+    }
+
+    /// Packs the weights into `out`, which errors call `path`.
+    pub fn write(&self, out: &mut dyn Write, path: &Path) -> Result<(), LinkError> {
         self.fill(out).map_err(|error| match error {
             PackError::Weights(error) => error.into(),
             PackError::Write(cause) => millstream_io::Error::io("write", path)(cause).into(),
@@ -116,7 +129,7 @@ impl<'a> Linker<'a> {
 
     fn fill(&self, out: &mut dyn Write) -> Result<(), PackError> {
         let weights = Streamed(&*self.bundle.weights);
-        let progress = Progress::new("Compiling", self.description.file_bytes());
+        let progress = Progress::new("Compiling", self.file_bytes());
         let mut out = Writer::new(Watched { out, progress }, &self.description)?;
         self.plan.write_image(&weights, self.fits.map(|fits| fits as &dyn Fitted), &mut out)?;
 

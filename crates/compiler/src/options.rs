@@ -8,7 +8,10 @@ use millstream_quantize::Precision;
 use crate::CompileError;
 
 /// The context when none is asked for, if the model allows it.
-const DEFAULT_CONTEXT: usize = 8192;
+pub const DEFAULT_CONTEXT: usize = 8192;
+/// A context shrinks to a multiple of this, or failing that to a power of two.
+const CONTEXT_STEP: usize = 256;
+const SHORTEST_CONTEXT: usize = 16;
 
 /// Everything besides the model that shapes a plan.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,9 +20,9 @@ pub struct Options {
     pub machine: Machine,
     /// The formats of weights, cache and state.
     pub precision: Precision,
-    /// Positions to make room for. By default 8,192, or the model's limit if that is smaller.
+    /// Positions to make room for. By default 8,192, or as many as the model and the machine's DRAM allow.
     pub context: Option<usize>,
-    /// Raises that default, as far as the model allows.
+    /// That default is at least this, as far as the model allows.
     pub least_context: usize,
     /// The most tokens in a prefill chunk. It is lowered to [`MAX_CHUNK`](millstream_image::MAX_CHUNK) and to what fits the scratchpad.
     pub chunk: Option<usize>,
@@ -40,9 +43,9 @@ impl Options {
         }
     }
 
-    /// The context that a model gets.
+    /// The context that a model gets, if DRAM has room for it.
     pub fn context_for(&self, model: &Model) -> Result<usize, CompileError> {
-        let most = model.max_context.unwrap_or(MAX_CONTEXT).min(MAX_CONTEXT);
+        let most = max_context(model);
         match self.context {
             None => Ok(most.min(DEFAULT_CONTEXT.max(self.least_context))),
             Some(context) if (1..=most).contains(&context) => Ok(context),
@@ -51,4 +54,19 @@ impl Options {
             ))),
         }
     }
+
+    /// The contexts to fall back on, ascending, when DRAM has no room for the `wanted` one.
+    pub(crate) fn smaller_contexts(&self, wanted: usize) -> Vec<usize> {
+        if self.context.is_some() {
+            return Vec::new();
+        }
+        let least = self.least_context.max(SHORTEST_CONTEXT);
+        let is_round = |context: usize| context.is_power_of_two() || context.is_multiple_of(CONTEXT_STEP);
+        (least..wanted).filter(|&context| context == least || is_round(context)).collect()
+    }
+}
+
+/// The most positions that a model can be compiled for.
+pub(crate) fn max_context(model: &Model) -> usize {
+    model.max_context.unwrap_or(MAX_CONTEXT).min(MAX_CONTEXT)
 }

@@ -2,7 +2,7 @@
 
 use millstream_emulator::{Engine, Kernels};
 use millstream_graph::{Model, Weights};
-use millstream_image::{Call, Slot};
+use millstream_image::Argument;
 use millstream_import::Checkpoint;
 use millstream_isa::reference::Memory;
 use millstream_isa::{Arguments, Instruction, Machine, Op, Sequencer};
@@ -48,7 +48,15 @@ pub(crate) struct Bench {
 }
 
 pub(crate) fn arguments(position: usize, rows: usize) -> Arguments {
-    Call { position, rows, logit_rows: rows, from: Slot::working(0), to: Slot::working(0) }.arguments()
+    let mut registers = Arguments::default();
+    for (register, argument) in registers.iter_mut().zip(crate::lower::ARGUMENTS) {
+        *register = match argument {
+            Argument::Position => position as i64,
+            Argument::Rows | Argument::LogitRows => rows as i64,
+            Argument::StateFrom | Argument::StateTo => 0,
+        };
+    }
+    registers
 }
 
 impl Bench {

@@ -46,7 +46,11 @@ impl<'a> Estimator<'a> {
         let outline = |(number, times): (usize, u64)| {
             let next = &submissions[number];
             let router = &mut CallRouter::new(next, seed, routes, &mut used);
-            Ok((next.info, Outline::new(next.program, limits, &next.call.arguments(), router)?, times))
+            Ok((
+                next.info,
+                Outline::new(next.program, limits, &next.info.registers(&next.call), router)?,
+                times,
+            ))
         };
         let outlines =
             samples(submissions.len()).into_iter().map(outline).collect::<Result<_, TimingError>>()?;

@@ -125,7 +125,7 @@ impl<'a> Profiler<'a> {
                 program: next.program,
                 entry: next.info.entry,
                 dram: manifest.dram,
-                arguments: next.call.arguments(),
+                arguments: next.info.registers(&next.call),
                 router: &mut CallRouter::new(next, self.seed, &self.routes, &mut used),
                 trace: is_watched.then_some(record),
                 progress,

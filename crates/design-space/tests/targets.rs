@@ -20,7 +20,7 @@ fn check_targets(name: &str, most: [f64; 4]) {
     let cases = [(&w8, Work::Decode(16)), (&w8, Work::Decode(250)), (&w4, Work::Decode(16)), (&w8, prompt)];
     for ((compiled, work), most) in cases.into_iter().zip(most) {
         let (profile, case) =
-            (compiled.profile(work), format!("{name} in {}, {work:?}", compiled.manifest.precision.weights));
+            (compiled.profile(work), format!("{name} in {}, {work:?}", compiled.manifest.precision));
         check_accounts(&profile, &case);
         let millions = profile.cycles as f64 / profile.tokens as f64 / 1e6;
         println!("{case}: {millions:.3} million cycles a token");

@@ -1,16 +1,12 @@
 //! What each operator of a model must compute and move.
 
-use serde::{Deserialize, Serialize};
-
 use crate::Origin;
 
 /// The needs of one operator. A multiplication and an addition are a FLOP each, and so is any other function
 /// of an element.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Demand {
     /// The operator.
-    #[serde(flatten)]
     pub origin: Origin,
     /// FLOPs for each token, or in the head for each token that gets logits.
     pub flops: u64,

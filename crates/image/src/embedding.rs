@@ -1,10 +1,8 @@
 //! The embedding table, which stays with the host in the checkpoint's own element type.
 
 use half::{bf16, f16};
-use serde::{Deserialize, Serialize};
-
 /// The shape of the table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Embedding {
     /// One for each token id.
     pub rows: usize,
@@ -15,8 +13,7 @@ pub struct Embedding {
 }
 
 /// A floating-point type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names are the field's own")]
 pub enum Element {
     Bf16,

@@ -1,22 +1,29 @@
 //! Compiled images and programs, as they are stored. `docs/formats.md` has their layouts.
+//!
+//! Only `schema` knows how a version of the image spells things. Everything else sees a [`Description`].
 
+mod call;
 mod demand;
+mod description;
 mod embedding;
 mod error;
 mod image;
+mod layout;
 mod manifest;
 mod program_file;
 mod provenance;
-mod summary;
+mod schema;
 mod write;
 
+pub use call::{Argument, Call, Slot};
 pub use demand::{Demand, HEAD_LABEL};
+pub use description::Description;
 pub use embedding::{Element, Embedding};
-pub use error::Error;
-pub use image::{Description, Image};
+pub use error::{Error, Flaw};
+pub use image::Image;
 pub use manifest::{
-    Buffer, Call, MAX_CHUNK, MAX_CONTEXT, Manifest, Origin, ProgramInfo, ProgramKind, Recurrence, Routes,
-    Section, Slot, Span,
+    Buffer, MAX_CHUNK, MAX_CONTEXT, Manifest, Misfit, Needs, Origin, PrecisionMap, ProgramInfo, ProgramKind,
+    Recurrence, Routes, Section, Span,
 };
 pub use program_file::{is_program_file, read_program, write_program};
 pub use provenance::{Calibration, Provenance};

@@ -1,10 +1,8 @@
 //! What a host must know to drive a compiled model: where things are, and how to call each program.
 
-use millstream_isa::{Arguments, DramLayout, Entry, MAX_COUNT, Machine};
-use millstream_quantize::Precision;
-use serde::{Deserialize, Serialize};
+use millstream_isa::{DramLayout, Entry, MAX_COUNT, Machine};
 
-use crate::Demand;
+use crate::{Argument, Demand};
 
 /// The most tokens that one call may have.
 pub const MAX_CHUNK: usize = 256;
@@ -12,7 +10,7 @@ pub const MAX_CHUNK: usize = 256;
 pub const MAX_CONTEXT: usize = MAX_COUNT as usize + 1;
 
 /// How prefill computes a recurrence.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Recurrence {
     /// Token by token on the vector unit, with the same bits as decode.
@@ -36,18 +34,22 @@ impl Recurrence {
 }
 
 /// The description of a compiled model.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Manifest {
     /// The config's `model_type`.
-    pub family: String,
-    /// The machine that the programs are for.
+    pub architecture: String,
+    /// The machine that runs the programs: the one that they were compiled for, or another that [holds](Self::misfit) them.
     pub machine: Machine,
+    /// What they need of any machine, besides DRAM.
+    pub needs: Needs,
     /// The formats of weights, cache and state.
-    pub precision: Precision,
+    pub precision: PrecisionMap,
     /// How prefill computes recurrences.
     pub recurrence: Recurrence,
     /// Positions that the caches have room for.
     pub context: usize,
+    /// The most positions that the model allows, if that is known.
+    pub max_context: Option<usize>,
     /// The size of DRAM's two parts.
     pub dram: DramLayout,
     /// The programs.
@@ -74,13 +76,46 @@ pub struct Manifest {
     pub draft_demands: Vec<Demand>,
 }
 
+/// The sizes that a model's programs rely on. No other key of a machine binds them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Needs {
+    /// The scratchpad that they address.
+    pub scratchpad_bytes: u64,
+    /// Instructions in the body of their longest loop.
+    pub loop_instructions: u64,
+}
+
+/// A key of a machine that is too small for a model's programs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{key}` is {available}, but the image needs {needed}")]
+#[allow(missing_docs, reason = "the message is the documentation")]
+pub struct Misfit {
+    pub key: &'static str,
+    pub needed: u64,
+    pub available: u64,
+}
+
+/// The formats that a model was compiled with. It prints as its name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PrecisionMap {
+    /// The one format of its weights, or `mixed`.
+    pub name: String,
+    /// The text of a precision map that gives them.
+    pub text: String,
+}
+
+impl std::fmt::Display for PrecisionMap {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.pad(&self.name)
+    }
+}
+
 /// The programs of a model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProgramKind {
     /// One token, with its logits.
     Decode,
-    /// A chunk of tokens, with the logits of its last [`Call::logit_rows`].
+    /// A chunk of tokens, with the logits of its last [`logit_rows`](crate::Call::logit_rows).
     Prefill,
     /// Like prefill for a few guessed tokens, but leaves the state after each in a slot of its own.
     Verify,
@@ -88,8 +123,8 @@ pub enum ProgramKind {
     Draft,
 }
 
-/// One program.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A program that the host may call.
+#[derive(Clone, Debug, PartialEq)]
 pub struct ProgramInfo {
     /// What it does.
     pub kind: ProgramKind,
@@ -97,22 +132,27 @@ pub struct ProgramInfo {
     pub entry: Entry,
     /// The most tokens that one call may have.
     pub max_rows: usize,
+    /// What it takes in `r1` onwards.
+    pub arguments: Vec<Argument>,
+    /// The host writes each token's embedding row here.
+    pub embeddings: Buffer,
+    /// The device writes logits here, from row 0.
+    pub logits: Buffer,
     /// The operator that each run of instructions comes from.
     pub sections: Vec<Section>,
 }
 
 /// A run of instructions with one origin. It lasts until the next section.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Section {
     /// The index of its first instruction.
     pub start: usize,
     /// Its operator.
-    #[serde(flatten)]
     pub origin: Origin,
 }
 
 /// An operator of the model.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Origin {
     /// Such as `attention.qkv`.
     pub label: String,
@@ -121,7 +161,7 @@ pub struct Origin {
 }
 
 /// Rows of f32 in DRAM, one for each token of a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Buffer {
     /// The first row.
     pub address: u64,
@@ -132,7 +172,7 @@ pub struct Buffer {
 }
 
 /// The routing of one layer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Routes {
     /// The layer, from 0.
     pub layer: Option<usize>,
@@ -141,7 +181,7 @@ pub struct Routes {
 }
 
 /// Bytes of DRAM.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span {
     /// The first.
     pub address: u64,
@@ -149,70 +189,22 @@ pub struct Span {
     pub bytes: u64,
 }
 
-/// One of the copies of the recurrent state that DRAM has room for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slot(u8);
-
-impl Slot {
-    /// The most tokens that [`ProgramKind::Verify`] takes. The state after token `i` goes to working slot `i`.
-    pub const WORKING: usize = 4;
-    /// Keeps a state to come back to.
-    pub const CHECKPOINT: Self = Self(Self::WORKING as u8);
-    /// Is never written, and so holds the state before the first token.
-    pub const EMPTY: Self = Self(Self::WORKING as u8 + 1);
-    /// How many there are.
-    pub const COUNT: usize = Self::WORKING + 2;
-
-    /// A working slot, of which there are four.
-    pub const fn working(number: usize) -> Self {
-        Self((number % Self::WORKING) as u8)
-    }
-}
-
-/// The arguments of every program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Call {
-    /// The position of the first token.
-    pub position: usize,
-    /// Number of tokens.
-    pub rows: usize,
-    /// How many of the last tokens get logits. A head without weights gives every row.
-    pub logit_rows: usize,
-    /// Where the recurrent state is read.
-    pub from: Slot,
-    /// Where it is written, except by [`ProgramKind::Verify`]. It may be the same slot.
-    pub to: Slot,
-}
-
-impl Call {
-    /// The register of `position`.
-    pub const POSITION: usize = 1;
-    /// The register of `rows`.
-    pub const ROWS: usize = 2;
-    /// The register of `logit_rows`.
-    pub const LOGIT_ROWS: usize = 3;
-    /// The register of `from`.
-    pub const FROM: usize = 4;
-    /// The register of `to`.
-    pub const TO: usize = 5;
-
-    /// The values of `r1` onwards.
-    pub fn arguments(&self) -> Arguments {
-        let mut arguments = Arguments::default();
-        for (register, value) in [
-            (Self::POSITION, self.position),
-            (Self::ROWS, self.rows),
-            (Self::LOGIT_ROWS, self.logit_rows),
-            (Self::FROM, self.from.0.into()),
-            (Self::TO, self.to.0.into()),
-        ] {
-            arguments[register - 1] = value as i64;
-        }
-        arguments
-    }
-}
-
 impl Manifest {
+    /// Why a machine cannot run the programs, if it cannot.
+    pub fn misfit(&self, machine: &Machine) -> Option<Misfit> {
+        let sizes = [
+            ("scratchpad.bytes", self.needs.scratchpad_bytes, machine.scratchpad.bytes),
+            (
+                "sequencer.loop_buffer_instructions",
+                self.needs.loop_instructions,
+                machine.sequencer.loop_buffer_instructions,
+            ),
+            ("memory.bytes", self.dram.total_bytes, machine.memory.bytes),
+        ];
+        let (key, needed, available) = sizes.into_iter().find(|(_, needed, available)| needed > available)?;
+        Some(Misfit { key, needed, available })
+    }
+
     /// The program of a kind, if the model has one.
     pub fn program(&self, kind: ProgramKind) -> Option<&ProgramInfo> {
         self.programs.iter().find(|program| program.kind == kind)

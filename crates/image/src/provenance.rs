@@ -1,23 +1,21 @@
 //! What an image was made from.
 
-use serde::{Deserialize, Serialize};
-
 /// What an image was made from.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Provenance {
-    /// What the checkpoint was called: its hub name with the commit, or its folder.
+    /// Where the checkpoint was, as a hub name with its commit or as a folder; empty if that is not known. It is never
+    /// written, since a path is private, and only the oldest images have one.
     pub checkpoint: String,
     /// Tells the checkpoint's config from any other.
     pub config_digest: String,
     /// Tells its weights from any others.
     pub weights_digest: String,
     /// What its matrices were fitted to, unless they were simply rounded.
-    #[serde(default)]
     pub calibration: Option<Calibration>,
 }
 
 /// The text that an image's matrices were fitted to.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Calibration {
     /// Hashes of passages of the text, ascending. A version 1 image has none.
     pub fingerprints: Vec<u64>,

@@ -2,11 +2,9 @@
 
 use std::io::{self, Write};
 
-use millstream_isa::ISA_VERSION;
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::Description;
-use crate::image::{CHECKSUM_BYTES, HEADER_BYTES, IMAGE_VERSION, MAGIC};
+use crate::{Description, layout};
 
 /// Takes an image's sections in order: DRAM, the embedding table, then each text file.
 pub struct Writer<W> {
@@ -17,28 +15,15 @@ pub struct Writer<W> {
 impl Description {
     /// The length of the whole file.
     pub fn file_bytes(&self) -> u64 {
-        self.section_ends(self.json().len() as u64).last().map_or(0, |end| end + CHECKSUM_BYTES as u64)
-    }
-
-    fn json(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("a description has only strings for keys")
+        layout::opening(self).1
     }
 }
 
 impl<W: Write> Writer<W> {
     /// Writes the header and the description.
     pub fn new(out: W, description: &Description) -> io::Result<Self> {
-        let json = description.json();
-        let mut start = MAGIC.to_vec();
-        start.extend(IMAGE_VERSION.to_le_bytes());
-        start.extend(ISA_VERSION.to_le_bytes());
-        start.extend(description.file_bytes().to_le_bytes());
-        start.extend((json.len() as u64).to_le_bytes());
-        debug_assert_eq!(start.len(), HEADER_BYTES);
-        start.extend(&json);
-        start.resize(description.section_ends(json.len() as u64)[0] as usize, 0);
         let mut writer = Self { out, hash: Xxh3::new() };
-        writer.write_all(&start).map(|()| writer)
+        writer.write_all(&layout::opening(description).0).map(|()| writer)
     }
 
     /// Writes the checksum.

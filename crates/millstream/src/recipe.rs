@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use millstream_compiler::Options;
+use millstream_compiler::{CompileError, DEFAULT_CONTEXT, LinkError, Options};
 use millstream_design_space::Programs;
 use millstream_graph::Model;
-use millstream_image::{Image, Manifest, ProgramKind, Recurrence};
+use millstream_image::{Image, MAX_CHUNK, Manifest, ProgramKind, Recurrence};
 use millstream_io::limits::SETTINGS_BYTES;
 use millstream_io::{files, note};
 use millstream_isa::machine::DEFAULT_PRESET;
@@ -18,6 +18,11 @@ use crate::cache::ImageCache;
 use crate::devices::{Devices, Threads};
 use crate::source::Source;
 use crate::{Error, Result};
+
+/// Where a model goes that the default machine cannot hold, the smallest first.
+const ROOMIER_PRESETS: [&str; 2] = ["edge", "hbm"];
+/// A roomier preset is better than a context that has shrunk below this.
+const USEFUL_CONTEXT: usize = 2048;
 
 pub fn read_machine(path: &Path) -> Result<Machine> {
     Machine::from_toml(&files::read_text(path, SETTINGS_BYTES)?).map_err(|error| Error::file(path, error))
@@ -68,29 +73,28 @@ impl Recipe {
     }
 
     fn accept(&self, image: Image, path: &Path) -> Result<Image> {
-        let Manifest { precision, machine, context, recurrence, .. } = image.manifest();
-        let conflicts = [
-            (
-                self.precision.as_ref().is_some_and(|asked| asked != precision),
-                match *precision == Precision::uniform(precision.weights) {
-                    true => format!("--precision {precision}"),
-                    false => "another --precision map".to_owned(),
-                },
-            ),
-            (self.machine_or(machine)? != *machine, "another --machine or --set".to_owned()),
-            (self.context.is_some_and(|asked| asked != *context), format!("--context {context}")),
-            (
-                self.recurrence.is_some_and(|asked| asked != *recurrence),
-                format!("--recurrence {}", recurrence.name()),
-            ),
-        ];
-        match conflicts.into_iter().find(|(differs, _)| *differs) {
-            Some((_, flag)) => Err(Error::file(
-                path,
-                format!("this image was compiled with {flag}; drop that flag, or give the checkpoint"),
-            )),
-            None => Ok(image),
+        let manifest = image.manifest();
+        let conflict = |option: &str, value: &dyn std::fmt::Display| {
+            let problem = format!(
+                "this image was compiled with the `{option}` option {value}; leave that out, or give the checkpoint"
+            );
+            Err(Error::file(path, problem))
+        };
+        if let Some(asked) = &self.precision
+            && *asked != precision_of(manifest, path)?
+        {
+            return conflict("precision", &manifest.precision.name.replace("mixed", "set to another map"));
         }
+        if self.context.is_some_and(|asked| asked != manifest.context) {
+            return conflict("context", &manifest.context);
+        }
+        if self.recurrence.is_some_and(|asked| asked != manifest.recurrence) {
+            return conflict("recurrence", &manifest.recurrence.name());
+        }
+        let machine = self.machine_or(&manifest.machine)?;
+        image.retarget(&machine).map_err(|misfit| {
+            Error::file(path, format!("{misfit}; raise it, or give the checkpoint with the `machine` option"))
+        })
     }
 
     /// Finds, downloads or compiles a model as needed, for a session, which can keep to less than an image's context.
@@ -105,15 +109,54 @@ impl Recipe {
                 let options = self.options(positions)?;
                 let folder = source.checkpoint(&options)?;
                 let cache = self.cache()?;
-                threads.install(|| cache.image(&folder, &options))
+                let image = threads.install(|| cache.image(&folder, &options))?;
+                self.note_context(image.manifest());
+                Ok(image)
             }
         }
     }
 
-    /// The same, on a device.
+    /// The same for the emulator, whose bits no machine changes. Unless one was named, a model that is too large for
+    /// the default gets a preset that holds it.
+    pub fn emulated_image(&self, model: &Path, positions: usize, threads: &Threads) -> Result<Image> {
+        if self.machine.is_some() || !self.settings.is_empty() {
+            return self.image(model, positions, threads);
+        }
+        let positions = positions.max(USEFUL_CONTEXT);
+        let mut outcome = self.image(model, positions, threads);
+        for preset in ROOMIER_PRESETS {
+            if !outcome.as_ref().is_err_and(is_too_large) {
+                break;
+            }
+            outcome = Self { machine: Some(Machine::preset(preset)?), ..self.clone() }
+                .image(model, positions, threads);
+            if outcome.is_ok() {
+                note(format_args!(
+                    "This is too large for {DEFAULT_PRESET}, so the emulator runs it on the preset {preset}"
+                ));
+            }
+        }
+        outcome
+    }
+
+    /// Says so if a model that was compiled just now has less than the default context.
+    pub fn note_context(&self, manifest: &Manifest) {
+        let usual = DEFAULT_CONTEXT.min(manifest.max_context.unwrap_or(DEFAULT_CONTEXT));
+        if self.context.is_none() && manifest.context < usual {
+            note(format_args!(
+                "The context is {} positions, since this machine's memory has no room for {usual}",
+                manifest.context
+            ));
+        }
+    }
+
+    /// A model on a device.
     pub fn session(&self, model: &Path, positions: usize, devices: &Devices) -> Result<Session> {
         devices.check()?;
-        let image = Arc::new(self.image(model, positions, &devices.threads)?);
+        let image = Arc::new(match devices.kind() {
+            crate::Device::Emulator => self.emulated_image(model, positions, &devices.threads)?,
+            _ => self.image(model, positions, &devices.threads)?,
+        });
         Ok(self.session_on(image.clone(), devices.load(image.manifest(), image.dram())?))
     }
 
@@ -125,8 +168,9 @@ impl Recipe {
             session.limit_chunk(chunk);
             if session.chunk() < chunk {
                 note(format_args!(
-                    "Using chunks of {} tokens, the most that this model can have on this machine",
-                    session.chunk()
+                    "Using chunks of {} tokens, not {chunk}: {}",
+                    session.chunk(),
+                    why_chunk(&session)
                 ));
             }
         }
@@ -139,10 +183,13 @@ impl Recipe {
             Source::Image(path) => {
                 let image = self.open(&path)?;
                 let manifest = image.manifest();
-                let options = Options::new(manifest.machine.clone(), manifest.precision.clone());
+                let options = Options::new(manifest.machine.clone(), precision_of(manifest, &path)?);
                 let options =
                     Options { context: Some(manifest.context), recurrence: manifest.recurrence, ..options };
-                (Source::of_image(&image, &path, "give that in place of the image")?, options)
+                (
+                    Source::of_image(&image, &path, self.cache.as_ref(), "give that in place of the image")?,
+                    options,
+                )
             }
             source => (source, self.options(0)?),
         };
@@ -159,8 +206,45 @@ impl Recipe {
     pub fn programs(&self, model: &Path, wanted: &[ProgramKind], positions: usize) -> Result<Programs> {
         match Source::find(model)? {
             Source::Image(path) => programs_of(&self.open(&path)?, wanted),
-            source => Ok(Programs::compile(&source.model()?, &self.options(positions)?, wanted)?),
+            source => {
+                let programs = Programs::compile(&source.model()?, &self.options(positions)?, wanted)?;
+                self.note_context(&programs.manifest);
+                Ok(programs)
+            }
         }
+    }
+}
+
+fn precision_of(manifest: &Manifest, image: &Path) -> Result<Precision> {
+    let damaged = |problem| {
+        Error::file(image, format!("its precision map is damaged ({problem}); compile the image again"))
+    };
+    Precision::from_toml(&manifest.precision.text).map_err(damaged)
+}
+
+/// The compiler's refusal, if that is what an error is.
+pub fn compile_error(error: &Error) -> Option<&CompileError> {
+    match error.downcast_ref() {
+        Some(LinkError::Compile(refusal)) => Some(refusal),
+        _ => error.downcast_ref(),
+    }
+}
+
+fn is_too_large(error: &Error) -> bool {
+    use CompileError::{Dram, LoopBuffer, Scratchpad};
+    matches!(compile_error(error), Some(Dram { .. } | Scratchpad { .. } | LoopBuffer { .. }))
+}
+
+/// What holds a session's chunk where it is.
+fn why_chunk(session: &Session) -> &'static str {
+    let manifest = session.image().manifest();
+    match session.chunk() {
+        MAX_CHUNK => "that is the most that any call takes",
+        chunk if chunk == manifest.context => "that is the whole context",
+        _ if manifest.recurrence == Recurrence::Chunked => {
+            "the chunked recurrence takes whole pieces, and no more fit the scratchpad"
+        }
+        _ => "no more fit the scratchpad",
     }
 }
 

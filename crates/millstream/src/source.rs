@@ -11,6 +11,7 @@ use millstream_io::names::CONFIG;
 use millstream_io::note;
 use millstream_tokenizer::TextFiles;
 
+use crate::cache::ImageCache;
 use crate::{Error, Result};
 
 /// Where a model comes from.
@@ -48,16 +49,24 @@ impl Source {
         }
     }
 
-    /// Where the image at `path` was compiled from, if its config is still there and unchanged. Otherwise the error ends
-    /// with `remedy`.
-    pub fn of_image(image: &Image, path: &Path, remedy: &str) -> Result<Self> {
-        let name = &image.provenance().checkpoint;
-        let lost = |how: &str| Error::file(path, format!("its checkpoint {how} {name}; {remedy}"));
-        let source = Self::find(Path::new(name)).map_err(|_| lost("is no longer at"))?;
-        match source.config_digest()? == image.provenance().config_digest {
-            true => Ok(source),
-            false => Err(lost("had another config.json than the one now in")),
+    /// The checkpoint of the image at `path`, if it is on this computer with its config unchanged. Otherwise the error
+    /// ends with `remedy`. An image may be a stranger's, so nothing that it names is ever downloaded.
+    pub fn of_image(image: &Image, path: &Path, cache: Option<&ImageCache>, remedy: &str) -> Result<Self> {
+        let provenance = image.provenance();
+        let remembered = ImageCache::chosen(cache).ok().and_then(|cache| cache.origin(provenance));
+        let named = Some(PathBuf::from(&provenance.checkpoint)).filter(|folder| folder.is_absolute());
+        let mut problem = "its checkpoint is not known on this computer".to_owned();
+        for folder in remembered.into_iter().chain(named) {
+            let source = Self::Folder(folder.clone());
+            problem = match source.config_digest() {
+                Ok(digest) if digest == provenance.config_digest => return Ok(source),
+                Ok(_) => {
+                    format!("its checkpoint had another config.json than the one now in {}", folder.display())
+                }
+                Err(_) => format!("its checkpoint is no longer at {}", folder.display()),
+            };
         }
+        Err(Error::file(path, format!("{problem}; {remedy}")))
     }
 
     /// The model's graph. Nothing but a config is downloaded.

@@ -39,6 +39,8 @@ pub struct Session {
     /// How many of the last tokens have hidden rows on the device that the draft network has not seen.
     undrafted: usize,
     computed: u64,
+    /// Where the last call left its logits.
+    last_logits: Buffer,
     bytes: Vec<u8>,
     floats: Vec<f32>,
 }
@@ -50,6 +52,7 @@ impl Session {
         let (context, chunk) =
             (manifest.context, manifest.program(ProgramKind::Prefill).map_or(1, |program| program.max_rows));
         Self {
+            last_logits: manifest.logits,
             image,
             device,
             tokens: Vec::new(),
@@ -282,17 +285,21 @@ impl Session {
             return Err(Error::UnknownToken { id, vocabulary });
         }
         millstream_io::check_cancelled()?;
-        let stride = manifest.embeddings.stride as usize;
+        let stride = program.embeddings.stride as usize;
         self.bytes.clear();
         self.bytes.resize(ids.len() * stride, 0);
         ids.iter().zip(self.bytes.chunks_mut(stride)).for_each(|(&id, row)| self.image.embed(id, row));
-        self.device.write(manifest.embeddings.address, &self.bytes)?;
-        Ok(self.device.run(program.entry, &call.arguments())?)
+        self.device.write(program.embeddings.address, &self.bytes)?;
+        self.last_logits = program.logits;
+        let outcome = self.device.run(program.entry, &program.registers(&call));
+        // A file that changed explains any fault too.
+        self.image.check_unchanged()?;
+        Ok(outcome?)
     }
 
     /// A row of the logits that the last call produced.
     pub fn logits(&mut self, row: usize) -> Result<&[f32]> {
-        self.read_row(self.manifest().logits, row)
+        self.read_row(self.last_logits, row)
     }
 
     /// Fills the first rows of logits with NaN, so that a call which does not write them can be found out.

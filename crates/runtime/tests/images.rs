@@ -46,7 +46,7 @@ fn a_description_that_lies_is_refused_despite_its_checksum() {
         ("\"width\":512", "\"width\":511"),
         ("\"rows\":512", "\"rows\":513"),
         ("\"max_rows\":1,", "\"max_rows\":0,"),
-        ("\"lanes\":32", "\"lanes\":33"),
+        ("\"vector.lanes\":32", "\"vector.lanes\":33"),
     ] {
         let mut bytes = sound[..sound.len() - 16].to_vec();
         let at = bytes.windows(truth.len()).position(|window| window == truth.as_bytes()).unwrap();

@@ -21,7 +21,7 @@ mod values;
 
 pub(crate) use chunked::CHUNKED_ROWS;
 use millstream_graph::{Graph, Op, Operand, ValueId};
-use millstream_image::{Call, HEAD_LABEL, ProgramKind, Recurrence, Routes, Section, Slot};
+use millstream_image::{Argument, HEAD_LABEL, ProgramKind, Recurrence, Routes, Section, Slot};
 use millstream_isa::op::ScalarFn;
 use millstream_isa::operand::Reg;
 use millstream_isa::{Instruction, MAX_COUNT};
@@ -34,6 +34,15 @@ use self::values::Values;
 use crate::CompileError;
 use crate::build::{Builder, Result};
 use crate::dram::Variable;
+
+/// What every program takes in `r1` onwards.
+pub(crate) const ARGUMENTS: [Argument; 5] =
+    [Argument::Position, Argument::Rows, Argument::LogitRows, Argument::StateFrom, Argument::StateTo];
+
+fn register_of(argument: Argument) -> Reg {
+    let index = ARGUMENTS.iter().position(|&taken| taken == argument);
+    index.and_then(|index| Reg::new(1 + index)).expect("every argument has a register")
+}
 
 /// Lowers the graph that a kind of program runs, for up to `max_rows` tokens.
 pub(crate) fn program(
@@ -52,13 +61,13 @@ pub(crate) fn program(
     let mut builder = Builder::new(&target.options.machine);
     let b = &mut builder;
     b.begin("arguments", None);
-    let mut argument =
-        |number: usize, most: usize| b.bounded(Reg::new(number).unwrap_or_default().into(), most);
-    let first = argument(Call::POSITION, target.context - 1);
-    let (from, to) = (argument(Call::FROM, Slot::COUNT - 1), argument(Call::TO, Slot::WORKING));
+    let mut argument = |argument: Argument, most: usize| b.bounded(register_of(argument).into(), most);
+    let first = argument(Argument::Position, target.context - 1);
+    let (from, to) =
+        (argument(Argument::StateFrom, Slot::COUNT - 1), argument(Argument::StateTo, Slot::WORKING));
     let (count, logit_rows) = match kind {
         ProgramKind::Decode => (1.into(), 1.into()),
-        _ => (argument(Call::ROWS, max_rows), argument(Call::LOGIT_ROWS, max_rows)),
+        _ => (argument(Argument::Rows, max_rows), argument(Argument::LogitRows, max_rows)),
     };
     let end = b.compute(ScalarFn::Add, first, count);
     let positions = Positions { first, end: b.bounded(end, target.context) };

@@ -56,7 +56,7 @@ impl Report {
         let (profile, page) =
             (simulated.filter(|_| engine == Engine::Cycle).unwrap_or(estimate), &mut self.0);
 
-        page.heading(&format!("{work}, {} at {} precision", manifest.family, manifest.precision));
+        page.heading(&format!("{work}, {} at {} precision", manifest.architecture, manifest.precision));
         let (area, colours) = (AreaModel::get().area(machine), step::Colours::of(&profile));
         page.figures(&[
             (Grouped(profile.cycles).to_string(), format!("cycles, {}", engine.kind())),

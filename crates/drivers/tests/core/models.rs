@@ -61,7 +61,8 @@ pub fn check_model<S: Subject>(
                 (0..manifest.embeddings.width).flat_map(|_| rng.random_range(-1f32..1.0).to_le_bytes());
             pair.write(manifest.embeddings.row(row), &embedding.collect::<Vec<_>>());
         }
-        assert_eq!(pair.run(manifest.program(kind).unwrap().entry, &call.arguments()), None);
+        let program = manifest.program(kind).unwrap();
+        assert_eq!(pair.run(program.entry, &program.registers(&call)), None);
         let dram = pair.compare(|_| format!("{family}, {}", kind.name()));
         let logits = &dram[(logits.address - writable) as usize..].as_chunks().0[..logits.width];
         assert!(logits.iter().all(|&logit| f32::from_le_bytes(logit).is_normal()), "{family} gave no logits");

@@ -1,30 +1,28 @@
-//! Compiled images, kept between runs under a key of everything that shapes them.
+//! Work that can be done again, kept between runs under a key of everything that shapes it.
 
 mod entries;
+mod origins;
+mod shelf;
 
 use std::env;
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 pub use entries::CacheEntry;
 use millstream_accuracy::{Lab, Store};
-use millstream_compiler::{Bundle, LinkError, Options};
-use millstream_graph::Model;
+use millstream_compiler::{Options, compile_programs};
 use millstream_image::Image;
 use millstream_import::Checkpoint;
-use millstream_io::{files, note};
-use millstream_tokenizer::TextFiles;
-use xxhash_rust::xxh3::xxh3_128;
 
-use crate::source::{bundle, checkpoint_name};
+use self::shelf::Shelf;
+use crate::source::bundle;
 use crate::{Error, Result};
 
 /// Tells entries from other programs' files, which are often named by a hash too.
 const PREFIX: &str = "millstream-";
 /// The folder of builds of the RTL.
 const BUILDS: &str = "rtl";
-/// Names the checkpoint that a workspace belongs to.
-const LABEL: &str = "checkpoint.txt";
+const BUDGET_VARIABLE: &str = "MILLSTREAM_CACHE_BYTES";
+const DEFAULT_BUDGET: u64 = 20 << 30;
 
 /// A folder of images and of other work that can be done again.
 #[derive(Clone, Debug)]
@@ -63,102 +61,43 @@ impl ImageCache {
         self.folder.join(BUILDS)
     }
 
-    /// What it keeps of the checkpoint in `folder`.
-    fn shelf(&self, checkpoint: &Checkpoint, folder: &Path) -> Result<Shelf> {
-        Ok(Shelf {
-            folder: self.folder.clone(),
-            identity: identity(checkpoint, folder)?,
-            name: checkpoint_name(folder)?,
-        })
-    }
-
     /// The checkpoint in `folder`, ready to be measured or calibrated.
     pub fn lab(&self, folder: &Path) -> Result<Lab> {
-        Ok(Lab::new(bundle(folder)?, Box::new(self.shelf(&Checkpoint::open(folder)?, folder)?)))
+        let shelf = Shelf::new(self, &Checkpoint::open(folder)?, folder)?;
+        Ok(Lab::new(bundle(folder)?, Box::new(shelf)))
     }
 
     /// The image of the checkpoint in `folder`, compiled now unless a sound one is there already.
     pub fn image(&self, folder: &Path, options: &Options) -> Result<Image> {
         let checkpoint = Checkpoint::open(folder)?;
-        let shelf = self.shelf(&checkpoint, folder)?;
-        match Image::open(&shelf.image_path(&checkpoint.model()?, options)?) {
-            Ok(image) => Ok(image),
-            Err(_) => Ok(shelf.image(&bundle(folder)?, options)?),
+        let model = checkpoint.model()?;
+        let shelf = Shelf::new(self, &checkpoint, folder)?;
+        if let Some(image) = shelf.find(&model, options)? {
+            return Ok(image);
         }
+        // Making the bundle reads every weight, so a model that cannot be compiled is refused first.
+        compile_programs(&model, options, &[])?;
+        Ok(shelf.image(&bundle(folder)?, options)?)
     }
 }
 
-/// The cache's entries for one checkpoint.
-struct Shelf {
-    folder: PathBuf,
-    identity: String,
-    name: String,
-}
-
-impl Shelf {
-    fn image_path(&self, model: &Model, options: &Options) -> std::result::Result<PathBuf, LinkError> {
-        let options =
-            Options { context: Some(options.context_for(model)?), least_context: 0, ..options.clone() };
-        let key = xxh3_128(format!("{} {options:?}", self.identity).as_bytes());
-        Ok(self.folder.join(format!("{PREFIX}{key:032x}.image")))
-    }
-
-    fn unusable(&self, cause: &std::io::Error) -> millstream_io::Error {
-        let problem = format!("cannot use this cache ({cause}); set MILLSTREAM_CACHE to a writable folder");
-        millstream_io::Error::file(&self.folder, problem)
+/// The most bytes that a cache keeps.
+fn budget() -> Result<u64> {
+    match env::var_os(BUDGET_VARIABLE).filter(|value| !value.is_empty()) {
+        None => Ok(DEFAULT_BUDGET),
+        Some(value) => millstream_io::size(&*value.to_string_lossy()).ok_or_else(|| {
+            Error::refusal(format!("{BUDGET_VARIABLE} is {value:?}, but must be a size, such as 50GiB"))
+        }),
     }
 }
 
-impl Store for Shelf {
-    fn image(&self, bundle: &Bundle, options: &Options) -> std::result::Result<Image, LinkError> {
-        let path = self.image_path(&bundle.model, options)?;
-        let unusable = |cause| self.unusable(&cause);
-        fs::create_dir_all(&self.folder).map_err(unusable)?;
-        // Images are written atomically, so the lock only saves a second process the work.
-        let lock = File::create(path.with_extension("lock")).map_err(unusable)?;
-        let _ = lock.lock();
-        if path.exists() {
-            match Image::open(&path) {
-                Ok(image) => return Ok(image),
-                Err(_) => {
-                    note(format_args!("The cached image {} is damaged; compiling it again", path.display()))
-                }
-            }
-        }
-        bundle.write_image(options, None, &path)?;
-        Ok(Image::open(&path)?)
-    }
-
-    fn workspace(&self, kind: &str, shaped_by: &[u8]) -> std::result::Result<PathBuf, millstream_io::Error> {
-        let key = xxh3_128(&[self.identity.as_bytes(), shaped_by].concat());
-        let folder = self.folder.join(format!("{PREFIX}{key:032x}.{kind}"));
-        [&self.folder, &folder].into_iter().for_each(|folder| files::remove_abandoned(folder));
-        fs::create_dir_all(&folder).map_err(|cause| self.unusable(&cause))?;
-        if !folder.join(LABEL).exists() {
-            files::write(&folder.join(LABEL), self.name.as_bytes())?;
-        }
-        Ok(folder)
-    }
+fn user() -> u32 {
+    // SAFETY: the call has no arguments, and cannot fail.
+    unsafe { libc::geteuid() }
 }
 
-/// Files count by their identity and times, since reading gigabytes to hash them would defeat the cache.
-fn identity(checkpoint: &Checkpoint, folder: &Path) -> Result<String> {
-    let mut key = format!("{} {}", env!("CARGO_PKG_VERSION"), env!("MILLSTREAM_FINGERPRINT"));
-    for path in checkpoint.files().iter().chain(&TextFiles::paths(folder)) {
-        let metadata = path.metadata().map_err(Error::io("read", path))?;
-        key += &format!(
-            " {:?} {:?} {} {:?}",
-            path.file_name(),
-            path.canonicalize().ok(),
-            metadata.len(),
-            metadata.modified().ok()
-        );
-        // A copy can keep the old modification time, but not the old change time.
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::MetadataExt;
-            key += &format!(" {} {}", metadata.ctime(), metadata.ctime_nsec());
-        }
-    }
-    Ok(key)
+/// Entries are private, so each user of a shared folder has keys of their own.
+fn entry_stem(shaped_by: &[&[u8]]) -> String {
+    let key = xxhash_rust::xxh3::xxh3_128(&[&user().to_le_bytes()[..], &shaped_by.concat()].concat());
+    format!("{PREFIX}{key:032x}")
 }

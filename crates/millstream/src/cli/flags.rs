@@ -21,6 +21,11 @@ use crate::source::Source;
 
 pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
+/// The defaults, with notes and progress shown as the command line shows them.
+pub fn console_options() -> crate::Options {
+    crate::Options::new().observer(Arc::new(Console))
+}
+
 #[derive(Args)]
 pub struct MachineFlags {
     /// A preset (kv260, tiny, edge, hbm, rk3588) or a machine file [default: kv260]
@@ -35,8 +40,7 @@ impl MachineFlags {
     /// What the library takes.
     pub fn library_options(&self) -> Result<crate::Options> {
         let machine = self.machine.as_ref().map(crate::Machine::find).transpose()?;
-        let options =
-            crate::Options::new().observer(Arc::new(Console)).with(machine, crate::Options::machine);
+        let options = console_options().with(machine, crate::Options::machine);
         Ok(self.set.iter().fold(options, crate::Options::set))
     }
 

@@ -38,7 +38,7 @@ struct Cli {
 /// A map meets its model in the compiler, which knows of no files.
 fn name_the_map(error: Error, arguments: &ArgMatches) -> Error {
     let map = arguments.subcommand().and_then(|(_, flags)| flags.try_get_one::<String>("precision").ok()?);
-    match (error.downcast_ref(), map) {
+    match (crate::recipe::compile_error(&error), map) {
         (Some(CompileError::Precision(problem)), Some(map)) => Error::file(map.as_ref(), problem),
         _ => error,
     }
@@ -47,10 +47,14 @@ fn name_the_map(error: Error, arguments: &ArgMatches) -> Error {
 /// Runs the command that the process was given.
 pub fn main() -> ExitCode {
     millstream_io::adopt_observer(Arc::new(messages::Console));
+    // A file that passes `ulimit -f` is then an error like any other, and no silent death.
+    // SAFETY: ignoring a signal runs no code of ours.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     let arguments = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit());
-    let checked =
-        arguments.subcommand().map_or(Ok(()), |(name, arguments)| overwrite::check(name, arguments));
+    let checked = arguments.subcommand().map_or(Ok(()), |(name, arguments)| {
+        overwrite::check(name, arguments).and_then(|()| terminal::make_way_for_outputs(arguments))
+    });
     match checked
         .and_then(|()| cli.command.run(Cli::command()))
         .map_err(|error| name_the_map(error, &arguments))

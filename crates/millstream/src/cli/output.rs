@@ -16,6 +16,11 @@ pub struct Output {
 }
 
 impl Output {
+    /// Prints what the library returned, in the form that was asked for.
+    pub fn show(&self, result: &(impl serde::Serialize + Display)) -> Result {
+        self.report(&serde_json::json!(result), result)
+    }
+
     /// Prints a command's result in the form that was asked for.
     pub fn report(&self, json: &Value, text: impl Display) -> Result {
         if self.json { print(format_args!("{json}\n")) } else { print(format_args!("{text}\n")) }.map(drop)

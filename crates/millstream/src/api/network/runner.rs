@@ -31,12 +31,14 @@ impl Runner {
         check_samples(samples, self.manifest.embeddings.width)?;
         let program = |kind| self.manifest.program(kind).expect("every plan has both programs");
         let (lone, several) = (program(ProgramKind::Decode), program(ProgramKind::Prefill));
-        let (entries, most) = ([lone.entry, several.entry], several.max_rows);
+        let programs = [lone.clone(), several.clone()];
+        let most = several.max_rows;
         let mut outputs = Vec::with_capacity(samples.len());
         for batch in samples.chunks(most) {
-            let (rows, entry) = (batch.len(), entries[usize::from(batch.len() > 1)]);
+            let rows = batch.len();
+            let program = &programs[usize::from(rows > 1)];
             let call = Call { position: 0, rows, logit_rows: rows, from: Slot::EMPTY, to: Slot::working(0) };
-            self.write(batch).and_then(|()| self.device.run(entry, &call.arguments()))?;
+            self.write(batch).and_then(|()| self.device.run(program.entry, &program.registers(&call)))?;
             for row in 0..rows {
                 outputs.push(self.read(row)?);
             }

@@ -93,7 +93,7 @@ impl Eval {
     fn baseline_of(&self, image: &Image) -> Result<Source> {
         match &self.baseline {
             Some(name) => Source::find(name),
-            None => Source::of_image(image, &self.model, "name it with --baseline"),
+            None => Source::of_image(image, &self.model, None, "name it with --baseline"),
         }
     }
 }

@@ -121,7 +121,7 @@ impl Tune {
         let verdict = tuned.held_out.enforce();
         if verdict.is_ok() {
             let image = tuned.subject.image();
-            let (map, page) = (image.manifest().precision.to_toml(), page.finish());
+            let (map, page) = (image.manifest().precision.text.clone(), page.finish());
             // The image goes last, so a new one never lies beside an old map.
             files::write_together(&[
                 (page_path, page.as_bytes()),

@@ -1,0 +1,280 @@
+//! Between the newest version's JSON and a [`Description`].
+
+use std::collections::BTreeMap;
+
+use millstream_isa::machine::{DEFAULT_PRESET, KEYS};
+use millstream_isa::{DramLayout, Entry, Machine};
+
+use super::v2::{self, EMBEDDINGS, LOGITS};
+use crate::{
+    Argument, Buffer, Calibration, Demand, Description, Element, Embedding, Flaw, Manifest, Needs, Origin,
+    PrecisionMap, ProgramInfo, ProgramKind, Provenance, Recurrence, Routes, Section, Span,
+};
+
+/// A value that is stored as a word.
+trait Word: Copy + 'static {
+    /// What a message calls it.
+    const WHAT: &str;
+    const ALL: &[Self];
+
+    fn word(self) -> &'static str;
+
+    fn from_word(word: &str) -> Result<Self, Flaw> {
+        let known = Self::ALL.iter().copied().find(|value| value.word() == word);
+        known.ok_or_else(|| Flaw::Unknown { what: Self::WHAT, name: word.to_owned() })
+    }
+}
+
+macro_rules! words {
+    ($type:ty, $what:literal, $($variant:ident = $word:literal),+) => {
+        impl Word for $type {
+            const WHAT: &str = $what;
+            const ALL: &[Self] = &[$(Self::$variant),+];
+
+            fn word(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word),+
+                }
+            }
+        }
+    };
+}
+
+words!(Element, "element type", Bf16 = "bf16", F16 = "f16", F32 = "f32");
+words!(Recurrence, "form of recurrence", Stepwise = "stepwise", Chunked = "chunked");
+words!(
+    ProgramKind,
+    "entry point",
+    Decode = "decode",
+    Prefill = "prefill",
+    Verify = "verify",
+    Draft = "draft"
+);
+words!(
+    Argument,
+    "argument",
+    Position = "position",
+    Rows = "rows",
+    LogitRows = "logit_rows",
+    StateFrom = "state_from",
+    StateTo = "state_to"
+);
+
+pub(super) fn describe(image: v2::Image, isa_version: u32) -> Result<Description, Flaw> {
+    let mut programs = Vec::new();
+    for entry_point in image.entry_points {
+        if let Ok(kind) = ProgramKind::from_word(&entry_point.name) {
+            programs.push(describe_program(kind, entry_point, &image.buffers)?);
+        }
+    }
+    let first = programs.first().ok_or(Flaw::Contradiction)?;
+    let manifest = Manifest {
+        architecture: image.architecture,
+        machine: describe_machine(&image.machine)?,
+        needs: Needs {
+            scratchpad_bytes: image.needs.scratchpad_bytes,
+            loop_instructions: image.needs.loop_instructions,
+        },
+        precision: PrecisionMap { name: image.precision.name, text: image.precision.map },
+        recurrence: Recurrence::from_word(&image.recurrence)?,
+        dram: DramLayout { read_only_bytes: image.dram.read_only_bytes, total_bytes: image.dram.total_bytes },
+        embeddings: first.embeddings,
+        logits: first.logits,
+        programs,
+        routes: image
+            .routes
+            .iter()
+            .map(|routes| Routes { layer: routes.layer, weights: routes.weights.into() })
+            .collect(),
+        rings: image.rings.iter().map(|ring| Span { address: ring.address, bytes: ring.bytes }).collect(),
+        demands: image.demands.into_iter().map(Into::into).collect(),
+        draft_demands: image.draft_demands.into_iter().map(Into::into).collect(),
+        context: image.context,
+        max_context: image.max_context,
+        recurrent: image.recurrent,
+        ring_slack: image.ring_slack,
+        weights: image.weights,
+        weight_bytes: image.weight_bytes,
+    };
+    let table = image.embedding;
+    Ok(Description {
+        manifest,
+        isa_version,
+        embedding: Embedding {
+            rows: table.rows,
+            cols: table.cols,
+            element: Element::from_word(&table.element)?,
+        },
+        text_files: image.text_files,
+        provenance: Provenance {
+            checkpoint: image.checkpoint,
+            config_digest: image.config_digest,
+            weights_digest: image.weights_digest,
+            calibration: image
+                .calibration
+                .map(|calibration| Calibration { fingerprints: calibration.fingerprints }),
+        },
+    })
+}
+
+fn describe_machine(stored: &BTreeMap<String, u64>) -> Result<Machine, Flaw> {
+    let settings = KEYS.iter().filter_map(|key| Some(format!("{}={}", key.name, stored.get(key.name)?)));
+    Machine::preset(DEFAULT_PRESET)
+        .and_then(|machine| machine.with_settings(&Vec::from_iter(settings)))
+        .map_err(|_| Flaw::Contradiction)
+}
+
+fn describe_program(
+    kind: ProgramKind,
+    stored: v2::EntryPoint,
+    buffers: &BTreeMap<String, v2::Buffer>,
+) -> Result<ProgramInfo, Flaw> {
+    // An output can be left unread, but an input cannot be left unwritten.
+    if let Some(role) = stored.inputs.keys().find(|&role| role != EMBEDDINGS) {
+        return Err(Flaw::Unknown { what: "input", name: role.clone() });
+    }
+    let buffer = |name: Option<&String>| {
+        name.and_then(|name| buffers.get(name)).copied().map(Buffer::from).ok_or(Flaw::Contradiction)
+    };
+    let section = |section: v2::Section| Section {
+        start: section.start,
+        origin: Origin { label: section.label, layer: section.layer },
+    };
+    Ok(ProgramInfo {
+        kind,
+        entry: Entry { address: stored.address, instructions: stored.instructions },
+        max_rows: stored.max_rows,
+        arguments: stored.arguments.iter().map(|word| Argument::from_word(word)).collect::<Result<_, _>>()?,
+        embeddings: buffer(stored.inputs.get(EMBEDDINGS))?,
+        logits: buffer(stored.outputs.get(LOGITS))?,
+        sections: stored.sections.into_iter().map(section).collect(),
+    })
+}
+
+pub(super) fn store(description: &Description) -> v2::Image {
+    let Description { manifest, embedding, text_files, provenance, isa_version: _ } = description;
+    let mut buffers = BTreeMap::new();
+    v2::Image {
+        architecture: manifest.architecture.clone(),
+        machine: KEYS.iter().map(|key| (key.name.to_owned(), (key.get)(&manifest.machine))).collect(),
+        needs: v2::Needs {
+            scratchpad_bytes: manifest.needs.scratchpad_bytes,
+            loop_instructions: manifest.needs.loop_instructions,
+        },
+        precision: v2::Precision {
+            name: manifest.precision.name.clone(),
+            map: manifest.precision.text.clone(),
+        },
+        recurrence: manifest.recurrence.word().to_owned(),
+        dram: v2::Dram {
+            read_only_bytes: manifest.dram.read_only_bytes,
+            total_bytes: manifest.dram.total_bytes,
+        },
+        entry_points: manifest.programs.iter().map(|program| store_program(program, &mut buffers)).collect(),
+        buffers,
+        routes: manifest
+            .routes
+            .iter()
+            .map(|routes| v2::Routes { layer: routes.layer, weights: routes.weights.into() })
+            .collect(),
+        rings: manifest
+            .rings
+            .iter()
+            .map(|ring| v2::Span { address: ring.address, bytes: ring.bytes })
+            .collect(),
+        demands: manifest.demands.iter().map(Into::into).collect(),
+        draft_demands: manifest.draft_demands.iter().map(Into::into).collect(),
+        context: manifest.context,
+        max_context: manifest.max_context,
+        recurrent: manifest.recurrent,
+        ring_slack: manifest.ring_slack,
+        weights: manifest.weights,
+        weight_bytes: manifest.weight_bytes,
+        embedding: v2::Embedding {
+            rows: embedding.rows,
+            cols: embedding.cols,
+            element: embedding.element.word().to_owned(),
+        },
+        text_files: text_files.clone(),
+        config_digest: provenance.config_digest.clone(),
+        weights_digest: provenance.weights_digest.clone(),
+        calibration: provenance
+            .calibration
+            .as_ref()
+            .map(|calibration| v2::Calibration { fingerprints: calibration.fingerprints.clone() }),
+        checkpoint: String::new(),
+    }
+}
+
+/// Adds the program's buffers to `buffers`. Each is named for its role, and for the program too if that name is taken.
+fn store_program(program: &ProgramInfo, buffers: &mut BTreeMap<String, v2::Buffer>) -> v2::EntryPoint {
+    let name = program.kind.word();
+    let mut declare = |role: &str, buffer: v2::Buffer| {
+        let is_taken = buffers.get(role).is_some_and(|other| *other != buffer);
+        let buffer_name = if is_taken { format!("{name}.{role}") } else { role.to_owned() };
+        buffers.insert(buffer_name.clone(), buffer);
+        BTreeMap::from([(role.to_owned(), buffer_name)])
+    };
+    let section = |section: &Section| v2::Section {
+        start: section.start,
+        label: section.origin.label.clone(),
+        layer: section.origin.layer,
+    };
+    v2::EntryPoint {
+        name: name.to_owned(),
+        address: program.entry.address,
+        instructions: program.entry.instructions,
+        max_rows: program.max_rows,
+        arguments: program.arguments.iter().map(|argument| argument.word().to_owned()).collect(),
+        inputs: declare(EMBEDDINGS, program.embeddings.into()),
+        outputs: declare(LOGITS, program.logits.into()),
+        sections: program.sections.iter().map(section).collect(),
+    }
+}
+
+impl From<v2::Buffer> for Buffer {
+    fn from(v2::Buffer { address, stride, width }: v2::Buffer) -> Self {
+        Self { address, stride, width }
+    }
+}
+
+impl From<Buffer> for v2::Buffer {
+    fn from(Buffer { address, stride, width }: Buffer) -> Self {
+        Self { address, stride, width }
+    }
+}
+
+impl From<v2::Demand> for Demand {
+    fn from(stored: v2::Demand) -> Self {
+        Self {
+            origin: Origin { label: stored.label, layer: stored.layer },
+            flops: stored.flops,
+            weight_bytes: stored.weight_bytes,
+            token_read_bytes: stored.token_read_bytes,
+            token_write_bytes: stored.token_write_bytes,
+            state_bytes: stored.state_bytes,
+            expert_bytes: stored.expert_bytes,
+            position_flops: stored.position_flops,
+            position_bytes: stored.position_bytes,
+            window: stored.window,
+        }
+    }
+}
+
+impl From<&Demand> for v2::Demand {
+    fn from(demand: &Demand) -> Self {
+        Self {
+            label: demand.origin.label.clone(),
+            layer: demand.origin.layer,
+            flops: demand.flops,
+            weight_bytes: demand.weight_bytes,
+            token_read_bytes: demand.token_read_bytes,
+            token_write_bytes: demand.token_write_bytes,
+            state_bytes: demand.state_bytes,
+            expert_bytes: demand.expert_bytes,
+            position_flops: demand.position_flops,
+            position_bytes: demand.position_bytes,
+            window: demand.window,
+        }
+    }
+}

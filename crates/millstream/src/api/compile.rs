@@ -1,0 +1,185 @@
+//! Compiling a model, to a file or only to see what it takes.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use indicatif::DecimalBytes;
+use millstream_image::{Manifest, ProgramKind};
+use millstream_io::files;
+use serde::Serialize;
+
+use super::Options;
+use crate::source::{Source, bundle};
+use crate::stderr::printable;
+use crate::{Error, Result};
+
+/// What to make of a model. By default nothing is written, and only shapes are read.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Compile {
+    out: Option<PathBuf>,
+    calibrate: Option<PathBuf>,
+}
+
+impl Compile {
+    /// Only reports.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Writes the image here.
+    pub fn out(self, image: impl Into<PathBuf>) -> Self {
+        Self { out: Some(image.into()), ..self }
+    }
+
+    /// Fits the weights to the text in this file, which takes longer than rounding them and loses less.
+    pub fn calibrate(self, text: impl Into<PathBuf>) -> Self {
+        Self { calibrate: Some(text.into()), ..self }
+    }
+}
+
+/// What an image holds. It prints as `millstream compile` does.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Compiled {
+    /// The config's `model_type`.
+    #[serde(rename = "family")]
+    pub architecture: String,
+    /// The one format of its weights, or `mixed`.
+    pub precision: String,
+    /// In the matrices of the main network.
+    pub weights: u64,
+    /// In those matrices, with their scales and padding.
+    pub weight_bytes: u64,
+    /// The one over the other.
+    pub bits_per_weight: f64,
+    /// The length of the decode program.
+    pub instructions: u32,
+    programs: BTreeMap<&'static str, ProgramSize>,
+    /// Positions that it has room for.
+    pub context: usize,
+    /// All that it takes of the machine's memory.
+    pub dram_bytes: u64,
+    #[serde(skip)]
+    read_only_bytes: u64,
+    #[serde(skip)]
+    written: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct ProgramSize {
+    instructions: u32,
+    max_rows: usize,
+}
+
+/// Compiles a hub name or a checkpoint's folder, or copies an image. Unless it writes, a bare `config.json` will do.
+///
+/// ```
+/// use millstream::{Compile, Options, Precision};
+///
+/// # let config = "../../tests/models/llama/config.json";
+/// let compiled = millstream::compile(config, &Compile::new(), &Options::new().precision(Precision::W4))?;
+/// assert!(compiled.bits_per_weight < 5.0);
+/// # Ok::<(), millstream::Error>(())
+/// ```
+pub fn compile(model: impl AsRef<Path>, request: &Compile, options: &Options) -> Result<Compiled> {
+    let model = model.as_ref();
+    let out = request.out.as_deref();
+    let text = request.calibrate.as_deref();
+    let recipe = &options.recipe;
+    options.run_parallel(|| {
+        options.check_outputs(out.as_slice(), &[&[model], text.as_slice()].concat())?;
+        let manifest = match (Source::find(model)?, out) {
+            (_, None) if text.is_some() => {
+                return Err(Error::refusal(
+                    "the `calibrate` option changes only what is written; give the `out` option too",
+                ));
+            }
+            (Source::Image(path), _) if text.is_none() => {
+                let image = recipe.open(&path)?;
+                out.map(|out| image.save(out)).transpose()?;
+                return Ok(Compiled::new(image.manifest(), out));
+            }
+            (source, None) => millstream_compiler::compile(&source.model()?, &recipe.options(0)?)?.manifest,
+            (source, Some(out)) => write_image(&source, text, out, options)?,
+        };
+        recipe.note_context(&manifest);
+        Ok(Compiled::new(&manifest, out))
+    })
+}
+
+fn write_image(source: &Source, text: Option<&Path>, out: &Path, options: &Options) -> Result<Manifest> {
+    files::check_folder(out)?;
+    let target = options.recipe.options(0)?;
+    let folder = source.checkpoint(&target)?;
+    let (manifest, provenance) = match text {
+        Some(text) => {
+            let lab = options.recipe.cache()?.lab(&folder)?;
+            let fits = lab.fits(lab.sample(text)?)?;
+            (lab.bundle.write_image(&target, Some(&fits), out)?, lab.bundle.provenance.clone())
+        }
+        None => {
+            let bundle = bundle(&folder)?;
+            (bundle.write_image(&target, None, out)?, bundle.provenance)
+        }
+    };
+    if let Ok(cache) = options.recipe.cache() {
+        cache.remember_origin(&provenance, &folder);
+    }
+    Ok(manifest)
+}
+
+impl Compiled {
+    fn new(manifest: &Manifest, written: Option<&Path>) -> Self {
+        let programs = manifest.programs.iter().map(|program| {
+            (
+                program.kind.name(),
+                ProgramSize { instructions: program.entry.instructions, max_rows: program.max_rows },
+            )
+        });
+        Self {
+            architecture: manifest.architecture.clone(),
+            precision: manifest.precision.name.clone(),
+            weights: manifest.weights,
+            weight_bytes: manifest.weight_bytes,
+            bits_per_weight: manifest.bits_per_weight(),
+            instructions: manifest
+                .program(ProgramKind::Decode)
+                .map_or(0, |program| program.entry.instructions),
+            programs: programs.collect(),
+            context: manifest.context,
+            dram_bytes: manifest.dram.total_bytes,
+            read_only_bytes: manifest.dram.read_only_bytes,
+            written: written.map(Path::to_owned),
+        }
+    }
+}
+
+impl fmt::Display for Compiled {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(
+            out,
+            "{} at {} precision: {} weights in {} ({:.3} bits each)",
+            printable(&self.architecture),
+            printable(&self.precision),
+            self.weights,
+            DecimalBytes(self.weight_bytes),
+            self.bits_per_weight
+        )?;
+        write!(
+            out,
+            "DRAM: {} read-only and {} for a context of {}",
+            DecimalBytes(self.read_only_bytes),
+            DecimalBytes(self.dram_bytes - self.read_only_bytes),
+            self.context
+        )?;
+        for name in ProgramKind::ALL.map(ProgramKind::name) {
+            if let Some(ProgramSize { instructions, max_rows }) = self.programs.get(name) {
+                let noun = if *max_rows == 1 { "token" } else { "tokens" };
+                write!(out, "\n{name:>8}: {instructions} instructions for up to {max_rows} {noun}")?;
+            }
+        }
+        self.written.iter().try_for_each(|image| write!(out, "\nWrote {}", image.display()))
+    }
+}

@@ -1,0 +1,8 @@
+//! What commands do with files: images, the cache, outputs and stored formats.
+
+mod cache;
+#[path = "../common/mod.rs"]
+mod common;
+mod completions;
+mod images;
+mod outputs;
