@@ -3,14 +3,12 @@
 //! With the inputs' second moments factored as `L·Lᵀ`, a row's error `e` costs `Σₖ (Σⱼ Lⱼₖ·eⱼ)²` at the output.
 //! `L` is lower triangular, so going from the last column to the first leaves one free choice in each term.
 
-use faer::linalg::matmul::matmul;
-use faer::linalg::matmul::triangular::{self, BlockStructure};
-use faer::{Accum, Mat, MatRef, Par, Side};
 use millstream_isa::format::{self, TILE_ROWS};
 use millstream_isa::{Format, GROUP};
 
 use crate::fit::Grid;
 use crate::group::{Group, Lanes};
+use crate::linalg::{Matrix, View};
 
 /// An input may count as much as this many typical ones. A sequence's first token can outweigh all the rest.
 const LOUDEST_INPUT: f32 = 64.0;
@@ -24,7 +22,7 @@ pub(crate) struct Feedback {
     /// Groups, and the columns within each, from the least to the most active.
     order: Vec<usize>,
     /// `L` in that order, with each column divided by its diagonal.
-    spread: Mat<f32>,
+    spread: Matrix,
     /// The squares of that diagonal: what a rounding error costs.
     importance: Vec<f32>,
 }
@@ -44,7 +42,7 @@ impl Feedback {
         let energy = |row: &[f32]| row.iter().map(|x| x * x).sum::<f32>();
         let rows = || batches.iter().flat_map(|batch| batch.chunks(cols));
         let (count, typical) = (rows().count(), median(rows().map(energy)));
-        let mut moments = Mat::<f32>::zeros(cols, cols);
+        let mut moments = Matrix::zeros(cols, cols);
         for batch in batches {
             let mut scaled = batch.to_vec();
             for (number, row) in scaled.chunks_mut(cols).enumerate() {
@@ -56,20 +54,7 @@ impl Feedback {
                 };
                 row.iter_mut().for_each(|x| *x *= gain);
             }
-            let x = MatRef::from_column_major_slice(&scaled, cols, scaled.len() / cols);
-            let (lower, whole) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-            let weight = 1.0 / count as f32;
-            triangular::matmul(
-                &mut moments,
-                lower,
-                Accum::Add,
-                x,
-                whole,
-                x.transpose(),
-                whole,
-                weight,
-                Par::Seq,
-            );
+            moments.add_gram(1.0 / count as f32, View::of_columns(&scaled, cols));
         }
         let mut order: Vec<usize> = (0..cols).collect();
         let activity = |col: &usize| moments[(*col, *col)];
@@ -85,18 +70,19 @@ impl Feedback {
         let damping = median((0..cols).map(|col| moments[(col, col)]))
             * (DAMPING + SCARCITY_DAMPING * cols as f32 / count as f32);
         let factor = |damping: f32| {
-            let ordered = Mat::from_fn(cols, cols, |j, k| {
+            let ordered = Matrix::from_fn(cols, cols, |j, k| {
                 let (a, b) = (order[j], order[k]);
                 moments[(a.max(b), a.min(b))] + if j == k { damping } else { 0.0 }
             });
-            ordered.llt(Side::Lower).ok()
+            ordered.cholesky()
         };
         // Rounding can leave the moments of very uneven inputs short of positive.
-        let factors = [1.0, 30.0, 1000.0].into_iter().find_map(|more| factor(damping * more))?;
-        let lower = factors.L();
-        let spread = Mat::from_fn(cols, cols, |j, k| if j > k { lower[(j, k)] / lower[(k, k)] } else { 0.0 });
+        let lower = [1.0, 30.0, 1000.0].into_iter().find_map(|more| factor(damping * more))?;
+        let spread =
+            Matrix::from_fn(cols, cols, |j, k| if j > k { lower[(j, k)] / lower[(k, k)] } else { 0.0 });
         let importance = (0..cols).map(|k| lower[(k, k)] * lower[(k, k)]).collect();
-        (typical.is_normal() && spread.is_all_finite()).then_some(Self { order, spread, importance })
+        let is_finite = spread.columns().flatten().all(|share| share.is_finite());
+        (typical.is_normal() && is_finite).then_some(Self { order, spread, importance })
     }
 
     /// Packs rows as `pack_rows` does. Also returns their squared error at the output, for an input of unit energy.
@@ -108,31 +94,24 @@ impl Feedback {
         let mut row_scales: Vec<f32> = weights.chunks(cols).map(|row| grid.row_scale(row)).collect();
         row_scales.resize(rows, 0.0);
         // From here on, weights are in units of their row's scale.
-        let originals = Mat::from_fn(rows, cols, |row, k| match row_scales[row] {
+        let originals = Matrix::from_fn(rows, cols, |row, k| match row_scales[row] {
             0.0 => 0.0,
             scale => weights[row * cols + self.order[k]] / scale,
         });
-        let (mut targets, mut errors, mut loss) = (originals.clone(), Mat::<f32>::zeros(rows, cols), 0.0);
+        let (mut targets, mut errors, mut loss) = (originals.clone(), Matrix::zeros(rows, cols), 0.0);
         let mut end = cols;
         for columns in self.order.chunk_by(|a, b| a / GROUP == b / GROUP).rev() {
             let places = end - columns.len()..end;
-            let spread = self.spread.get(end.., places.clone());
-            matmul(
-                targets.get_mut(.., places.clone()),
-                Accum::Add,
-                errors.get(.., end..),
-                spread,
-                1.0,
-                Par::Seq,
-            );
+            let spread = self.spread.view().part(end..cols, places.clone());
+            targets.add_product(places.start, errors.view().part(0..rows, end..cols), spread);
             for (tile, first) in tiles.chunks_mut(tile_bytes).zip((0..rows).step_by(TILE_ROWS)) {
-                let lanes = |all: &Mat<f32>| -> Vec<Lanes> {
+                let lanes = |all: &Matrix| -> Vec<Lanes> {
                     places.clone().map(|k| std::array::from_fn(|row| all[(first + row, k)])).collect()
                 };
                 let group = Group {
                     originals: &lanes(&originals),
                     targets: &lanes(&targets),
-                    spread: self.spread.get(places.clone(), places.clone()),
+                    spread: self.spread.view().part(places.clone(), places.clone()),
                     importance: &self.importance[places.clone()],
                 };
                 let rounded = group.round(format);

@@ -2,11 +2,11 @@
 //!
 //! Feedback moves every weight, so no scale can be judged without carrying the rounding out.
 
-use faer::MatRef;
 use millstream_isa::format::TILE_ROWS;
 use millstream_isa::{Format, GROUP};
 
 use crate::fit::{Grid, peak};
+use crate::linalg::View;
 
 /// Scales tried for each sign. Twice as many lower the error by only another hundredth.
 const TRIALS: usize = 16;
@@ -20,7 +20,7 @@ pub(crate) struct Group<'a> {
     /// With the corrections for every column that has been rounded already.
     pub(crate) targets: &'a [Lanes],
     /// The share of the error of each column that goes to each earlier one.
-    pub(crate) spread: MatRef<'a, f32>,
+    pub(crate) spread: View<'a>,
     pub(crate) importance: &'a [f32],
 }
 

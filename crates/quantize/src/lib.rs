@@ -6,6 +6,7 @@ mod feedback;
 mod fit;
 mod fits;
 mod group;
+mod linalg;
 mod map_file;
 mod pack;
 mod precision;

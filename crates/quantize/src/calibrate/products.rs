@@ -1,8 +1,9 @@
 //! Fast products for the float evaluator, in f32.
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, MatMut, MatRef, Par};
 use millstream_graph::{BankId, Error, Model, Products, Rows, Weights};
+use millstream_io::check_cancelled;
+
+use crate::linalg::{Matrix, View};
 
 /// Multiplies on one thread, and shows `watch` the rows that meet each matrix, which it may change.
 pub struct FastProducts<'a> {
@@ -20,29 +21,31 @@ pub(super) fn narrow(rows: &[impl AsRef<[f64]>]) -> Vec<f32> {
     elements
 }
 
-fn view(elements: &[f32], rows: usize) -> MatRef<'_, f32> {
-    MatRef::from_row_major_slice(elements, rows, elements.len() / rows.max(1))
+/// The columns of `a × b`.
+fn product(a: View, b: View) -> Rows {
+    Matrix::product(a, b).columns().map(|column| column.iter().map(|&x| f64::from(x)).collect()).collect()
 }
 
-fn product(a: MatRef<f32>, b: MatRef<f32>) -> Rows {
-    let mut result = vec![0.0; a.nrows() * b.ncols()];
-    let out = MatMut::from_row_major_slice_mut(&mut result, a.nrows(), b.ncols());
-    matmul(out, Accum::Replace, a, b, 1.0, Par::Seq);
-    result.chunks(b.ncols()).map(|row| row.iter().map(|&x| f64::from(x)).collect()).collect()
+/// A matrix whose columns are the `count` rows that lie end to end in `elements`.
+fn as_columns(elements: &[f32], count: usize) -> View<'_> {
+    View::of_columns(elements, elements.len() / count.max(1))
 }
 
 impl Products for FastProducts<'_> {
     fn project(&self, bank: BankId, matrix: usize, x: &[&[f64]]) -> Result<Rows, Error> {
-        let (param, mut inputs) = (&self.model[bank].matrices[matrix], narrow(x));
+        check_cancelled()?;
+        let mut inputs = narrow(x);
         (self.watch)(bank, matrix, &mut inputs);
-        Ok(product(view(&inputs, x.len()), view(&self.weights.read(param)?, param.rows).transpose()))
+        let param = &self.model[bank].matrices[matrix];
+        let weights = self.weights.read(param)?;
+        Ok(product(as_columns(&weights, param.rows).transposed(), View::of_columns(&inputs, param.cols)))
     }
 
     fn dots(&self, a: &[&[f64]], b: &[&[f64]]) -> Rows {
-        product(view(&narrow(a), a.len()), view(&narrow(b), b.len()).transpose())
+        product(as_columns(&narrow(b), b.len()).transposed(), as_columns(&narrow(a), a.len()))
     }
 
     fn mix(&self, weights: &Rows, rows: &[&[f64]]) -> Rows {
-        product(view(&narrow(weights), weights.len()), view(&narrow(rows), rows.len()))
+        product(as_columns(&narrow(rows), rows.len()), View::of_columns(&narrow(weights), rows.len()))
     }
 }
