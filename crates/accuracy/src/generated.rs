@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use millstream_io::files;
-use millstream_tokenizer::{Sampler, Sampling, Tokenizer};
+use millstream_runtime::{Sampler, Sampling};
+use millstream_tokenizer::Tokenizer;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::corpus::sha256;
@@ -69,7 +70,8 @@ impl Author<'_> {
         let random = [(seed % self.subject.image.vocabulary() as u64) as u32];
         let mut ids = [&self.opening, theme.unwrap_or(&random)].concat();
         ids.truncate(length);
-        let mut sampler = Sampler::new(Sampling { temperature: 1.0, top_k: 0, top_p: TOP_P, seed })?;
+        let mut sampler =
+            Sampler::new(Sampling { temperature: 1.0, top_p: TOP_P, seed, ..Sampling::default() })?;
         let mut session = self.subject.start(threads)?;
         while ids.len() < length {
             session.feed(&ids[session.tokens().len()..])?;

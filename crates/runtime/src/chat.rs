@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use millstream_image::Recurrence;
 use millstream_io::Progress;
-use millstream_tokenizer::StopStrings;
 
+use crate::stop_strings::StopStrings;
 use crate::{Ending, Generation, Prompt, Prompter, Result, Session, Speculation, generate};
 
 /// What the model said.
@@ -15,12 +15,14 @@ use crate::{Ending, Generation, Prompt, Prompter, Result, Session, Speculation, 
 pub struct Reply {
     /// The reply, with its stop token if it has one.
     pub ids: Vec<u32>,
-    /// The reply without stop strings and special tokens.
+    /// The reply without stop strings and stop tokens.
     pub text: String,
     /// Why it ends.
     pub ending: Ending,
     /// How well guessing went.
     pub speculation: Speculation,
+    /// Tokens of the prompt that were on the device already.
+    pub reused: usize,
     /// Tokens of the prompt that had to be computed.
     pub prefilled: usize,
     /// The time that those took on the host's clock.
@@ -54,7 +56,7 @@ impl Chat {
         let manifest = self.session.image().manifest();
         if manifest.recurrent && manifest.recurrence == Recurrence::Chunked {
             self.session.reset();
-            return self.reply(&Prompt { lasting: None, ..prompt.clone() }, settings, stream);
+            return self.reply(&Prompt { shared_prefix: None, ..prompt.clone() }, settings, stream);
         }
         // A call that failed may have left anything on the device.
         self.reply(prompt, settings, stream).inspect_err(|_| self.session.reset())
@@ -68,12 +70,16 @@ impl Chat {
         settings: &Generation,
         stream: &mut dyn FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Reply> {
+        settings.check_for(self.prompter.vocabulary(), prompt.ids.len())?;
         if settings.speculate {
             self.session.enable_drafting();
         }
         let (started, computed) = (Instant::now(), self.session.computed());
         let mut progress = Progress::new("Reading the prompt", prompt.ids.len() as u64);
-        let is_read = self.session.resume(&prompt.ids, prompt.lasting, &mut |tokens| {
+        // The first batch to be ready is the one that needed no work.
+        let mut reused = None;
+        let is_read = self.session.resume(&prompt.ids, prompt.shared_prefix, &mut |tokens| {
+            reused.get_or_insert(tokens);
             progress.advance(tokens as u64);
             stream("")
         })?;
@@ -83,6 +89,7 @@ impl Chat {
             text: String::new(),
             ending: Ending::Cancelled,
             speculation: Speculation::default(),
+            reused: reused.unwrap_or(0),
             prefilled: (self.session.computed() - computed) as usize,
             prefill_time: started.elapsed(),
             decode_time: Duration::ZERO,
@@ -100,8 +107,9 @@ impl Chat {
         settings: &Generation,
         stream: &mut dyn FnMut(&str) -> ControlFlow<()>,
     ) -> Result {
-        let (mut decoder, mut stop) =
-            (self.prompter.tokenizer.stream(true), StopStrings::new(&settings.stop_strings));
+        // Special tokens such as `</think>` are part of what the model says. Only those that end its turn are left out.
+        let mut decoder = self.prompter.tokenizer.stream(false);
+        let mut stop = StopStrings::new(&settings.stop_strings);
         if is_raw {
             decoder = decoder.continuing();
         }

@@ -3,6 +3,8 @@
 use millstream_image::ProgramKind;
 use millstream_io::{Cancelled, ErrorKind, Failure};
 
+use crate::SettingError;
+
 /// Why a compiled model could not be run.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages are the documentation")]
@@ -21,6 +23,30 @@ pub enum Error {
     EmptyPrompt,
     #[error("the image has no {} program for {tokens} tokens", kind.name())]
     NoProgram { kind: ProgramKind, tokens: usize },
+    #[error("the `{}` option must {}", .0.setting, .0.requirement)]
+    Setting(#[from] SettingError),
+    #[error("{file}: {source}; mend it, or download the file again")]
+    CheckpointSetting { file: &'static str, source: SettingError },
+    #[error("there is no setting {name:?}; use a name of generation_config.json, such as top_p")]
+    UnknownSetting { name: String },
+    #[error("there are {count} stop strings; give at most {most}")]
+    StopStringCount { count: usize, most: usize },
+    #[error("a stop string has {bytes} bytes; it must have from 1 to {most}")]
+    StopStringLength { bytes: usize, most: usize },
+    #[error(
+        "the prompt has {tokens} tokens, which leaves no room for a reply within a max_length of {max_length}; raise the `max_length` option"
+    )]
+    NoRoomForReply { tokens: usize, max_length: usize },
+    #[error("cannot choose a token among {count} logits; there must be from 1 to {most}")]
+    LogitCount { count: usize, most: usize },
+    #[error(
+        "cannot choose a token, since a logit is NaN; check the weights, or raise the `precision` option"
+    )]
+    NanLogit,
+    #[error(
+        "cannot choose a token, since every logit is minus infinity; suppress fewer tokens, or check the weights"
+    )]
+    NoPossibleToken,
     #[error(transparent)]
     Text(#[from] millstream_tokenizer::Error),
     #[error(transparent)]
@@ -36,6 +62,15 @@ impl Failure for Error {
         match self {
             Self::ContextFull { .. } | Self::FarTooLong { .. } => ErrorKind::ContextFull,
             Self::UnknownToken { .. } | Self::EmptyPrompt | Self::NoProgram { .. } => ErrorKind::Input,
+            Self::Setting(_)
+            | Self::CheckpointSetting { .. }
+            | Self::UnknownSetting { .. }
+            | Self::StopStringCount { .. }
+            | Self::StopStringLength { .. }
+            | Self::NoRoomForReply { .. }
+            | Self::LogitCount { .. }
+            | Self::NoPossibleToken => ErrorKind::Input,
+            Self::NanLogit => ErrorKind::Untrusted,
             Self::Text(error) => error.kind(),
             Self::Device(error) => error.kind(),
             Self::Io(error) => error.kind(),

@@ -1,25 +1,82 @@
 //! Samples tokens one after another, or several to a pass when guesses prove right.
 
+use std::borrow::Cow;
 use std::ops::ControlFlow;
 
-use millstream_tokenizer::{Sampler, Sampling};
 use serde::Serialize;
 
-use crate::{Result, Session, lookup};
+use crate::sampling::History;
+use crate::{Error, Processors, Result, Sampler, Sampling, Session, lookup};
+
+/// The most tokens in a reply, unless another limit is asked for.
+pub const DEFAULT_MAX_TOKENS: usize = 1024;
+/// Each is sought at every token.
+const MAX_STOP_STRINGS: usize = 16;
+const MAX_STOP_STRING_BYTES: usize = 1024;
 
 /// How to generate.
 #[derive(Clone, Debug)]
 pub struct Generation {
     /// How tokens are chosen.
     pub sampling: Sampling,
+    /// What is done to the logits before that.
+    pub processors: Processors,
     /// The most tokens to produce.
     pub max_tokens: usize,
+    /// The most tokens in the prompt and the reply together.
+    pub max_length: usize,
     /// Tokens that end the reply, and belong to it.
     pub stop_tokens: Vec<u32>,
     /// Text that ends the reply, and is left out of it. [`generate`], which sees no text, leaves it to its caller.
     pub stop_strings: Vec<String>,
     /// Whether to verify guessed tokens along with each real one. It never changes the result.
     pub speculate: bool,
+}
+
+impl Default for Generation {
+    /// Greedy, until [`DEFAULT_MAX_TOKENS`].
+    fn default() -> Self {
+        Self {
+            sampling: Sampling::default(),
+            processors: Processors::default(),
+            max_tokens: DEFAULT_MAX_TOKENS,
+            max_length: usize::MAX,
+            stop_tokens: Vec::new(),
+            stop_strings: Vec::new(),
+            speculate: false,
+        }
+    }
+}
+
+impl Generation {
+    /// Refuses what no model could do.
+    pub fn check(&self) -> Result {
+        self.sampling.check()?;
+        self.processors.check()?;
+        if self.stop_strings.len() > MAX_STOP_STRINGS {
+            return Err(Error::StopStringCount { count: self.stop_strings.len(), most: MAX_STOP_STRINGS });
+        }
+        let mut lengths = self.stop_strings.iter().map(String::len);
+        match lengths.find(|bytes| !(1..=MAX_STOP_STRING_BYTES).contains(bytes)) {
+            Some(bytes) => Err(Error::StopStringLength { bytes, most: MAX_STOP_STRING_BYTES }),
+            None => Ok(()),
+        }
+    }
+
+    /// Also refuses what cannot be done with this vocabulary, after a prompt of so many tokens.
+    pub fn check_for(&self, vocabulary: usize, tokens: usize) -> Result {
+        self.check()?;
+        self.processors.check_ids(vocabulary)?;
+        if tokens >= self.max_length {
+            return Err(Error::NoRoomForReply { tokens, max_length: self.max_length });
+        }
+        Ok(())
+    }
+
+    /// The most tokens in the reply to a prompt of so many.
+    pub fn limit(&self, tokens: usize) -> usize {
+        self.max_tokens.min(self.max_length.saturating_sub(tokens))
+    }
 }
 
 /// Why generation ended.
@@ -30,7 +87,7 @@ pub enum Ending {
     Stop,
     /// It wrote one of [`Generation::stop_strings`].
     StopString,
-    /// It reached [`Generation::max_tokens`].
+    /// It reached [`Generation::limit`].
     MaxTokens,
     /// The context is full.
     ContextFull,
@@ -60,17 +117,23 @@ pub fn generate(
 ) -> Result<(Ending, Speculation)> {
     let mut sampler = Sampler::new(settings.sampling)?;
     let mut tally = Speculation::default();
-    let (mut left, mut guesses) = (settings.max_tokens, Vec::new());
-    while left > 0 {
+    let mut history = History::new(session.tokens(), settings.limit(session.tokens().len()));
+    let is_processed = settings.processors != Processors::default();
+    let mut guesses = Vec::new();
+    while history.left() > 0 {
         // Row `i` of the last pass follows `i` guesses, and is true if they all were.
         let mut row = 0;
         let (next, ending) = loop {
-            let token = sampler.sample(session.logits(row)?)?;
-            left -= 1;
+            let mut logits = Cow::from(session.logits(row)?);
+            if is_processed {
+                settings.processors.apply(logits.to_mut(), &history, &settings.stop_tokens);
+            }
+            let token = sampler.sample(&logits)?;
+            history.push(token);
             let ending = match emit(token) {
                 _ if settings.stop_tokens.contains(&token) => Some(Ending::Stop),
                 ControlFlow::Break(()) => Some(Ending::Cancelled),
-                ControlFlow::Continue(()) => (left == 0).then_some(Ending::MaxTokens),
+                ControlFlow::Continue(()) => (history.left() == 0).then_some(Ending::MaxTokens),
             };
             if ending.is_some() || guesses.get(row) != Some(&token) {
                 break (token, ending);
@@ -79,16 +142,14 @@ pub fn generate(
         };
         if !guesses.is_empty() {
             session.take_back(1 + guesses.len(), 1 + row);
-            tally = Speculation {
-                rounds: tally.rounds + 1,
-                drafts: tally.drafts + guesses.len(),
-                hits: tally.hits + row,
-            };
+            tally.rounds += 1;
+            tally.drafts += guesses.len();
+            tally.hits += row;
         }
         if let Some(ending) = ending.or((session.most_tries() == 0).then_some(Ending::ContextFull)) {
             return Ok((ending, tally));
         }
-        let most = if settings.speculate { session.most_tries().min(left) - 1 } else { 0 };
+        let most = if settings.speculate { session.most_tries().min(history.left()) - 1 } else { 0 };
         guesses = guess(session, next, most)?;
         session.try_tokens(&[&[next], &guesses[..]].concat())?;
     }

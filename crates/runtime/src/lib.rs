@@ -5,12 +5,17 @@ mod error;
 mod generate;
 mod lookup;
 mod prompts;
+mod sampling;
 mod session;
+mod settings;
+mod stop_strings;
 
 pub use chat::{Chat, Reply};
 pub use error::Error;
-pub use generate::{Ending, Generation, Speculation, generate};
-pub use prompts::{DEFAULT_MAX_TOKENS, Prompt, Prompter};
+pub use generate::{DEFAULT_MAX_TOKENS, Ending, Generation, Speculation, generate};
+pub use prompts::{Prompt, Prompter};
+pub use sampling::{Processors, Sampler, Sampling};
 pub use session::Session;
+pub use settings::{SettingError, Settings};
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Error>;

@@ -3,15 +3,11 @@
 use std::sync::OnceLock;
 
 use millstream_image::Image;
-use millstream_tokenizer::{
-    ChatTemplate, Message, PartialSampling, Sampling, TextFiles, Tokenizer, stop_tokens,
-};
+use millstream_tokenizer::{ChatTemplate, Message, TextFiles, Tokenizer};
 use serde_json::{Map, Value};
 
+use crate::settings::checkpoint_generation;
 use crate::{Error, Generation, Result};
-
-/// The most tokens in a reply, unless another limit is asked for.
-pub const DEFAULT_MAX_TOKENS: usize = 1024;
 
 /// Few texts have more bytes to a token than this.
 const BYTES_PER_TOKEN: usize = 8;
@@ -22,7 +18,7 @@ pub struct Prompt {
     /// All of it.
     pub ids: Vec<u32>,
     /// How many of them the next prompt is likely to begin with.
-    pub lasting: Option<usize>,
+    pub shared_prefix: Option<usize>,
     /// Whether the reply goes on with plain text, rather than opening a turn.
     pub is_raw: bool,
 }
@@ -30,13 +26,13 @@ pub struct Prompt {
 impl Prompt {
     /// Tokens that stand for plain text.
     pub fn raw(ids: Vec<u32>) -> Self {
-        Self { ids, lasting: None, is_raw: true }
+        Self { ids, shared_prefix: None, is_raw: true }
     }
 
     /// The same, for a session that will get more prompts that begin alike.
     #[must_use]
     pub fn kept(self) -> Self {
-        Self { lasting: self.lasting.or(Some(self.ids.len())), ..self }
+        Self { shared_prefix: self.shared_prefix.or(Some(self.ids.len())), ..self }
     }
 }
 
@@ -48,24 +44,48 @@ pub struct Prompter {
     template: OnceLock<ChatTemplate>,
     forgets: bool,
     context: usize,
+    vocabulary: usize,
 }
 
 impl Prompter {
     /// Takes them from an image. Text that is far too long for `context` will be refused before all of it is read.
     pub fn new(image: &Image, context: usize) -> Result<Self> {
-        let (files, forgets) = (TextFiles::from_blobs(image.text_files())?, image.manifest().forgets());
-        Ok(Self { tokenizer: Tokenizer::new(&files)?, files, template: OnceLock::new(), forgets, context })
+        let files = TextFiles::from_blobs(image.text_files())?;
+        Ok(Self {
+            tokenizer: Tokenizer::new(&files)?,
+            files,
+            template: OnceLock::new(),
+            forgets: image.manifest().forgets(),
+            context,
+            vocabulary: image.vocabulary(),
+        })
     }
 
-    /// The checkpoint's own settings: its stop tokens, and greedy choice unless it asks for sampling.
+    /// The checkpoint's own settings. A note names any that is not applied.
     pub fn default_generation(&self) -> Result<Generation> {
-        Ok(Generation {
-            sampling: PartialSampling::suggested(&self.files)?.or(Sampling::default()),
-            max_tokens: DEFAULT_MAX_TOKENS,
-            stop_tokens: stop_tokens(&self.files, &self.tokenizer)?,
-            stop_strings: Vec::new(),
-            speculate: false,
-        })
+        checkpoint_generation(&self.files, &self.tokenizer)
+    }
+
+    /// The most tokens in a prompt and its reply.
+    pub fn context(&self) -> usize {
+        self.context
+    }
+
+    /// The model's ids are below this.
+    pub fn vocabulary(&self) -> usize {
+        self.vocabulary
+    }
+
+    /// Refuses a prompt that the model cannot read.
+    pub fn check(&self, prompt: &Prompt) -> Result {
+        let Self { context, vocabulary, .. } = *self;
+        let needed = prompt.ids.len();
+        match prompt.ids.iter().find(|&&id| id as usize >= vocabulary) {
+            _ if needed == 0 => Err(Error::EmptyPrompt),
+            _ if needed > context => Err(Error::ContextFull { needed, context }),
+            Some(&id) => Err(Error::UnknownToken { id, vocabulary }),
+            None => Ok(()),
+        }
     }
 
     /// Text, with no template.
@@ -75,7 +95,7 @@ impl Prompter {
 
     /// A conversation that ends here.
     pub fn messages(&self, messages: &[Message]) -> Result<Prompt> {
-        Ok(Prompt { ids: self.encode(messages, true, &Map::new())?, lasting: None, is_raw: false })
+        Ok(Prompt { ids: self.encode(messages, true, &Map::new())?, shared_prefix: None, is_raw: false })
     }
 
     /// A conversation that may go on, so its turns so far are kept ready. The template also gets `variables`.
@@ -83,9 +103,9 @@ impl Prompter {
         let ids = self.encode(messages, true, variables)?;
         // A template may rewrite this reply once it is history, but not the turns before it.
         let history = self.forgets.then(|| self.encode(messages, false, variables)).transpose()?;
-        let lasting =
+        let shared_prefix =
             history.map(|history| ids.iter().zip(&history).take_while(|(now, later)| now == later).count());
-        Ok(Prompt { ids, lasting, is_raw: false })
+        Ok(Prompt { ids, shared_prefix, is_raw: false })
     }
 
     /// The chat template, unless it is missing or broken.

@@ -7,17 +7,11 @@ use std::ops::ControlFlow;
 use common::*;
 use millstream_compiler::Options;
 use millstream_isa::Format;
-use millstream_runtime::{Chat, Ending, Error, Generation, Session, Speculation, generate};
-use millstream_tokenizer::{Message, Sampling};
+use millstream_runtime::{Chat, Ending, Error, Generation, Sampling, Session, Speculation, generate};
+use millstream_tokenizer::Message;
 
 fn greedy(max_tokens: usize) -> Generation {
-    Generation {
-        sampling: Sampling::default(),
-        max_tokens,
-        stop_tokens: Vec::new(),
-        stop_strings: Vec::new(),
-        speculate: false,
-    }
+    Generation { max_tokens, ..Generation::default() }
 }
 
 fn go_on(_: usize) -> ControlFlow<()> {

@@ -1,8 +1,12 @@
 //! What can go wrong, each with its remedy.
 
+use std::path::PathBuf;
+
 use millstream_io::{ErrorKind, Failure};
 
-/// Why text could not be prepared or a token chosen. Each message is complete without its source.
+use crate::MessageError;
+
+/// Why text could not be prepared. Each message is complete without its source.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message documents its variant")]
@@ -17,7 +21,7 @@ pub enum Error {
     NoTokenizer,
 
     #[error(
-        "the checkpoint has no chat template; use --raw to continue plain text, or choose an instruct model"
+        "the checkpoint has no chat template; continue plain text with the `raw` option, or choose an instruct model"
     )]
     NoTemplate,
 
@@ -25,20 +29,23 @@ pub enum Error {
     #[error("the chat template refuses these messages: {reason}")]
     Refused { reason: String },
 
-    #[error("the chat template in {file} failed: {problem}; mend it, or use --raw to do without it")]
+    #[error("the chat template in {file} failed: {problem}; mend it, or do without it by the `raw` option")]
     Template { file: &'static str, problem: String },
 
-    #[error("the message {problem}")]
-    Message { problem: String },
+    #[error("the message {0}")]
+    Message(#[from] MessageError),
+
+    #[error("message {number} {source}")]
+    ListedMessage { number: usize, source: MessageError },
+
+    #[error("there is no list of messages; write an array like [{example}]")]
+    NoMessages { example: &'static str },
+
+    #[error("{path}: {source}")]
+    MessagesFile { path: PathBuf, source: Box<Error> },
 
     #[error("the chat template has no variable {name:?} that can be set; leave it out")]
     Variable { name: String },
-
-    #[error("{setting} is {value}; it must be {range}")]
-    Sampling { setting: &'static str, value: f32, range: &'static str },
-
-    #[error("cannot choose a token: {problem}; check the weights, or try a higher --precision")]
-    Logits { problem: String },
 }
 
 pub(crate) fn in_file(file: &str, problem: impl Into<String>) -> Error {

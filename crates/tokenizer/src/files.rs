@@ -73,6 +73,10 @@ impl TextFiles {
         self.blobs.iter().map(|(name, bytes)| (*name, bytes.as_slice()))
     }
 
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.blobs.contains_key(name)
+    }
+
     pub(crate) fn text(&self, name: &str) -> Result<Option<Cow<'_, str>>, Error> {
         Ok(self.blobs.get(name).map(|bytes| decode_text(name.as_ref(), bytes)).transpose()?)
     }

@@ -2,13 +2,13 @@
 
 use millstream_io::json::field;
 use millstream_io::names::{CONFIG, GENERATION_CONFIG};
-use millstream_io::{float, switch, whole_number};
-use serde_json::Value;
+use millstream_io::whole_number;
+use serde_json::{Map, Value};
 
-use crate::error::{Error, bad_field, in_file};
+use crate::Tokenizer;
+use crate::error::{Error, bad_field};
 use crate::files::TextFiles;
 use crate::special_tokens::special_tokens;
-use crate::{Sampling, Tokenizer};
 
 const EOS: &str = "eos_token_id";
 
@@ -42,58 +42,28 @@ fn eos_ids(file: &str, value: Option<&Value>) -> Result<Vec<u32>, Error> {
     ids.ok_or_else(|| bad_field(file, EOS, "a token id or a list of them"))
 }
 
-/// The sampling values that a checkpoint or a user has set.
+/// The fields that say how to generate, and the file that they are from.
+///
+/// As in transformers, `config.json` stands in for a missing `generation_config.json`, and its text model's section
+/// fills in what it leaves open.
+pub fn generation_config(files: &TextFiles) -> Result<(&'static str, Map<String, Value>), Error> {
+    if files.has(GENERATION_CONFIG) {
+        return Ok((GENERATION_CONFIG, files.fields(GENERATION_CONFIG)?));
+    }
+    let mut fields = files.fields(CONFIG)?;
+    let section =
+        ["decoder", "generator", "text_config"].iter().find_map(|name| field(&fields, name)?.as_object());
+    for (key, value) in section.cloned().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        fields.entry(key).or_insert(value);
+    }
+    Ok((CONFIG, fields))
+}
+
+/// The sampling values that a request to the server has set.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[allow(missing_docs, reason = "they are the runtime's settings")]
 pub struct PartialSampling {
-    /// [`Sampling::temperature`]
     pub temperature: Option<f32>,
-    /// [`Sampling::top_k`]
     pub top_k: Option<usize>,
-    /// [`Sampling::top_p`]
     pub top_p: Option<f32>,
-}
-
-impl PartialSampling {
-    /// Reads and checks those of `generation_config.json`.
-    pub fn suggested(files: &TextFiles) -> Result<Self, Error> {
-        let fields = files.fields(GENERATION_CONFIG)?;
-        // Some servers write -1 for "no limit".
-        let count =
-            |value: &Value| if whole_number(value) == Some(-1) { Some(0) } else { whole_number(value) };
-        let temperature = optional(&fields, "temperature", "a number", float)?;
-        let suggested = Self {
-            // As in transformers, the switch overrules a temperature, and alone it means a temperature of 1.
-            temperature: match optional(&fields, "do_sample", "true or false", switch)? {
-                Some(true) => temperature.or(Some(1.0)),
-                Some(false) => Some(0.0),
-                None => temperature,
-            },
-            top_k: optional(&fields, "top_k", "a whole number", count)?,
-            top_p: optional(&fields, "top_p", "a number", float)?,
-        };
-        let checked = suggested.or(Sampling::default()).validate();
-        checked.map_err(|cause| in_file(GENERATION_CONFIG, cause.to_string()))?;
-        Ok(suggested)
-    }
-
-    /// These values, with `defaults` where there are none.
-    pub fn or(&self, defaults: Sampling) -> Sampling {
-        Sampling {
-            temperature: self.temperature.unwrap_or(defaults.temperature),
-            top_k: self.top_k.unwrap_or(defaults.top_k),
-            top_p: self.top_p.unwrap_or(defaults.top_p),
-            seed: defaults.seed,
-        }
-    }
-}
-
-fn optional<T>(
-    fields: &serde_json::Map<String, Value>,
-    key: &str,
-    expected: &str,
-    convert: impl Fn(&Value) -> Option<T>,
-) -> Result<Option<T>, Error> {
-    field(fields, key)
-        .map(|value| convert(value).ok_or_else(|| bad_field(GENERATION_CONFIG, key, expected)))
-        .transpose()
 }

@@ -1,7 +1,7 @@
-//! The host's side of text generation: from messages to token ids, and from logits back to text.
+//! From messages to token ids, and from ids back to text.
 //!
 //! Everything is built from a [`TextFiles`], so it works alike from a folder and from an image.
-//! Nothing here knows a device or a model family.
+//! Nothing here knows a device or a model's architecture.
 //!
 //! ```
 //! use millstream_tokenizer::{ChatTemplate, Message, TextFiles, Tokenizer};
@@ -21,17 +21,13 @@ mod files;
 mod generation;
 mod limits;
 mod messages;
-mod sampler;
 mod special_tokens;
-mod stop_strings;
 mod template;
 mod tokenizer;
 
 pub use error::Error;
 pub use files::TextFiles;
-pub use generation::{PartialSampling, stop_tokens};
-pub use messages::{Message, read_messages};
-pub use sampler::{Sampler, Sampling};
-pub use stop_strings::StopStrings;
+pub use generation::{PartialSampling, generation_config, stop_tokens};
+pub use messages::{Message, MessageError, read_messages};
 pub use template::ChatTemplate;
 pub use tokenizer::{StreamDecoder, Tokenizer};

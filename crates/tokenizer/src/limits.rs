@@ -1,7 +1,4 @@
-//! The limits on logits and on chat templates.
-
-/// Logits in one row. The sampler's sums of weights rely on this.
-pub const LOGITS: usize = 1 << 23;
+//! The limits on chat templates.
 
 /// Bytes in a chat template's source.
 pub const TEMPLATE_SOURCE_BYTES: usize = 256 << 10;

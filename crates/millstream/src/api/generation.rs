@@ -1,49 +1,66 @@
 //! How to write a reply.
 
-use millstream_runtime::Generation as Settings;
-use millstream_tokenizer::{PartialSampling, Sampler, Sampling};
+use millstream_runtime::{self as runtime, Settings};
+use millstream_tokenizer::PartialSampling;
+use serde_json::Value;
 
-use crate::Error;
+use crate::Result;
 
-/// Each is sought at every token.
-const MAX_STOP_STRINGS: usize = 16;
-const MAX_STOP_STRING_BYTES: usize = 1024;
-
-/// How to write a reply. Sampling that is not set follows the checkpoint, and is greedy if that asks for none.
+/// How to write a reply. Whatever is not set follows the checkpoint, which is greedy unless it asks for sampling.
+///
+/// The settings have the names and the meanings of transformers' `generation_config.json`.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Generation {
     pub(crate) max_tokens: Option<usize>,
     pub(crate) sampling: PartialSampling,
     pub(crate) seed: u64,
-    pub(crate) stop: Vec<String>,
+    pub(crate) stop: Asked,
     pub(crate) speculate: bool,
 }
 
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Asked {
+    settings: Settings,
+    strings: Vec<String>,
+}
+
+impl FromIterator<String> for Asked {
+    fn from_iter<I: IntoIterator<Item = String>>(strings: I) -> Self {
+        Self { settings: Settings::default(), strings: strings.into_iter().collect() }
+    }
+}
+
+macro_rules! setters {
+    ($(#[doc = $help:literal] $name:ident: $type:ty => $($place:ident).+,)*) => {
+        impl Generation {
+            $(
+                #[doc = $help]
+                pub fn $name(mut self, value: $type) -> Self {
+                    self.stop.settings.$name = Some(value);
+                    self
+                }
+            )*
+        }
+    };
+}
+
+runtime::for_each_setting!(setters);
+
 impl Generation {
-    /// At most 1,024 tokens, with the seed 0.
+    /// The names that [`set`](Self::set) takes, each with a sentence on what it does.
+    pub const SETTINGS: &[(&str, &str)] = Settings::ALL;
+
+    /// The checkpoint's settings, with the seed 0.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// The most tokens in the reply.
-    pub fn max_tokens(self, tokens: usize) -> Self {
-        Self { max_tokens: Some(tokens), ..self }
-    }
-
-    /// Divides the logits; 0 is greedy.
-    pub fn temperature(self, temperature: f32) -> Self {
-        Self { sampling: PartialSampling { temperature: Some(temperature), ..self.sampling }, ..self }
-    }
-
-    /// Samples among this many of the likeliest tokens; 0 is all.
-    pub fn top_k(self, tokens: usize) -> Self {
-        Self { sampling: PartialSampling { top_k: Some(tokens), ..self.sampling }, ..self }
-    }
-
-    /// Samples among the fewest likeliest tokens that have this much probability.
-    pub fn top_p(self, probability: f32) -> Self {
-        Self { sampling: PartialSampling { top_p: Some(probability), ..self.sampling }, ..self }
+    /// Sets one of [`SETTINGS`](Self::SETTINGS) by its name, as `generation_config.json` would.
+    /// Numbers may be in strings.
+    pub fn set(mut self, name: &str, value: &Value) -> Result<Self> {
+        self.stop.settings.set(name, value)?;
+        Ok(self)
     }
 
     /// The same seed gives the same reply, on every device and host.
@@ -53,7 +70,7 @@ impl Generation {
 
     /// Adds a string that ends the reply, and is left out of it.
     pub fn stop(mut self, string: impl Into<String>) -> Self {
-        self.stop.push(string.into());
+        self.stop.strings.push(string.into());
         self
     }
 
@@ -62,32 +79,26 @@ impl Generation {
         Self { speculate, ..self }
     }
 
-    /// Refuses what no model could do.
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        Sampler::new(self.sampling.or(Sampling::default()))?;
-        if self.stop.len() > MAX_STOP_STRINGS {
-            return Err(Error::refusal(format!(
-                "there are {} stop strings; give at most {MAX_STOP_STRINGS}",
-                self.stop.len()
-            )));
-        }
-        match self.stop.iter().find(|string| !(1..=MAX_STOP_STRING_BYTES).contains(&string.len())) {
-            Some(string) => Err(Error::refusal(format!(
-                "a stop string has {} bytes; it must have from 1 to {MAX_STOP_STRING_BYTES}",
-                string.len()
-            ))),
-            None => Ok(()),
-        }
+    /// Refuses what no model could do. [`Prompter::check`](super::Prompter::check) also knows the model.
+    pub fn check(&self) -> Result {
+        self.over(&runtime::Generation::default()).map(drop)
     }
 
     /// These settings, with a checkpoint's where they are silent.
-    pub(crate) fn over(&self, defaults: &Settings) -> Result<Settings, Error> {
-        self.check().map(|()| Settings {
-            sampling: Sampling { seed: self.seed, ..self.sampling.or(defaults.sampling) },
-            max_tokens: self.max_tokens.unwrap_or(defaults.max_tokens),
-            stop_tokens: defaults.stop_tokens.clone(),
-            stop_strings: self.stop.clone(),
-            speculate: self.speculate,
-        })
+    pub(crate) fn over(&self, defaults: &runtime::Generation) -> Result<runtime::Generation> {
+        let PartialSampling { temperature, top_k, top_p } = self.sampling;
+        let requested =
+            Settings { max_tokens: self.max_tokens, temperature, top_k, top_p, ..Settings::default() };
+        let mut generation = self.stop.settings.over(&requested.over(defaults));
+        generation.sampling.seed = self.seed;
+        generation.stop_strings.extend(self.stop.strings.iter().cloned());
+        generation.speculate = self.speculate;
+        generation.check()?;
+        Ok(generation)
+    }
+
+    /// A cutoff that was asked for without a temperature, and so has no effect if the checkpoint is greedy.
+    pub(super) fn cutoff_without_temperature(&self) -> Option<&'static str> {
+        self.stop.settings.first_cutoff().filter(|_| self.stop.settings.temperature.is_none())
     }
 }

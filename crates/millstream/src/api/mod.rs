@@ -5,18 +5,24 @@ mod caching;
 mod compile;
 mod generation;
 mod machine;
+mod message;
 mod model;
+mod modelled;
 pub mod network;
 mod options;
 mod precision;
 mod profiling;
+mod prompter;
+mod reply;
 
 pub use bench::{Speed, bench};
 pub use caching::{CacheEntry, CacheListing, clear_cache, list_cache};
 pub use compile::{Compile, Compiled, compile};
 pub use generation::Generation;
 pub use machine::Machine;
-pub use model::{Ending, Message, Model, Prompt, Reply};
+pub use message::Message;
+pub use model::Model;
+pub use modelled::ModelledStep;
 pub use options::Options;
 pub use precision::Precision;
 pub use profiling::{Operator, Profile, Work, profile};
@@ -25,3 +31,5 @@ pub use profiling::{Operator, Profile, Work, profile};
 fn lossy_path<S: serde::Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&path.to_string_lossy())
 }
+pub use prompter::{PreparedPrompt, Prompt, Prompter};
+pub use reply::{Ending, Reply, Speculation};

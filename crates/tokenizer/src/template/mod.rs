@@ -11,8 +11,11 @@ use serde_json::{Map, Value};
 use source::Sources;
 
 use crate::special_tokens::special_tokens;
-use crate::{Error, Message, TextFiles};
+use crate::{Error, Message, MessageError, TextFiles};
 
+/// OpenAI's other fields, which clients send whatever the template.
+const USUAL_FIELDS: [&str; 7] =
+    ["name", "tool_calls", "tool_call_id", "function_call", "refusal", "annotations", "audio"];
 /// These come from the conversation.
 const OWN_VARIABLES: [&str; 2] = ["messages", "add_generation_prompt"];
 
@@ -56,32 +59,32 @@ impl ChatTemplate {
         {
             return Err(Error::Variable { name: name.clone() });
         }
-        let fields = BTreeSet::from_iter(messages.iter().flat_map(Message::unusual_fields));
-        if let Some(key) = fields.into_iter().find(|key| !mentions(source, key)) {
-            let problem = format!("has the field {key:?}, which the chat template never reads; remove it");
-            return Err(Error::Message { problem });
+        let fields =
+            BTreeSet::from_iter(messages.iter().flat_map(|message| message.extra.keys().map(String::as_str)));
+        if let Some(key) =
+            fields.into_iter().find(|key| !USUAL_FIELDS.contains(key) && !mentions(source, key))
+        {
+            return Err(MessageError::UnreadField(key.to_owned()).into());
         }
         let knows_developer = mentions(source, "developer");
-        let to_json = |message: &Message| match message.role.as_str() {
-            "developer" if !knows_developer => {
-                Message { role: "system".to_owned(), ..message.clone() }.to_json()
-            }
-            _ => message.to_json(),
+        let to_json = |message: &Message| {
+            let role =
+                if message.role() == "developer" && !knows_developer { "system" } else { message.role() };
+            let own = [("role".to_owned(), role.into()), ("content".to_owned(), message.text().into())];
+            Value::Object(own.into_iter().chain(message.extra.clone()).collect())
         };
         let values = [messages.iter().map(to_json).collect(), add_generation_prompt.into()];
         context.extend(OWN_VARIABLES.map(str::to_owned).into_iter().zip(values));
         let prompt = engine::render(self.sources.file, source, &context)?;
         // Templates pass over a role that they do not know.
         let is_dropped = |&(role, known_as): &(&str, &str)| {
-            let first = messages.iter().find(|message| message.role == role);
-            first.is_some_and(|first| !mentions(source, known_as) && !prompt.contains(first.content.trim()))
+            let first = messages.iter().find(|message| message.role() == role);
+            first.is_some_and(|first| !mentions(source, known_as) && !prompt.contains(first.text().trim()))
         };
         let developer = if knows_developer { "developer" } else { "system" };
         match [("system", "system"), ("developer", developer), ("tool", "tool")].into_iter().find(is_dropped)
         {
-            Some((role, _)) => Err(Error::Message {
-                problem: format!("has the role {role:?}, which the chat template leaves out; use \"user\""),
-            }),
+            Some((role, _)) => Err(MessageError::UnreadRole(role).into()),
             None => Ok(prompt),
         }
     }

@@ -1,4 +1,4 @@
-use millstream_tokenizer::{Error, PartialSampling, Sampling, TextFiles, Tokenizer, stop_tokens};
+use millstream_tokenizer::{Error, TextFiles, Tokenizer, stop_tokens};
 
 use crate::{assert_says, blobs, fixture};
 
@@ -30,24 +30,4 @@ fn bad_stop_tokens_are_refused() {
     }
     assert_says(stops(&[(GENERATION, "{")]), "generation_config.json: is not a JSON object");
     assert_says(stops(&[(GENERATION, "[]")]), "not a JSON object");
-}
-
-#[test]
-fn suggested_values_are_read_and_checked() {
-    let read = |json| PartialSampling::suggested(&blobs(&[(GENERATION, json)]));
-    let suggested = read(r#"{"do_sample": true, "temperature": 0.6, "top_k": 20, "top_p": null}"#).unwrap();
-    let defaults = Sampling { top_p: 0.5, seed: 3, ..Sampling::default() };
-    assert_eq!(suggested.or(defaults), Sampling { temperature: 0.6, top_k: 20, top_p: 0.5, seed: 3 });
-    assert_eq!(read(r#"{"Do_Sample": "True", "Temperature": "6e-1", " top_k": 2e1}"#).unwrap(), suggested);
-    for (json, temperature) in
-        [(r#"{"do_sample": false, "temperature": 0.6}"#, 0.0), (r#"{"do_sample": true}"#, 1.0)]
-    {
-        assert_eq!(
-            read(json).unwrap().or(Sampling { temperature: 0.3, ..defaults }).temperature,
-            temperature
-        );
-    }
-    assert_says(read(r#"{"temperature": NaN}"#), "temperature is NaN");
-    assert_says(read(r#"{"top_p": 7}"#), "generation_config.json: top_p is 7");
-    assert_says(read(r#"{"top_k": "many"}"#), "top_k must be");
 }

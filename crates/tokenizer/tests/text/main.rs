@@ -3,7 +3,6 @@
 mod files;
 mod generation;
 mod messages;
-mod sampler;
 mod template;
 mod tiktoken;
 mod tokenizer;

@@ -14,12 +14,16 @@ fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<Message>, Error> {
 fn every_way_to_save_a_conversation_reads_alike() {
     for json in [
         "[\n{\"role\": \"user\", \"content\": \"é 😀\"}\n]",
-        r#"{"messages": [{"content": "é 😀", "role": " User"}]}"#,
-        r#"{"Messages": [{"ROLE": "USER", "Content ": [{"Type": "Text", "Text": "é 😀"}]}]}"#,
+        r#"[{"content": "é 😀", "role": " User", "tool_calls": null}]"#,
+        r#"[{"ROLE": "USER", "Content ": [{"Type": "Text", "Text": "é 😀"}]}]"#,
         r#"[{"role": "user", "content": [{"type": "text", "text": "é "}, {"type": "text", "text": "😀"}]}]"#,
     ] {
         for bytes in saved_forms(json) {
-            assert_eq!(read(bytes).unwrap(), [Message::new("user", "é 😀")]);
+            let messages = read(bytes).unwrap();
+            assert_eq!(
+                Vec::from_iter(messages.iter().map(|one| (one.role(), one.text()))),
+                [("user", "é 😀")]
+            );
         }
     }
 }
@@ -58,9 +62,8 @@ fn faults_name_the_file_and_the_entry() {
         let json = format!(r#"[{{"role": "system", "content": ""}}, {entry}]"#);
         assert_says(read(json), &format!("chat.json: message 2 {words}"));
     }
-    assert_says(read("[]"), "holds no list");
-    assert_says(read(r#"{"turns": []}"#), "holds no list");
-    assert_says(read(r#"{"messages": [], "temperature": 1}"#), "\"temperature\" would have no effect");
+    assert_says(read("[]"), "chat.json: there is no list of messages");
+    assert_says(read(r#"{"messages": [{"role": "user", "content": "Hi"}]}"#), "no list of messages");
     assert_says(read("[\n{,"), "line 2");
     assert_says(read("[".repeat(100_000)), "not valid JSON");
     assert_says(read(b"[\n\"caf\xe9\"]"), "line 2 is not UTF-8");

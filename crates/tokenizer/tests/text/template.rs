@@ -94,7 +94,7 @@ fn faults_are_explained() {
     assert_says(render("a\n{% if %}"), "chat_template.jinja:2");
     assert_says(render("a\n\n{{ 1 + 'a' }}"), "chat_template.jinja:3");
     assert_says(render("{{ strftime_now('%!') }}"), "unknown format");
-    assert_says(render(" \n"), "--raw");
+    assert_says(render(" \n"), "the `raw` option");
     assert_says(render(&"a".repeat(300 << 10)), "256 KiB");
 }
 
@@ -144,7 +144,7 @@ fn a_long_conversation_is_within_the_limits() {
 
 #[test]
 fn no_message_and_no_variable_is_passed_over() {
-    let render = |source: &str, role: &str, variables: serde_json::Value| {
+    let render = |source: &str, role: &'static str, variables: serde_json::Value| {
         let source = format!("{{% for m in messages %}}{source}{{% endfor %}}");
         let template = ChatTemplate::new(&blobs(&[("chat_template.jinja", &source)]))?;
         template.render_with(&[Message::new(role, "Be brief")], true, variables.as_object().unwrap())

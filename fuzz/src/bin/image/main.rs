@@ -55,8 +55,7 @@ fn run(image: Arc<Image>) -> Result<(), Error> {
     for layer in &manifest.routes {
         session.experts(layer, 0)?;
     }
-    let (sampling, stop_tokens, stop_strings) = Default::default();
-    let settings = Generation { sampling, max_tokens: 3, stop_tokens, stop_strings, speculate: true };
+    let settings = Generation { max_tokens: 3, speculate: true, ..Generation::default() };
     generate(&mut session, &settings, &mut |_| ControlFlow::Continue(()))?;
     session.resume(&[0, last, last], None, &mut |_| ControlFlow::Continue(())).map(drop)
 }

@@ -9,8 +9,7 @@ use millstream_drivers::verilated::{Difference, Mismatch};
 use millstream_image::{Image, Manifest, ProgramInfo};
 use millstream_io::note;
 use millstream_isa::operand::Space;
-use millstream_runtime::Session;
-use millstream_tokenizer::{Sampler, Sampling};
+use millstream_runtime::{Sampler, Sampling, Session};
 use serde_json::{Value, json};
 
 use crate::cli::checked::{Checked, Cycles, Findings};

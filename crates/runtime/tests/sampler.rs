@@ -1,10 +1,16 @@
+//! The sampler, against its definition.
+
 use std::collections::BTreeSet;
 
-use millstream_tokenizer::{Sampler, Sampling};
+use millstream_runtime::{Error, Sampler, Sampling};
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
-use crate::assert_says;
+#[track_caller]
+fn assert_says<T>(result: Result<T, Error>, words: &str) {
+    let Err(error) = result else { panic!("expected an error that says {words:?}") };
+    assert!(error.to_string().contains(words), "{error} lacks {words:?}");
+}
 
 fn draws(sampling: Sampling, logits: &[f32], count: usize) -> Vec<u32> {
     let mut sampler = Sampler::new(sampling).unwrap();
@@ -12,7 +18,7 @@ fn draws(sampling: Sampling, logits: &[f32], count: usize) -> Vec<u32> {
 }
 
 fn sampling(temperature: f32, top_k: usize, top_p: f32) -> Sampling {
-    Sampling { temperature, top_k, top_p, seed: 7 }
+    Sampling { temperature, top_k, top_p, seed: 7, ..Sampling::default() }
 }
 
 /// The definition, with a full sort in f64.
@@ -104,8 +110,8 @@ fn a_seed_fixes_the_tokens_on_every_platform() {
 #[test]
 fn bad_settings_and_logits_are_errors() {
     for value in [-0.1, f32::NAN, f32::INFINITY] {
-        assert_says(Sampler::new(sampling(value, 0, 1.0)), "temperature is");
-        assert_says(Sampler::new(sampling(1.0, 0, value)), "top_p is");
+        assert_says(Sampler::new(sampling(value, 0, 1.0)), "`temperature` option must be");
+        assert_says(Sampler::new(sampling(1.0, 0, value)), "`top_p` option must be");
     }
     for temperature in [0.0, 1.0] {
         let mut sampler = Sampler::new(sampling(temperature, 0, 1.0)).unwrap();

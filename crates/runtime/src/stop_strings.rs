@@ -1,7 +1,7 @@
 //! Ends a reply at a string, however the tokens happen to cut it.
 
 /// Passes text on up to the first of some strings, holding back only what could still become one.
-pub struct StopStrings<'a> {
+pub(crate) struct StopStrings<'a> {
     strings: &'a [String],
     held: String,
     found: bool,
