@@ -66,7 +66,7 @@ impl Bench {
         Self {
             image,
             writable: vec![0; writable_bytes as usize],
-            scratchpad: vec![0; machine.scratchpad.bytes as usize],
+            scratchpad: vec![0; machine.core.scratchpad.bytes as usize],
             engine,
         }
     }

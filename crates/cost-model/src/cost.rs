@@ -1,11 +1,12 @@
 //! What each instruction asks of its unit, before any waiting.
 
 use millstream_isa::format::TILE_ROWS;
+use millstream_isa::machine::SramPort;
 use millstream_isa::op::{MatMul, Orientation, SpecialFn};
 use millstream_isa::operand::{DramRows, Rows, Short, Source, Space};
 use millstream_isa::{DramLayout, Format, GROUP, LINE_BYTES, Machine, Op, Waits};
 
-use crate::{Traffic, latency};
+use crate::Traffic;
 
 pub(crate) const LINE: u64 = LINE_BYTES as u64;
 pub(crate) const LANES: u64 = GROUP as u64;
@@ -39,8 +40,8 @@ impl Runs {
 
     fn rows(at: DramRows, rows: Short, cols: Short, machine: &Machine) -> Self {
         let (address, bytes) = (at.address.get(), (4 * cols.get()).next_multiple_of(LINE));
-        if machine.memory.whole_blocks == 1 {
-            let block = machine.vector.lanes * port_bytes(machine);
+        if machine.experiments.whole_blocks {
+            let block = machine.core.vector.lanes * port_bytes(machine);
             return Self { address, ..Self::contiguous((rows.get() * bytes).next_multiple_of(block)) };
         }
         Self { address, stride: at.stride.into(), count: rows.get(), ..Self::contiguous(bytes) }
@@ -61,7 +62,10 @@ impl Runs {
 
     /// The share that comes through SRAM's own port.
     pub(crate) fn beside_port(&self, machine: &Machine) -> f64 {
-        self.pinned * machine.sram.own_port as f64
+        match machine.experiments.sram_port {
+            SramPort::Own => self.pinned,
+            SramPort::Shared => 0.0,
+        }
     }
 
     fn dram_bytes(&self) -> u64 {
@@ -88,16 +92,17 @@ pub(crate) struct Product {
 impl Product {
     /// Half-blocks that the multipliers take in one step.
     pub(crate) fn step_halves(machine: &Machine) -> u64 {
-        (machine.matrix.weights_per_cycle / (TILE * TILE)).max(1)
+        (machine.core.matrix.weights_per_cycle / (TILE * TILE)).max(1)
     }
 
     /// The cycles of a step. `w16` takes two passes of the multipliers.
     pub(crate) fn step_cycles(&self, machine: &Machine) -> u64 {
-        (1 + u64::from(self.format == Format::W16)) * (TILE * TILE / machine.matrix.weights_per_cycle).max(1)
+        (1 + u64::from(self.format == Format::W16))
+            * (TILE * TILE / machine.core.matrix.weights_per_cycle).max(1)
     }
 
     fn multiplier_cycles(&self, machine: &Machine) -> u64 {
-        let groups = |rows: u64| rows.div_ceil(machine.matrix.rows_per_cycle);
+        let groups = |rows: u64| rows.div_ceil(machine.core.matrix.rows_per_cycle);
         let groups =
             self.rows / self.batch_rows * groups(self.batch_rows) + groups(self.rows % self.batch_rows);
         groups
@@ -169,13 +174,13 @@ pub(crate) enum Cost {
 
 /// The width of a scratchpad port.
 pub(crate) fn port_bytes(machine: &Machine) -> u64 {
-    4 * machine.vector.lanes
+    4 * machine.core.vector.lanes
 }
 
 /// What the store unit sends in a cycle. On chip, each group of lanes has a write port's width.
 pub(crate) fn store_beat_bytes(machine: &Machine, in_dram: bool) -> u64 {
-    let ports = if in_dram { 1 } else { machine.vector.lanes / LANES };
-    port_bytes(machine).min(ports * machine.memory.write_bytes_per_cycle)
+    let ports = if in_dram { 1 } else { machine.core.vector.lanes / LANES };
+    port_bytes(machine).min(ports * machine.core.port.write_bytes_per_cycle)
 }
 
 impl Cost {
@@ -203,6 +208,7 @@ impl Cost {
 
 /// The cost of a resolved operation that has passed its checks.
 pub(crate) fn cost(op: &Op, machine: &Machine, dram: DramLayout) -> Cost {
+    let latencies = &machine.core.latencies;
     let shape = |rows: Short, cols: Short| Shape { machine, rows: rows.get(), cols: cols.get() };
     match *op {
         Op::Sync(_) | Op::Bound(_) | Op::Loop(_) | Op::Scalar(_) | Op::Read(_) => Cost::Sequencer,
@@ -223,46 +229,47 @@ pub(crate) fn cost(op: &Op, machine: &Machine, dram: DramLayout) -> Cost {
             Cost::Store(Stored { runs, block_bytes: Some(op.format.block_bytes() as u64) })
         }
         Op::MatMul(op) => product(&op, machine, dram),
-        Op::Binary(op) => shape(op.rows, op.cols).map(&[op.a, op.b], latency::ARITHMETIC),
-        Op::MulAdd(op) => shape(op.rows, op.cols).map(&[op.a, op.b, op.c], latency::ARITHMETIC),
-        Op::Quantize(op) => shape(op.rows, op.cols).map(&[op.src, op.step], latency::ARITHMETIC),
-        Op::Convert(op) => shape(op.rows, op.cols).map(&[Source::Full(op.src)], latency::MOVE),
-        Op::Mask(op) => shape(op.rows, op.cols).map(&[op.fill], latency::MOVE),
+        Op::Binary(op) => shape(op.rows, op.cols).map(&[op.a, op.b], latencies.arithmetic),
+        Op::MulAdd(op) => shape(op.rows, op.cols).map(&[op.a, op.b, op.c], latencies.arithmetic),
+        Op::Quantize(op) => shape(op.rows, op.cols).map(&[op.src, op.step], latencies.arithmetic),
+        Op::Convert(op) => shape(op.rows, op.cols).map(&[Source::Full(op.src)], latencies.copy),
+        Op::Mask(op) => shape(op.rows, op.cols).map(&[op.fill], latencies.copy),
         Op::Special(op) => shape(op.rows, op.cols).special(op.src, op.function),
         Op::Move(op) => shape(op.rows, op.cols).copy(op.dst, op.src),
-        Op::Reduce(op) => shape(op.rows, op.cols).chain(Walk::Reduce, &[op.a, op.b], latency::REDUCE),
+        Op::Reduce(op) => shape(op.rows, op.cols).chain(Walk::Reduce, &[op.a, op.b], latencies.reduce),
         Op::TopK(op) => {
             let walk = Walk::Rank(op.cols.get().min(op.count.into()));
-            shape(op.rows, op.cols).chain(walk, &[Source::Full(op.src)], latency::ARITHMETIC)
+            shape(op.rows, op.cols).chain(walk, &[Source::Full(op.src)], latencies.arithmetic)
         }
         Op::Find(op) => {
             let shape = shape(op.rows, Short::constant(1));
-            Cost::Vector(shape.steps(Walk::List, (1, LANES), &[Source::Column(op.src)], latency::MOVE))
+            Cost::Vector(shape.steps(Walk::List, (1, LANES), &[Source::Column(op.src)], latencies.copy))
         }
     }
 }
 
 /// The share of every matrix that SRAM holds.
 pub fn pinned_share(machine: &Machine, dram: DramLayout) -> f64 {
-    (machine.sram.bytes as f64 / dram.read_only_bytes.max(1) as f64).min(1.0)
+    (machine.experiments.sram_bytes as f64 / dram.read_only_bytes.max(1) as f64).min(1.0)
 }
 
 /// Engines work in step, so one stands for all. A slice of the inputs is timed as one more tile.
 fn product(op: &MatMul, machine: &Machine, dram: DramLayout) -> Cost {
-    let (matrix, transposed) = (&machine.matrix, op.orientation == Orientation::Transposed);
+    let (matrix, experiments) = (&machine.core.matrix, &machine.experiments);
+    let transposed = op.orientation == Orientation::Transposed;
     let (rows, mut inputs, mut outputs) = (op.rows.get(), op.inputs.get(), op.outputs.get());
     let (multiplications, all_tiles, blocks) =
         (rows * inputs * outputs, outputs.div_ceil(TILE), inputs.div_ceil(LANES));
-    let mut tiles = all_tiles.div_ceil(matrix.engines);
+    let mut tiles = all_tiles.div_ceil(experiments.engines);
     let copies = all_tiles as f64 / tiles.max(1) as f64;
-    let slice_blocks = blocks.div_ceil(if transposed { 1 } else { matrix.input_slices }).max(1);
+    let slice_blocks = blocks.div_ceil(if transposed { 1 } else { experiments.input_slices }).max(1);
     let slices = blocks.div_ceil(slice_blocks).max(1);
     outputs = outputs.min(tiles * TILE);
     if slices > 1 {
         (tiles, inputs, outputs) = (tiles * slices, slice_blocks * LANES, tiles * slices * TILE);
     }
     let tile_bytes = op.format.tile_bytes(inputs as usize) as u64;
-    let is_kept = matrix.keep_weights == 1 && tile_bytes <= machine.stream_buffer.bytes;
+    let is_kept = experiments.keep_weights && tile_bytes <= machine.core.stream_buffer.bytes;
     let batch_rows = if is_kept { rows.max(1) } else { matrix.accumulator_rows };
     let (batches, in_dram) = (rows.div_ceil(batch_rows) * inputs.min(1), op.weights.space == Space::Dram);
     let is_weights = in_dram && op.weights.address.get() < dram.read_only_bytes;
@@ -303,12 +310,12 @@ struct Shape<'a> {
 impl Shape<'_> {
     /// As many of the rows that would fit side by side as the machine puts there.
     fn abreast(self, fitting: u64) -> u64 {
-        if self.machine.vector.row_packing == 1 { fitting.max(1) } else { 1 }
+        if self.machine.experiments.row_packing { fitting.max(1) } else { 1 }
     }
 
     /// The rows and columns of a step. Rows narrower than the unit go side by side, in whole groups.
     fn packed(self) -> (u64, u64) {
-        let lanes = self.machine.vector.lanes;
+        let lanes = self.machine.core.vector.lanes;
         (self.abreast((lanes / self.cols.max(1).next_multiple_of(LANES)).min(self.rows)), lanes)
     }
 
@@ -347,20 +354,21 @@ impl Shape<'_> {
     fn chain(self, walk: Walk, sources: &[Source], latency: u64) -> Cost {
         Cost::Vector(self.steps(
             walk,
-            (self.abreast(self.machine.vector.lanes / LANES), LANES),
+            (self.abreast(self.machine.core.vector.lanes / LANES), LANES),
             sources,
             latency,
         ))
     }
 
     fn special(self, source: Source, function: SpecialFn) -> Cost {
+        let latencies = &self.machine.core.latencies;
         let latency = match function {
-            SpecialFn::Recip | SpecialFn::Rsqrt => latency::INVERSE,
-            SpecialFn::Exp => latency::EXP,
-            SpecialFn::Log => latency::LOG,
-            SpecialFn::Sigmoid => latency::SIGMOID,
+            SpecialFn::Recip | SpecialFn::Rsqrt => latencies.inverse,
+            SpecialFn::Exp => latencies.exp,
+            SpecialFn::Log => latencies.log,
+            SpecialFn::Sigmoid => latencies.sigmoid,
         };
-        let ((rows, cols), lanes) = (self.packed(), self.machine.vector.special_lanes);
+        let ((rows, cols), lanes) = (self.packed(), self.machine.core.vector.special_lanes);
         let cycles = [cols, self.cols.saturating_sub(1) % cols + 1]
             .map(|cols| (rows * cols.div_ceil(lanes.min(LANES))).div_ceil((lanes / LANES).max(1)));
         Cost::Vector(Steps { cycles, ..self.steps(Walk::Map, (rows, cols), &[source], latency) })
@@ -368,13 +376,14 @@ impl Shape<'_> {
 
     /// Rows that do not start on lines go through a rotator of half the unit's width.
     fn copy(self, dst: Rows, source: Source) -> Cost {
+        let latencies = &self.machine.core.latencies;
         let aligned = |at: Rows| (at.address.get() | u64::from(at.stride)).is_multiple_of(LINE);
         if aligned(dst) && !matches!(source, Source::Full(src) if !aligned(src)) {
-            return self.map(&[source], latency::MOVE);
+            return self.map(&[source], latencies.copy);
         }
-        let cols = self.machine.vector.lanes / 2;
+        let cols = self.machine.core.vector.lanes / 2;
         let rows = self.abreast(cols / self.cols.max(1).next_multiple_of(LANES / 2));
-        let steps = self.steps(Walk::Map, (rows, cols), &[source], latency::MOVE);
+        let steps = self.steps(Walk::Map, (rows, cols), &[source], latencies.copy);
         Cost::Vector(Steps { streamed: steps.streamed + steps.broadcast, broadcast: 0, ..steps })
     }
 }

@@ -1,6 +1,7 @@
 //! What the host's submissions and tasks cost, in cycles of the core.
 
 use millstream_isa::Machine;
+use millstream_isa::machine::Platform;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Host {
@@ -14,9 +15,9 @@ pub(crate) struct Host {
 
 impl Host {
     pub(crate) fn of(machine: &Machine) -> Self {
-        let (host, load) =
-            (&machine.host, machine.bus.other_mb_per_s as f64 / machine.memory.read_mb_per_s as f64);
-        let per_ns = machine.clock_mhz as f64 / 1e3 * (1.0 + load * host.contention_percent as f64 / 100.0);
+        let Platform { clock_mhz, memory, bus, host } = &machine.platform;
+        let load = bus.other_mb_per_s as f64 / memory.read_mb_per_s as f64;
+        let per_ns = *clock_mhz as f64 / 1e3 * (1.0 + load * host.contention_percent as f64 / 100.0);
         let (submission, task) = (host.submission_ns as f64 * per_ns, host.task_ns as f64 * per_ns);
         let resubmitted = if host.chain_tasks == 0 { 0.0 } else { 1.0 / host.chain_tasks as f64 };
         Self {

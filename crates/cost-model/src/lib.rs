@@ -6,7 +6,6 @@
 mod analytic;
 mod cost;
 mod host;
-mod latency;
 mod memory;
 mod queue;
 mod report;
@@ -19,7 +18,7 @@ pub use cost::pinned_share;
 pub use host::host_steps_in;
 #[cfg(feature = "dramsim3")]
 pub use memory::DetailedMemory;
-pub use memory::{Dram, FastMemory, Rates, Stream};
+pub use memory::{Dram, FastMemory, MemoryPort, Rates, Stream};
 pub use report::{Activity, Event, Lane, Timing, Traffic, Wait};
 pub use routes::Router;
 pub use simulator::{Run, TimingError, simulate};

@@ -1,14 +1,12 @@
 //! The clock: steps the lanes in the order of their claims on the scratchpad, and keeps the accounts.
 
 use millstream_isa::access::Limits;
-use millstream_isa::{
-    Arguments, DramLayout, Entry, Fault, Instruction, Machine, MemoryPort, Sequencer, Unit,
-};
+use millstream_isa::{Arguments, DramLayout, Entry, Fault, Instruction, Machine, Sequencer, Unit};
 
 use crate::queue::{Semaphores, Status};
 use crate::routes::Shadow;
 use crate::units::{Client, Core, Fetch, Front, Load, Matrix, Queues, ReadPort, Store, StreamBuffer, Vector};
-use crate::{Activity, Event, Lane, Router, Timing, Wait};
+use crate::{Activity, Event, Lane, MemoryPort, Router, Timing, Wait};
 
 /// How often the caller hears of progress, and a machine that has stopped is noticed.
 const REPORT_CYCLES: u64 = 1 << 22;
@@ -50,12 +48,13 @@ pub enum TimingError {
 pub fn simulate(run: Run, memory: &mut impl MemoryPort) -> Result<Timing, TimingError> {
     let Run { machine, program, entry, dram, arguments, router, trace, progress } = run;
     let sequencer =
-        Sequencer::new(program.len(), machine.sequencer.loop_buffer_instructions as usize, &arguments);
-    let limits = Limits { scratchpad_bytes: machine.scratchpad.bytes, dram };
+        Sequencer::new(program.len(), machine.core.sequencer.loop_buffer_instructions as usize, &arguments);
+    let limits = Limits { scratchpad_bytes: machine.core.scratchpad.bytes, dram };
     let mut front =
         Front::new(machine, program, entry, limits, sequencer, Shadow::new(limits.scratchpad_bytes, router));
     let mut core = Core {
         machine,
+        latencies: &machine.core.latencies,
         now: 0,
         semaphores: Semaphores::default(),
         reads: 0,

@@ -6,9 +6,9 @@
 
 use std::collections::VecDeque;
 
-use millstream_cost_model::{Lane, Router, Run, Timing, TimingError, Wait, simulate};
+use millstream_cost_model::{Lane, MemoryPort, Router, Run, Timing, TimingError, Wait, simulate};
 use millstream_isa::assembly::assemble;
-use millstream_isa::{DramLayout, Entry, Machine, MemoryPort, Unit};
+use millstream_isa::{DramLayout, Entry, Machine, Unit};
 
 const MACHINE: &str = "
     sequencer = { queue_instructions = 8, loop_buffer_instructions = 64 }

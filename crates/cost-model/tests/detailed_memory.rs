@@ -1,7 +1,7 @@
 //! DRAMsim3 behind the memory port, and the presets that are fitted to it.
 
-use millstream_cost_model::{DetailedMemory, Dram, FastMemory, Stream};
-use millstream_isa::{Machine, MemoryPort};
+use millstream_cost_model::{DetailedMemory, Dram, FastMemory, MemoryPort, Stream};
+use millstream_isa::Machine;
 
 /// Each with its pins' rate in GB/s.
 const PAIRS: [(&str, Dram, f64); 2] =
@@ -16,7 +16,11 @@ fn gb_per_s(stream: Stream, machine: &Machine, dram: Dram) -> f64 {
 fn reads_lose_about_their_refresh_time_at_any_clock_of_the_core() {
     for (preset, dram, pins) in PAIRS {
         let rates = [1000, 1700].map(|clock_mhz| {
-            gb_per_s(READS, &Machine { clock_mhz, ..Machine::preset(preset).unwrap() }, dram)
+            gb_per_s(
+                READS,
+                &Machine::preset(preset).unwrap().with_settings(&[format!("clock_mhz={clock_mhz}")]).unwrap(),
+                dram,
+            )
         });
         // Both refresh for between 8% and 10% of the time.
         assert!(rates.iter().all(|rate| (0.85..0.92).contains(&(rate / pins))), "{preset}: {rates:?}");

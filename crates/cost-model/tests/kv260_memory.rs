@@ -9,7 +9,8 @@ const MHZ: u64 = 250;
 fn board(ports: usize, burst_bytes: u64) -> Machine {
     let mut machine = Machine::preset("kv260").unwrap();
     // The board's shortest bursts are below a line, which the core never asks for, so `--set` would refuse them.
-    (machine.clock_mhz, machine.memory.links, machine.memory.burst_bytes) = (MHZ, ports as u64, burst_bytes);
+    (machine.platform.clock_mhz, machine.platform.memory.links, machine.core.port.burst_bytes) =
+        (MHZ, ports as u64, burst_bytes);
     machine
 }
 
@@ -56,7 +57,7 @@ fn one_port_by_burst_size_and_bursts_in_flight() {
     ] {
         for (in_flight, measured) in [1, 2, 4, 8, 16].into_iter().zip(row) {
             let mut machine = board(1, burst_bytes);
-            machine.memory.bursts_in_flight = in_flight;
+            machine.core.port.bursts_in_flight = in_flight;
             check(&format!("{in_flight} of {burst_bytes} bytes"), gb_per_s(&machine, 1, 0), measured);
         }
     }
@@ -65,6 +66,6 @@ fn one_port_by_burst_size_and_bursts_in_flight() {
 #[test]
 fn the_preset_assumes_no_more_than_the_board_gave() {
     let machine = Machine::preset("kv260").unwrap();
-    assert!(Rates::of(&machine).read * machine.clock_mhz as f64 <= 12_500.0);
+    assert!(Rates::of(&machine).read * machine.platform.clock_mhz as f64 <= 12_500.0);
     assert!(gb_per_s(&machine, 1, 0) <= 12.5);
 }

@@ -59,7 +59,8 @@ fn microseconds([rows, inputs, outputs]: [u64; 3], tile: u64, settings: &[String
         trace: None,
         progress: &mut |_| (),
     };
-    simulate(run, &mut FastMemory::new(&machine)).unwrap().total().cycles as f64 / machine.clock_mhz as f64
+    simulate(run, &mut FastMemory::new(&machine)).unwrap().total().cycles as f64
+        / machine.platform.clock_mhz as f64
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn add(sum: &mut Account, &(_, traffic, flops): &Account) {
 }
 
 pub(crate) fn multipliers(machine: &Machine) -> u64 {
-    machine.matrix.engines * machine.matrix.weights_per_cycle * machine.matrix.rows_per_cycle
+    machine.experiments.engines * machine.core.matrix.weights_per_cycle * machine.core.matrix.rows_per_cycle
 }
 
 /// The fewest cycles in which the memory could move what is needed and not pinned.
@@ -85,7 +85,7 @@ impl<'a> Books<'a> {
             matrix_steps: traffic.matrix_steps,
             vector_steps: traffic.vector_steps,
             multiplier_utilisation: ratio(traffic.products, traffic.matrix_steps * multipliers(machine)),
-            lane_utilisation: ratio(traffic.elements, traffic.vector_steps * machine.vector.lanes),
+            lane_utilisation: ratio(traffic.elements, traffic.vector_steps * machine.core.vector.lanes),
         };
         let (mut operators, mut layers) = (Vec::new(), Vec::new());
         for (&layer, accounts) in &self.layers {
@@ -113,7 +113,7 @@ impl<'a> Books<'a> {
                 .collect(),
             lane_utilisation: match lane {
                 Lane::Unit(Unit::Matrix) => ratio(total.products, activity.busy * multipliers(machine)),
-                Lane::Unit(Unit::Vector) => ratio(total.elements, activity.busy * machine.vector.lanes),
+                Lane::Unit(Unit::Vector) => ratio(total.elements, activity.busy * machine.core.vector.lanes),
                 Lane::Unit(Unit::Load | Unit::Store) | Lane::Fetch | Lane::Sequencer => None,
             },
         };
@@ -131,8 +131,8 @@ impl<'a> Books<'a> {
             tokens: needs.tokens,
             calls: needs.calls,
             executed_instructions: total.issued,
-            clock_mhz: machine.clock_mhz,
-            tokens_per_s: needs.tokens as f64 * machine.clock_mhz as f64 * 1e6 / total.cycles as f64,
+            clock_mhz: machine.platform.clock_mhz,
+            tokens_per_s: needs.tokens as f64 * machine.platform.clock_mhz as f64 * 1e6 / total.cycles as f64,
             operators: operators.iter().map(share).collect(),
             layers,
             units: Lane::ALL.into_iter().zip(self.lanes).map(unit).collect(),

@@ -42,7 +42,7 @@ impl<'a> Estimator<'a> {
     ) -> Result<Self, ProfileError> {
         let (submissions, mut used, manifest) =
             (programs.submissions(work)?, UsedExperts::new(), &programs.manifest);
-        let limits = Limits { scratchpad_bytes: manifest.machine.scratchpad.bytes, dram: manifest.dram };
+        let limits = Limits { scratchpad_bytes: manifest.machine.core.scratchpad.bytes, dram: manifest.dram };
         let outline = |(number, times): (usize, u64)| {
             let next = &submissions[number];
             let router = &mut CallRouter::new(next, seed, routes, &mut used);

@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
-use millstream_cost_model::{Dram, Event, FastMemory, Run, TimingError, simulate};
+use millstream_cost_model::{Dram, Event, FastMemory, MemoryPort, Run, TimingError, simulate};
 use millstream_image::{Origin, ProgramKind};
 use millstream_io::{ErrorKind, Failure};
-use millstream_isa::{Machine, MemoryPort};
+use millstream_isa::Machine;
 
 use crate::books::Books;
 use crate::floor::Needs;
@@ -77,10 +77,10 @@ impl<'a> Profiler<'a> {
 
     /// Profiles work.
     pub fn run(self, work: Work) -> Result<Profile, ProfileError> {
-        let Machine { matrix, sram, bus, .. } = self.machine;
+        let (experiments, bus) = (&self.machine.experiments, &self.machine.platform.bus);
         let sharing = [
-            ("matrix.engines", matrix.engines > 1),
-            ("sram.bytes", sram.bytes > 0),
+            ("matrix.engines", experiments.engines > 1),
+            ("sram.bytes", experiments.sram_bytes > 0),
             ("bus.cores", bus.cores > 1),
             ("bus.other_mb_per_s", bus.other_mb_per_s > 0),
         ];
@@ -105,7 +105,7 @@ impl<'a> Profiler<'a> {
     ) -> Result<Profile, ProfileError> {
         let (machine, manifest, submissions) =
             (self.machine, &self.programs.manifest, self.programs.submissions(work)?);
-        let mut trace = self.trace.take().map(|out| Trace::new(out, machine.clock_mhz));
+        let mut trace = self.trace.take().map(|out| Trace::new(out, machine.platform.clock_mhz));
         let (mut books, mut used) = (Books::default(), UsedExperts::new());
         for (number, next) in submissions.iter().enumerate() {
             let (offset, is_watched) = (books.total.cycles, trace.is_some() || self.watcher.is_some());

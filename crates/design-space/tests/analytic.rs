@@ -48,11 +48,11 @@ fn random_machine(rng: &mut ChaCha8Rng, space: Space) -> Machine {
             "matrix.keep_weights" | "sram.own_port" => set(key.name, &|_| choice % 2),
             "vector.row_packing" if is_used => set(key.name, &|_| 0),
             "memory.whole_blocks" if is_used => {
-                set(key.name, &|machine| u64::from(machine.vector.lanes <= 128))
+                set(key.name, &|machine| u64::from(machine.core.vector.lanes <= 128))
             }
             "sram.bytes" if is_used => set(key.name, &|_| 1 << (12 + 4 * choice)),
             "bus.other_mb_per_s" if is_used => {
-                set(key.name, &|machine| machine.memory.read_mb_per_s * choice / 5)
+                set(key.name, &|machine| machine.platform.memory.read_mb_per_s * choice / 5)
             }
             "host.submission_ns" | "host.task_ns" | "host.chain_tasks" | "host.contention_percent"
                 if is_used =>

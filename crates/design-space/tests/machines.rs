@@ -6,7 +6,7 @@ use common::{Compiled, FAMILIES, check_accounts, kv260, tiny_model};
 use millstream_compiler::CompileError;
 use millstream_cost_model::TimingError;
 use millstream_design_space::{ProfileError, Work};
-use millstream_isa::machine::{Allowed, KEYS, PRESETS};
+use millstream_isa::machine::{Allowed, KEYS, PRESETS, Platform};
 use millstream_isa::{Format, Machine};
 use millstream_quantize::Precision;
 use rand::{RngExt, SeedableRng};
@@ -67,16 +67,17 @@ fn random_value(allowed: Allowed, rng: &mut ChaCha8Rng) -> u64 {
 }
 
 /// Whether a line of memory takes few enough cycles for a test.
-fn is_quick(Machine { clock_mhz, memory, bus, host, vector, .. }: &Machine) -> bool {
+fn is_quick(Machine { core, platform, experiments }: &Machine) -> bool {
+    let Platform { clock_mhz, memory, bus, host } = platform;
     let rates =
         [memory.read_mb_per_s, memory.write_mb_per_s, memory.link_mb_per_s, memory.link_pair_mb_per_s];
     let latency_ps = 1000 * memory.read_latency_ns.max(memory.write_latency_ns);
-    let delay_ps = memory.turnaround_ps + memory.link_gap_ps + latency_ps / memory.bursts_in_flight.min(8);
+    let delay_ps = memory.turnaround_ps + memory.link_gap_ps + latency_ps / core.port.bursts_in_flight.min(8);
     let hosting_ns = host.submission_ns.max(host.task_ns) * (1 + host.contention_percent / 100);
     rates.iter().all(|rate| *rate >= clock_mhz * bus.cores)
         && 2 * bus.other_mb_per_s <= memory.read_mb_per_s
         && hosting_ns * clock_mhz <= 100_000_000
-        && memory.whole_blocks * vector.lanes <= 64
+        && (!experiments.whole_blocks || core.vector.lanes <= 64)
         && delay_ps * clock_mhz <= 64_000_000
 }
 

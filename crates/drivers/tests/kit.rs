@@ -96,7 +96,7 @@ impl Desk {
 
 #[test]
 fn the_vivado_script_and_the_overlay_describe_the_same_board() {
-    let clock_mhz = Machine::preset("kv260").unwrap().clock_mhz;
+    let clock_mhz = Machine::preset("kv260").unwrap().platform.clock_mhz;
     for (flags, core_mhz) in [(&[][..], clock_mhz), (&["83"], 83)] {
         let desk = Desk::new();
         let commands = desk.build(flags);

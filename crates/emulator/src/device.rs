@@ -65,8 +65,8 @@ impl Emulator {
         Ok(Self {
             image,
             writable: zeros(writable_bytes, "the emulated DRAM")?,
-            scratchpad: zeros(machine.scratchpad.bytes, "the emulated scratchpad")?,
-            loop_buffer: machine.sequencer.loop_buffer_instructions as usize,
+            scratchpad: zeros(machine.core.scratchpad.bytes, "the emulated scratchpad")?,
+            loop_buffer: machine.core.sequencer.loop_buffer_instructions as usize,
             programs: HashMap::new(),
             engine: Engine::new(options)?,
         })

@@ -193,13 +193,13 @@ impl Manifest {
     /// Why a machine cannot run the programs, if it cannot.
     pub fn misfit(&self, machine: &Machine) -> Option<Misfit> {
         let sizes = [
-            ("scratchpad.bytes", self.needs.scratchpad_bytes, machine.scratchpad.bytes),
+            ("scratchpad.bytes", self.needs.scratchpad_bytes, machine.core.scratchpad.bytes),
             (
                 "sequencer.loop_buffer_instructions",
                 self.needs.loop_instructions,
-                machine.sequencer.loop_buffer_instructions,
+                machine.core.sequencer.loop_buffer_instructions,
             ),
-            ("memory.bytes", self.dram.total_bytes, machine.memory.bytes),
+            ("memory.bytes", self.dram.total_bytes, machine.platform.memory.bytes),
         ];
         let (key, needed, available) = sizes.into_iter().find(|(_, needed, available)| needed > available)?;
         Some(Misfit { key, needed, available })

@@ -21,7 +21,7 @@ impl DramLayout {
     /// An image and what follows it, if the machine's hardware can address them.
     pub fn within(machine: &Machine, image_bytes: u64, writable_bytes: u64) -> Result<Self, DeviceError> {
         let (bits, total_bytes) =
-            (machine.sequencer.address_bits, image_bytes.saturating_add(writable_bytes));
+            (machine.core.sequencer.address_bits, image_bytes.saturating_add(writable_bytes));
         if !image_bytes.is_multiple_of(LINE_BYTES as u64) {
             return Err(DeviceError::Unavailable(format!(
                 "an image of {image_bytes} bytes is not whole lines"

@@ -16,7 +16,6 @@ pub mod machine;
 pub mod manual;
 pub mod op;
 pub mod operand;
-mod port;
 #[cfg(feature = "random")]
 pub mod random;
 pub mod reference;
@@ -34,7 +33,6 @@ pub use format::Format;
 pub use machine::Machine;
 pub use op::Op;
 pub use operand::{Unit, Waits};
-pub use port::MemoryPort;
 pub use sequencer::Sequencer;
 pub use version::{Form, InstructionSet, Unsupported, version_needed};
 
@@ -58,5 +56,3 @@ pub const MAX_OUTSTANDING: u8 = 128;
 pub const GROUP: usize = 32;
 /// Transfers, tiles and rows of 16-bit elements start on multiples of this many bytes.
 pub const LINE_BYTES: usize = 64;
-/// Attention visits positions in blocks of this many. It shapes the rounding, so no machine may change it.
-pub const ATTENTION_BLOCK: usize = 256;

@@ -2,7 +2,7 @@
 
 use crate::encoding::HEADER_BITS;
 use crate::format::W4_LEVELS;
-use crate::machine::{KEYS, PRESETS};
+use crate::machine::{KEYS, Key, PRESETS};
 use crate::op::{SPECS, SpecialFn};
 use crate::table::Spec;
 use crate::{FaultCode, Format, Machine};
@@ -35,9 +35,15 @@ pub fn machine_keys() -> String {
     let heading = PRESETS.map(|(name, _)| format!("`{name}`")).join(" | ");
     let rows = KEYS.iter().map(|key| {
         let values: Vec<_> = presets.iter().map(|machine| (key.get)(machine).to_string()).collect();
-        format!("`{}` | {} | {} | {}", key.name, key.meaning.trim(), key.allowed, values.join(" | "))
+        let Key { name, part, meaning, allowed, .. } = key;
+        format!(
+            "`{name}` | {part} | {} | {allowed} | {} | {}",
+            meaning.trim(),
+            key.default_value(),
+            values.join(" | ")
+        )
     });
-    table(&format!("Key | Meaning | Values | {heading}"), rows)
+    table(&format!("Key | Part | Meaning | Values | Default | {heading}"), rows)
 }
 
 fn table(heading: &str, rows: impl Iterator<Item = String>) -> String {

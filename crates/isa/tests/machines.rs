@@ -1,7 +1,7 @@
 //! Machine files and settings.
 
 use millstream_isa::Machine;
-use millstream_isa::machine::{KEYS, PRESETS};
+use millstream_isa::machine::{KEYS, Key, PRESETS, SramPort};
 
 #[test]
 fn presets_are_valid_machine_files() {
@@ -13,7 +13,7 @@ fn presets_are_valid_machine_files() {
 #[test]
 fn a_file_gives_only_what_differs_from_its_base() {
     let mut expected = Machine::preset("edge").unwrap();
-    expected.vector.lanes = 1024;
+    expected.core.vector.lanes = 1024;
     for lanes in ["1024", "1_024", "0x400", "1024.0", "\" 1.024e3\""] {
         let text = format!("base = \"Edge\"\r\n[matrix]\r\n[Vector]\r\nLanes = {lanes}\r\n");
         assert_eq!(Machine::from_toml(&text).unwrap(), expected);
@@ -56,9 +56,32 @@ fn only_what_a_machine_can_lack_may_be_zero() {
 #[test]
 fn a_switch_is_a_number_or_a_word() {
     for (value, on) in [("true", 1), ("'On'", 1), ("1", 1), ("false", 0), ("' no'", 0)] {
-        assert_eq!(Machine::from_toml(&format!("Sram.own-port = {value}")).unwrap().sram.own_port, on);
+        let machine = Machine::from_toml(&format!("Sram.own-port = {value}")).unwrap();
+        assert_eq!((Key::named("sram.own_port").unwrap().get)(&machine), on);
+        assert_eq!(machine.experiments.sram_port == SramPort::Own, on == 1);
     }
     assert!(
         Machine::from_toml("sram.own_port = 2").is_err() && Machine::from_toml("bus.cores = true").is_err()
     );
+}
+
+#[test]
+fn a_stored_machine_takes_the_default_of_each_key_that_it_lacks() {
+    let hbm = Machine::preset("hbm").unwrap();
+    assert_eq!(Machine::from_stored(hbm.to_stored()).unwrap(), hbm);
+
+    let older = hbm.to_stored().filter(|(name, _)| *name != "memory.links");
+    assert_eq!(Machine::from_stored(older).unwrap(), hbm.with_settings(&["memory.links=4"]).unwrap());
+
+    let newer = hbm.to_stored().chain([("memory.channels", 8)]);
+    assert!(
+        Machine::from_stored(newer).unwrap_err().to_string().contains("`memory.channels` is no machine key")
+    );
+}
+
+#[test]
+fn each_preset_states_every_key() {
+    for (name, text) in PRESETS {
+        assert_eq!(text.lines().filter(|line| line.contains(" = ")).count(), KEYS.len(), "{name}");
+    }
 }

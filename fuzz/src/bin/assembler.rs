@@ -12,8 +12,8 @@ static MACHINE: std::sync::LazyLock<Machine> = std::sync::LazyLock::new(|| Machi
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some(Ok(mut program)) = text(bytes).as_deref().map(assemble) else { return };
     check_round_trips(&program);
-    let dram = DramLayout { read_only_bytes: 1 << 16, total_bytes: MACHINE.memory.bytes };
-    let limits = Limits { scratchpad_bytes: MACHINE.scratchpad.bytes, dram };
+    let dram = DramLayout { read_only_bytes: 1 << 16, total_bytes: MACHINE.platform.memory.bytes };
+    let limits = Limits { scratchpad_bytes: MACHINE.core.scratchpad.bytes, dram };
     let was_sound = verify(&program, &MACHINE, &limits).is_ok();
     match place_waits(&mut program, &MACHINE, &limits) {
         Ok(()) => assert_eq!(verify(&program, &MACHINE, &limits), Ok(())),

@@ -77,7 +77,7 @@ impl<'a> Parts<'a> {
             model,
             all: groups.into_iter().flat_map(|group| banded(part(group), model.vocabulary())).collect(),
             bytes_per_cycle,
-            weights_per_cycle: (machine.matrix.engines * machine.matrix.weights_per_cycle) as f64,
+            weights_per_cycle: (machine.experiments.engines * machine.core.matrix.weights_per_cycle) as f64,
         }
     }
 
@@ -189,7 +189,7 @@ fn narrowing_saves_cycles_only_while_the_port_sets_the_pace() {
     let model = millstream_import::Checkpoint::open("../../tests/models/llama").unwrap().model().unwrap();
     let gain = |weights: u64, engines: u64, bytes_per_cycle: f64| {
         let mut machine = Machine::preset("kv260").unwrap();
-        (machine.matrix.weights_per_cycle, machine.matrix.engines) = (weights, engines);
+        (machine.core.matrix.weights_per_cycle, machine.experiments.engines) = (weights, engines);
         let parts = Parts::new(&model, &machine, bytes_per_cycle);
         parts.cycles(0, Format::W8) / parts.cycles(0, Format::W4)
     };

@@ -35,7 +35,7 @@ impl<'a> Builder<'a> {
             machine,
             program: Vec::new(),
             sections: Vec::new(),
-            scratchpad: Scratchpad::new(machine.scratchpad.bytes),
+            scratchpad: Scratchpad::new(machine.core.scratchpad.bytes),
             temporaries: Vec::new(),
             next_register: ARGUMENTS + 1,
         }
@@ -103,7 +103,7 @@ impl<'a> Builder<'a> {
     }
 
     fn full(&self, bytes: u64) -> CompileError {
-        let available = self.machine.scratchpad.bytes;
+        let available = self.machine.core.scratchpad.bytes;
         CompileError::Scratchpad {
             operator: self.operator(),
             needed: available - self.room() + bytes,
@@ -196,7 +196,7 @@ impl<'a> Builder<'a> {
                 body(builder, index.into()).map(|()| index)
             })?;
             let (length, available) =
-                (self.program.len() - head - 1, self.machine.sequencer.loop_buffer_instructions);
+                (self.program.len() - head - 1, self.machine.core.sequencer.loop_buffer_instructions);
             if length as u64 <= available {
                 self.program[head].op = Loop { index, count: count.into(), length: length as u32 }.into();
                 return Ok(());

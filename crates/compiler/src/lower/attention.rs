@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
+use millstream_isa::LINE_BYTES;
 use millstream_isa::format::TILE_ROWS;
 use millstream_isa::op::{BinaryFn, Orientation, ReduceFn, ScalarFn, SpecialFn};
-use millstream_isa::{ATTENTION_BLOCK, LINE_BYTES};
 
-use super::cache::Cache;
+use super::cache::{ATTENTION_BLOCK, Cache};
 use super::elementwise::soft_cap;
 use super::tensor::{Positions, Tensor};
 use crate::build::{Block, Builder, Num, Quantized, Result, row_bytes};
@@ -80,7 +80,7 @@ impl Attention<'_> {
         }
         let row = self.queries.head_stride() + self.result.head_stride() + row_bytes(ATTENTION_BLOCK);
         let by_room = b.room() / (3 * self.group() as u64 * u64::from(row));
-        let by_loop = b.machine.sequencer.loop_buffer_instructions.saturating_sub(LOOP_INSTRUCTIONS.0)
+        let by_loop = b.machine.core.sequencer.loop_buffer_instructions.saturating_sub(LOOP_INSTRUCTIONS.0)
             / LOOP_INSTRUCTIONS.1;
         (by_room.min(by_loop) as usize).clamp(1, self.keys.heads)
     }

@@ -2,15 +2,17 @@
 
 use millstream_graph::Shape;
 use millstream_image::{MAX_CHUNK, Span};
+use millstream_isa::Format;
 use millstream_isa::op::{BinaryFn, ReduceFn, ScalarFn, SpecialFn};
 use millstream_isa::operand::Space;
-use millstream_isa::{ATTENTION_BLOCK, Format};
 
 use super::Target;
 use super::tensor::{Positions, Tensor};
 use crate::build::{Block, Builder, Matrix, Num, Quantized, Result};
 use crate::dram::Variable;
 
+/// Attention visits positions in blocks of this many. It shapes the rounding, so no machine may change it.
+pub(super) const ATTENTION_BLOCK: usize = 256;
 /// A step whose power of two is 1.
 const UNIT_STEP: f32 = 1.0;
 const C8_LIMIT: f32 = 127.0;

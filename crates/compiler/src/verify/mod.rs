@@ -78,7 +78,7 @@ impl Walk<'_> {
             let op = self.program[index].op;
             registers.apply(&op);
             if let Op::Loop(repeat) = op {
-                let (length, buffer) = (repeat.length, self.machine.sequencer.loop_buffer_instructions);
+                let (length, buffer) = (repeat.length, self.machine.core.sequencer.loop_buffer_instructions);
                 if length == 0 || index + length as usize >= span.end || depth == MAX_LOOP_DEPTH {
                     return Err(Fault { code: FaultCode::BadLoop, index }.into());
                 }

@@ -165,7 +165,7 @@ fn a_dropped_wait_is_refused_whenever_it_can_change_the_result() {
     let fixture = Fixture::open("qwen3_5");
     let plan = compile(&fixture.model, &options("kv260")).unwrap();
     let (program, machine) = (plan.instructions(ProgramKind::Decode).unwrap(), &plan.manifest.machine);
-    let limits = Limits { scratchpad_bytes: machine.scratchpad.bytes, dram: plan.manifest.dram };
+    let limits = Limits { scratchpad_bytes: machine.core.scratchpad.bytes, dram: plan.manifest.dram };
     let expected = outcome(&fixture, &plan, program, 1, None);
     let mut harmful = 0;
     let waits_for_another =

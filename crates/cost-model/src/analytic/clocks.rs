@@ -1,6 +1,7 @@
 //! A clock for each unit, moved on an instruction at a time, in program order.
 
 use millstream_isa::Unit;
+use millstream_isa::machine::Latencies;
 
 use super::front::{Folded, Front};
 use super::memory::Memory;
@@ -10,12 +11,12 @@ use super::products::ProductPace;
 use super::script::Item;
 use super::semaphores::{Semaphores, thresholds};
 use super::shared::{Need, Shared};
-use crate::latency;
 
 /// What the instructions so far would take of the port and the bus, and have waited for the host.
 type Sums = [f64; 3];
 
 pub(super) struct Clocks<'a> {
+    latencies: &'a Latencies,
     outline: &'a Outline,
     paces: &'a [Pace],
     front: Front<'a>,
@@ -38,6 +39,7 @@ impl<'a> Clocks<'a> {
     pub(super) fn new(speeds: &Speeds<'a>, outline: &'a Outline, paces: &'a [Pace]) -> Self {
         let front = Front::new(speeds, outline, paces);
         Self {
+            latencies: &speeds.machine.core.latencies,
             outline,
             paces,
             sums: [0.0, 0.0, front.submission()],
@@ -122,7 +124,7 @@ impl<'a> Clocks<'a> {
     fn run(&mut self, number: usize, issued: f64) -> f64 {
         let (form, pace) = (&self.outline.forms[number], &self.paces[number]);
         let Some(unit) = form.unit else { return issued };
-        let queued = issued + latency::QUEUE as f64;
+        let queued = issued + self.latencies.queue as f64;
         let ready = self
             .semaphores
             .passed(thresholds(form.waits, self.semaphores.completed), queued)
@@ -197,7 +199,7 @@ impl<'a> Clocks<'a> {
 
     fn product(&mut self, product: &ProductPace, ready: f64) -> f64 {
         self.uses_memory(self.memory.expected_end(), &product.fetch, true);
-        let ready = (ready + 1.0 + latency::READ as f64).max(self.free[Unit::Matrix as usize]);
+        let ready = (ready + 1.0 + self.latencies.read as f64).max(self.free[Unit::Matrix as usize]);
         let (start, fetch) = self.memory.feed(ready, product.multiplying, &self.semaphores);
         let fetched = fetch.and_then(|fetch| fetch.served).unwrap_or((start, start));
         let end =
@@ -209,6 +211,6 @@ impl<'a> Clocks<'a> {
         self.claim(0, fetched, product.fetch.scratchpad);
         self.claim(0, (start, end), product.reads);
         self.claim(1, (start, drained), product.writes);
-        drained + f64::from(latency::DRAIN)
+        drained + self.latencies.drain as f64
     }
 }

@@ -11,7 +11,6 @@ use super::script::Item;
 use super::semaphores::{Semaphores, thresholds};
 use crate::cost::Runs;
 use crate::host::Host;
-use crate::latency;
 
 /// From one issue to the next, and for a loop to go round.
 pub(super) const ISSUE: f64 = 2.0;
@@ -73,18 +72,18 @@ impl Folded {
 impl<'a> Front<'a> {
     pub(super) fn new(speeds: &Speeds<'a>, outline: &'a Outline, paces: &'a [Pace]) -> Self {
         let (machine, host) = (speeds.machine, Host::of(speeds.machine));
-        let each = (machine.memory.burst_bytes / INSTRUCTION_BYTES as u64)
-            .min(machine.sequencer.loop_buffer_instructions);
+        let each = (machine.core.port.burst_bytes / INSTRUCTION_BYTES as u64)
+            .min(machine.core.sequencer.loop_buffer_instructions);
         let burst = Runs::contiguous(each.min(outline.instructions as u64) * INSTRUCTION_BYTES as u64);
         Self {
             machine,
             outline,
             paces,
             next: 0,
-            now: (latency::START + 4 + host.submission) as f64,
+            now: (machine.core.latencies.start + 4 + host.submission) as f64,
             issued: [0; 4],
             times: VecDeque::new(),
-            burst: (each as usize, speeds.read(&burst, machine.memory.read_bytes_per_cycle, u64::MAX)),
+            burst: (each as usize, speeds.read(&burst, machine.core.port.read_bytes_per_cycle, u64::MAX)),
             arrivals: Vec::new(),
             host,
         }
@@ -106,7 +105,7 @@ impl<'a> Front<'a> {
     /// When a unit's queue had room, if that is known.
     fn room(&self, unit: Unit, semaphores: &Semaphores) -> Option<f64> {
         let count = (self.issued[unit as usize] + 1)
-            .saturating_sub(self.machine.sequencer.queue_instructions as usize);
+            .saturating_sub(self.machine.core.sequencer.queue_instructions as usize);
         Some(self.now.max(semaphores.reached(unit as usize, count)?))
     }
 
@@ -150,7 +149,12 @@ impl<'a> Front<'a> {
             }
             self.host = host;
             let waits = thresholds(product.fetch_waits, self.issued);
-            memory.queue(product.fetch, product.buffers, now + latency::QUEUE as f64, waits);
+            memory.queue(
+                product.fetch,
+                product.buffers,
+                now + self.machine.core.latencies.queue as f64,
+                waits,
+            );
         } else if let Pace::Sequencer(more) = pace {
             gap += more;
         }
@@ -161,8 +165,10 @@ impl<'a> Front<'a> {
 
     /// Asks at `time` for every burst of instructions that has room once those before `first` have gone.
     fn prefetch(&mut self, first: usize, time: f64, memory: &mut Memory, semaphores: &Semaphores) {
-        let ((each, burst), buffer) =
-            (self.burst, self.machine.sequencer.loop_buffer_instructions.max(4).next_power_of_two() as usize);
+        let ((each, burst), buffer) = (
+            self.burst,
+            self.machine.core.sequencer.loop_buffer_instructions.max(4).next_power_of_two() as usize,
+        );
         while (self.arrivals.len() + 1) * each <= first + buffer
             && self.arrivals.len() * each < self.outline.instructions
         {

@@ -79,7 +79,7 @@ impl Memory {
     pub(super) fn new(machine: &Machine) -> Self {
         Self {
             delays: Delays::of(machine),
-            bursts_in_flight: machine.memory.bursts_in_flight as f64,
+            bursts_in_flight: machine.core.port.bursts_in_flight as f64,
             port: 0.0,
             bus: f64::MIN,
             asked: 0.0,
@@ -88,7 +88,7 @@ impl Memory {
             spacing: 1.0,
             written: 0.0,
             writing: Writing { until: 0.0, spacing: 1.0 },
-            window: Window::new(machine.memory.bursts_in_flight as f64),
+            window: Window::new(machine.core.port.bursts_in_flight as f64),
             fetches: VecDeque::new(),
             done: 0,
             filled: 0.0,

@@ -5,7 +5,6 @@ use millstream_isa::{Machine, Op};
 
 use super::products::ProductPace;
 use crate::cost::{Cost, LINE, Runs, Steps, Stored, Walk, port_bytes, store_beat_bytes};
-use crate::latency;
 use crate::memory::Delays;
 
 /// Added to a read of DRAM by the registers of the port.
@@ -81,7 +80,7 @@ impl<'a> Speeds<'a> {
                 _ => 0.0,
             }),
             Cost::Load(runs) => {
-                let beat = port_bytes(self.machine).min(self.machine.memory.read_bytes_per_cycle);
+                let beat = port_bytes(self.machine).min(self.machine.core.port.read_bytes_per_cycle);
                 let beats = runs.total_runs() as f64 * runs.bytes.div_ceil(beat) as f64;
                 let scratchpad = beats / self.machine.scratchpad_writes() as f64;
                 Pace::Load(Transfer { scratchpad, ..self.read(&runs, beat, u64::MAX) })
@@ -97,14 +96,15 @@ impl<'a> Speeds<'a> {
     /// What a burst takes of the links, which bursts take in turn.
     fn on_links(&self, bytes: u64) -> f64 {
         let (Delays { link_per_byte, link_gap, pair_per_byte, .. }, links) =
-            (self.delays, self.machine.memory.links);
+            (self.delays, self.machine.platform.memory.links);
         let paired = (links - 1).min(2) as f64 * bytes as f64 * pair_per_byte;
         (bytes as f64 * link_per_byte).max(link_gap).max(paired) / links as f64
     }
 
     /// From the request of a lone burst to its answer.
     fn round_trip(&self, way: usize, bytes: u64, bus_per_byte: f64) -> f64 {
-        let (links, alone) = (self.machine.memory.links, self.delays.link_per_byte.max(bus_per_byte));
+        let (links, alone) =
+            (self.machine.platform.memory.links, self.delays.link_per_byte.max(bus_per_byte));
         let paired = (links - 1).min(2) as f64 / links as f64;
         let answer = |per_byte: f64| (self.delays.latency[way] + bytes as f64 * per_byte + 0.999).floor();
         (1.0 - paired) * answer(alone) + paired * answer(alone.max(self.delays.pair_per_byte))
@@ -112,7 +112,8 @@ impl<'a> Speeds<'a> {
 
     /// From DRAM, in beats of so many bytes, and with room for so many bursts at the far end.
     pub(super) fn read(&self, runs: &Runs, beat: u64, room: u64) -> Transfer {
-        let (memory, count) = (&self.machine.memory, runs.total_runs() as f64);
+        let (memory, count) = (&self.machine.core.port, runs.total_runs() as f64);
+        let all_links = self.machine.platform.memory.links;
         if runs.total_bytes() == 0 {
             return Transfer::default();
         }
@@ -123,8 +124,8 @@ impl<'a> Speeds<'a> {
         let sum = |of: &dyn Fn(u64) -> f64| by_pieces(runs.bytes, memory.burst_bytes, of);
         // If the short burst at the end of each run keeps to some of the links, the others get only whole ones.
         let is_uneven = bursts > 1
-            && (2..=memory.links.min(bursts)).any(|divisor| memory.links % divisor + bursts % divisor == 0);
-        let whole = (bursts * memory.burst_bytes) as f64 * self.delays.link_per_byte / memory.links as f64;
+            && (2..=all_links.min(bursts)).any(|divisor| all_links % divisor + bursts % divisor == 0);
+        let whole = (bursts * memory.burst_bytes) as f64 * self.delays.link_per_byte / all_links as f64;
         let even = sum(&|bytes| self.on_links(bytes));
         // The window evens out a short transfer with its neighbours, whose bursts may fall the other way.
         let lasting = count * bursts as f64 / (count * bursts as f64 + memory.bursts_in_flight as f64 / 2.0);
@@ -136,16 +137,12 @@ impl<'a> Speeds<'a> {
         let bus = runs.bytes as f64 * bus_per_byte;
         let latency = round_trip(first) + PORT_STAGES - port.max(bus) * first as f64 / runs.bytes as f64;
         // Answers come in order, so the links that the window cannot reach wait for the slow pair.
-        let unreached = memory.links.saturating_sub(memory.bursts_in_flight) as f64;
-        let lap = (memory.links - 1).min(2) as f64 * runs.bytes as f64 * self.delays.pair_per_byte
+        let unreached = all_links.saturating_sub(memory.bursts_in_flight) as f64;
+        let lap = (all_links - 1).min(2) as f64 * runs.bytes as f64 * self.delays.pair_per_byte
             + bursts as f64 * self.delays.latency[0]
             + unreached * bus.max(trips / memory.bursts_in_flight as f64);
-        let windowed =
-            (trips / memory.bursts_in_flight as f64).max(if unreached > 0.0 && memory.bursts_in_flight > 2 {
-                lap / memory.links as f64
-            } else {
-                0.0
-            });
+        let windowed = (trips / memory.bursts_in_flight as f64)
+            .max(if unreached > 0.0 && memory.bursts_in_flight > 2 { lap / all_links as f64 } else { 0.0 });
         Transfer {
             port: count * port,
             bus: count * bus,
@@ -158,9 +155,10 @@ impl<'a> Speeds<'a> {
     }
 
     fn store(&self, &Stored { runs, block_bytes }: &Stored) -> Transfer {
-        let (memory, beat) = (&self.machine.memory, store_beat_bytes(self.machine, runs.in_dram));
+        let latencies = &self.machine.core.latencies;
+        let (memory, beat) = (&self.machine.core.port, store_beat_bytes(self.machine, runs.in_dram));
         if runs.total_bytes() == 0 {
-            return Transfer { port: 1.0, latency: latency::PIECE as f64, ..Transfer::default() };
+            return Transfer { port: 1.0, latency: latencies.store as f64, ..Transfer::default() };
         }
         // A `pack` sends a row's scale, and then whole blocks, each piece in bursts of its own.
         let piece = block_bytes.map(|block| block * (beat / block).max(1));
@@ -182,7 +180,7 @@ impl<'a> Speeds<'a> {
         let reads =
             piece.map_or(beats, |piece| (runs.count * (1 + (runs.bytes - LINE).div_ceil(piece))) as f64);
         let (scratchpad, first) =
-            (reads / self.machine.scratchpad_reads() as f64, latency::PIECE as f64 + 1.0);
+            (reads / self.machine.scratchpad_reads() as f64, latencies.store as f64 + 1.0);
         if !runs.in_dram {
             return Transfer { port: beats + 1.0, scratchpad, latency: first - 1.0, ..Transfer::default() };
         }
@@ -208,6 +206,7 @@ impl<'a> Speeds<'a> {
         if steps.elements == 0 {
             return VectorPace { walk: 0.0, tail: 1.0, reads: 0.0, writes: 0.0 };
         }
+        let latencies = &self.machine.core.latencies;
         let (ports, width) = (self.machine.scratchpad_reads(), port_bytes(self.machine) as f64);
         let (rows, row_steps) = (steps.rows as f64, steps.row_steps as f64);
         let step = |reads: u64, last: bool| {
@@ -231,16 +230,16 @@ impl<'a> Speeds<'a> {
         let (walk, passes, writes) = match steps.walk {
             Walk::Map => (first + (rows - 1.0) * later, 1.0, rows * row_steps),
             Walk::List => (first + (rows - 1.0) * later + 1.0, 1.0, rows + 1.0),
-            Walk::Reduce => (first + (rows - 1.0) * later.max(latency::HALVING as f64), 1.0, rows),
+            Walk::Reduce => (first + (rows - 1.0) * later.max(latencies.halving as f64), 1.0, rows),
             Walk::Rank(marks) => {
-                let (passes, between) = (marks as f64 + 1.0, (latency::ARITHMETIC - 1) as f64);
-                let row = passes * first + (marks * latency::REDUCE) as f64 + between;
+                let (passes, between) = (marks as f64 + 1.0, (latencies.arithmetic - 1) as f64);
+                let row = passes * first + (marks * latencies.reduce) as f64 + between;
                 (rows * row - between, passes, rows * row_steps)
             }
         };
         VectorPace {
             walk,
-            tail: (steps.latency + latency::QUEUE + 2) as f64,
+            tail: (steps.latency + latencies.queue + 2) as f64,
             reads: passes * reads / ports as f64,
             writes: writes / self.machine.scratchpad_writes() as f64,
         }

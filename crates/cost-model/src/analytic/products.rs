@@ -1,11 +1,10 @@
 //! The closed form of a product: its fetch, its multipliers and its drain.
 
+use millstream_isa::Waits;
 use millstream_isa::format::BLOCKS_PER_SPAN;
-use millstream_isa::{Machine, Waits};
 
 use super::pace::{Speeds, Transfer, by_pieces};
 use crate::cost::{LANES, LINE, Product, Runs, TILE, port_bytes};
-use crate::latency;
 use crate::units::{Drain, StreamBuffer};
 
 #[derive(Default)]
@@ -37,10 +36,12 @@ fn last_piece(whole: u64, size: u64) -> u64 {
 
 impl Speeds<'_> {
     pub(super) fn product(&self, fetch: &Runs, product: &Product, fetch_waits: Waits) -> ProductPace {
+        let latencies = &self.machine.core.latencies;
         if product.multiplications == 0 {
-            return ProductPace { fetch_waits, last_sums: latency::QUEUE as f64, ..ProductPace::default() };
+            return ProductPace { fetch_waits, last_sums: latencies.queue as f64, ..ProductPace::default() };
         }
-        let (machine, Machine { matrix, stream_buffer, .. }) = (self.machine, self.machine);
+        let machine = self.machine;
+        let (matrix, stream_buffer) = (&machine.core.matrix, &machine.core.stream_buffer);
         let (tiles, halves, slice) =
             (product.outputs.div_ceil(TILE), product.halves(), 2 * machine.slice_blocks() as u64);
         let reads = |rows: u64, halves: u64| {
@@ -64,7 +65,7 @@ impl Speeds<'_> {
         let writes = |rows: u64| rows.div_ceil((matrix.output_lanes / TILE).max(1)) as f64;
         // In the first tile, each row waits for its step.
         let row = |outputs: u64, first: bool| {
-            (outputs.div_ceil(matrix.output_lanes) + if first { latency::READ } else { 0 }) as f64
+            (outputs.div_ceil(matrix.output_lanes) + if first { latencies.read } else { 0 }) as f64
         };
         let first_outputs = product.outputs.min(TILE);
         let row_drain = row(first_outputs, true)
@@ -77,12 +78,12 @@ impl Speeds<'_> {
         let first_group = group(last_batch.min(matrix.rows_per_cycle), last_halves);
         let last_drain = (last_row * writes(last_group))
             .max(last_row * by_groups(last_batch, &writes) + first_group - last_slice);
-        let adders = (u64::from((matrix.weights_per_cycle / TILE).ilog2()) + latency::SUMS) as f64;
+        let adders = (u64::from((matrix.weights_per_cycle / TILE).ilog2()) + latencies.sums) as f64;
         let first_batch = product.rows.min(product.batch_rows);
         let held_groups = Drain::room(machine) as f64;
         // A group holds its place in the drain's queue from its last read until its sums have gone.
         let queueing =
-            (latency::READ as f64 + adders + first_group + last_row * writes(last_group)) / held_groups;
+            (latencies.read as f64 + adders + first_group + last_row * writes(last_group)) / held_groups;
         let (transfer, buffers) = self.fetch(fetch, product, slice.min(halves) * product.half_bytes());
         ProductPace {
             fetch_waits,
@@ -107,21 +108,22 @@ impl Speeds<'_> {
 
     /// Also gives how often it fills the stream buffer, of which the multipliers hold `slice_bytes`.
     fn fetch(&self, runs: &Runs, product: &Product, slice_bytes: u64) -> (Transfer, f64) {
+        let latencies = &self.machine.core.latencies;
         let (machine, room, count) =
             (self.machine, StreamBuffer::room(self.machine), runs.total_runs() as f64);
         let (burst, passes) =
-            (machine.memory.burst_bytes.min(runs.bytes), (runs.passes * (1 + runs.repeats)) as f64);
+            (machine.core.port.burst_bytes.min(runs.bytes), (runs.passes * (1 + runs.repeats)) as f64);
         let in_flight = (room.row_scales - 1).min((room.codes - slice_bytes) / burst).max(1);
         // It asks for a piece a cycle, and takes a cycle to set up each pass.
         let pieces = count
             * runs.bytes.div_ceil(if runs.in_dram { burst } else { burst.min(port_bytes(machine)) }) as f64;
         let mut transfer =
-            Transfer { asking: pieces + passes + 1.0, latency: latency::READ as f64, ..Transfer::default() };
+            Transfer { asking: pieces + passes + 1.0, latency: latencies.read as f64, ..Transfer::default() };
         if !runs.in_dram {
             transfer.scratchpad = pieces / machine.scratchpad_reads() as f64;
         } else if runs.beside_port(machine) < 1.0 {
             let (read, through) = (
-                self.read(runs, machine.memory.read_bytes_per_cycle, in_flight),
+                self.read(runs, machine.core.port.read_bytes_per_cycle, in_flight),
                 1.0 - runs.beside_port(machine),
             );
             transfer = Transfer {

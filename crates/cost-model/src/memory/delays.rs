@@ -1,6 +1,7 @@
 //! A machine's memory in cycles of its core.
 
 use millstream_isa::Machine;
+use millstream_isa::machine::Platform;
 
 /// Pairs are for reading and for writing.
 #[derive(Clone, Copy)]
@@ -16,8 +17,10 @@ pub(crate) struct Delays {
 
 impl Delays {
     pub(crate) fn of(machine: &Machine) -> Self {
-        let (memory, bus, mhz) = (&machine.memory, &machine.bus, machine.clock_mhz as f64);
-        let (from_ps, per_byte) = (|ps: u64| ps as f64 * mhz / 1e6, |mb_per_s: u64| mhz / mb_per_s as f64);
+        let Platform { memory, bus, .. } = &machine.platform;
+        let mhz = machine.platform.clock_mhz as f64;
+        let from_ps = |ps: u64| ps as f64 * mhz / 1e6;
+        let per_byte = |mb_per_s: u64| mhz / mb_per_s as f64;
         let ours = (1.0 - bus.other_mb_per_s as f64 / memory.read_mb_per_s as f64) / bus.cores as f64;
         Self {
             bus_per_byte: [memory.read_mb_per_s, memory.write_mb_per_s].map(|rate| per_byte(rate) / ours),

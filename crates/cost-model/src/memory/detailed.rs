@@ -5,9 +5,10 @@ use std::io;
 use std::ops::Range;
 
 use dramsim3::MemorySystem;
-use millstream_isa::{Machine, MemoryPort};
+use millstream_isa::Machine;
 
 use super::Dram;
+use crate::MemoryPort;
 
 /// An assumed round trip through the interconnect and the PHY, which DRAMsim3 leaves out.
 const FABRIC_NS: u64 = 60;
@@ -100,8 +101,8 @@ impl DetailedMemory {
             system,
             reads: Direction::default(),
             writes: Direction::default(),
-            bursts_in_flight: machine.memory.bursts_in_flight as usize,
-            core_mhz: machine.clock_mhz,
+            bursts_in_flight: machine.core.port.bursts_in_flight as usize,
+            core_mhz: machine.platform.clock_mhz,
             dram_mhz,
             ticks: 0,
         })

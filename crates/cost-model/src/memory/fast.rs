@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 
-use millstream_isa::{Machine, MemoryPort};
+use millstream_isa::Machine;
 
 use super::Delays;
+use crate::MemoryPort;
 
 /// The reads or the writes. All times are in cycles of the core.
 struct Direction {
@@ -31,14 +32,14 @@ impl FastMemory {
     /// An idle memory.
     pub fn new(machine: &Machine) -> Self {
         let direction = || Direction {
-            link_free: vec![0.0; machine.memory.links as usize],
+            link_free: vec![0.0; machine.platform.memory.links as usize],
             pair_free: 0.0,
             next_link: 0,
             answers: VecDeque::new(),
         };
         Self {
             directions: [direction(), direction()],
-            bursts_in_flight: machine.memory.bursts_in_flight as usize,
+            bursts_in_flight: machine.core.port.bursts_in_flight as usize,
             delays: Delays::of(machine),
             // Long idle, so that a first write pays for no turnaround.
             bus_free: f64::NEG_INFINITY,

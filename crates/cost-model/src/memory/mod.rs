@@ -4,6 +4,7 @@ mod delays;
 #[cfg(feature = "dramsim3")]
 mod detailed;
 mod fast;
+mod port;
 mod rates;
 mod stream;
 
@@ -11,6 +12,7 @@ pub(crate) use delays::Delays;
 #[cfg(feature = "dramsim3")]
 pub use detailed::DetailedMemory;
 pub use fast::FastMemory;
+pub use port::MemoryPort;
 pub use rates::Rates;
 pub use stream::Stream;
 

@@ -1,6 +1,8 @@
 //! Plain sequential traffic, with which a model of memory is held against a board or another model.
 
-use millstream_isa::{Machine, MemoryPort};
+use millstream_isa::Machine;
+
+use crate::MemoryPort;
 
 /// Writes start this far from reads, so that they never meet.
 const WRITE_ADDRESS: u64 = 1 << 30;
@@ -19,7 +21,7 @@ pub struct Stream {
 impl Stream {
     /// Cycles from the first offer to an idle memory until all data is taken and every write is answered.
     pub fn cycles(self, machine: &Machine, memory: &mut impl MemoryPort) -> u64 {
-        let port = &machine.memory;
+        let port = &machine.core.port;
         let burst = port.burst_bytes;
         let (mut reads, mut writes, mut finished, mut answered) = (0, 0, 0, 0);
         // Bytes taken of the oldest read, and gathered for the next write.
@@ -49,8 +51,8 @@ impl Stream {
 
     /// The rate over that time, of reads and writes together.
     pub fn gb_per_s(self, machine: &Machine, memory: &mut impl MemoryPort) -> f64 {
-        let bytes = self.bursts() * machine.memory.burst_bytes;
-        bytes as f64 / self.cycles(machine, memory) as f64 * machine.clock_mhz as f64 / 1e3
+        let bytes = self.bursts() * machine.core.port.burst_bytes;
+        bytes as f64 / self.cycles(machine, memory) as f64 * machine.platform.clock_mhz as f64 / 1e3
     }
 
     fn bursts(self) -> u64 {

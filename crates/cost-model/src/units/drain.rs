@@ -6,7 +6,6 @@ use millstream_isa::{Machine, Unit};
 
 use super::{Core, claim};
 use crate::cost::TILE;
-use crate::latency;
 
 const LEAST_GROUPS: u64 = 8;
 
@@ -40,7 +39,7 @@ pub(crate) struct Drain {
 impl Drain {
     /// It holds two tiles' groups, or a pipeline's worth.
     pub(crate) fn room(machine: &Machine) -> u64 {
-        (2 * (machine.matrix.accumulator_rows / machine.matrix.rows_per_cycle)).max(LEAST_GROUPS)
+        (2 * (machine.core.matrix.accumulator_rows / machine.core.matrix.rows_per_cycle)).max(LEAST_GROUPS)
     }
 
     /// It is asked every cycle, so the usual case spares the division.
@@ -56,7 +55,7 @@ impl Drain {
             && self.step_arrives.is_none()
             && claim(&mut core.reads)
         {
-            self.step_arrives = Some(core.now + latency::READ);
+            self.step_arrives = Some(core.now + core.latencies.read);
         }
         // The whole pipeline stops for a write that finds no port.
         if self.writing & 1 != 0 && !claim(&mut core.writes) {
@@ -67,7 +66,7 @@ impl Drain {
         }
         (self.writing, self.completing) = (self.writing >> 1, self.completing >> 1);
 
-        let (Some(group), entry) = (group, 1 << (latency::DRAIN - 1)) else { return };
+        let (Some(group), entry) = (group, 1 << (core.latencies.drain - 1)) else { return };
         if group.rows > 0 {
             let is_due = |cycle: &u64| *cycle <= core.now;
             if !self.sums.front().is_some_and(is_due)
@@ -75,7 +74,7 @@ impl Drain {
             {
                 return;
             }
-            let lanes = core.machine.matrix.output_lanes;
+            let lanes = core.machine.core.matrix.output_lanes;
             self.taken += lanes;
             if self.taken < group.outputs {
                 return;

@@ -3,7 +3,7 @@
 use super::{Beat, Client, Core, Cursor, ReadPort, claim};
 use crate::cost::{Product, Runs};
 use crate::queue::{Queue, Status};
-use crate::{Lane, Wait, latency};
+use crate::{Lane, Wait};
 
 #[derive(Default)]
 pub(crate) struct Fetch {
@@ -63,14 +63,14 @@ impl Fetch {
         let (beside, bytes) = (cursor.runs.beside_port(core.machine), piece.1 as f64);
         if beside > 0.0 && self.pinned + beside * bytes >= bytes {
             self.pinned -= bytes;
-            core.stream.fill(core.now + latency::READ, piece.1, true);
+            core.stream.fill(core.now + core.latencies.read, piece.1, true);
         } else if in_dram {
             if !port.request(Client::Fetch, piece, cursor.runs.bus_share() / (1.0 - beside).max(f64::EPSILON))
             {
                 return Err(Wait::Memory);
             }
         } else if claim(&mut core.reads) {
-            core.stream.fill(core.now + latency::READ, piece.1, true);
+            core.stream.fill(core.now + core.latencies.read, piece.1, true);
         } else {
             return Err(Wait::ScratchpadPort);
         }

@@ -33,10 +33,10 @@ impl Loops {
     #[inline]
     pub(crate) fn prefetch(&mut self, machine: &Machine, port: &mut ReadPort) {
         let kept = self.running.first().map_or(self.next, |outermost| outermost.body.start);
-        let room =
-            kept + machine.sequencer.loop_buffer_instructions.max(4).next_power_of_two() - self.requested;
+        let room = kept + machine.core.sequencer.loop_buffer_instructions.max(4).next_power_of_two()
+            - self.requested;
         let wanted = (u64::from(self.entry.instructions) - self.requested)
-            .min(machine.memory.burst_bytes / INSTRUCTION);
+            .min(machine.core.port.burst_bytes / INSTRUCTION);
         // A short burst wastes the port, so it is asked for only when the sequencer would otherwise starve.
         let (count, due) = (wanted.min(room), room >= wanted || self.next >= self.requested);
         let address = self.entry.address + self.requested * INSTRUCTION;

@@ -3,14 +3,14 @@
 
 use std::collections::VecDeque;
 
+use millstream_isa::Unit;
 use millstream_isa::format::BLOCKS_PER_SPAN;
-use millstream_isa::{Machine, Unit};
 
 use super::Core;
 use super::drain::{Drain, Finishing};
 use crate::cost::{LANES, LINE, Product, TILE, port_bytes};
 use crate::queue::{Queue, Status};
-use crate::{Lane, Wait, latency};
+use crate::{Lane, Wait};
 
 /// Groups whose activations the unit can hold.
 const HELD_GROUPS: usize = 4;
@@ -72,7 +72,7 @@ impl Matrix {
     /// `None` if the multipliers have nothing to do.
     #[inline]
     fn multiply(&mut self, core: &mut Core) -> Option<Status> {
-        let Machine { matrix, stream_buffer, .. } = core.machine;
+        let (matrix, stream_buffer) = (&core.machine.core.matrix, &core.machine.core.stream_buffer);
         let working = (core.now < self.free).then_some(Ok(()));
         let Some(slice) = self.slices.front().filter(|slice| slice.from <= core.now) else { return working };
         let halves = Product::step_halves(core.machine).min(slice.halves - self.half);
@@ -90,7 +90,7 @@ impl Matrix {
         if self.half == slice.halves {
             if slice.ends_sums {
                 let adder_levels = u64::from((matrix.weights_per_cycle / TILE).ilog2());
-                self.drain.sums.push_back(self.free + adder_levels + latency::SUMS);
+                self.drain.sums.push_back(self.free + adder_levels + core.latencies.sums);
             }
             if let Some(group_scales) = slice.frees {
                 core.stream.leaving.codes += slice.halves * slice.half_bytes;
@@ -120,7 +120,7 @@ impl Matrix {
         core.fetched -= 1;
         if empty {
             self.drain.groups.push_back(Finishing {
-                from: core.now + latency::QUEUE,
+                from: core.now + core.latencies.queue,
                 rows: 0,
                 outputs: 0,
                 first_tile: false,
@@ -156,7 +156,7 @@ impl Matrix {
             return Err(Wait::BackPressure);
         }
         let batch_rows = product.batch_rows.min(product.rows - walker.batch);
-        let rows = machine.matrix.rows_per_cycle.min(batch_rows - walker.row);
+        let rows = machine.core.matrix.rows_per_cycle.min(batch_rows - walker.row);
         // A read takes at least a group's width of each row.
         let bytes = rows * (halves * LINE / 2).max(4 * LANES);
         let needed = (bytes + port_bytes(machine) - 1) >> port_bytes(machine).ilog2();
@@ -174,7 +174,7 @@ impl Matrix {
         let spans = if last_slice { end.div_ceil(SPAN_HALVES) } else { end / SPAN_HALVES }
             - walker.half / SPAN_HALVES;
         self.slices.push_back(Slice {
-            from: core.now + latency::READ,
+            from: core.now + core.latencies.read,
             halves,
             half_bytes: product.half_bytes(),
             step_cycles: product.step_cycles(machine),
@@ -184,7 +184,7 @@ impl Matrix {
         });
         if last_slice {
             self.drain.groups.push_back(Finishing {
-                from: core.now + latency::QUEUE,
+                from: core.now + core.latencies.queue,
                 rows,
                 outputs: outputs.min(TILE),
                 first_tile: walker.output == 0,

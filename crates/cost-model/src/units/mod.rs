@@ -15,6 +15,7 @@ pub(crate) use drain::Drain;
 pub(crate) use fetch::Fetch;
 pub(crate) use load::Load;
 pub(crate) use matrix::Matrix;
+use millstream_isa::machine::Latencies;
 use millstream_isa::{Machine, Unit};
 pub(crate) use read_port::{Beat, Client, ReadPort};
 pub(crate) use sequencer::{Front, Queues};
@@ -29,6 +30,7 @@ use crate::{Event, Lane};
 /// The state that all lanes see.
 pub(crate) struct Core<'a> {
     pub(crate) machine: &'a Machine,
+    pub(crate) latencies: &'a Latencies,
     pub(crate) now: u64,
     pub(crate) semaphores: Semaphores,
     /// The scratchpad's ports that are still free in this cycle.
@@ -87,7 +89,7 @@ impl Cursor {
     fn piece(&self, machine: &Machine) -> (u64, u64) {
         let Runs { address, stride, pass_stride, bytes, in_dram, .. } = self.runs;
         let address = address + self.pass * pass_stride + self.run * stride + self.offset;
-        let burst = machine.memory.burst_bytes;
+        let burst = machine.core.port.burst_bytes;
         let most = if in_dram { burst } else { burst.min(port_bytes(machine)) };
         (address, most.min(bytes - self.offset))
     }

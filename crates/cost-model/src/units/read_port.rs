@@ -3,8 +3,9 @@
 
 use std::collections::VecDeque;
 
-use millstream_isa::{Machine, MemoryPort};
+use millstream_isa::Machine;
 
+use crate::MemoryPort;
 use crate::cost::port_bytes;
 
 /// Who a burst is for.
@@ -63,7 +64,7 @@ impl ReadPort {
         if let Some((client, left)) = self.bursts.front_mut().filter(|_| memory.read_ready(now)) {
             // A load goes straight into the scratchpad, so its beats are no wider than a port of that.
             let most = if *client == Client::Load { port_bytes(machine).min(*left) } else { *left };
-            let bytes = most.min(machine.memory.read_bytes_per_cycle);
+            let bytes = most.min(machine.core.port.read_bytes_per_cycle);
             *left -= bytes;
             self.arrived = Some(Beat { client: *client, bytes, ends_burst: *left == 0 });
             if *left == 0 {
@@ -72,7 +73,7 @@ impl ReadPort {
             }
         }
         self.offered.take_if(|&mut (address, bytes, load)| memory.read_weighted(now, address, bytes, load));
-        self.open = self.offered.is_none() && (held as u64) < machine.memory.bursts_in_flight + 2;
+        self.open = self.offered.is_none() && (held as u64) < machine.core.port.bursts_in_flight + 2;
         beat
     }
 }

@@ -12,7 +12,7 @@ use crate::cost::{Cost, Product, Runs, Steps, Stored, cost};
 use crate::host::Host;
 use crate::queue::{Queue, Status, Ticket};
 use crate::routes::Shadow;
-use crate::{Traffic, Wait, latency};
+use crate::{Traffic, Wait};
 
 /// The bit of the last of the checker's three stages.
 const CHECKED: u8 = 0b100;
@@ -90,7 +90,7 @@ impl<'a> Front<'a> {
             decoded: None,
             resolved: None,
             checking: 0,
-            registers_ready: host.submission + latency::START,
+            registers_ready: host.submission + machine.core.latencies.start,
             result_ready: 0,
             stopped: false,
             host_cycles: None,
@@ -202,7 +202,9 @@ impl<'a> Front<'a> {
     fn issue(&mut self, core: &mut Core, queues: &mut Queues) -> Status {
         let &(index, unit, _) = self.pending.front().ok_or(Wait::Idle)?;
         match unit {
-            Some(unit) if core.semaphores.outstanding(unit) >= core.machine.sequencer.queue_instructions => {
+            Some(unit)
+                if core.semaphores.outstanding(unit) >= core.machine.core.sequencer.queue_instructions =>
+            {
                 return Err(Wait::BackPressure);
             }
             Some(Unit::Matrix) => self.await_host(core)?,
@@ -239,7 +241,7 @@ impl<'a> Front<'a> {
         let ticket = |waits| Ticket {
             index,
             thresholds: core.semaphores.thresholds(waits),
-            from: core.now + latency::QUEUE,
+            from: core.now + core.latencies.queue,
         };
         let (own, traffic) = (ticket(self.program[index].waits), &mut self.traffic[index]);
         let cost = cost(op, core.machine, self.limits.dram);
@@ -261,7 +263,7 @@ impl<'a> Front<'a> {
             queues.outstanding[unit as usize].push_back((core.now, index));
         } else if let Op::Read(_) = op {
             claim(&mut core.reads);
-            self.registers_ready = core.now + latency::READ;
+            self.registers_ready = core.now + core.latencies.read;
         }
     }
 }

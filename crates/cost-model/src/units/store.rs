@@ -4,12 +4,12 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use millstream_isa::{Machine, MemoryPort, Unit};
+use millstream_isa::{Machine, Unit};
 
 use super::{Core, Cursor, claim};
 use crate::cost::{LINE, Stored, store_beat_bytes};
 use crate::queue::{Queue, Status};
-use crate::{Lane, Wait, latency};
+use crate::{Lane, MemoryPort, Wait};
 
 /// Pieces that the unit can hold.
 const PIECES: usize = 8;
@@ -40,8 +40,8 @@ pub(crate) struct Store {
 
 /// The burst that holds `address`.
 fn burst_at(machine: &Machine, whole: &Range<u64>, address: u64) -> Range<u64> {
-    let start = address - ((address - whole.start) & (machine.memory.burst_bytes - 1));
-    start..whole.end.min(start + machine.memory.burst_bytes)
+    let start = address - ((address - whole.start) & (machine.core.port.burst_bytes - 1));
+    start..whole.end.min(start + machine.core.port.burst_bytes)
 }
 
 impl Store {
@@ -98,7 +98,7 @@ impl Store {
         let ends = (cursor.bytes_left == 0).then_some((cursor.index, cursor.start));
         let (whole, left) = parts;
         self.pieces.push_back(Piece {
-            from: core.now + latency::PIECE,
+            from: core.now + core.latencies.store,
             in_dram: runs.in_dram,
             whole,
             left,

@@ -78,7 +78,7 @@ pub(crate) struct StreamBuffer {
 
 impl StreamBuffer {
     pub(crate) fn room(machine: &Machine) -> Amounts {
-        let (codes, lines) = (machine.stream_buffer.bytes, machine.stream_buffer.bytes / LINE);
+        let (codes, lines) = (machine.core.stream_buffer.bytes, machine.core.stream_buffer.bytes / LINE);
         Amounts { codes, row_scales: (lines / 32).max(16), group_scales: (lines / 16).max(16) }
     }
 

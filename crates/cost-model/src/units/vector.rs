@@ -7,7 +7,7 @@ use millstream_isa::Unit;
 use super::{Core, claim};
 use crate::cost::{Steps, Walk, port_bytes};
 use crate::queue::{Queue, Status};
-use crate::{Lane, Wait, latency};
+use crate::{Lane, Wait};
 
 /// Results that may be on their way to the scratchpad.
 const RESULTS: usize = 32;
@@ -69,9 +69,9 @@ impl Running {
         if ends_row {
             match walk {
                 Walk::Map | Walk::List => {}
-                Walk::Reduce => self.may_end_row = core.now + latency::HALVING,
-                Walk::Rank(_) if writes => self.resumes = core.now + latency::ARITHMETIC,
-                Walk::Rank(_) => self.resumes = core.now + latency::REDUCE + 1,
+                Walk::Reduce => self.may_end_row = core.now + core.latencies.halving,
+                Walk::Rank(_) if writes => self.resumes = core.now + core.latencies.arithmetic,
+                Walk::Rank(_) => self.resumes = core.now + core.latencies.reduce + 1,
             }
             (self.row, self.pass) = if writes { (self.row + 1, 0) } else { (self.row, self.pass + 1) };
         }
@@ -129,7 +129,7 @@ impl Vector {
             return written;
         }
         if running.work(core, room)? {
-            self.results.push_back(core.now + running.steps.latency + latency::QUEUE);
+            self.results.push_back(core.now + running.steps.latency + core.latencies.queue);
         }
         Ok(())
     }

@@ -42,11 +42,11 @@ fn one(_: &Machine) -> f64 {
 }
 
 fn engines(machine: &Machine) -> f64 {
-    machine.matrix.engines as f64
+    machine.experiments.engines as f64
 }
 
 fn lane_groups(machine: &Machine) -> f64 {
-    (machine.vector.lanes / GROUP as u64) as f64
+    (machine.core.vector.lanes / GROUP as u64) as f64
 }
 
 fn ports(machine: &Machine) -> u64 {
@@ -54,20 +54,20 @@ fn ports(machine: &Machine) -> u64 {
 }
 
 fn in_whole_ranks(machine: &Machine) -> u64 {
-    machine.scratchpad.bytes.next_multiple_of(RANK_BYTES)
+    machine.core.scratchpad.bytes.next_multiple_of(RANK_BYTES)
 }
 
 fn multipliers(machine: &Machine) -> u64 {
-    machine.matrix.weights_per_cycle * machine.matrix.rows_per_cycle
+    machine.core.matrix.weights_per_cycle * machine.core.matrix.rows_per_cycle
 }
 
 pub(super) const PARTS: [Part; 9] = [
     Part {
         modules: &["ms_core", "ms_sequencer", "ms_store"],
         terms: [
-            terms!(m: m.memory.read_bytes_per_cycle, m.memory.write_bytes_per_cycle, m.sequencer.queue_instructions),
+            terms!(m: m.core.port.read_bytes_per_cycle, m.core.port.write_bytes_per_cycle, m.core.sequencer.queue_instructions),
             terms!(),
-            terms!(m: u8::from(m.sequencer.queue_instructions >= DEEP_QUEUE), m.sequencer.loop_buffer_instructions),
+            terms!(m: u8::from(m.core.sequencer.queue_instructions >= DEEP_QUEUE), m.core.sequencer.loop_buffer_instructions),
         ],
         copies: one,
     },
@@ -75,12 +75,12 @@ pub(super) const PARTS: [Part; 9] = [
     Part {
         modules: &["ms_scratchpad"],
         terms: [
-            |m| vec![lane_groups(m) * ports(m) as f64 / 2.0, m.scratchpad.bytes as f64],
+            |m| vec![lane_groups(m) * ports(m) as f64 / 2.0, m.core.scratchpad.bytes as f64],
             terms!(),
             |m| {
                 vec![
-                    lane_groups(m) * m.scratchpad.banks as f64,
-                    (in_whole_ranks(m) * m.scratchpad.read_ports * m.scratchpad.write_ports) as f64,
+                    lane_groups(m) * m.experiments.scratchpad_banks as f64,
+                    (in_whole_ranks(m) * m.core.scratchpad.read_ports * m.core.scratchpad.write_ports) as f64,
                 ]
             },
         ],
@@ -89,31 +89,31 @@ pub(super) const PARTS: [Part; 9] = [
     Part {
         modules: &["ms_matrix"],
         terms: [
-            terms!(m: m.matrix.rows_per_cycle, m.matrix.output_lanes, multipliers(m)),
-            terms!(m: m.matrix.output_lanes),
-            terms!(m: m.matrix.rows_per_cycle, m.matrix.accumulator_rows),
+            terms!(m: m.core.matrix.rows_per_cycle, m.core.matrix.output_lanes, multipliers(m)),
+            terms!(m: m.core.matrix.output_lanes),
+            terms!(m: m.core.matrix.rows_per_cycle, m.core.matrix.accumulator_rows),
         ],
         copies: engines,
     },
     Part {
         modules: &["ms_stream_buffer"],
         terms: [
-            terms!(m: m.stream_buffer.read_bytes_per_cycle, m.stream_buffer.bytes),
+            terms!(m: m.core.stream_buffer.read_bytes_per_cycle, m.core.stream_buffer.bytes),
             terms!(),
-            terms!(m: m.stream_buffer.bytes),
+            terms!(m: m.core.stream_buffer.bytes),
         ],
         copies: engines,
     },
     Part {
         modules: &["ms_weight_decoder", "ms_row_decoder"],
-        terms: [terms!(m: m.matrix.weights_per_cycle), terms!(), terms!()],
+        terms: [terms!(m: m.core.matrix.weights_per_cycle), terms!(), terms!()],
         copies: engines,
     },
     Part {
         modules: &["ms_dot"],
         terms: [
-            terms!(m: m.matrix.rows_per_cycle, multipliers(m)),
-            terms!(m: m.matrix.rows_per_cycle, multipliers(m)),
+            terms!(m: m.core.matrix.rows_per_cycle, multipliers(m)),
+            terms!(m: m.core.matrix.rows_per_cycle, multipliers(m)),
             terms!(),
         ],
         copies: engines,
@@ -124,10 +124,10 @@ pub(super) const PARTS: [Part; 9] = [
         terms: [terms!(), terms!(), terms!()],
         copies: lane_groups,
     },
-    Part { modules: &["ms_special_lane"], terms: [terms!(m: m.vector.special_lanes); 3], copies: one },
+    Part { modules: &["ms_special_lane"], terms: [terms!(m: m.core.vector.special_lanes); 3], copies: one },
 ];
 
 /// What the core has no part for: the SRAM, as bare blocks.
 pub(super) fn unbuilt(machine: &Machine) -> Amounts {
-    [0.0, 0.0, machine.sram.bytes as f64 / BLOCK_BYTES]
+    [0.0, 0.0, machine.experiments.sram_bytes as f64 / BLOCK_BYTES]
 }

@@ -84,19 +84,21 @@ fn changes(a: &Profile, b: &Profile) -> Vec<Change> {
 
 impl Arm {
     fn new(machine: &Machine, profile: &Profile) -> Self {
-        let seconds = |cycles: u64| cycles as f64 / (1e6 * machine.clock_mhz as f64);
+        let seconds = |cycles: u64| cycles as f64 / (1e6 * machine.platform.clock_mhz as f64);
         let core =
             (profile.dram_read_bytes + profile.dram_write_bytes) as f64 / 1e9 / seconds(profile.cycles);
         Self {
             cycles: profile.cycles,
-            clock_mhz: machine.clock_mhz,
+            clock_mhz: machine.platform.clock_mhz,
             seconds: seconds(profile.cycles),
             floor_seconds: seconds(profile.floor_cycles),
             area: AreaModel::get().area(machine),
             core_gb_per_s: core,
-            other_cores_gb_per_s: core * (machine.bus.cores - 1) as f64,
-            other_gb_per_s: machine.bus.other_mb_per_s as f64 / 1e3,
-            peak_gb_per_s: machine.memory.read_mb_per_s.max(machine.memory.write_mb_per_s) as f64 / 1e3,
+            other_cores_gb_per_s: core * (machine.platform.bus.cores - 1) as f64,
+            other_gb_per_s: machine.platform.bus.other_mb_per_s as f64 / 1e3,
+            peak_gb_per_s: machine.platform.memory.read_mb_per_s.max(machine.platform.memory.write_mb_per_s)
+                as f64
+                / 1e3,
         }
     }
 

@@ -60,7 +60,10 @@ impl Report {
         let (area, colours) = (AreaModel::get().area(machine), step::Colours::of(&profile));
         page.figures(&[
             (Grouped(profile.cycles).to_string(), format!("cycles, {}", engine.kind())),
-            (format!("{:.1}", profile.tokens_per_s), format!("tokens/s at {} MHz", machine.clock_mhz)),
+            (
+                format!("{:.1}", profile.tokens_per_s),
+                format!("tokens/s at {} MHz", machine.platform.clock_mhz),
+            ),
             (
                 percent(Some(profile.floor_cycles as f64 / profile.cycles as f64)),
                 "of them are the memory's floor".to_owned(),

@@ -191,7 +191,7 @@ impl Sweep<'_> {
                 floor_cycles: Some(decode.1),
                 prefill_cycles: Some(prefill.0),
                 prefill_tokens: Some(works[1].positions()),
-                clock_mhz: Some(machine.clock_mhz),
+                clock_mhz: Some(machine.platform.clock_mhz),
                 area: Some(AreaModel::get().area(machine)),
                 ..self.blank(index)
             })

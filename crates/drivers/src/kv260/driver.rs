@@ -41,7 +41,9 @@ impl<P: Platform + ?Sized> Board<P> {
         bitstream::check(&mut *platform, machine)?;
         let layout = DramLayout::within(machine, image.len() as u64, writable_bytes)?;
         // The firmware may have been built for half the machine's clock.
-        let zeroing = Duration::from_micros(2 * machine.scratchpad.bytes / ZEROED_BYTES / machine.clock_mhz);
+        let zeroing = Duration::from_micros(
+            2 * machine.core.scratchpad.bytes / ZEROED_BYTES / machine.platform.clock_mhz,
+        );
         let mut board =
             Self { timeout: DEFAULT_TIMEOUT, reset_timeout: DRAIN_TIME + zeroing, layout, platform };
         board.platform.write_register(REGISTER_INTERRUPT_ENABLE, 1)?;

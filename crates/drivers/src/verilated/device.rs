@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use millstream_cost_model::MemoryPort;
 use millstream_isa::{
-    Arguments, Counters, Device, DeviceError, Entry, Fault, FaultCode, LINE_BYTES, Machine, MemoryPort,
+    Arguments, Counters, Device, DeviceError, Entry, Fault, FaultCode, LINE_BYTES, Machine,
 };
 
 use crate::verilated::dram::Dram;
@@ -87,7 +88,7 @@ impl Rtl {
         (0..RESET_CYCLES).for_each(|_| core.tick());
         core.inputs.reset = false;
         // It zeroes at least a line of the scratchpad in each cycle, unless its sources have been edited.
-        let mut zeroing = 0..machine.scratchpad.bytes / LINE_BYTES as u64;
+        let mut zeroing = 0..machine.core.scratchpad.bytes / LINE_BYTES as u64;
         while core.outputs.busy != 0 {
             zeroing.next().ok_or_else(|| stopped("the core stays busy after its reset"))?;
             core.tick();

@@ -7,8 +7,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use memmap2::{MmapMut, MmapOptions};
+use millstream_cost_model::MemoryPort;
 use millstream_isa::operand::Space;
-use millstream_isa::{DeviceError, DramLayout, LINE_BYTES, Machine, MemoryPort};
+use millstream_isa::{DeviceError, DramLayout, LINE_BYTES, Machine};
 
 use crate::verilated::Image;
 use crate::verilated::pins::{BEAT_BYTES, Inputs, Outputs};
@@ -58,9 +59,9 @@ impl Dram {
             writable: zeros(writable_bytes)?,
             answered: Vec::new(),
             timing,
-            read_beat_bytes: machine.memory.read_bytes_per_cycle as usize,
-            write_beat_bytes: machine.memory.write_bytes_per_cycle,
-            burst_bytes: machine.memory.burst_bytes,
+            read_beat_bytes: machine.core.port.read_bytes_per_cycle as usize,
+            write_beat_bytes: machine.core.port.write_bytes_per_cycle,
+            burst_bytes: machine.core.port.burst_bytes,
             reads: VecDeque::new(),
             writes: VecDeque::new(),
             arrived: 0,

@@ -1,7 +1,7 @@
 //! The SystemVerilog core in `rtl/` as a [`Device`](millstream_isa::Device).
 //!
 //! [`Rtl`] builds the core for a machine with Verilator, keeps the build, and clocks it against a DRAM whose
-//! timing comes from a [`MemoryPort`](millstream_isa::MemoryPort). [`Lockstep`] holds it to a reference.
+//! timing comes from a [`MemoryPort`](millstream_cost_model::MemoryPort). [`Lockstep`] holds it to a reference.
 //!
 //! [`SimulatedBoard`] is the board top in the same way, as a platform for the board's driver. [`Shadow`] holds
 //! that, or a real board, to a reference.
@@ -28,6 +28,7 @@ pub use builds::Build;
 pub use device::{Image, Options, Rtl, Watcher};
 pub use lockstep::Lockstep;
 pub use mismatch::{Difference, Mismatch};
+pub use parameters::check_machine;
 pub use reference::Execute;
 pub use shadow::Shadow;
 pub use sources::{Source, Sources};

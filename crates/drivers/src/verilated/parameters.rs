@@ -45,7 +45,7 @@ pub(crate) fn parameter_keys() -> [&'static str; PARAMETERS.len()] {
 }
 
 /// Refuses a machine that the core cannot be built for, naming every key in the way.
-pub(crate) fn check_machine(machine: &Machine) -> Result<(), DeviceError> {
+pub fn check_machine(machine: &Machine) -> Result<(), DeviceError> {
     machine.validate().map_err(|error| DeviceError::Unavailable(error.to_string()))?;
     let refusals: Vec<_> = KEYS
         .iter()

@@ -27,7 +27,7 @@ impl Memories {
         Ok(Self {
             image,
             writable: zeros(writable_bytes)?,
-            scratchpad: vec![0; machine.scratchpad.bytes as usize],
+            scratchpad: vec![0; machine.core.scratchpad.bytes as usize],
         })
     }
 
@@ -89,7 +89,7 @@ impl Reference {
         writable_bytes: u64,
         execute: Execute,
     ) -> Result<Self, DeviceError> {
-        let loop_buffer = machine.sequencer.loop_buffer_instructions as usize;
+        let loop_buffer = machine.core.sequencer.loop_buffer_instructions as usize;
         Ok(Self { memories: Memories::new(machine, image, writable_bytes)?, execute, loop_buffer })
     }
 

@@ -1,6 +1,6 @@
 //! Random stalls on a memory's channels.
 
-use millstream_isa::MemoryPort;
+use millstream_cost_model::MemoryPort;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 

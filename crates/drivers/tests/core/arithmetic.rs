@@ -89,7 +89,7 @@ fn results_at_the_ends_of_the_range() {
 #[test]
 fn the_greatest_sums_fit_the_accumulators() {
     // The longest row that leaves the tiny scratchpad a line each for the step and the result.
-    let inputs = (MAX_INPUTS as usize).min((tiny().scratchpad.bytes as usize - 128) / 2);
+    let inputs = (MAX_INPUTS as usize).min((tiny().core.scratchpad.bytes as usize - 128) / 2);
     let (step, dst) = (2 * inputs, 2 * inputs + 64);
     for (format, byte_pair, weight) in [(Format::W16, 0x8000u16, -32768.0), (Format::W8, 0x8080, 16384.0)] {
         let mut tile = byte_pair.to_le_bytes().repeat(format.tile_bytes(inputs) / 2);

@@ -179,7 +179,7 @@ pub fn predict(machine: &Machine, program: &[Instruction], entry: Entry, dram: D
 pub fn limits(machine: &Machine, writable_bytes: usize) -> Limits {
     let dram =
         DramLayout { read_only_bytes: WRITABLE as u64, total_bytes: (WRITABLE + writable_bytes) as u64 };
-    Limits { scratchpad_bytes: machine.scratchpad.bytes, dram }
+    Limits { scratchpad_bytes: machine.core.scratchpad.bytes, dram }
 }
 
 pub fn words(bytes: &[u8]) -> Vec<u32> {

@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use millstream_isa::{Machine, MemoryPort};
+use millstream_cost_model::MemoryPort;
+use millstream_isa::Machine;
 
 /// Answers every burst after the machine's idle latency, with no limit on bandwidth but the port's width.
 pub struct FixedLatency {
@@ -32,13 +33,13 @@ impl FixedLatency {
     /// With the latencies and the bursts in flight of a machine.
     pub fn new(machine: &Machine) -> Self {
         let direction = |latency_ns: u64| Direction {
-            latency: (latency_ns * machine.clock_mhz).div_ceil(1000),
-            most: machine.memory.bursts_in_flight as usize,
+            latency: (latency_ns * machine.platform.clock_mhz).div_ceil(1000),
+            most: machine.core.port.bursts_in_flight as usize,
             due: VecDeque::new(),
         };
         Self {
-            reads: direction(machine.memory.read_latency_ns),
-            writes: direction(machine.memory.write_latency_ns),
+            reads: direction(machine.platform.memory.read_latency_ns),
+            writes: direction(machine.platform.memory.write_latency_ns),
         }
     }
 }

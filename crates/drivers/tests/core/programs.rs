@@ -129,8 +129,8 @@ pub fn check_program<S: Subject>(machine: &Machine, seed: u64, coverage: &mut Co
 fn check_crowding(machine: &Machine, coverage: &mut Coverage) {
     let mut image = vec![0; PROGRAM];
     Generator::new(0).fill(&mut image, Data::Moderate);
-    let turns = machine.sequencer.queue_instructions + 2;
-    let tiles = 1 + machine.stream_buffer.bytes / 8192 / (turns - 2);
+    let turns = machine.core.sequencer.queue_instructions + 2;
+    let tiles = 1 + machine.core.stream_buffer.bytes / 8192 / (turns - 2);
     let mut text = "load dst=[0x8000] src=dram[0] rows=1 cols=32768\n".to_owned();
     for line in [
         "load dst=[r10+0x8000] src=dram[r10+0x8000] rows=1 cols=32".to_owned(),

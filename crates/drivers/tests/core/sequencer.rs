@@ -76,7 +76,7 @@ fn loops_nest_end_together_and_may_run_no_times() {
 
 #[test]
 fn a_body_may_fill_the_loop_buffer_wherever_it_starts() {
-    let length = tiny().sequencer.loop_buffer_instructions as usize;
+    let length = tiny().core.sequencer.loop_buffer_instructions as usize;
     let body: String =
         (1..=length).map(|term| format!("binary.add dst=[0] a=[0] b={term}.0 rows=1 cols=1\n")).collect();
     let loops = [3, 0, 2, 2].map(|count| format!("loop index=r9 count={count} {{\n{body}}}\n")).concat();

@@ -32,9 +32,9 @@ pub fn read(path: &Path) -> Result<Vec<Instruction>> {
 
 /// The memories that such a program has.
 pub fn limits(machine: &Machine) -> Limits {
-    let total_bytes = machine.memory.bytes.clamp(WRITABLE_START, WRITABLE_START + WRITABLE_BYTES);
+    let total_bytes = machine.platform.memory.bytes.clamp(WRITABLE_START, WRITABLE_START + WRITABLE_BYTES);
     Limits {
-        scratchpad_bytes: machine.scratchpad.bytes,
+        scratchpad_bytes: machine.core.scratchpad.bytes,
         dram: DramLayout { read_only_bytes: WRITABLE_START, total_bytes },
     }
 }

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use millstream_cost_model::FastMemory;
+use millstream_cost_model::{FastMemory, MemoryPort};
 use millstream_drivers::verilated::{
     BoardOptions, Build, Image, Options, RandomStalls, Rtl, SimulatedBoard, Sources, Waveform,
 };
 use millstream_io::{Progress, note};
-use millstream_isa::{Machine, MemoryPort};
+use millstream_isa::Machine;
 
 use super::kind::{Device, DeviceOption};
 use crate::Result;

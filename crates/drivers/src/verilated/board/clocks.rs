@@ -22,7 +22,8 @@ pub(super) struct Clocks {
 impl Clocks {
     /// A seed gives the ports' clock another frequency, and both of them jitter.
     pub(super) fn new(machine: &Machine, seed: Option<u64>) -> Self {
-        let (core, mut jitter) = (1_000_000 / machine.clock_mhz, seed.map(ChaCha8Rng::seed_from_u64));
+        let (core, mut jitter) =
+            (1_000_000 / machine.platform.clock_mhz, seed.map(ChaCha8Rng::seed_from_u64));
         let hp = seed.zip(jitter.as_mut()).map_or(HP_PERIOD, |(seed, rng)| {
             core * rng.random_range(UNRELATED_PERIODS[(seed % 3) as usize].clone()) / 100
         });

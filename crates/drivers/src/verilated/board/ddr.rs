@@ -58,7 +58,7 @@ pub(super) struct Ddr {
 impl Ddr {
     /// Between pauses it is quicker than the machine's keys, so that it has their values on the whole.
     pub(super) fn new(machine: &Machine) -> Self {
-        let memory = &machine.memory;
+        let memory = &machine.platform.memory;
         let step = |mb_per_s: u64| WORD_BYTES as f64 * 1e6 / mb_per_s as f64 * AVAILABLE / PAUSE_INTERVAL;
         let mean_wait = PAUSE * PAUSE / 2.0 / PAUSE_INTERVAL;
         Self {

@@ -18,7 +18,7 @@ fn parameters<T: Copy>(table: &[(&str, T, &str)], kind: &str, literal: impl Fn(T
 
 /// Refuses a machine whose addresses the page table does not cover.
 pub(crate) fn registers_package(machine: &Machine) -> Result<String, DeviceError> {
-    let (bits, most) = (machine.sequencer.address_bits, u64::from(PAGES.ilog2()) + PAGE_BITS as u64);
+    let (bits, most) = (machine.core.sequencer.address_bits, u64::from(PAGES.ilog2()) + PAGE_BITS as u64);
     if bits > most {
         return Err(DeviceError::Unavailable(format!(
             "the board top cannot be built for this machine: `sequencer.address_bits` is {bits}, but must be at \

@@ -112,8 +112,8 @@ fn on_kv260_a_weight_stream_gets_98_percent_of_the_boards_rate() {
         let test: &mut Test<Top> = &mut run(&machine, &text, WRITABLE + tiles * stride, STEADY);
         // From the start of the program to its end, so the latencies count too.
         let cycles = test.pair.rtl.counters().unwrap().cycles;
-        let mb_per_s = (tiles * stride) as f64 / cycles as f64 * machine.clock_mhz as f64;
-        let share = mb_per_s / machine.memory.read_mb_per_s as f64;
+        let mb_per_s = (tiles * stride) as f64 / cycles as f64 * machine.platform.clock_mhz as f64;
+        let share = mb_per_s / machine.platform.memory.read_mb_per_s as f64;
         println!("{format}, {inputs} inputs: {:.3} GB/s, or {:.2}%", mb_per_s / 1e3, 100.0 * share);
         assert!((0.98..=1.002).contains(&share));
     }

@@ -1,0 +1,193 @@
+//! The machine description. One TOML file configures the compiler, the cost model and the RTL.
+
+mod description;
+mod interim;
+mod key;
+mod latencies;
+
+use millstream_io::{ErrorKind, Failure, Settings, same_word};
+
+pub use self::description::{
+    Bus, Core, Experiments, Host, KEYS, Machine, Matrix, Memory, Platform, Port, Scratchpad, Sequencer,
+    SramPort, StreamBuffer, Vector,
+};
+pub use self::key::{Allowed, Key, Part};
+pub use self::latencies::Latencies;
+use crate::format::TILE_ROWS;
+use crate::{Format, GROUP};
+
+/// The version of the file format that this release writes.
+const MACHINE_VERSION: u64 = 1;
+/// The preset that is used when none is named.
+pub const DEFAULT_PRESET: &str = "kv260";
+/// The built-in machines, with their files.
+// The crate's `machines` is a link, so that `cargo package` takes the files along.
+pub const PRESETS: [(&str, &str); 5] = [
+    ("kv260", include_str!("../../machines/kv260.toml")),
+    ("tiny", include_str!("../../machines/tiny.toml")),
+    ("edge", include_str!("../../machines/edge.toml")),
+    ("hbm", include_str!("../../machines/hbm.toml")),
+    ("rk3588", include_str!("../../machines/rk3588.toml")),
+];
+
+/// A description that cannot be used.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages are the documentation")]
+pub enum MachineError {
+    #[error("`{0}` is no preset; there are {presets}", presets = PRESETS.map(|(name, _)| name).join(", "))]
+    UnknownPreset(String),
+    #[error("`{0}` is no machine key; there are {keys}", keys = Vec::from_iter(KEYS.iter().map(|key| key.name)).join(", "))]
+    UnknownKey(String),
+    #[error("`{0}` should be KEY=VALUE, such as vector.lanes=64")]
+    NoSetting(String),
+    #[error("`{0}` is given twice; keep one")]
+    Repeated(&'static str),
+    #[error("`{key}` is {value}, but must be {allowed}")]
+    OutOfRange { key: &'static str, value: String, allowed: Allowed },
+    #[error("{} is {}, which is more than {} ({}); lower the one or raise the other", small.0, small.1, large.0, large.1)]
+    Exceeds { small: (&'static str, u64), large: (&'static str, u64) },
+    /// What the reader of settings found wrong with a file's text.
+    #[error("{0}")]
+    Text(String),
+}
+
+impl Failure for MachineError {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::Input
+    }
+}
+
+impl Machine {
+    /// A built-in machine.
+    pub fn preset(name: &str) -> Result<Self, MachineError> {
+        let found = PRESETS.iter().find(|(preset, _)| same_word(preset, name));
+        let (_, text) = found.ok_or_else(|| MachineError::UnknownPreset(name.into()))?;
+        Self::default().with_file(settings_of(text)?)
+    }
+
+    /// Reads a machine file. Keys that it leaves out come from the preset that its `base` names, by default
+    /// [`DEFAULT_PRESET`].
+    pub fn from_toml(text: &str) -> Result<Self, MachineError> {
+        let mut file = settings_of(text)?;
+        Self::preset(take_base(&mut file)?)?.with_file(file)
+    }
+
+    /// The preset that a machine file starts from.
+    pub fn base_of(text: &str) -> Result<&'static str, MachineError> {
+        take_base(&mut settings_of(text)?)
+    }
+
+    fn with_file(mut self, mut file: Settings) -> Result<Self, MachineError> {
+        for key in KEYS {
+            let given = file.read(key.name, &key.allowed.to_string(), |value| key.number(value));
+            if let Some(value) = given.map_err(MachineError::Text)? {
+                key.set(&mut self, value)?;
+            }
+        }
+        self.validate().map(|()| self)
+    }
+
+    /// Every key with its value: the form in which other files store a machine.
+    pub fn to_stored(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        KEYS.iter().filter(|key| key.part != Part::File).map(|key| (key.name, (key.get)(self)))
+    }
+
+    /// The machine that another file stores. A key that it lacks takes [its default](Key::default_value).
+    pub fn from_stored(
+        values: impl IntoIterator<Item = (impl AsRef<str>, u64)>,
+    ) -> Result<Self, MachineError> {
+        Self::default()
+            .with_values(values.into_iter().map(|(name, value)| Ok((Key::named(name.as_ref())?, value))))
+    }
+
+    /// This machine with settings of the form `KEY=VALUE`, each for a different key.
+    pub fn with_settings(&self, settings: &[impl AsRef<str>]) -> Result<Self, MachineError> {
+        self.clone().with_values(settings.iter().map(AsRef::as_ref).map(|setting| {
+            let (name, value) =
+                setting.split_once('=').ok_or_else(|| MachineError::NoSetting(setting.into()))?;
+            let key = Key::named(name)?;
+            Ok((key, key.parse(value)?))
+        }))
+    }
+
+    fn with_values(
+        mut self,
+        values: impl Iterator<Item = Result<(&'static Key, u64), MachineError>>,
+    ) -> Result<Self, MachineError> {
+        let mut given = Vec::new();
+        for pair in values {
+            let (key, value) = pair?;
+            if given.contains(&key.name) {
+                return Err(MachineError::Repeated(key.name));
+            }
+            given.push(key.name);
+            key.set(&mut self, value)?;
+        }
+        self.validate().map(|()| self)
+    }
+
+    /// Blocks of a tile that the matrix unit applies to all its rows before it moves on.
+    pub fn slice_blocks(&self) -> usize {
+        (4 * self.core.matrix.weights_per_cycle as usize / (TILE_ROWS * GROUP)).max(2)
+    }
+
+    /// Reads of the scratchpad each cycle. Accesses are taken to fall into step, so that no two meet in a bank.
+    pub fn scratchpad_reads(&self) -> u64 {
+        self.experiments.scratchpad_banks * self.core.scratchpad.read_ports
+    }
+
+    /// Writes, likewise.
+    pub fn scratchpad_writes(&self) -> u64 {
+        self.experiments.scratchpad_banks * self.core.scratchpad.write_ports
+    }
+
+    fn slice_bytes(&self) -> u64 {
+        Format::W16.tile_bytes(self.slice_blocks() * GROUP) as u64
+    }
+
+    /// Checks each key's range, and that the sizes can work together.
+    pub fn validate(&self) -> Result<(), MachineError> {
+        KEYS.iter().try_for_each(|key| key.check((key.get)(self)))?;
+        let at_most = |small: (&'static str, u64), large: (&'static str, u64)| {
+            if small.1 <= large.1 { Ok(()) } else { Err(MachineError::Exceeds { small, large }) }
+        };
+        let Core { sequencer, matrix, vector, stream_buffer, port, .. } = &self.core;
+        let Platform { memory, bus, .. } = &self.platform;
+        at_most(
+            ("`memory.bytes`", memory.bytes),
+            ("`sequencer.address_bits` can reach", 1 << sequencer.address_bits),
+        )?;
+        at_most(
+            ("`bus.other_mb_per_s`", bus.other_mb_per_s),
+            ("99% of `memory.read_mb_per_s`", memory.read_mb_per_s * 99 / 100),
+        )?;
+        at_most(("`vector.special_lanes`", vector.special_lanes), ("`vector.lanes`", vector.lanes))?;
+        at_most(
+            ("`matrix.rows_per_cycle`", matrix.rows_per_cycle),
+            ("`matrix.accumulator_rows`", matrix.accumulator_rows),
+        )?;
+        // The matrix unit holds a slice of weights for all its rows while the next burst arrives.
+        at_most(
+            (
+                "two slices of `matrix.weights_per_cycle` with a `memory.burst_bytes`",
+                2 * self.slice_bytes() + port.burst_bytes,
+            ),
+            ("`stream_buffer.bytes`", stream_buffer.bytes),
+        )?;
+        at_most(
+            ("`stream_buffer.read_bytes_per_cycle`", stream_buffer.read_bytes_per_cycle),
+            ("`stream_buffer.bytes`", stream_buffer.bytes),
+        )
+    }
+}
+
+fn settings_of(text: &str) -> Result<Settings, MachineError> {
+    let names = KEYS.iter().filter(|key| key.part != Part::File).map(|key| key.name);
+    let known: Vec<_> = ["base"].into_iter().chain(names).collect();
+    Settings::parse(text, MACHINE_VERSION, &known).map_err(MachineError::Text)
+}
+
+fn take_base(file: &mut Settings) -> Result<&'static str, MachineError> {
+    let base = file.choice("base", &PRESETS.map(|(name, _)| (name, name))).map_err(MachineError::Text)?;
+    Ok(base.unwrap_or(DEFAULT_PRESET))
+}
