@@ -29,12 +29,14 @@ from model_fixtures.references import (
     HELD_OUT_WINDOWS,
     Figures,
     write_reference,
+    write_large_smollm2,
     write_smollm2,
 )
 from model_fixtures.training import SEQUENCE, new_model, train
 
 FIXTURES = Path(__file__).resolve().parent.parent / "tests" / "models"
 SMOLLM2 = "smollm2-135m"
+LARGE_SMOLLM2 = "smollm2-1.7b"
 
 # Steps of training, and how the family's published checkpoints are stored.
 TRAINED = {
@@ -78,12 +80,12 @@ def main() -> None:
     args = parser.parse_args()
 
     options = sorted(f"options/{p.parent.name}" for p in FIXTURES.glob("options/*/config.json"))
-    known = [*TRAINED, SMOLLM2, *options]
+    known = [*TRAINED, SMOLLM2, LARGE_SMOLLM2, *options]
     names = [n for name in args.names or known for n in (options if name == "options" else [name])]
     if unknown := set(names) - set(known):
         parser.error(f"unknown: {sorted(unknown)}; known: {known}")
-    if set(names) - set(options) and not (args.text and args.text.is_file()):
-        parser.error("--text must name a file, unless only options are built")
+    if set(names) - {*options, LARGE_SMOLLM2} and not (args.text and args.text.is_file()):
+        parser.error("--text must name a file, unless only options or smollm2-1.7b are built")
     text = args.text.read_text(encoding="utf-8") if args.text else ""
 
     torch.set_num_threads(1)
@@ -96,6 +98,8 @@ def main() -> None:
             figures = build_trained(folder, text, args.steps)
         elif name == SMOLLM2:
             figures = write_smollm2(folder, split_text(text)[1])
+        elif name == LARGE_SMOLLM2:
+            figures = write_large_smollm2(folder)
         else:
             figures = build_option(folder)
         summary = "  ".join(f"{key}={value:.3g}" for key, value in figures.items())

@@ -24,6 +24,7 @@ GREEDY = 32
 HELD_OUT_WINDOWS = 16
 
 SMOLLM2_HUB = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LARGE_SMOLLM2_HUB = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 CONVERSATIONS = {
     "single_turn": [("user", "What is the capital of France?")],
     "system_prompt": [
@@ -128,3 +129,31 @@ def write_smollm2(folder: Path, held_out: str) -> Figures:
         })  # fmt: skip
     write_json(folder / "chats.json", chats)
     return {"held_out_loss": float(F.cross_entropy(logits[:-1], ids[0, 1:]))}
+
+
+@torch.no_grad()
+def write_large_smollm2(folder: Path) -> Figures:
+    """Greedy replies of the largest real checkpoint, from transformers' own `generate` in f32."""
+    tokenizer: Any = AutoTokenizer.from_pretrained(LARGE_SMOLLM2_HUB)
+    model: Any = AutoModelForCausalLM.from_pretrained(LARGE_SMOLLM2_HUB, dtype=torch.float32).eval()
+    chats: list[dict[str, Any]] = []
+    for name, turns in CONVERSATIONS.items():
+        messages = [{"role": role, "content": content} for role, content in turns]
+        prompt = tokenizer.apply_chat_template(
+            messages, add_generation_prompt=True, return_dict=True, return_tensors="pt"
+        )
+        made = model.generate(
+            **prompt, max_new_tokens=40, do_sample=False,
+            output_logits=True, return_dict_in_generate=True,
+        )  # fmt: skip
+        prompt_ids = prompt["input_ids"][0].tolist()
+        reply = made.sequences[0, len(prompt_ids) :].tolist()
+        best = torch.cat(made.logits).topk(2).values
+        chats.append({
+            "name": name, "messages": messages, "prompt_ids": prompt_ids,
+            "reply": tokenizer.decode(reply, skip_special_tokens=True), "reply_ids": reply,
+            "reply_margins": [round(margin, 4) for margin in (best[:, 0] - best[:, 1]).tolist()],
+        })  # fmt: skip
+    folder.mkdir(exist_ok=True)
+    write_json(folder / "chats.json", chats)
+    return {"reply_tokens": sum(len(chat["reply_ids"]) for chat in chats)}

@@ -1,4 +1,4 @@
-//! The default model, from the hub, against what transformers gives for it. The first run downloads it.
+//! Real models, from the hub, against what transformers gives for them. The first run downloads them.
 
 mod common;
 
@@ -6,30 +6,47 @@ use common::Desk;
 use safetensors::SafeTensors;
 use serde_json::{Value, json};
 
-/// A greedy choice by less than this may fall either way.
+/// A greedy choice by less than this may fall either way at `w16`.
 const NEAR_TIE: f64 = 0.02;
+/// The same at `w8`.
+const NEAR_TIE_AT_W8: f64 = 0.15;
 
-#[test]
-fn w16_gives_the_reference_prompts_replies_and_logits() {
-    let desk = Desk::with("smollm2-135m");
+/// Holds the four replies to those in the desk's `chats.json`. One may part from its reference only at a near tie.
+fn check_chats(desk: &Desk, model_and_flags: &str, near_tie: f64) {
     let chats: Vec<Value> = serde_json::from_slice(&desk.read("model/chats.json")).unwrap();
     let mut compared = 0;
     for chat in &chats {
         desk.write("messages.json", chat["messages"].to_string());
-        let ours = desk.json("chat --messages messages.json --precision w16 --temperature 0 --max-tokens 40");
+        let ours = desk.json(&format!("chat {model_and_flags} --messages messages.json --max-tokens 40"));
         assert_eq!(ours["prompt_ids"], chat["prompt_ids"], "{}", chat["name"]);
-        let margins = chat["reply_margins"].as_array().unwrap();
-        let clear = margins.iter().take_while(|margin| margin.as_f64().unwrap() > NEAR_TIE).count();
-        assert_eq!(
-            ours["reply_ids"].as_array().unwrap()[..clear],
-            chat["reply_ids"].as_array().unwrap()[..clear],
-            "{}",
-            chat["name"]
-        );
-        assert!(clear < margins.len() || ours["reply"] == chat["reply"], "{}", chat["name"]);
-        compared += clear;
+        let expected = chat["reply_ids"].as_array().unwrap();
+        let equal = expected
+            .iter()
+            .zip(ours["reply_ids"].as_array().unwrap())
+            .take_while(|(theirs, ours)| theirs == ours)
+            .count();
+        println!("{model_and_flags}, {}: {equal} of {} tokens are equal", chat["name"], expected.len());
+        match chat["reply_margins"][equal].as_f64() {
+            Some(margin) => assert!(margin <= near_tie, "{} parts at a margin of {margin}", chat["name"]),
+            None => assert_eq!(ours["reply"], chat["reply"]),
+        }
+        compared += equal;
     }
     assert!(chats.len() == 4 && compared > 60, "{compared}");
+}
+
+#[test]
+#[ignore = "downloads 3.4 GB"]
+fn the_largest_model_gives_the_reference_replies_with_no_flag() {
+    let desk = Desk::with("smollm2-1.7b");
+    check_chats(&desk, "HuggingFaceTB/SmolLM2-1.7B-Instruct", NEAR_TIE_AT_W8);
+    check_chats(&desk, "HuggingFaceTB/SmolLM2-1.7B-Instruct --precision w16", NEAR_TIE);
+}
+
+#[test]
+fn w16_gives_the_reference_prompts_replies_and_logits() {
+    let desk = Desk::with("smollm2-135m");
+    check_chats(&desk, "--precision w16", NEAR_TIE);
 
     let reference = desk.read("model/reference.safetensors");
     let reference = SafeTensors::deserialize(&reference).unwrap();

@@ -1,6 +1,8 @@
 //! What an image is bound to, what it gives away, and how its format can grow.
 
 use millstream::{ErrorKind, Model, Options, Prompt};
+use safetensors::Dtype;
+use safetensors::tensor::TensorView;
 use serde_json::{Value, json};
 
 use crate::common::{Desk, fixture};
@@ -161,13 +163,20 @@ fn a_context_that_was_not_asked_for_shrinks_to_fit() {
 #[test]
 fn a_model_too_large_for_the_default_machine_runs_on_a_roomier_one() {
     let desk = Desk::with("llama");
-    let mut config: Value = serde_json::from_slice(&desk.read("model/config.json")).unwrap();
-    config["max_position_embeddings"] = json!(1 << 22);
-    desk.write("model/config.json", config.to_string());
-    let too_long = (10..=22).map(|bits| 1 << bits).find(|context| {
-        !desk.command(&format!("compile model --context {context}")).output().unwrap().status.success()
+    // Its cache takes 128 KiB for each position, and so 4 GiB in all.
+    let config = json!({
+        "model_type": "llama", "vocab_size": 512, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 4,
+        "num_attention_heads": 128, "head_dim": 64, "max_position_embeddings": 32768, "tie_word_embeddings": true,
     });
-    let chat = format!("chat model -p It --max-tokens 2 --context {}", too_long.unwrap());
-    assert!(desk.talk(&chat, "").1.contains("on the preset edge"));
+    desk.write("model/config.json", config.to_string());
+    let graph = millstream_import::Config::read(desk.path("model/config.json")).unwrap().model().unwrap();
+    let zeros = vec![0; 2 * 32 * 128 * 64];
+    let tensors = std::collections::BTreeMap::from_iter(graph.params().map(|param| {
+        let bytes = &zeros[..2 * param.stored_shape.iter().product::<usize>()];
+        (&param.tensor, TensorView::new(Dtype::BF16, param.stored_shape.clone(), bytes).unwrap())
+    }));
+    desk.write("model/model.safetensors", safetensors::serialize(tensors, None).unwrap());
+    let chat = "chat model --raw -p It --max-tokens 1 --context 32Ki";
+    assert!(desk.talk(chat, "").1.contains("on the preset edge"));
     desk.refuses(&format!("{chat} --machine kv260"), "`memory.bytes`");
 }
