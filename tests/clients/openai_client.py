@@ -73,6 +73,11 @@ def samples(**options):
 assert samples(seed=5, n=2) == samples(seed=5) + samples(seed=6)
 assert len({*samples(n=2), *samples()}) == 3
 
+# A reply goes back as the client gives it, with every null field.
+assert chat(messages=[*MESSAGES, chat().choices[0].message.model_dump(), *MESSAGES], max_tokens=1).choices
+later = client.chat.completions.with_raw_response.create(model=MODEL, messages=MESSAGES, max_tokens=24, extra_body={"later": 1})
+assert later.headers["X-Ignored-Fields"] == "later" and later.parse().choices[0].message.content == templated["reply"]
+
 assert refusal(openai.BadRequestError, lambda: chat(temperature=-1)).param == "temperature"
 assert refusal(openai.BadRequestError, lambda: complete(prompt="a b " * 99, stream=True)).code == "context_length_exceeded"
 assert refusal(openai.NotFoundError, lambda: chat(model="other")).code == "model_not_found"

@@ -28,17 +28,20 @@
 
 mod api;
 mod cache;
+#[cfg(feature = "cli")]
 mod cli;
 mod devices;
 mod error;
 mod outputs;
 mod recipe;
-mod serve;
+#[cfg(feature = "server")]
+mod server;
 mod source;
 mod stderr;
 
 pub use api::*;
 /// The binary's entry, which is no part of the API.
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main as command_line;
 pub use devices::Device;

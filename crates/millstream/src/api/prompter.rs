@@ -122,6 +122,14 @@ impl Error {
         matches!(self.downcast_ref(), Some(runtime::Error::Text(text::Error::Variable { .. })))
     }
 
+    /// The field of a message that the chat template never reads, if that is the failure.
+    pub fn unread_message_field(&self) -> Option<&str> {
+        match self.downcast_ref()? {
+            runtime::Error::Text(text::Error::Message(text::MessageError::UnreadField(name))) => Some(name),
+            _ => None,
+        }
+    }
+
     /// Why the chat template could not be parsed or run, if that is the failure. It names no remedy.
     pub fn template_problem(&self) -> Option<&str> {
         match self.downcast_ref()? {

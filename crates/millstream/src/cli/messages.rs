@@ -23,7 +23,7 @@ impl Observer for Console {
 }
 
 /// The library says "the `max_tokens` option" for what is `--max-tokens` here.
-fn with_flags(message: &str) -> String {
+pub fn with_flags(message: &str) -> String {
     let mut respelt = String::new();
     let mut rest = message;
     while let Some((before, after)) = rest.split_once("` option") {

@@ -10,7 +10,7 @@ mod flags;
 mod handwritten;
 mod ids;
 mod journal;
-mod messages;
+pub mod messages;
 mod numbers;
 mod output;
 mod overwrite;

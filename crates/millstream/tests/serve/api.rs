@@ -1,4 +1,4 @@
-//! What requests may say, and what they get.
+//! What requests get, from every client, device and architecture.
 
 use std::path::Path;
 use std::process::Command;
@@ -6,11 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::common::{Desk, FAMILIES, fixture};
-use crate::server::{CHAT, COMPLETIONS, Response, Server};
-
-fn user(text: &str) -> Value {
-    json!([{"role": "user", "content": text}])
-}
+use crate::server::{CHAT, COMPLETIONS, Server, user};
 
 #[test]
 fn the_official_python_client_works() {
@@ -79,109 +75,4 @@ fn a_shared_prefix_is_reused_and_changes_no_reply() {
             "{family}: {third}, {later}"
         );
     }
-}
-
-#[test]
-fn bad_requests_are_refused_by_field() {
-    let desk = Desk::with("llama");
-    let server = Server::start(&desk, "model --context 64 --max-request-bytes 5000");
-    for (path, field, value, cause) in [
-        (CHAT, "messages", json!(null), "is missing"),
-        (CHAT, "messages", json!([]), "one message or more"),
-        (CHAT, "messages", user(&"a b ".repeat(64)), "the context is full"),
-        (CHAT, "temperature", json!("hot"), "a number from 0 to 2"),
-        (CHAT, "top_p", json!(1.5), "a number from 0 to 1"),
-        (CHAT, "max_tokens", json!(0), "at least 1"),
-        (CHAT, "max_completion_tokens", json!(2.5), "a whole number"),
-        (CHAT, "n", json!(17), "limit of 16"),
-        (CHAT, "stop", json!([3]), "a string or a list"),
-        (CHAT, "stop", json!("x".repeat(1025)), "from 1 to 1024"),
-        (CHAT, "stop", json!(vec!["x"; 17]), "at most 16"),
-        (CHAT, "stream", json!("yes"), "true or false"),
-        (CHAT, "stream_options", json!({"include_usage": true}), "with `stream` true"),
-        (CHAT, "tools", json!([{"type": "function"}]), "not supported"),
-        (CHAT, "frequency_penalty", json!(0.5), "set it to 0"),
-        (CHAT, "temprature", json!(0), "not supported here"),
-        (CHAT, "prompt", json!("It"), "not supported here"),
-        (COMPLETIONS, "prompt", json!(""), "no tokens"),
-        (COMPLETIONS, "prompt", json!([1, 512]), "outside the model's vocabulary"),
-        (COMPLETIONS, "prompt", json!([1, -1]), "a list of token ids"),
-        (COMPLETIONS, "prompt", json!(vec!["It"; 17]), "limit of 16"),
-        (COMPLETIONS, "logprobs", json!(0), "not supported"),
-    ] {
-        let mut request =
-            if path == CHAT { json!({"messages": user("It")}) } else { json!({"prompt": "It"}) };
-        request[field] = value;
-        assert_eq!(server.post(path, &request).refuses(400, cause)["param"], field);
-    }
-    let stranger = json!({"messages": [{"role": "wizard", "content": "It"}]});
-    assert_eq!(server.post(CHAT, &stranger).refuses(400, "wizard")["param"], "messages[0]");
-    server.post(COMPLETIONS, &json!({"prompt": "It", "model": "other"})).refuses(404, "ask for `model`");
-    for (start, body, status, cause) in [
-        ("POST /v1/completions", &b"{"[..], 400, "not valid JSON"),
-        ("POST /v1/completions", b"[]", 400, "no object"),
-        ("POST /v1/completions", b"{\"prompt\": \"\xff\"}", 400, "UTF-8"),
-        ("POST /v1/completions", &[b'['; 5000], 400, "not valid JSON"),
-        ("POST /v1/completions", &[b' '; 5001], 413, "limit of 5000 bytes"),
-        ("POST /v1/completions", &vec![b' '; 30 << 20], 413, "limit of 5000 bytes"),
-        ("GET /v1/completions", b"", 405, "use POST"),
-        ("GET /v1/models/%ff", b"", 400, "UTF-8"),
-        ("POST /v1/embeddings", b"{}", 404, "there is no POST /v1/embeddings"),
-    ] {
-        Response::of(server.send(start, "", body)).refuses(status, cause);
-    }
-    // Defaults that are spelt out, other spellings and a byte order mark change nothing.
-    let spelt = "\u{feff}{\"prompt\": [\"It\"], \"model\": \"MODEL\", \"max_tokens\": 5e0, \"n\": 1, \"stop\": \"\", \"stream_options\": {}, \"seed\": null,\r\n\
-                 \"frequency_penalty\": 0.0, \"logit_bias\": {}, \"top_k\": -1, \"user\": \"me\"}";
-    let reply = Response::of(server.send("POST /v1/completions", "", spelt.as_bytes())).text();
-    assert_eq!(reply, desk.json("chat model --raw -p It --max-tokens 5")["reply"]);
-}
-
-#[test]
-fn a_key_guards_every_route_and_the_address_is_local() {
-    let desk = Desk::with("llama");
-    let server = Server::start(&desk, "model --api-key sesame");
-    assert!(server.url.starts_with("http://127.0.0.1:"));
-    for start in [
-        "GET /v1/models",
-        "GET /v1/models/model",
-        "POST /v1/completions",
-        "POST /v1/chat/completions",
-        "GET /",
-    ] {
-        for header in [
-            "",
-            "Authorization: Bearer sesam\r\n",
-            "Authorization: Bearer sesame1\r\n",
-            "Authorization: Basic sesame\r\n",
-        ] {
-            Response::of(server.send(start, header, b"{}")).refuses(401, "API key");
-        }
-    }
-    let models = Response::of(server.send("GET /v1/models", "authorization: bearer sesame\r\n", b"")).json();
-    assert_eq!(models["data"][0]["id"], "model");
-    desk.refuses(
-        &format!("serve model --port {}", server.address().split_once(':').unwrap().1),
-        "try another --port",
-    );
-    desk.refuses("serve model --port 0 --api-key=", "not empty");
-}
-
-#[test]
-fn without_a_key_the_pages_of_other_sites_are_refused() {
-    let desk = Desk::with("llama");
-    let server = Server::start(&desk, "model");
-    let status =
-        |origin| Response::of(server.send("GET /v1/models", &format!("Origin: {origin}\r\n"), b"")).status;
-    assert_eq!(["http://localhost:3000", "http://127.0.0.1", "http://[::1]:80"].map(status), [200; 3]);
-    assert_eq!(["https://site.example", "http://localhost.example", "null"].map(status), [403; 3]);
-}
-
-#[test]
-fn a_variable_that_the_template_never_reads_is_refused() {
-    let desk = Desk::with("llama");
-    let request = json!({"messages": user("Hi"), "chat_template_kwargs": {"enable_thinking": false}});
-    let refusal =
-        Server::start(&desk, "model").post("/v1/chat/completions", &request).refuses(400, "enable_thinking");
-    assert_eq!(refusal["param"], "chat_template_kwargs");
 }

@@ -2,11 +2,11 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::common::Desk;
 
@@ -14,6 +14,18 @@ pub const CHAT: &str = "/v1/chat/completions";
 pub const COMPLETIONS: &str = "/v1/completions";
 /// Only a hang reaches it.
 pub const PATIENCE: Duration = Duration::from_secs(300);
+
+/// A conversation of one message.
+pub fn user(text: &str) -> Value {
+    json!([{"role": "user", "content": text}])
+}
+
+/// `request`, with the fields of `more` too.
+pub fn with(request: &Value, more: Value) -> Value {
+    let mut request = request.clone();
+    request.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    request
+}
 
 pub struct Server {
     pub child: Child,
@@ -29,23 +41,51 @@ pub struct Response {
 }
 
 impl Server {
-    pub fn start(desk: &Desk, arguments: &str) -> Self {
+    pub fn command(desk: &Desk, arguments: &str) -> Command {
         let mut command = desk.command(&format!("serve --port 0 --json {arguments}"));
-        let mut child = command
-            .env_remove("MILLSTREAM_API_KEY")
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let ((lines, log), stderr) = (mpsc::channel(), BufReader::new(child.stderr.take().unwrap()));
-        std::thread::spawn(move || {
-            stderr.lines().map_while(Result::ok).try_for_each(|line| lines.send(line))
-        });
-        let Some(Ok(line)) = BufReader::new(child.stdout.take().unwrap()).lines().next() else {
-            panic!("{}: {:?}", child.wait().unwrap(), Vec::from_iter(log));
+        command.env_remove("MILLSTREAM_API_KEY").stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn start(desk: &Desk, arguments: &str) -> Self {
+        Self::spawn(&mut Self::command(desk, arguments)).ready()
+    }
+
+    /// It has no address until it is [`ready`](Self::ready).
+    pub fn spawn(command: &mut Command) -> Self {
+        let mut child = command.spawn().unwrap();
+        let (lines, log) = mpsc::channel();
+        if let Some(stderr) = child.stderr.take().map(BufReader::new) {
+            std::thread::spawn(move || {
+                stderr.lines().map_while(Result::ok).try_for_each(|line| lines.send(line))
+            });
+        }
+        Self { child, url: String::new(), log: Mutex::new(log) }
+    }
+
+    pub fn ready(mut self) -> Self {
+        let Some(Ok(line)) = BufReader::new(self.child.stdout.take().unwrap()).lines().next() else {
+            panic!("{:?}: {:?}", self.exit_code(), Vec::from_iter(self.log.lock().unwrap().iter()));
         };
-        let url = serde_json::from_str::<Value>(&line).unwrap()["url"].as_str().unwrap().to_owned();
-        Self { child, url, log: Mutex::new(log) }
+        self.url = serde_json::from_str::<Value>(&line).unwrap()["url"].as_str().unwrap().to_owned();
+        self
+    }
+
+    pub fn signal(&self, signal: i32) {
+        // SAFETY: `kill` has no preconditions, and the child has not been waited for, so the id is still its own.
+        assert_eq!(unsafe { libc::kill(self.child.id() as i32, signal) }, 0);
+    }
+
+    /// Waits for it to end. A process that a signal kills has no code.
+    pub fn exit_code(&mut self) -> Option<i32> {
+        let started = Instant::now();
+        loop {
+            match self.child.try_wait().unwrap() {
+                Some(status) => return status.code(),
+                None => assert!(started.elapsed() < PATIENCE, "it does not end"),
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
     }
 
     pub fn address(&self) -> &str {
@@ -74,11 +114,16 @@ impl Server {
         Response::of(self.submit(path, body))
     }
 
+    /// The next line of the log that has this text.
+    #[track_caller]
+    pub fn logged(&self, text: &str) -> String {
+        let log = self.log.lock().unwrap();
+        std::iter::from_fn(|| log.recv_timeout(PATIENCE).ok()).find(|line| line.contains(text)).expect(text)
+    }
+
     /// The tokens read, of the prompt and written, in the next line of the log about a client that left.
     pub fn next_departure(&self) -> [usize; 3] {
-        let log = self.log.lock().unwrap();
-        let mut lines = std::iter::repeat_with(|| log.recv_timeout(PATIENCE).unwrap());
-        let line = lines.find(|line| line.ends_with("the client left")).unwrap();
+        let line = self.logged("the client left");
         Vec::from_iter(line.split(' ').filter_map(|word| word.parse().ok())).try_into().unwrap()
     }
 }
@@ -97,6 +142,10 @@ impl Response {
         Self { status: head.split(' ').nth(1).unwrap().parse().unwrap(), head, body }
     }
 
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+    }
+
     #[track_caller]
     pub fn json(self) -> Value {
         let json: Value = serde_json::from_reader(self.body).unwrap();
@@ -109,6 +158,15 @@ impl Response {
         let mut lines = self.body.by_ref().lines().map(Result::unwrap);
         let data = lines.find_map(|line| line.strip_prefix("data: ").map(str::to_owned)).expect("no [DONE]");
         (data != "[DONE]").then(|| serde_json::from_str(&data).unwrap())
+    }
+
+    /// The text of every choice, unstreamed.
+    #[track_caller]
+    pub fn choices(self) -> Vec<String> {
+        let text = |choice: &Value| {
+            choice.get("text").unwrap_or(&choice["message"]["content"]).as_str().unwrap().to_owned()
+        };
+        self.json()["choices"].as_array().unwrap().iter().map(text).collect()
     }
 
     /// The first choice's text, streamed or not.

@@ -1,19 +1,18 @@
 //! `millstream serve`
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
-use std::num::NonZeroUsize;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use clap::{Args, value_parser};
-use millstream_io::note;
-use millstream_runtime::{Chat, DEFAULT_MAX_TOKENS, Generation};
+use clap::Args;
 use serde_json::json;
 
 use crate::cli::flags::{DEFAULT_MODEL, RunFlags};
+use crate::cli::messages::Console;
+use crate::cli::numbers::whole;
 use crate::cli::output::Output;
-use crate::serve::{self, Settings};
-use crate::source::Source;
-use crate::{Error, Result};
+use crate::server::{Server, Settings};
+use crate::{Error, Model, Observer, Result};
 
 #[derive(Args)]
 pub struct Serve {
@@ -24,7 +23,7 @@ pub struct Serve {
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", value_parser = address)]
     host: IpAddr,
     /// The port to listen on; 0 takes any that is free
-    #[arg(long, value_name = "P", default_value_t = 8000)]
+    #[arg(long, value_name = "P", default_value_t = 8000, value_parser = whole::<u16>)]
     port: u16,
     /// Refuse requests without this key; the variable keeps it out of the list of processes
     #[arg(long, value_name = "KEY", env = "MILLSTREAM_API_KEY", hide_env_values = true)]
@@ -33,14 +32,17 @@ pub struct Serve {
     #[arg(long, value_name = "NAME", value_parser = name)]
     name: Option<String>,
     /// Requests that may wait behind the one that runs; more get status 429
-    #[arg(long, value_name = "N", default_value_t = 32, value_parser = value_parser!(u16).range(..=1024))]
-    queue: u16,
+    #[arg(long, value_name = "N", default_value_t = 32, value_parser = within::<0, 1024>)]
+    queue: usize,
     /// The longest body of a request; longer ones get status 413
-    #[arg(long, value_name = "N", default_value_t = 1 << 20, value_parser = value_parser!(u32).range(1..=8 << 20))]
-    max_request_bytes: u32,
-    /// The most tokens in a reply, for a request that names no limit
-    #[arg(long, value_name = "N", default_value_t = const { NonZeroUsize::new(DEFAULT_MAX_TOKENS).unwrap() })]
-    max_tokens: NonZeroUsize,
+    #[arg(long, value_name = "N", default_value_t = 1 << 20, value_parser = within::<1, { 8 << 20 }>)]
+    max_request_bytes: usize,
+    /// The most tokens in a reply, for a request that names no limit [default: the checkpoint's, or 1024]
+    #[arg(long, value_name = "N", value_parser = within::<1, { usize::MAX }>)]
+    max_tokens: Option<usize>,
+    /// Refuse a request that has an unknown field, rather than name the field and go on
+    #[arg(long)]
+    strict: bool,
     /// Verify guessed tokens along with each real one; replies are the same
     #[arg(long)]
     speculate: bool,
@@ -59,63 +61,76 @@ fn address(text: &str) -> std::result::Result<IpAddr, &'static str> {
     local.or(text.trim().parse().ok()).ok_or("expected an IP address, such as 127.0.0.1 or ::1")
 }
 
+fn within<const LEAST: usize, const MOST: usize>(text: &str) -> std::result::Result<usize, String> {
+    match whole(text)? {
+        number if number < LEAST => Err(format!("it must be at least {LEAST}")),
+        number if number > MOST => Err(format!("it must be at most {MOST}")),
+        number => Ok(number),
+    }
+}
+
 impl Serve {
     pub fn run(&self) -> Result {
-        let api_key = self.api_key.as_deref().map(|key| key.trim().to_owned());
-        if api_key
-            .as_ref()
-            .is_some_and(|key| key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()))
-        {
-            return Err(Error::refusal(
-                "the key of --api-key or MILLSTREAM_API_KEY must be printable ASCII without spaces, and not empty".to_owned(),
-            ));
+        if self.run.device.waveform.is_some() {
+            return Err(Error::refusal("a server has no last program, to finish its --waveform; use `chat`"));
         }
-        if self.run.device.devices().rtl.dumps() {
-            return Err(Error::refusal(
-                "a server never ends, and so would never finish its --waveform; use `chat`".to_owned(),
-            ));
-        }
+        let settings = Settings {
+            names: self.names(),
+            api_key: self.api_key()?,
+            queue: self.queue,
+            max_request_bytes: self.max_request_bytes,
+            max_tokens: self.max_tokens,
+            speculate: self.speculate,
+            strict: self.strict,
+        };
         // A port that is taken is refused before any download.
         let wanted = SocketAddr::new(self.host, self.port);
-        let unavailable = |cause| {
+        let server = Server::bind(wanted, Arc::new(Console)).map_err(|cause| {
             Error::refusal(format!("cannot listen on {wanted}: {cause}; try another --port or --host"))
-        };
-        let listener = TcpListener::bind(wanted).map_err(unavailable)?;
-        let url = format!("http://{}/v1", listener.local_addr().map_err(unavailable)?);
+        })?;
 
-        let chat = Chat::new(self.run.session(&self.model, 0)?)?;
-        let (max_tokens, speculate) = (self.max_tokens.get(), self.speculate);
-        let settings = Settings {
-            names: self.names()?,
-            api_key,
-            queue: self.queue.into(),
-            max_request_bytes: self.max_request_bytes as usize,
-            defaults: Generation { max_tokens, speculate, ..chat.prompter.default_generation()? },
+        let url = format!("http://{}/v1", server.address());
+        let name = settings.names[0].clone();
+        let announce = |model: &Model| {
+            let text = format!("Serving {name} on the {} at {url}", model.device().name());
+            self.output.report(&json!({"url": url, "model": name}), text)
         };
-        if let Err(error) = chat.prompter.template() {
-            note(format_args!("Warning: only /v1/completions will work, since {error}"));
+        server.run(settings, |log| self.load(log), announce)
+    }
+
+    fn load(&self, log: Arc<dyn Observer>) -> Result<Model> {
+        let model = Model::load(&self.model, &self.run.options()?.observer(log.clone()))?;
+        if let Err(error) = model.prompter().check_template() {
+            log.note(&format!("Warning: only /v1/completions will work, since {error}"));
         }
-        if !self.host.is_loopback() && settings.api_key.is_none() {
-            note("Anyone who can reach this address may use the model; set --api-key to prevent that");
+        if !self.host.to_canonical().is_loopback() && self.api_key.is_none() {
+            log.note("Anyone who can reach this address may use the model; set --api-key to prevent that");
         }
-        let (name, device) = (&settings.names[0], self.run.device.devices().kind().name());
-        self.output.report(
-            &json!({"url": url, "model": name}),
-            format_args!("Serving {name} on the {device} at {url}"),
-        )?;
-        serve::run(listener, chat, settings)
+        Ok(model)
+    }
+
+    fn api_key(&self) -> Result<Option<String>> {
+        match self.api_key.as_deref().map(str::trim) {
+            Some(key) if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()) => {
+                Err(Error::refusal(
+                    "the key of --api-key or MILLSTREAM_API_KEY must be printable ASCII without spaces, and not empty",
+                ))
+            }
+            key => Ok(key.map(str::to_owned)),
+        }
     }
 
     /// Without `--name`, the model also answers to `MODEL` as it was typed, and to the last part of that.
-    fn names(&self) -> Result<Vec<String>> {
+    fn names(&self) -> Vec<String> {
         let typed = self.model.to_string_lossy().into_owned();
         let last = |path: &Path| path.file_name().map(|name| name.to_string_lossy().into_owned());
         let short =
             last(&self.model).or_else(|| last(&self.model.canonicalize().ok()?)).unwrap_or(typed.clone());
-        Ok(match (&self.name, Source::find(&self.model)?) {
-            (Some(name), _) => vec![name.clone()],
-            (None, Source::Hub(_)) => vec![typed, short],
-            (None, _) => vec![short, typed],
-        })
+        match &self.name {
+            Some(name) => vec![name.clone()],
+            None if self.model.exists() => vec![short, typed],
+            // What is no path is a hub name, which is listed whole.
+            None => vec![typed, short],
+        }
     }
 }
