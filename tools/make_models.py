@@ -38,7 +38,7 @@ FIXTURES = Path(__file__).resolve().parent.parent / "tests" / "models"
 SMOLLM2 = "smollm2-135m"
 LARGE_SMOLLM2 = "smollm2-1.7b"
 
-# Steps of training, and how the family's published checkpoints are stored.
+# Steps of training, and how the architecture's published checkpoints are stored.
 TRAINED = {
     "llama": (1400, Storage()),
     "qwen3": (1300, Storage(tied_head=True)),
@@ -75,7 +75,7 @@ def main() -> None:
     )
     parser.add_argument("names", nargs="*", help="folders to build (default: all)")
     parser.add_argument("--text", type=Path, help="UTF-8 prose, 100 KB or more, to train on")
-    parser.add_argument("--steps", type=int, help="steps of training (default: the family's own)")
+    parser.add_argument("--steps", type=int, help="steps of training (default: the architecture's own)")
     parser.add_argument("--out", type=Path, default=FIXTURES, help="build copies here instead")
     args = parser.parse_args()
 

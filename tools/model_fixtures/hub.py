@@ -41,12 +41,12 @@ def write_json(path: Path, value: Any) -> None:
     path.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def hub_tensors(family: str, name: str, tensor: Tensor) -> Iterator[tuple[str, Tensor]]:
+def hub_tensors(architecture: str, name: str, tensor: Tensor) -> Iterator[tuple[str, Tensor]]:
     """Undoes the renaming and fusing that transformers does when it loads a checkpoint."""
     pieces = {"gate_up_proj": ["gate_proj", "up_proj"]}
-    if family == "nemotron_h":
+    if architecture == "nemotron_h":
         name = re.sub(r"^model\.", "backbone.", name)
-    elif family == "kimi_linear":
+    elif architecture == "kimi_linear":
         name = name.replace(".forget_gate.", ".")
         name = re.sub(r"\.mlp\.(?=(gate|experts|shared_experts)\.)", ".block_sparse_moe.", name)
         pieces = {"gate_up_proj": ["w1", "w3"], "down_proj": ["w2"]}
@@ -55,7 +55,7 @@ def hub_tensors(family: str, name: str, tensor: Tensor) -> Iterator[tuple[str, T
                 yield name.replace("conv1d", f"{letter}_conv1d"), part
             return
     stem, _, leaf = name.rpartition(".")
-    stays_fused = family == "qwen3_5_moe" and not name.startswith("mtp.")
+    stays_fused = architecture == "qwen3_5_moe" and not name.startswith("mtp.")
     if not stem.endswith(".experts") or stays_fused:
         yield name, tensor
         return
@@ -75,11 +75,11 @@ def stored_state(model: Model, mtp: MtpHead | None, tied_head: bool) -> Tensors:
 def write_weights(folder: Path, model: Model, mtp: MtpHead | None, storage: Storage) -> None:
     for stale in folder.glob("model*.safetensors*"):
         stale.unlink()
-    family = model.config.model_type.removesuffix("_text")
+    architecture = model.config.model_type.removesuffix("_text")
     tensors: Tensors = {}
     for key, value in stored_state(model, mtp, storage.tied_head).items():
-        for name, tensor in hub_tensors(family, key, value):
-            wide = family in KEPT_IN_F32 and re.search(KEPT_IN_F32[family], name)
+        for name, tensor in hub_tensors(architecture, key, value):
+            wide = architecture in KEPT_IN_F32 and re.search(KEPT_IN_F32[architecture], name)
             tensors[name] = tensor.to(torch.float32 if wide else storage.dtype).clone()
     if storage.shards == 1:
         save_file(tensors, folder / "model.safetensors", {"format": "pt"})

@@ -12,7 +12,7 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-# A transformers module. Its attributes depend on the family, so no static type describes it.
+# A transformers module. Its attributes depend on the architecture, so no static type describes it.
 Model = Any
 
 EAGER = {"attn_implementation": "eager", "experts_implementation": "eager"}

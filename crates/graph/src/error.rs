@@ -8,13 +8,12 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages are the documentation")]
 pub enum Error {
-    #[error("invalid graph: {0}")]
-    Invalid(String),
+    #[error("invalid graph: {place}: {rule}")]
+    Invalid { place: String, rule: &'static str },
     #[error("token {id} is outside the vocabulary of {vocabulary}")]
     UnknownToken { id: u32, vocabulary: usize },
-    /// A caller gave rows that the graph does not take.
-    #[error("{0}")]
-    Inputs(String),
+    #[error("{tokens} tokens exceed the model's context of {context}")]
+    ContextFull { tokens: usize, context: usize },
     /// The source of the weights could not give them.
     #[error(transparent)]
     Weights(Box<dyn Failure>),
@@ -25,7 +24,8 @@ pub enum Error {
 impl Failure for Error {
     fn kind(&self) -> ErrorKind {
         match self {
-            Self::Invalid(_) | Self::UnknownToken { .. } | Self::Inputs(_) => ErrorKind::Input,
+            Self::Invalid { .. } | Self::UnknownToken { .. } => ErrorKind::Input,
+            Self::ContextFull { .. } => ErrorKind::ContextFull,
             Self::Weights(error) => error.kind(),
             Self::Cancelled(error) => error.kind(),
         }

@@ -1,4 +1,4 @@
-//! The family-neutral graph: what a network computes for each token, with no weights in it.
+//! The architecture-neutral graph: what a network computes for each token, with no weights in it.
 
 use crate::param::{Bank, Param};
 

@@ -21,15 +21,16 @@ impl Model {
     /// Checks that every view lies within its tensor and that every node obeys its operator's rules.
     pub fn validate(&self) -> Result<(), Error> {
         if let Some(param) = self.params().find(|param| param.span().is_none()) {
-            return Err(Error::Invalid(format!(
-                "a view of `{}` is empty or leaves the tensor",
-                param.tensor
-            )));
+            let place = format!("a view of `{}`", param.tensor);
+            return Err(Error::Invalid { place, rule: "it is empty or leaves the tensor" });
         }
         for (index, bank) in self.banks.iter().enumerate() {
             let uniform = bank.matrices.iter().all(|m| (m.rows, m.cols) == (bank.outputs(), bank.inputs()));
             if bank.matrices.is_empty() || !uniform {
-                return Err(Error::Invalid(format!("bank {index} must hold matrices, all of one shape")));
+                return Err(Error::Invalid {
+                    place: format!("bank {index}"),
+                    rule: "it must hold matrices, all of one shape",
+                });
             }
         }
         Checker { model: self, graph: &self.main, is_draft: false }.check()?;
@@ -47,10 +48,12 @@ impl Checker<'_> {
     fn check(&self) -> Result<(), Error> {
         let name = if self.is_draft { "draft" } else { "main" };
         for (index, node) in self.graph.nodes.iter().enumerate() {
-            self.node(index, node)
-                .map_err(|rule| Error::Invalid(format!("{name} node {index} ({}): {rule}", node.label)))?;
+            self.node(index, node).map_err(|rule| Error::Invalid {
+                place: format!("{name} node {index} ({})", node.label),
+                rule,
+            })?;
         }
-        self.head().map_err(|rule| Error::Invalid(format!("{name} head: {rule}")))
+        self.head().map_err(|rule| Error::Invalid { place: format!("{name} head"), rule })
     }
 
     fn shape(&self, id: ValueId) -> Shape {

@@ -13,11 +13,11 @@
 //! # Ok::<(), millstream_import::Error>(())
 //! ```
 
+mod architectures;
 mod blocks;
 mod checkpoint;
 mod config;
 mod error;
-mod families;
 pub mod hub;
 mod limits;
 

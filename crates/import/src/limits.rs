@@ -1,4 +1,4 @@
-//! The largest sizes that a config may state. Each is well above any published model's, and together
+//! The largest sizes that a checkpoint may have. Each is well above any published model's, and together
 //! they keep every product within 64 bits and every graph quick to build.
 
 /// Layers.
@@ -17,7 +17,15 @@ pub const TAPS: usize = 32;
 pub const EXPERTS: usize = 4096;
 /// Layers times experts, and layers times heads of latent attention: each has matrices of its own.
 pub const MATRIX_SETS: usize = 1 << 17;
+/// KV heads in all layers together. Each has instructions of its own. LLaMA-65B has 5,120.
+pub const KV_HEADS: usize = 1 << 14;
 /// Positions in a context or a window. RoPE needs each to be exact in f32.
 pub const CONTEXT: usize = 1 << 24;
 /// Elements in all matrices together.
 pub const PARAMETERS: u64 = 1 << 43;
+/// Bytes in an index of shards. A tensor takes about 100.
+pub const INDEX_BYTES: u64 = 32 << 20;
+/// Bytes in the headers of all shards together. A tensor takes about 130.
+pub const HEADER_BYTES: u64 = 32 << 20;
+/// Files that an index names.
+pub const SHARDS: usize = 10_000;

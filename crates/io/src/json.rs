@@ -32,11 +32,23 @@ pub fn read_object(path: &Path, limit: u64) -> Result<Map<String, Value>, Error>
 
 /// Parses one of a checkpoint's JSON files, in which Python may have written a bare `Infinity` or `NaN`.
 pub fn parse_object(path: &Path, bytes: &[u8]) -> Result<Map<String, Value>, Error> {
-    refuse_lfs_pointer(path, bytes)?;
-    let text = decode_text(path, bytes)?;
-    serde_json::from_slice(&quote_special_floats(text.as_bytes())).map_err(|cause| {
-        Error::file(path, format!("is not a JSON object: {cause}; mend it, or download it again"))
+    serde_json::from_slice(&strict(path, bytes)?).map_err(|cause| {
+        Error::file(
+            path,
+            format!("is not a JSON object: {cause}; mend it, or delete it and download it again"),
+        )
     })
+}
+
+/// Reads such a file as strict JSON, for a caller that parses only the part that it needs.
+pub fn read_strict(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+    require_regular(path)?;
+    strict(path, &read(path, limit)?)
+}
+
+fn strict(path: &Path, bytes: &[u8]) -> Result<Vec<u8>, Error> {
+    refuse_lfs_pointer(path, bytes)?;
+    Ok(quote_special_floats(decode_text(path, bytes)?.as_bytes()))
 }
 
 /// Puts quotes around a bare `Infinity` or `NaN`, which makes it strict JSON and still a number.

@@ -10,7 +10,7 @@ pub const CONFIG_BYTES: u64 = 16 << 20;
 pub(crate) const NUMBERS_BYTES: u64 = 32 << 20;
 /// Prose or assembly.
 pub const TEXT_BYTES: u64 = 64 << 20;
-/// A vocabulary, an index of shards or a shard's header. Gemma 3's vocabulary has 33 MB.
+/// A vocabulary. Gemma 3's has 33 MB.
 pub const CATALOGUE_BYTES: u64 = 128 << 20;
 
 /// A size in the largest unit that it is a whole number of.

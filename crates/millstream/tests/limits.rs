@@ -102,9 +102,10 @@ fn files() {
             }),
             ("A vocabulary", |desk, size| sparse(desk, "model/tokenizer.json", size, "chat model -p Hi")),
             ("An index of shards", |desk, size| {
+                fs::remove_file(desk.path("model/model.safetensors")).unwrap();
                 sparse(desk, "model/model.safetensors.index.json", size, "compile model")
             }),
-            ("A safetensors header", |desk, size| {
+            ("Safetensors headers, all shards together", |desk, size| {
                 desk.write("model/model.safetensors", size.to_le_bytes());
                 "compile model".to_owned()
             }),
@@ -176,6 +177,9 @@ fn models() {
                     json!({"num_hidden_layers": 64, "num_experts": size.div_ceil(64)}),
                 )
             }),
+            ("KV heads, in all layers together", |desk, size| {
+                shape(desk, "llama", json!({"num_hidden_layers": size.div_ceil(32)}))
+            }),
             ("The context or window that a config states", |desk, size| {
                 shape(desk, "llama", json!({"max_position_embeddings": size}))
             }),
@@ -187,7 +191,7 @@ fn models() {
                     json!({"hidden_size": width, "intermediate_size": width, "num_hidden_layers": layers}),
                 )
             }),
-            ("Shards of a model on the hub", |desk, size| {
+            ("Shards of a model", |desk, size| {
                 let commit = "0".repeat(40);
                 let snapshot = desk.path("hub/models--owner--name/snapshots").join(&commit);
                 let shards: Value =

@@ -1,10 +1,11 @@
 //! The graph's meaning, written out in f64. It is the oracle of tests, and calibration runs it with faster products.
 
+mod convolution;
 mod experts;
-mod image;
 mod products;
 mod sequence;
 
+use millstream_io::check_cancelled;
 use products::Plain;
 pub use products::Products;
 
@@ -74,7 +75,7 @@ impl<'a> Pass<'a> {
     /// Stands before the first node of the main graph.
     pub fn new(model: &'a Model, weights: &'a dyn Weights, ids: &[u32]) -> Result<Self> {
         if let Some(limit) = model.max_context.filter(|&limit| ids.len() > limit) {
-            return Err(Error::Inputs(format!("{} tokens exceed the model's context of {limit}", ids.len())));
+            return Err(Error::ContextFull { tokens: ids.len(), context: limit });
         }
         let embed = |&id: &u32| match id as usize {
             row if row < model.vocabulary() => read_row(weights, &model.embedding, row),
@@ -114,6 +115,7 @@ impl<'a> Pass<'a> {
 
     fn compute(&mut self, end: usize, products: &dyn Products) -> Result<()> {
         for node in &self.graph.nodes[self.values.len()..end] {
+            check_cancelled()?;
             let rows = self.node(node, products)?;
             self.values.push(rows);
         }
@@ -166,7 +168,7 @@ impl<'a> Pass<'a> {
             }
             Op::Softmax(x) => self.by_head(node, *x, |t, h| softmax(at(x, t, h))),
             Op::Rope(x, rope) => self.by_head(node, *x, |t, h| rotate(at(x, t, h), rope, t)),
-            Op::Attention(op) => self.attention(node, op, products),
+            Op::Attention(op) => self.attention(node, op, products)?,
             Op::Conv { x, taps } => sequence::convolve(self.rows(*x), &widen(self.weights.read(taps)?)),
             Op::Conv2d(op) => self.conv2d(op, products)?,
             Op::DeltaRule(op) => self.delta_rule(node, op),

@@ -1,5 +1,7 @@
 //! The matrix products of an evaluation, which are most of its work.
 
+use millstream_io::check_cancelled;
+
 use super::{Rows, accumulate, dot, read_row};
 use crate::Weights;
 use crate::error::Result;
@@ -25,8 +27,10 @@ pub(super) struct Plain<'a> {
 
 impl Products for Plain<'_> {
     fn project(&self, bank: BankId, matrix: usize, x: &[&[f64]]) -> Result<Rows> {
-        let (matrix, mut result) = (&self.model[bank].matrices[matrix], vec![Vec::new(); x.len()]);
+        let matrix = &self.model[bank].matrices[matrix];
+        let mut result = vec![Vec::new(); x.len()];
         for row in 0..matrix.rows {
+            check_cancelled()?;
             let weights = read_row(self.weights, matrix, row)?;
             result.iter_mut().zip(x).for_each(|(result, x)| result.push(dot(&weights, x)));
         }

@@ -1,21 +1,27 @@
 //! The operators that look back at earlier tokens.
 
+use millstream_io::check_cancelled;
+
 use super::{Pass, Products, Rows, accumulate, dot, soft_cap, softmax};
+use crate::error::Result;
 use crate::graph::{Attention, DeltaRule, Node, Op, Shape, StateSpace};
 
 /// Queries that meet the keys in one product.
 const QUERY_BLOCK: usize = 64;
 
 impl Pass<'_> {
-    pub(super) fn attention(&self, node: &Node, op: &Attention, products: &dyn Products) -> Rows {
+    pub(super) fn attention(&self, node: &Node, op: &Attention, products: &dyn Products) -> Result<Rows> {
         let window = if let Op::Cache { window, .. } = self.graph[op.keys].op { window } else { None };
         let first_seen = |token: usize| window.map_or(0, |window| (token + 1).saturating_sub(window));
-        let (Shape { heads, width }, tokens) = (node.shape, self.rows(op.queries).len());
+        let Shape { heads, width } = node.shape;
+        let tokens = self.rows(op.queries).len();
         let mut result = vec![Vec::new(); tokens];
         for (head, start) in
             (0..heads).flat_map(|head| (0..tokens).step_by(QUERY_BLOCK).map(move |at| (head, at)))
         {
-            let (oldest, end) = (first_seen(start), tokens.min(start + QUERY_BLOCK));
+            check_cancelled()?;
+            let oldest = first_seen(start);
+            let end = tokens.min(start + QUERY_BLOCK);
             let rows = |id, first| (first..end).map(move |token| self.head(id, token, head, heads));
             let mut weights = products
                 .dots(&Vec::from_iter(rows(op.queries, start)), &Vec::from_iter(rows(op.keys, oldest)));
@@ -32,7 +38,7 @@ impl Pass<'_> {
                 .zip(products.mix(&weights, &values))
                 .for_each(|(row, part)| row.extend(part));
         }
-        result
+        Ok(result)
     }
 
     pub(super) fn delta_rule(&self, node: &Node, op: &DeltaRule) -> Rows {

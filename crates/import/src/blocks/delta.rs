@@ -62,31 +62,48 @@ pub(crate) struct KimiDelta {
     pub norm: Norm,
 }
 
-impl KimiDelta {
-    pub fn build(&self, b: &mut Builder, x: ValueId, name: &str) -> ValueId {
-        let Self { heads, width, .. } = *self;
-        let (hidden, size) = (b.shape(x).width, heads * width);
+/// How transformers holds the layer in memory, where that differs from the published checkpoint.
+#[derive(Clone, Copy)]
+pub(crate) struct KimiDeltaLayout {
+    /// The decay's tensors are under `forget_gate`.
+    pub nests_decay: bool,
+    /// One `conv1d` has the channels of queries, keys and values, in that order.
+    pub joins_convolutions: bool,
+}
 
-        let low_step = b.label("delta.gates").dense(x, &format!("{name}.f_a_proj"), width, false, Role::Gate);
+impl KimiDelta {
+    pub fn build(&self, b: &mut Builder, x: ValueId, name: &str, layout: KimiDeltaLayout) -> ValueId {
+        let Self { heads, width, .. } = *self;
+        let hidden = b.shape(x).width;
+        let size = heads * width;
+        let decay = if layout.nests_decay { format!("{name}.forget_gate") } else { name.to_owned() };
+
+        let low_step =
+            b.label("delta.gates").dense(x, &format!("{decay}.f_a_proj"), width, false, Role::Gate);
         let low_gate = b.dense(x, &format!("{name}.g_a_proj"), width, false, Role::Gate);
         let beta = beta(b, x, &format!("{name}.b_proj"), heads);
-        let step = b.dense(low_step, &format!("{name}.f_b_proj"), size, false, Role::Gate);
-        let rate = Param::leading(format!("{name}.A_log"), &[1, 1, heads, 1], 1, heads).repeated(width);
-        let log_decay = log_decay(b, step, name, rate);
+        let step = b.dense(low_step, &format!("{decay}.f_b_proj"), size, false, Role::Gate);
+        let rate = Param::leading(format!("{decay}.A_log"), &[1, 1, heads, 1], 1, heads).repeated(width);
+        let log_decay = log_decay(b, step, &decay, rate);
         let log_decay = b.split(log_decay, heads);
 
-        let input = |b: &mut Builder, letter: char| {
+        let stored = |leaf: &str, channels| {
+            Convolution::new(&format!("{name}.{leaf}"), channels, self.taps, false, self.activation)
+        };
+        let input = |b: &mut Builder, letter: char, part: usize| {
             let projected =
                 b.label("delta.in").dense(x, &format!("{name}.{letter}_proj"), size, false, Role::Recurrent);
-            let convolution =
-                Convolution::new(&format!("{name}.{letter}_conv1d"), size, self.taps, false, self.activation);
+            let convolution = match layout.joins_convolutions {
+                true => stored("conv1d", 3 * size).slice(part * size..(part + 1) * size),
+                false => stored(&format!("{letter}_conv1d"), size),
+            };
             convolution.build(b.label("delta.conv"), projected, heads)
         };
-        let queries = input(b, 'q');
+        let queries = input(b, 'q', 0);
         let queries = l2_norm(b, queries, inverse_root(width as f64));
-        let keys = input(b, 'k');
+        let keys = input(b, 'k', 1);
         let keys = l2_norm(b, keys, 1.0);
-        let values = input(b, 'v');
+        let values = input(b, 'v', 2);
 
         let gate =
             b.label("delta.in").dense(low_gate, &format!("{name}.g_b_proj"), size, false, Role::Recurrent);

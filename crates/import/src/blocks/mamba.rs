@@ -18,7 +18,7 @@ pub(crate) struct MambaSizes {
 }
 
 impl MambaSizes {
-    /// Reads the sizes from a family's fields for them, given in the order above. The defaults are common.
+    /// Reads the sizes from an architecture's fields for them, given in the order above. The defaults are common.
     pub fn read(config: &Fields, [heads, head_width, groups, state]: [&str; 4]) -> Result<Self> {
         let sizes = Self {
             heads: config.size(heads, 128, limits::HEADS)?,

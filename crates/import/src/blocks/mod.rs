@@ -1,4 +1,4 @@
-//! The parts that families are assembled from.
+//! The parts that architectures are assembled from.
 //!
 //! The compiler emits nodes in order, and the matrix and vector units overlap. So each block orders its
 //! nodes to give the matrix unit an independent product while the vector unit finishes the last one.
@@ -12,7 +12,7 @@ mod mlp;
 mod moe;
 
 pub(crate) use attention::{HeadLayout, SelfAttention};
-pub(crate) use delta::{GatedDeltaNet, KimiDelta};
+pub(crate) use delta::{GatedDeltaNet, KimiDelta, KimiDeltaLayout};
 pub(crate) use latent_attention::LatentAttention;
 pub(crate) use mamba::{Mamba, MambaSizes};
 pub(crate) use mlp::Mlp;

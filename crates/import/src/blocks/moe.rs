@@ -1,4 +1,4 @@
-//! Routing, and the routed experts. A family puts its shared expert between the two, where it keeps the
+//! Routing, and the routed experts. An architecture puts its shared expert between the two, where it keeps the
 //! matrix unit busy while the choice is made.
 
 use millstream_graph::{Builder, Choose, Experts, Groups, Op, Param, Role, Unary, ValueId};
@@ -90,13 +90,26 @@ impl Router {
     }
 }
 
-/// How experts are stored.
+/// How the experts of a block are stored. Names are relative to the block.
 #[derive(Clone, Copy)]
 pub(crate) enum ExpertLayout {
-    /// A tensor for each matrix, named `{expert}.{leaf}.weight` after these leaves.
+    /// A tensor for each matrix of each expert, named `experts.{expert}.{leaf}.weight` after these leaves.
     Separate { gate: Option<&'static str>, up: &'static str, down: &'static str },
-    /// Two tensors for all experts: `gate_up_proj`, with each expert's gate rows first, and `down_proj`.
+    /// A tensor of this name for each matrix, with the experts along its first axis.
+    Stacked { gate: Option<&'static str>, up: &'static str, down: &'static str },
+    /// Two tensors for all experts: `experts.gate_up_proj`, with each expert's gate rows first, and `experts.down_proj`.
     Fused,
+}
+
+impl ExpertLayout {
+    /// A tensor that only this layout has.
+    pub fn first_tensor(self, block: &str) -> String {
+        match self {
+            Self::Separate { up, .. } => format!("{block}.experts.0.{up}.weight"),
+            Self::Stacked { up, .. } => format!("{block}.{up}"),
+            Self::Fused => format!("{block}.experts.gate_up_proj"),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -107,16 +120,18 @@ pub(crate) struct RoutedExperts {
 }
 
 impl RoutedExperts {
-    pub fn build(&self, b: &mut Builder, x: ValueId, route: Route, name: &str) -> ValueId {
+    pub fn build(&self, b: &mut Builder, x: ValueId, route: Route, block: &str) -> ValueId {
         let Route { router: Router { experts, normalise, scale, .. }, chosen, scores } = route;
         let (width, outer) = (self.width, b.shape(x).width);
         let separate = |leaf: &str, rows, cols| -> Vec<_> {
-            (0..experts).map(|e| Param::matrix(format!("{name}.{e}.{leaf}.weight"), rows, cols)).collect()
+            (0..experts)
+                .map(|e| Param::matrix(format!("{block}.experts.{e}.{leaf}.weight"), rows, cols))
+                .collect()
         };
         // Part `part` of the `parts` matrices that each expert has in the tensor.
         let fused = |leaf: &str, part: usize, parts: usize, rows: usize, cols| -> Vec<_> {
             let stored = [experts, parts * rows, cols];
-            let all = Param::leading(format!("{name}.{leaf}"), &stored, experts * parts * rows, cols);
+            let all = Param::leading(format!("{block}.{leaf}"), &stored, experts * parts * rows, cols);
             let starts = (0..experts).map(|e| (e * parts + part) * rows);
             starts.map(|start| all.slice_rows(start..start + rows)).collect()
         };
@@ -126,10 +141,15 @@ impl RoutedExperts {
                 separate(up, width, outer),
                 separate(down, outer, width),
             ),
+            ExpertLayout::Stacked { gate, up, down } => (
+                gate.map(|gate| fused(gate, 0, 1, width, outer)),
+                fused(up, 0, 1, width, outer),
+                fused(down, 0, 1, outer, width),
+            ),
             ExpertLayout::Fused => (
-                Some(fused("gate_up_proj", 0, 2, width, outer)),
-                fused("gate_up_proj", 1, 2, width, outer),
-                fused("down_proj", 0, 1, outer, width),
+                Some(fused("experts.gate_up_proj", 0, 2, width, outer)),
+                fused("experts.gate_up_proj", 1, 2, width, outer),
+                fused("experts.down_proj", 0, 1, outer, width),
             ),
         };
         let mut bank = |matrices| b.bank(matrices, Role::RoutedExpert);

@@ -1,13 +1,16 @@
 //! Finds a checkpoint's files.
 
-use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use millstream_io::json;
-use millstream_io::limits::CATALOGUE_BYTES;
 use millstream_io::names::{CONFIG, WEIGHTS, WEIGHTS_INDEX};
+use millstream_io::note;
 
+use super::index::read_shards;
+use crate::Config;
 use crate::error::{Error, Result};
+
+/// Beside it, transformers applies an adapter to the weights.
+const ADAPTER_CONFIG: &str = "adapter_config.json";
 
 pub(super) struct WeightFiles {
     pub index: Option<PathBuf>,
@@ -15,11 +18,14 @@ pub(super) struct WeightFiles {
 }
 
 pub(super) fn config_file(folder: &Path) -> Result<PathBuf> {
-    if !std::fs::metadata(folder).map_err(Error::io(folder))?.is_dir() {
+    if !folder.metadata().map_err(millstream_io::Error::io("read", folder))?.is_dir() {
         return Err(Error::file(
             folder,
             "is not a folder; name the folder that holds config.json and the weights",
         ));
+    }
+    if folder.join(ADAPTER_CONFIG).exists() {
+        return Err(Error::Adapter { path: folder.to_owned(), evidence: ADAPTER_CONFIG.to_owned() });
     }
     let path = folder.join(CONFIG);
     if !path.exists() {
@@ -28,41 +34,58 @@ pub(super) fn config_file(folder: &Path) -> Result<PathBuf> {
     Ok(path)
 }
 
-pub(super) fn weight_files(folder: &Path) -> Result<WeightFiles> {
-    let (index, single) = (folder.join(WEIGHTS_INDEX), folder.join(WEIGHTS));
-    if index.exists() {
-        Ok(WeightFiles { shards: listed_shards(folder, &index)?, index: Some(index) })
-    } else if single.exists() {
-        Ok(WeightFiles { index: None, shards: vec![single] })
-    } else {
-        Err(no_weights(folder))
+/// Chooses as transformers does: the file that the config names, or else the whole file, or else the index.
+pub(super) fn weight_files(folder: &Path, config: &Config) -> Result<WeightFiles> {
+    if let Some(name) = config.weights_file()? {
+        let path = listed_file(folder, name, config.path())?;
+        return if name.ends_with(".json") { sharded(folder, path) } else { Ok(whole(path)) };
+    }
+    let single = folder.join(WEIGHTS);
+    let index = folder.join(WEIGHTS_INDEX);
+    match (single.exists(), index.exists()) {
+        (false, false) => Err(no_weights(folder)),
+        (false, true) => sharded(folder, index),
+        (true, false) => Ok(whole(single)),
+        (true, true) => match sharded(folder, index) {
+            // The file is then not the whole model, but one of its shards. MLX writes an index even for one.
+            Ok(files) if files.shards.contains(&single) => Ok(files),
+            _ => {
+                note(format_args!(
+                    "Reading {}, and not the {WEIGHTS_INDEX} beside it, as transformers does",
+                    single.display()
+                ));
+                Ok(whole(single))
+            }
+        },
     }
 }
 
-fn listed_shards(folder: &Path, index: &Path) -> Result<Vec<PathBuf>> {
-    let root = json::read_object(index, CATALOGUE_BYTES)?;
-    let names: BTreeSet<&str> = json::field(&root, "weight_map")
-        .and_then(|map| map.as_object().filter(|map| !map.is_empty()))
-        .and_then(|map| map.values().map(|file| file.as_str().map(str::trim)).collect())
-        .ok_or_else(|| Error::file(index, "has no `weight_map` from tensors to files; download it again"))?;
-    let locate = |name: &str| {
-        // The name is checked, not the resolved path: the hub's cache links every file to another folder.
-        if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-        {
-            let problem =
-                format!("names the shard \"{name}\", which leaves the folder; use a name within it");
-            return Err(Error::file(index, problem));
-        }
-        let path = folder.join(name);
-        if !path.exists() {
-            return Err(Error::file(
-                path,
-                format!("is missing, though {WEIGHTS_INDEX} lists this shard; download it"),
-            ));
-        }
-        Ok(path)
-    };
-    names.into_iter().map(locate).collect()
+fn whole(path: PathBuf) -> WeightFiles {
+    WeightFiles { index: None, shards: vec![path] }
+}
+
+fn sharded(folder: &Path, index: PathBuf) -> Result<WeightFiles> {
+    let shards =
+        read_shards(&index)?.iter().map(|name| listed_file(folder, name, &index)).collect::<Result<_>>()?;
+    Ok(WeightFiles { index: Some(index), shards })
+}
+
+/// A file that another, `lister`, names.
+fn listed_file(folder: &Path, name: &str, lister: &Path) -> Result<PathBuf> {
+    // The name is checked, not the resolved path: the hub's cache links every file to another folder.
+    if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+        let problem =
+            format!("names the file \"{name:.200}\", which leaves the folder; use a name within it");
+        return Err(Error::file(lister, problem));
+    }
+    let path = folder.join(name);
+    if !path.exists() {
+        return Err(Error::file(
+            lister,
+            format!("names the file \"{name:.200}\", which is missing; download it"),
+        ));
+    }
+    Ok(path)
 }
 
 /// Says what the folder holds instead of weights.

@@ -1,7 +1,6 @@
 //! Tells configs apart by what they say, however they are spelt. Images and sweeps store the result, so it must
-//! never change.
+//! never change: this file has its own copy of the rules of spelling, as they were when the first digests were stored.
 
-use millstream_io::{number, plain_word, switch};
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -22,11 +21,44 @@ fn plain_fields(fields: &Map<String, Value>) -> String {
 }
 
 fn plain(value: &Value) -> String {
-    match (switch(value).map(f64::from).or_else(|| number(value)), value) {
+    match (scalar(value), value) {
         (Some(number), _) => format!("{:016x}", number.to_bits()),
         (None, Value::Object(fields)) => plain_fields(fields),
         (None, Value::Array(items)) => format!("[{}]", Vec::from_iter(items.iter().map(plain)).join(",")),
         (None, Value::String(word)) => Value::from(plain_word(word)).to_string(),
         (None, other) => other.to_string(),
     }
+}
+
+fn plain_word(word: &str) -> String {
+    word.trim().replace(['-', ' '], "_").to_ascii_lowercase()
+}
+
+/// A number, or a switch as 0 or 1.
+fn scalar(value: &Value) -> Option<f64> {
+    let text = match value {
+        Value::String(text) => text.clone(),
+        Value::Number(_) | Value::Bool(_) => value.to_string(),
+        Value::Object(fields) => fields.get("__float__")?.as_str()?.to_owned(),
+        Value::Null | Value::Array(_) => return None,
+    };
+    match plain_word(&text).as_str() {
+        "true" | "on" | "yes" => Some(1.0),
+        "false" | "off" | "no" => Some(0.0),
+        _ => {
+            let digits = text.trim().replace('_', "").to_ascii_lowercase();
+            let number = digits.parse().ok().or_else(|| prefixed_integer(&digits))?;
+            // Zero has one sign.
+            Some(if number == 0.0 { 0.0 } else { number })
+        }
+    }
+}
+
+fn prefixed_integer(text: &str) -> Option<f64> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let prefixed = |(prefix, radix)| Some((unsigned.strip_prefix(prefix)?, radix));
+    let (digits, radix) = [("0x", 16), ("0o", 8), ("0b", 2)].into_iter().find_map(prefixed)?;
+    let magnitude =
+        i128::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with(['+', '-']))? as f64;
+    Some(if text.starts_with('-') { -magnitude } else { magnitude })
 }

@@ -94,6 +94,11 @@ impl<'a> Fields<'a> {
         Ok(self.typed(key, "true or false", switch)?.unwrap_or(default))
     }
 
+    /// A flag that transformers tests without checking its type, so that null is off.
+    pub fn switch(&self, key: &str, default: bool) -> Result<bool> {
+        self.flag(key, default && !self.is_null(key))
+    }
+
     pub fn integer(&self, key: &str, range: RangeInclusive<usize>) -> Result<Option<usize>> {
         let expected = format!("a whole number from {} to {}", range.start(), range.end());
         self.typed(key, &expected, |value| as_integer(value, &range))

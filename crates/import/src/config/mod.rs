@@ -39,6 +39,17 @@ impl Config {
         format!("{:016x}", digest::digest(&self.root))
     }
 
+    /// The file or index of weights that the config names in place of the usual ones.
+    pub(crate) fn weights_file(&self) -> Result<Option<&str>, Error> {
+        const KEY: &str = "transformers_weights";
+        match self.fields().text(KEY)? {
+            Some(name) if !name.ends_with(".safetensors") && !name.ends_with(".safetensors.index.json") => {
+                Err(self.fields().must_be(KEY, "the name of a safetensors file or of its index"))
+            }
+            name => Ok(name),
+        }
+    }
+
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }

@@ -29,14 +29,14 @@ const SCALINGS: &[(&str, Scaling)] = &[
     ("yarn", Scaling::Yarn),
 ];
 
-/// What a family knows about its rotation before the config is read.
+/// What an architecture knows about its rotation before the config is read.
 #[derive(Clone, Copy)]
 pub(crate) struct RopeSpec {
     pub head_width: usize,
     pub context: usize,
     /// The field that holds the base in transformers 4, and its default.
     pub theta: (&'static str, f64),
-    /// The default `partial_rotary_factor`, in a family that has one.
+    /// The default `partial_rotary_factor`, in an architecture that has one.
     pub partial: Option<f64>,
 }
 
@@ -45,18 +45,19 @@ impl RopeSpec {
         Self { head_width, context, theta: ("rope_theta", 10_000.0), partial: None }
     }
 
-    /// The rotation of a family that has only one.
+    /// The rotation of an architecture that has only one.
     pub fn read(self, config: &Fields) -> Result<Rope> {
         let scaling = config.section("rope_scaling")?;
         let parameters = if scaling.is_empty() { config.section("rope_parameters")? } else { scaling };
         parameters.only("full_attention", ())?;
         parameters.only("sliding_attention", ())?;
-        self.read_from(config, &[parameters])
+        self.read_from(config, &parameters, std::slice::from_ref(&parameters))
     }
 
-    /// The rotation that `sections` describe. Earlier ones take precedence, and `config` comes last.
-    pub fn read_from(self, config: &Fields, sections: &[Fields]) -> Result<Rope> {
-        let settings = Settings { config, sections };
+    /// The rotation that `sections` describe. Earlier ones take precedence, and `config` comes last. `shared` is
+    /// the object that all kinds of layer have in common.
+    pub fn read_from(self, config: &Fields, shared: &Fields, sections: &[Fields]) -> Result<Rope> {
+        let settings = Settings { config, shared, sections };
         let (legacy_key, default_theta) = self.theta;
         let (holder, key) = settings.find("rope_theta").map_or((config, legacy_key), |s| (s, "rope_theta"));
         let theta = holder.positive(key)?.unwrap_or(default_theta);
@@ -89,6 +90,8 @@ impl RopeSpec {
         const KEY: &str = "partial_rotary_factor";
         let holder = settings.find(KEY).unwrap_or(settings.config);
         let fraction = match self.partial {
+            // A null stops transformers from filling in the default.
+            Some(_) if holder.is_null(KEY) => 1.0,
             Some(default) => holder.number(KEY, 0.0..=1.0)?.unwrap_or(default),
             None => holder.only(KEY, 1.0).map(|()| 1.0)?,
         };
@@ -117,7 +120,7 @@ impl RopeSpec {
             |turns: f64| width * libm::log(original / (turns * TAU)) / (2.0 * libm::log(theta));
         let mut low = pair_with_turns(settings.nonzero("beta_fast")?.unwrap_or(32.0));
         let mut high = pair_with_turns(settings.nonzero("beta_slow")?.unwrap_or(1.0));
-        if settings.holder("truncate").flag("truncate", true)? {
+        if settings.shared.switch("truncate", true)? {
             (low, high) = (low.floor(), high.ceil());
         }
         (low, high) = (low.max(0.0), high.min(width - 1.0));
@@ -164,6 +167,8 @@ fn llama3(settings: &Settings, plain: impl Iterator<Item = f32>, original: f64) 
 /// The objects that a setting may be in.
 struct Settings<'a> {
     config: &'a Fields<'a>,
+    /// transformers looks for `truncate` nowhere else.
+    shared: &'a Fields<'a>,
     sections: &'a [Fields<'a>],
 }
 

@@ -1,4 +1,4 @@
-//! One repository's folders in the standard cache.
+//! One repository's folders in the standard cache, and what they hold.
 //!
 //! ```text
 //! models--OWNER--NAME/blobs/ETAG              contents
@@ -6,26 +6,43 @@
 //!                     .no_exist/COMMIT/FILE   empty: the commit has no such file
 //!                     refs/REVISION           a commit
 //! .locks/models--OWNER--NAME/ETAG.lock
+//!                            ETAG.size        the blob's size on the hub; ours alone, so kept where Python does not look
 //! ```
 
-use std::fs::{self, File, TryLockError};
-use std::io;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use crate::hub::error::{Error, at};
-use crate::hub::name::is_commit;
+use super::files::is_weights;
+use super::name::is_commit;
+use crate::checkpoint::header;
 
 /// The hub name, as `owner/name@commit`, of a folder that is a snapshot in a cache.
 pub fn snapshot_name(folder: &Path) -> Option<String> {
     let mut parts = folder.iter().rev().map(|part| part.to_str());
-    let (commit, snapshots, repo) =
-        (parts.next()??, parts.next()??, parts.next()??.strip_prefix("models--")?);
+    let commit = parts.next()??;
+    let snapshots = parts.next()??;
+    let repo = parts.next()??.strip_prefix("models--")?;
     (is_commit(commit) && snapshots == "snapshots").then(|| format!("{}@{commit}", repo.replace("--", "/")))
 }
 
-pub(crate) struct RepoCache {
-    folder: PathBuf,
-    locks: PathBuf,
+/// What the cache knows of one file of a commit.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Condition {
+    Sound,
+    /// Its size was not recorded, and it does not end as a file of its kind does.
+    Doubtful,
+    /// It has not the size that it came with, or its blob is gone.
+    Damaged,
+    /// The commit has no such file.
+    Absent,
+    Unknown,
+}
+
+pub(super) struct RepoCache {
+    pub folder: PathBuf,
+    pub locks: PathBuf,
 }
 
 impl RepoCache {
@@ -38,96 +55,57 @@ impl RepoCache {
         self.folder.join("snapshots").join(commit)
     }
 
-    pub fn blob(&self, etag: &str) -> PathBuf {
-        self.folder.join("blobs").join(etag)
+    pub fn reference(&self, revision: &str) -> PathBuf {
+        self.folder.join("refs").join(revision)
+    }
+
+    pub fn absence_marker(&self, commit: &str, file: &str) -> PathBuf {
+        self.folder.join(".no_exist").join(commit).join(file)
+    }
+
+    pub fn size_record(&self, etag: &str) -> PathBuf {
+        self.locks.join(format!("{etag}.size"))
     }
 
     pub fn commit_of(&self, revision: &str) -> Option<String> {
         if is_commit(revision) {
             return Some(revision.to_owned());
         }
-        let text = fs::read_to_string(self.folder.join("refs").join(revision)).ok()?;
+        let text = fs::read_to_string(self.reference(revision)).ok()?;
         is_commit(text.trim()).then(|| text.trim().to_owned())
     }
 
-    pub fn set_commit(&self, revision: &str, commit: &str) -> Result<(), Error> {
-        if self.commit_of(revision).as_deref() == Some(commit) {
-            return Ok(());
-        }
-        let _lock = self.lock("refs", || {})?;
-        // Staged among the locks: Python takes every file under `refs` for a revision.
-        let staged = self.locks.join("refs.incomplete");
-        let path = self.folder.join("refs").join(revision);
-        create_parent(&path)?;
-        fs::write(&staged, commit).and_then(|()| fs::rename(&staged, &path)).map_err(at(&path))
-    }
-
-    /// False for a link whose blob was deleted.
-    pub fn has(&self, commit: &str, file: &str) -> bool {
-        self.snapshot(commit).join(file).is_file()
-    }
-
-    pub fn is_known_absent(&self, commit: &str, file: &str) -> bool {
-        self.absence_marker(commit, file).is_file()
-    }
-
-    /// Best effort: a read-only cache still works, at the cost of asking again next time.
-    pub fn remember_absent(&self, commit: &str, file: &str) {
-        let marker = self.absence_marker(commit, file);
-        if create_parent(&marker).is_ok() {
-            let _ = File::create(marker);
-        }
-    }
-
-    fn absence_marker(&self, commit: &str, file: &str) -> PathBuf {
-        self.folder.join(".no_exist").join(commit).join(file)
-    }
-
-    /// Excludes other processes, Python's included, until the file is dropped or this process dies.
-    pub fn lock(&self, name: &str, on_wait: impl FnOnce()) -> Result<File, Error> {
-        let path = self.locks.join(format!("{name}.lock"));
-        create_parent(&path)?;
-        let file = File::options().create(true).append(true).open(&path).map_err(at(&path))?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => {
-                on_wait();
-                file.lock().map_err(at(&path))?;
-            }
-            Err(TryLockError::Error(cause)) => return Err(at(&path)(cause)),
-        }
-        Ok(file)
-    }
-
-    /// Makes a finished blob appear in a snapshot. The caller holds the blob's lock.
-    pub fn link(&self, commit: &str, file: &str, etag: &str) -> Result<(), Error> {
-        if self.has(commit, file) {
-            return Ok(());
-        }
+    pub fn condition(&self, commit: &str, file: &str) -> Condition {
         let path = self.snapshot(commit).join(file);
-        create_parent(&path)?;
-        if path.is_symlink() {
-            fs::remove_file(&path).map_err(at(&path))?;
+        match path.metadata().ok().filter(fs::Metadata::is_file) {
+            Some(found) => match self.recorded_size(&path) {
+                Some(size) if size == found.len() => Condition::Sound,
+                Some(_) => Condition::Damaged,
+                None if looks_whole(&path, file) => Condition::Sound,
+                None => Condition::Doubtful,
+            },
+            None if path.is_symlink() => Condition::Damaged,
+            None if self.absence_marker(commit, file).is_file() => Condition::Absent,
+            None => Condition::Unknown,
         }
-        // Relative, so that the cache can be moved or mounted elsewhere.
-        let target = format!("{}blobs/{etag}", "../".repeat(file.split('/').count() + 1));
-        symlink(&target, &path)
-            .or_else(|_| fs::hard_link(self.blob(etag), &path))
-            .or_else(|_| fs::rename(self.blob(etag), &path))
-            .map_err(at(&path))
+    }
+
+    fn recorded_size(&self, link: &Path) -> Option<u64> {
+        let blob = link.read_link().ok()?;
+        fs::read_to_string(self.size_record(blob.file_name().and_then(OsStr::to_str)?)).ok()?.parse().ok()
     }
 }
 
-pub(crate) fn create_parent(path: &Path) -> Result<(), Error> {
-    path.parent().map_or(Ok(()), |parent| fs::create_dir_all(parent).map_err(at(parent)))
-}
-
-#[cfg(unix)]
-fn symlink(target: &str, path: &Path) -> io::Result<()> {
-    std::os::unix::fs::symlink(target, path)
-}
-
-#[cfg(not(unix))]
-fn symlink(_target: &str, _path: &Path) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
+/// Judges a file that another program downloaded, without reading all of it.
+fn looks_whole(path: &Path, file: &str) -> bool {
+    const TAIL_BYTES: u64 = 64;
+    if is_weights(file) {
+        return header::is_whole(path);
+    }
+    let mut tail = Vec::new();
+    let read = File::open(path).and_then(|mut opened| {
+        opened.seek(SeekFrom::Start(opened.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
+        opened.read_to_end(&mut tail)
+    });
+    read.is_ok_and(|count| count > 0) && (!file.ends_with(".json") || tail.trim_ascii_end().ends_with(b"}"))
 }

@@ -1,17 +1,20 @@
 //! What can go wrong, each with its remedy.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use millstream_io::{ErrorKind, Failure};
+use millstream_io::{Cancelled, ErrorKind, Failure};
 
-/// Why a checkpoint could not be fetched. Each message is complete without its source.
+/// Why a checkpoint could not be fetched. Each message is complete without its source, and neither holds a secret.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message documents its variant")]
 pub enum Error {
     #[error(transparent)]
     Input(#[from] millstream_io::Error),
+
+    #[error(transparent)]
+    Cancelled(#[from] Cancelled),
 
     #[error("{name:?} is not a hub name; write owner/name or owner/name@revision")]
     Name { name: String },
@@ -43,42 +46,52 @@ pub enum Error {
     )]
     NoSafetensors { repo: String },
 
-    #[error("{}: {problem}; try another revision, or delete the file to fetch it again", path.display())]
-    Index { path: PathBuf, problem: String },
+    #[error("{index}: `weight_map` names {shard:.200}, which {problem}; try another revision")]
+    Shard { index: PathBuf, shard: String, problem: &'static str },
 
     #[error(
-        "TRANSFORMERS_OFFLINE or HF_HUB_OFFLINE is set, and {missing} of {repo} is not in {}; go online once by unsetting it, \
-         or pass a checkpoint folder",
-        cache.display()
+        "{variable} is set, and {file} of {repo} is not in {cache}, or is damaged; go online once by setting \
+         HF_HUB_OFFLINE=0, or pass a checkpoint folder"
     )]
-    Offline { repo: String, missing: String, cache: PathBuf },
+    Offline { variable: &'static str, repo: String, file: String, cache: PathBuf },
 
     #[error(
-        "cannot fetch {file} from {endpoint}: {cause}; check the network, HTTPS_PROXY, SSL_CERT_FILE and \
+        "{file} of {repo} is not in {cache}, or is damaged, and this build cannot download; build with the `hub` \
+         feature, or pass a checkpoint folder"
+    )]
+    NotCached { repo: String, file: String, cache: PathBuf },
+
+    #[error(
+        "cannot fetch {file} from {host}: {source}; check the network, HTTPS_PROXY, SSL_CERT_FILE and \
          HF_ENDPOINT and run again, or pass a checkpoint folder"
     )]
-    Unreachable { endpoint: String, file: String, cause: String },
+    Unreachable { host: String, file: String, source: io::Error },
+
+    #[error("cannot fetch {file} from {host}: the server is busy (HTTP {status}); run again {}", when(*wait_seconds))]
+    Busy { host: String, file: String, status: u16, wait_seconds: Option<u64> },
 
     #[error(
         "cannot fetch {file}: {problem}; run again, and if that fails too, check HF_ENDPOINT and any proxy"
     )]
     BadReply { file: String, problem: String },
 
-    #[error("{}: {cause}; check the disk's space and permissions, or set HF_HUB_CACHE", path.display())]
-    Cache { path: PathBuf, cause: io::Error },
+    #[error("{path}: {source}; check the disk's space and permissions, or set HF_HUB_CACHE")]
+    Cache { path: PathBuf, source: io::Error },
 }
 
-/// For `map_err` on an operation on `path`.
-pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| Error::Cache { path: path.to_owned(), cause }
-}
-
-pub(crate) fn bad_reply(file: &str, problem: impl Into<String>) -> Error {
-    Error::BadReply { file: file.to_owned(), problem: problem.into() }
+fn when(wait_seconds: Option<u64>) -> String {
+    wait_seconds
+        .filter(|&seconds| seconds > 0)
+        .map_or("later".to_owned(), |seconds| format!("in {seconds} s"))
 }
 
 impl Failure for Error {
     fn kind(&self) -> ErrorKind {
-        ErrorKind::Hub
+        match self {
+            Self::Input(error) => error.kind(),
+            Self::Cancelled(error) => error.kind(),
+            Self::Cache { .. } => ErrorKind::Io,
+            _ => ErrorKind::Hub,
+        }
     }
 }

@@ -1,8 +1,7 @@
-//! Fetches checkpoints from the Hugging Face hub into its standard cache.
+//! Finds checkpoints in the standard Hugging Face cache, and with the `hub` feature downloads them into it.
 //!
-//! The cache is shared with Python's `huggingface_hub`: either side uses what the other downloaded.
-//! A complete snapshot is used without any request, so a branch stays at the commit that was first
-//! fetched until its file under `refs` is updated or deleted.
+//! The cache is shared with Python's `huggingface_hub`: either side uses what the other downloaded. `owner/name` takes a
+//! complete snapshot without any request. `owner/name@branch` asks the hub where the branch is now.
 //!
 //! ```no_run
 //! use millstream_import::hub::{Want, fetch};
@@ -13,18 +12,16 @@
 //! ```
 
 mod cache;
-mod checkpoint;
-mod client;
-mod download;
 mod error;
-mod hub;
-mod limits;
+mod fetch;
+mod files;
 mod name;
-mod progress;
-mod settings;
+#[cfg(feature = "hub")]
+mod remote;
+mod variables;
 
 pub use cache::snapshot_name;
-pub use checkpoint::Want;
 pub use error::Error;
-pub use hub::{Hub, fetch};
+pub use fetch::{Hub, cached, fetch};
+pub use files::Want;
 pub use name::is_hub_name;

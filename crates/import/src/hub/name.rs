@@ -1,48 +1,66 @@
 //! Hub names, and the checks that keep names from outside within the cache.
 
-use crate::hub::{Error, limits};
+use super::Error;
+
+/// Bytes in one part of a name, revision or path.
+const PART_BYTES: usize = 200;
 
 /// Whether `text` has the form `owner/name` or `owner/name@revision`.
 pub fn is_hub_name(text: &str) -> bool {
     HubName::parse(text).is_ok()
 }
 
-pub(crate) struct HubName {
+pub(super) struct HubName {
     pub repo: String,
-    pub revision: String,
+    /// What follows the `@`, if there is one.
+    pub revision: Option<String>,
 }
 
 impl HubName {
     pub fn parse(text: &str) -> Result<Self, Error> {
-        let (repo, revision) = text.trim().split_once('@').unwrap_or((text.trim(), "main"));
+        let (repo, revision) = match text.trim().split_once('@') {
+            Some((repo, revision)) => (repo, Some(revision)),
+            None => (text.trim(), None),
+        };
         // The cache joins owner and name with `--`, so the hub forbids it within them.
         if repo.split('/').count() != 2
             || repo.contains("--")
             || !is_plain_path(repo)
-            || !is_plain_path(revision)
+            || !revision.is_none_or(is_plain_path)
         {
             return Err(Error::Name { name: text.to_owned() });
         }
-        Ok(Self { repo: repo.to_owned(), revision: revision.to_owned() })
+        Ok(Self { repo: repo.to_owned(), revision: revision.map(str::to_owned) })
+    }
+
+    pub fn revision(&self) -> &str {
+        self.revision.as_deref().unwrap_or("main")
+    }
+
+    /// Whether the user asked for something that can move. A tag cannot be told from a branch.
+    #[cfg(feature = "hub")]
+    pub fn names_a_branch(&self) -> bool {
+        self.revision.as_deref().is_some_and(|revision| !is_commit(revision))
     }
 }
 
 /// Whether `part` is safe both as one file name and within a URL.
-pub(crate) fn is_plain_part(part: &str) -> bool {
-    (1..=limits::NAME_BYTES).contains(&part.len())
+pub(super) fn is_plain_part(part: &str) -> bool {
+    (1..=PART_BYTES).contains(&part.len())
         && !part.starts_with('.')
         && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.+".contains(&byte))
 }
 
-pub(crate) fn is_plain_path(path: &str) -> bool {
+pub(super) fn is_plain_path(path: &str) -> bool {
     path.split('/').all(is_plain_part)
 }
 
-pub(crate) fn is_commit(text: &str) -> bool {
+pub(super) fn is_commit(text: &str) -> bool {
     is_hex(text, 40)
 }
 
-pub(crate) fn is_sha256(text: &str) -> bool {
+#[cfg(feature = "hub")]
+pub(super) fn is_sha256(text: &str) -> bool {
     is_hex(text, 64)
 }
 

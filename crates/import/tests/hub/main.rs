@@ -1,12 +1,17 @@
 //! Fetching, against a mock hub.
 
+mod mishaps;
 mod mock;
 
 use std::fs;
 use std::net::TcpListener;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use millstream_import::hub::{Error, Hub, Want};
+use millstream_io::{Observer, Task, observe};
 use mock::{COMMIT, Mock, sha256};
 use tempfile::TempDir;
 
@@ -83,6 +88,42 @@ fn assert_says(result: Result<PathBuf, Error>, words: &str) {
     assert!(message.contains(words), "{message}");
 }
 
+/// Hears notes and progress, and cancels once so many bytes have come.
+#[derive(Default)]
+struct Watcher {
+    notes: Mutex<Vec<String>>,
+    bytes: Arc<AtomicU64>,
+    cancels_at: Option<u64>,
+}
+
+struct Meter(Arc<AtomicU64>);
+
+impl Observer for Watcher {
+    fn note(&self, text: &str) {
+        self.notes.lock().unwrap().push(text.to_owned());
+    }
+
+    fn start(&self, _name: &str, _total: u64) -> Option<Box<dyn Task>> {
+        Some(Box::new(Meter(self.bytes.clone())))
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.cancels_at.is_some_and(|limit| self.bytes.load(Relaxed) >= limit)
+    }
+}
+
+impl Task for Meter {
+    fn reach(&mut self, done: u64) {
+        self.0.store(done, Relaxed);
+    }
+}
+
+fn with_notes<T>(work: impl FnOnce() -> T) -> (T, String) {
+    let watcher = Arc::new(Watcher::default());
+    let result = observe(watcher.clone(), work);
+    (result, watcher.notes.lock().unwrap().join("\n"))
+}
+
 fn listing(folder: PathBuf) -> Vec<String> {
     let mut names: Vec<_> = fs::read_dir(folder)
         .unwrap()
@@ -128,6 +169,58 @@ fn a_commit_that_the_hub_dropped_gives_way_to_the_branch() {
     setup.mock.state().commits = vec![NEWER.into()];
     assert!(setup.fetch().unwrap().ends_with(NEWER));
     assert_eq!(fs::read_to_string(setup.path("refs/main")).unwrap(), NEWER);
+}
+
+#[test]
+fn a_named_branch_follows_the_hub_and_a_bare_name_does_not() {
+    let setup = Setup::new();
+    let branch = |want, variables| setup.fetch_with("owner/model@main", want, variables).unwrap();
+    setup.fetch().unwrap();
+    setup.mock.state().commits.push(NEWER.into());
+    assert!(setup.fetch().unwrap().ends_with(COMMIT));
+    assert!(branch(Want::Checkpoint, &[("HF_HUB_OFFLINE", "1")]).ends_with(COMMIT));
+
+    assert!(branch(Want::ConfigOnly, &[]).ends_with(NEWER));
+    setup.mock.state().refusal = Some((429, "Busy"));
+    let (snapshot, notes) = with_notes(|| branch(Want::Checkpoint, &[]));
+    assert!(snapshot.ends_with(COMMIT) && notes.contains("unchecked"), "{notes}");
+
+    setup.mock.state().refusal = None;
+    assert!(branch(Want::Checkpoint, &[]).ends_with(NEWER));
+    assert!(setup.fetch().unwrap().ends_with(NEWER));
+    assert_eq!(setup.mock.storage_offsets(), [0]);
+}
+
+#[test]
+fn the_whole_file_wins_over_a_cached_index() {
+    let setup = Setup::sharded(["1.safetensors", "sub/2.safetensors"]);
+    setup.fetch().unwrap();
+    fs::remove_dir_all(setup.path(".no_exist")).unwrap();
+    setup.mock.state().files.insert(WEIGHTS.into(), weights());
+    setup.assert_fetches_weights();
+}
+
+#[test]
+fn the_weights_that_a_config_names_are_fetched() {
+    let setup = Setup::sharded(["1.safetensors", "3.safetensors"]);
+    setup
+        .mock
+        .state()
+        .files
+        .insert("config.json".into(), r#"{"transformers_weights": "1.safetensors"}"#.into());
+    assert_eq!(listing(setup.fetch().unwrap()), ["1.safetensors", "config.json", "tiktoken.model"]);
+}
+
+#[test]
+fn a_download_is_watched_and_can_be_cancelled() {
+    let setup = Setup::new();
+    let shown = || setup.fetch_with(NAME, Want::Checkpoint, &[("HF_HUB_DISABLE_PROGRESS_BARS", "0")]);
+    let watcher = Arc::new(Watcher { cancels_at: Some(1000), ..Watcher::default() });
+    assert!(matches!(observe(watcher.clone(), shown), Err(Error::Cancelled(_))));
+    assert!(watcher.notes.lock().unwrap().contains(&format!("Downloading {WEIGHTS} (300.00 kB)")));
+    assert!(!setup.weights_blob("").exists());
+    assert!(with_notes(shown).1.starts_with("Resuming"));
+    setup.assert_fetches_weights();
 }
 
 #[test]

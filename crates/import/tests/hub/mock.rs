@@ -25,6 +25,10 @@ pub struct State {
     pub commits: Vec<String>,
     /// A status and an error code that answer everything.
     pub refusal: Option<(u16, &'static str)>,
+    /// A status and headers each, for the next requests whose path ends so. Status 0 hangs up.
+    pub mishaps: Vec<(&'static str, u16, &'static str)>,
+    /// Headers that the hub leaves out.
+    pub omits: Vec<&'static str>,
     /// Replaces the hub's headers for files that exist.
     pub headers: Option<String>,
     /// Storage hangs up at this position of a file.
@@ -73,10 +77,17 @@ fn listen(state: Arc<Mutex<State>>, storage: Option<String>) -> String {
             let seen = read_request(&stream, storage.is_none());
             let mut state = state.lock().unwrap();
             state.seen.push(seen.clone());
-            let (status, headers, body) = match &storage {
-                Some(storage) => answer_as_hub(&state, &seen, storage),
-                None => answer_as_storage(&state, &seen),
+            let mishap = state.mishaps.iter().position(|(ending, ..)| seen.path.ends_with(ending));
+            let (status, headers, body) = match (mishap.map(|index| state.mishaps.remove(index)), &storage) {
+                (Some((_, 0, _)), _) => continue,
+                (Some((_, status, headers)), _) => {
+                    (status, format!("{headers}content-length: 0\r\n"), Vec::new())
+                }
+                (None, Some(storage)) => answer_as_hub(&state, &seen, storage),
+                (None, None) => answer_as_storage(&state, &seen),
             };
+            let is_kept = |line: &&str| !state.omits.iter().any(|name| line.starts_with(name));
+            let headers: String = headers.split_inclusive('\n').filter(is_kept).collect();
             drop(state);
             let mut reply = format!("HTTP/1.1 {status} X\r\nconnection: close\r\n{headers}\r\n").into_bytes();
             reply.extend(if seen.is_get { body } else { Vec::new() });
@@ -104,7 +115,7 @@ type Reply = (u16, String, Vec<u8>);
 
 fn answer_as_hub(state: &State, seen: &Seen, storage: &str) -> Reply {
     let empty = |status, headers: String| (status, headers + "content-length: 0\r\n", Vec::new());
-    let refuse = |status, code| empty(status, format!("x-error-code: {code}\r\n"));
+    let refuse = |status, code| empty(status, format!("x-error-code: {code}\r\nretry-after: 0\r\n"));
     if let Some((status, code)) = state.refusal {
         return refuse(status, code);
     }
@@ -118,7 +129,9 @@ fn answer_as_hub(state: &State, seen: &Seen, storage: &str) -> Reply {
         _ => state.commits.iter().find(|commit| *commit == revision),
     };
     let Some(commit) = commit else { return refuse(404, "RevisionNotFound") };
-    let Some(bytes) = state.files.get(name) else { return refuse(404, "EntryNotFound") };
+    let Some(bytes) = state.files.get(name) else {
+        return empty(404, format!("x-error-code: EntryNotFound\r\nx-repo-commit: {commit}\r\n"));
+    };
     let (hash, size) = (sha256(bytes), bytes.len());
     if let Some(headers) = &state.headers {
         (if headers.contains("location") { 302 } else { 200 }, headers.clone(), Vec::new())
@@ -133,6 +146,10 @@ fn answer_as_hub(state: &State, seen: &Seen, storage: &str) -> Reply {
 }
 
 fn answer_as_storage(state: &State, seen: &Seen) -> Reply {
+    // Its addresses are signed for one method.
+    if !seen.is_get {
+        return (403, String::new(), Vec::new());
+    }
     let bytes = state.substitute.as_ref().unwrap_or(&state.files[&seen.path[1..]]);
     let (start, size) = (if state.ignores_ranges { 0 } else { seen.offset }, bytes.len());
     let end = state.cut_at.or(state.cut_after.map(|count| start + count)).unwrap_or(size).min(size);

@@ -5,24 +5,14 @@ use millstream_import::{Checkpoint, ElementType};
 use safetensors::Dtype;
 use serde_json::json;
 
-use crate::fixtures::{Scratch, Tensor, Tensors, assert_refused, changed_config, config_json, folder, model};
+use crate::fixtures::{
+    Scratch, Tensor, Tensors, assert_refused, assert_same_logits, changed_config, config_json, folder, model,
+    rename, with_notes,
+};
 
 const WEIGHTS: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
 const QUERY: &str = "model.layers.1.self_attn.q_proj.weight";
-
-fn rename(tensors: &mut Tensors, from: &str, to: &str) {
-    assert!(tensors.keys().any(|name| name.starts_with(from)));
-    let renamed = |name: String| name.strip_prefix(from).map_or(name.clone(), |rest| format!("{to}{rest}"));
-    *tensors = std::mem::take(tensors).into_iter().map(|(name, tensor)| (renamed(name), tensor)).collect();
-}
-
-#[track_caller]
-fn assert_same_logits(name: &str, change: impl FnOnce(&mut Tensors)) {
-    let scratch = Scratch::of(name);
-    let before = scratch.logits().unwrap();
-    assert!(scratch.edit(change).logits().unwrap() == before, "{name} changed");
-}
 
 #[test]
 fn prefixes_do_not_matter() {
@@ -201,6 +191,68 @@ fn faulty_indices() {
         assert_refused(scratch.write(INDEX, index).open(), &[INDEX, "`weight_map`"]);
     }
     assert_refused(scratch.remove(INDEX).open(), &["neither", INDEX]);
+}
+
+#[test]
+fn a_whole_file_wins_over_an_index_that_was_left_behind() {
+    let scratch = Scratch::of("kimi_linear");
+    let stale = scratch.logits().unwrap();
+    let tuned = Scratch::of("kimi_linear");
+    tuned.edit(|tensors| tensors.get_mut("lm_head.weight").unwrap().bytes.rotate_left(256));
+    scratch.write(WEIGHTS, std::fs::read(tuned.path(WEIGHTS)).unwrap());
+    let expected = tuned.logits().unwrap();
+    assert!(expected != stale);
+    let reads_the_whole_file = || {
+        let (logits, notes) = with_notes(|| scratch.logits().unwrap());
+        assert!(logits == expected && notes.len() == 1 && notes[0].contains(INDEX), "{notes:?}");
+    };
+    reads_the_whole_file();
+
+    let mut config = config_json("kimi_linear");
+    config["transformers_weights"] = json!(INDEX);
+    assert!(scratch.write("config.json", config.to_string()).logits().unwrap() == stale);
+    scratch.write("config.json", config_json("kimi_linear").to_string());
+
+    scratch.remove("model-00002-of-00003.safetensors");
+    reads_the_whole_file();
+    scratch.write(INDEX, "{");
+    reads_the_whole_file();
+    scratch.write(INDEX, json!({"weight_map": {"lm_head.weight": WEIGHTS}}).to_string());
+    assert!(with_notes(|| scratch.logits().unwrap()) == (expected, Vec::new()));
+}
+
+#[test]
+fn a_config_may_name_its_weights() {
+    let scratch = Scratch::of("llama");
+    let expected = scratch.logits().unwrap();
+    std::fs::rename(scratch.path(WEIGHTS), scratch.path("tuned.safetensors")).unwrap();
+    scratch.write(WEIGHTS, "stale");
+    let naming = |file: &str| {
+        scratch
+            .write("config.json", changed_config("llama", json!({"transformers_weights": file})).to_string())
+    };
+    assert!(naming("tuned.safetensors").logits().unwrap() == expected);
+    assert_refused(naming("../tuned.safetensors").open(), &["config.json", "leaves the folder"]);
+    assert_refused(naming("tuned.bin").open(), &["`transformers_weights`"]);
+}
+
+#[test]
+fn an_index_is_read_however_it_is_spelt() {
+    let scratch = Scratch::of("kimi_linear");
+    let text = std::fs::read_to_string(scratch.path(INDEX)).unwrap().replace("weight_map", "Weight-Map");
+    let text = format!("\u{feff}{}", text.replacen('{', r#"{"loss": [NaN, {"weight_map": 1}],"#, 1));
+    assert!(scratch.write(INDEX, text).model().unwrap() == model("kimi_linear"));
+}
+
+#[test]
+fn headers_are_limited_together() {
+    let scratch = Scratch::of("kimi_linear");
+    let header = format!("{{{}}}", " ".repeat(17 << 20));
+    for name in ["a", "b"] {
+        scratch.write(name, [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat());
+    }
+    scratch.write(INDEX, json!({"weight_map": {"1": "a", "2": "b"}}).to_string());
+    assert_refused(scratch.open(), &["together", "32 MiB"]);
 }
 
 #[test]

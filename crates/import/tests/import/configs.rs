@@ -4,7 +4,7 @@ use millstream_graph::{Model, Op};
 use serde_json::{Value, json};
 
 use crate::fixtures::{
-    FAMILIES, build, build_text, changed_config, config_json, model, option_names, settings,
+    ARCHITECTURES, build, build_text, changed_config, config_json, model, option_names, settings,
 };
 
 #[track_caller]
@@ -55,7 +55,7 @@ fn respelt(value: &Value) -> Value {
 /// A field that went unrecognised would take its default in silence.
 #[test]
 fn letter_case_spaces_and_quotes_change_no_model() {
-    for name in FAMILIES.map(String::from).into_iter().chain(option_names()) {
+    for name in ARCHITECTURES.map(String::from).into_iter().chain(option_names()) {
         let config = config_json(&name);
         assert!(build(&respelt(&config)).unwrap() == build(&config).unwrap(), "{name} changed");
     }
@@ -103,10 +103,10 @@ fn the_fields_of_transformers_4_mean_the_same() {
     assert_same_model("nemotron_h", json!({"head_dim": null, "attention_head_dim": 64}));
 }
 
-/// The counts are those of each family's default config in transformers 5.27.
+/// The counts are those of each architecture's default config in transformers 5.27.
 #[test]
 fn omitted_fields_take_the_defaults_of_transformers() {
-    for (family, expected) in [
+    for (architecture, expected) in [
         ("llama", 6_738_415_616),
         ("qwen3", 12_049_461_248),
         ("gemma3_text", 2_628_658_432),
@@ -116,8 +116,47 @@ fn omitted_fields_take_the_defaults_of_transformers() {
         ("nemotron_h", 1_968_355_720),
         ("mamba2", 7_285_403_648),
     ] {
-        assert_eq!(parameters(&build(&json!({"model_type": family})).unwrap()), expected, "{family}");
+        assert_eq!(
+            parameters(&build(&json!({"model_type": architecture})).unwrap()),
+            expected,
+            "{architecture}"
+        );
     }
+}
+
+#[test]
+fn null_is_off_where_transformers_only_tests_a_field() {
+    let built = |name, changes| build(&changed_config(name, changes)).unwrap();
+    let yarn = |truncate: Value| {
+        built("options/qwen3-layer-types-yarn", json!({"rope_parameters": {"truncate": truncate}}))
+    };
+    assert!(yarn(json!(null)) == yarn(json!(false)) && yarn(json!(null)) != yarn(json!(true)));
+
+    let normalised = |on: Value| built("kimi_linear", json!({"moe_renormalize": on}));
+    assert!(
+        normalised(json!(null)) == normalised(json!(false))
+            && normalised(json!(null)) != model("kimi_linear")
+    );
+
+    let rotated =
+        |part: Value| built("qwen3_5", json!({"rope_parameters": null, "partial_rotary_factor": part}));
+    assert!(rotated(json!(null)) == rotated(json!(1)) && rotated(json!(null)) != rotated(json!(0.25)));
+}
+
+#[test]
+fn yarn_for_one_kind_of_layer_always_truncates() {
+    for truncate in [json!(null), json!(false)] {
+        let changes = json!({"rope_parameters": {"full_attention": {"truncate": truncate}}});
+        assert_same_model("options/gemma3-layer-types", changes);
+    }
+}
+
+#[test]
+fn kimis_published_names_win_over_those_of_transformers() {
+    assert_same_model(
+        "options/kimi_linear-groups",
+        json!({"num_local_experts": 8, "num_experts_per_tok": 1, "norm_topk_prob": true, "n_group": 2, "n_shared_experts": 1}),
+    );
 }
 
 #[test]
@@ -127,6 +166,13 @@ fn a_wrapper_decides_whether_the_head_is_tied() {
     config["tie_word_embeddings"] = json!(false);
     let untied = build(&config).unwrap();
     assert_eq!(untied[untied.main.head.weights.unwrap()].matrices[0].tensor, "lm_head.weight");
+}
+
+#[test]
+fn gemmas_wrapper_ties_the_head_by_default() {
+    let text = changed_config("gemma3", json!({"tie_word_embeddings": false}));
+    let tied = build(&json!({"model_type": "gemma3", "text_config": text})).unwrap();
+    assert_eq!(tied[tied.main.head.weights.unwrap()].matrices[0], tied.embedding);
 }
 
 #[test]

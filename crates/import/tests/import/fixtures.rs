@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use millstream_graph::{Model, Rows, evaluate};
 use millstream_import::{Checkpoint, Config, Error};
+use millstream_io::{Observer, observe};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub const FAMILIES: [&str; 8] =
+pub const ARCHITECTURES: [&str; 8] =
     ["llama", "qwen3", "gemma3", "qwen3_5", "qwen3_5_moe", "kimi_linear", "nemotron_h", "mamba2"];
 
 pub fn folder(name: &str) -> PathBuf {
@@ -138,6 +140,37 @@ pub fn assert_refused<T>(result: Result<T, impl std::fmt::Display>, words: &[&st
     assert!(words.iter().all(|word| message.contains(word)), "{message:?} lacks one of {words:?}");
 }
 
+/// Replaces the first `from` in each name.
+#[track_caller]
+pub fn rename(tensors: &mut Tensors, from: &str, to: &str) {
+    assert!(tensors.keys().any(|name| name.contains(from)), "no name has {from}");
+    *tensors = std::mem::take(tensors).into_iter().map(|(name, t)| (name.replacen(from, to, 1), t)).collect();
+}
+
+/// The result of some work, and what it noted.
+pub fn with_notes<T>(work: impl FnOnce() -> T) -> (T, Vec<String>) {
+    struct Notes(Mutex<Vec<String>>);
+
+    impl Observer for Notes {
+        fn note(&self, text: &str) {
+            self.0.lock().unwrap().push(text.to_owned());
+        }
+    }
+
+    let notes = Arc::new(Notes(Mutex::default()));
+    let result = observe(notes.clone(), work);
+    (result, notes.0.lock().unwrap().clone())
+}
+
+/// A change to a fixture's tensors must leave its logits as they are, and need no note.
+#[track_caller]
+pub fn assert_same_logits(name: &str, change: impl FnOnce(&mut Tensors)) {
+    let scratch = Scratch::of(name);
+    let before = scratch.logits().unwrap();
+    let (after, notes) = with_notes(|| scratch.edit(change).logits().unwrap());
+    assert!(after == before && notes.is_empty(), "{name} changed: {notes:?}");
+}
+
 /// A copy of a fixture that a test may alter.
 pub struct Scratch(TempDir);
 
@@ -165,14 +198,29 @@ impl Scratch {
         self
     }
 
-    /// Rewrites `model.safetensors`.
+    /// Saves the weights again, as one `model.safetensors`.
     pub fn edit(&self, change: impl FnOnce(&mut Tensors)) -> &Self {
-        let mut tensors = read_tensors(&self.path("model.safetensors"));
+        self.save_as("pt", change)
+    }
+
+    /// As [`Self::edit`], by the tool that `format` names.
+    pub fn save_as(&self, format: &str, change: impl FnOnce(&mut Tensors)) -> &Self {
+        let mut tensors = Tensors::new();
+        for entry in std::fs::read_dir(self.0.path()).unwrap() {
+            let name = entry.unwrap().file_name().into_string().unwrap();
+            if name.starts_with("model") {
+                if name.ends_with(".safetensors") {
+                    tensors.extend(read_tensors(&self.path(&name)));
+                }
+                self.remove(&name);
+            }
+        }
         change(&mut tensors);
         let views = tensors
             .iter()
             .map(|(name, t)| (name, TensorView::new(t.dtype, t.shape.clone(), &t.bytes).unwrap()));
-        self.write("model.safetensors", safetensors::serialize(views, None).unwrap())
+        let metadata = [("format".to_owned(), format.to_owned())].into();
+        self.write("model.safetensors", safetensors::serialize(views, Some(metadata)).unwrap())
     }
 
     pub fn open(&self) -> Result<Checkpoint, Error> {

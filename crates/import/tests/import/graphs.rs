@@ -3,10 +3,10 @@
 use millstream_graph::{BankId, Model, Node, Op, Operand, Role, Shape, ValueId, evaluate};
 use millstream_import::Checkpoint;
 
-use crate::fixtures::{FAMILIES, assert_refused, folder, model, option_names};
+use crate::fixtures::{ARCHITECTURES, assert_refused, folder, model, option_names};
 
 fn all_models() -> impl Iterator<Item = Model> {
-    FAMILIES.map(String::from).into_iter().chain(option_names()).map(|name| model(&name))
+    ARCHITECTURES.map(String::from).into_iter().chain(option_names()).map(|name| model(&name))
 }
 
 /// A layer's projections by name, and its other heavy operators, in order.

@@ -2,7 +2,10 @@
 
 mod checkpoints;
 mod configs;
+mod digests;
 mod fixtures;
 mod graphs;
+mod layouts;
 mod references;
 mod refusals;
+mod unread;

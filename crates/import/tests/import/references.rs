@@ -7,7 +7,7 @@ use millstream_graph::{Error, Model, Node, Op, Param, ValueId, Weights, evaluate
 use millstream_import::Checkpoint;
 use serde_json::json;
 
-use crate::fixtures::{FAMILIES, build, changed_config, distance, folder, option_names, reference};
+use crate::fixtures::{ARCHITECTURES, build, changed_config, distance, folder, option_names, reference};
 
 /// Ten times the rounding noise of the f32 references.
 const TOLERANCE: f64 = 2e-4;
@@ -52,18 +52,18 @@ fn check(name: &str) -> BTreeSet<String> {
 }
 
 #[test]
-fn every_family_matches_layer_by_layer() {
-    let kinds: BTreeSet<_> = FAMILIES.into_iter().flat_map(check).collect();
+fn every_architecture_matches_layer_by_layer() {
+    let kinds: BTreeSet<_> = ARCHITECTURES.into_iter().flat_map(check).collect();
     assert!(kinds.iter().eq(["experts", "hidden", "logits", "mtp_logits", "router_logits"]));
 }
 
 #[test]
 fn every_option_matches() {
     let names = option_names();
-    for family in FAMILIES {
+    for architecture in ARCHITECTURES {
         assert!(
-            names.iter().any(|name| name.starts_with(&format!("options/{family}-"))),
-            "none for {family}"
+            names.iter().any(|name| name.starts_with(&format!("options/{architecture}-"))),
+            "none for {architecture}"
         );
     }
     for name in names {
@@ -92,7 +92,7 @@ impl Weights for Zeroed<'_> {
 #[test]
 fn the_comparison_fails_when_any_kind_of_tensor_is_lost() {
     const TOKENS: usize = 12;
-    for name in FAMILIES {
+    for name in ARCHITECTURES {
         let checkpoint = Checkpoint::open(folder(name)).unwrap();
         let model = checkpoint.model().unwrap();
         let reference = reference(name);

@@ -4,7 +4,7 @@ use millstream_import::Config;
 use serde_json::{Value, json};
 
 use crate::fixtures::{
-    FAMILIES, assert_refused, build, build_text, changed_config, config_json, folder, option_names,
+    ARCHITECTURES, assert_refused, build, build_text, changed_config, config_json, folder, option_names,
 };
 
 /// Each change must be refused with the file, the field and some of the reason.
@@ -28,7 +28,7 @@ fn text_that_is_no_config() {
 }
 
 #[test]
-fn an_unknown_family_gets_the_list_of_known_ones() {
+fn an_unknown_architecture_gets_the_list_of_known_ones() {
     let error = build(&json!({"model_type": "gpt2"}));
     assert_refused(error, &["\"gpt2\"", "llama", "gemma3_text", "qwen3_5_moe", "nemotron_h", "mamba2"]);
     assert_refused(
@@ -71,6 +71,8 @@ fn options_that_are_not_implemented() {
         ("llama", json!({"sliding_window": 16}), "`sliding_window` is 16"),
         ("llama", json!({"Is_Causal": "No"}), "`is_causal`"),
         ("llama", json!({"Quantization_Config": {"bits": 4}}), "pre-quantized"),
+        ("llama", json!({"is_causal": null}), "`is_causal` is null"),
+        ("llama", json!({"configuration_files": ["config.5.0.json"]}), "`configuration_files`"),
         ("llama", json!({"is_causal": false}), "`is_causal`"),
         ("llama", json!({"per_layer_config": {"1": {"head_dim": 8}}}), "`per_layer_config`"),
         ("qwen3", json!({"layer_types": vec!["chunked_attention"; 4]}), "\"chunked_attention\""),
@@ -130,12 +132,14 @@ fn values_that_cannot_be_right() {
 #[test]
 fn absurd_sizes() {
     let many_layers = json!({"num_hidden_layers": 1000, "layer_types": null, "num_experts": 4000});
+    let many_heads = json!({"num_hidden_layers": 1024, "num_attention_heads": 1024, "num_key_value_heads": 1024, "head_dim": 64});
     let huge = json!({"num_hidden_layers": 1000, "hidden_size": 100_000, "intermediate_size": 100_000, "head_dim": 32});
     assert_each_refused([
         ("llama", json!({"num_hidden_layers": 1e9}), "`num_hidden_layers`"),
         ("llama", json!({"vocab_size": u64::MAX}), "`vocab_size`"),
         ("llama", json!({"max_position_embeddings": 1e30}), "`max_position_embeddings`"),
         ("llama", json!({"num_attention_heads": 1024, "head_dim": 1024}), "`num_attention_heads × head_dim`"),
+        ("llama", many_heads, "1048576 KV heads in all, over the limit of 16384"),
         ("llama", huge, "parameters, over the limit"),
         ("qwen3_5_moe", many_layers, "num_hidden_layers × num_experts` is 4000000"),
         ("nemotron_h", json!({"hybrid_override_pattern": "M".repeat(5000)}), "1 to 1024"),
@@ -164,7 +168,7 @@ fn pointers(value: &Value, prefix: &str) -> Vec<String> {
 fn any_value_in_any_field_builds_or_is_refused_as_a_config_error() {
     let values = json!([null, true, 0, 1, 3, -1, 0.5, 1e-300, 1e15, 1e300, 131_071, "", [], [0], {}, {"__float__": "NaN"}]);
     let (mut built, mut refused) = (0, 0);
-    for name in FAMILIES.map(String::from).into_iter().chain(option_names()) {
+    for name in ARCHITECTURES.map(String::from).into_iter().chain(option_names()) {
         let original = config_json(&name);
         for pointer in pointers(&original, "") {
             for value in values.as_array().unwrap() {

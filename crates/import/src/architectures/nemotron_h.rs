@@ -3,7 +3,7 @@
 use millstream_graph::{Builder, Model, Norm, Role, Unary, ValueId};
 
 use super::stack::{CONTEXT, Defaults, Names, Stack};
-use super::{Family, Source};
+use super::{Architecture, Source};
 use crate::blocks::{
     ExpertLayout, HeadLayout, Mamba, MambaSizes, Mlp, RoutedExperts, Router, Scoring, SelfAttention,
 };
@@ -11,11 +11,21 @@ use crate::config::Fields;
 use crate::error::Result;
 use crate::limits;
 
-pub(super) const FAMILY: Family =
-    Family { name: "nemotron_h", wrapper: None, unsupported: &["attention_bias", "sliding_window"], build };
+pub(super) const ARCHITECTURE: Architecture = Architecture {
+    name: "nemotron_h",
+    wrapper: None,
+    unsupported: &["attention_bias", "sliding_window"],
+    build,
+};
 
 const DEFAULTS: Defaults =
     Defaults { vocabulary: 131_072, hidden: 4096, layers: 4, context: Some((CONTEXT, 4096)), tied: false };
+
+/// As transformers holds the experts in memory, and as MLX stores them.
+const STACKED: [ExpertLayout; 2] = [
+    ExpertLayout::Stacked { gate: None, up: "experts.up_proj", down: "experts.down_proj" },
+    ExpertLayout::Stacked { gate: None, up: "switch_mlp.fc1.weight", down: "switch_mlp.fc2.weight" },
+];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mixer {
@@ -57,7 +67,7 @@ fn build(source: &Source) -> Result<Model> {
         b.residual(x, &format!("{name}.norm"), norm, |b, x| match mixers[index] {
             Mixer::Mamba => mamba.build(b, x, &mixer),
             Mixer::Attention => attention.build(b, x, &mixer),
-            Mixer::Moe => moe.build(b, x, &mixer),
+            Mixer::Moe => moe.build(source, b, x, &mixer),
             Mixer::Mlp => mlp.build(b, x, &mixer),
         })
     }))
@@ -135,7 +145,7 @@ impl Moe {
         })
     }
 
-    fn build(&self, b: &mut Builder, x: ValueId, name: &str) -> ValueId {
+    fn build(&self, source: &Source, b: &mut Builder, x: ValueId, name: &str) -> ValueId {
         let hidden = b.shape(x).width;
         let resize = |b: &mut Builder, x, leaf: &str, width| {
             b.label("moe.latent").dense(
@@ -149,7 +159,8 @@ impl Moe {
         let route = self.router.build(b, x, &format!("{name}.gate"));
         let input = self.latent.map_or(x, |latent| resize(b, x, "fc1_latent_proj", latent));
         let common = self.shared.build_shared(b, x, &format!("{name}.shared_experts"));
-        let routed = self.experts.build(b, input, route, &format!("{name}.experts"));
+        let layout = source.expert_layout(name, self.experts.layout, &STACKED);
+        let routed = RoutedExperts { layout, ..self.experts }.build(b, input, route, name);
         let routed = self.latent.map_or(routed, |_| resize(b, routed, "fc2_latent_proj", hidden));
         b.label("moe.experts").add(routed, common)
     }

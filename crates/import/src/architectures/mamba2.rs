@@ -3,12 +3,13 @@
 use millstream_graph::{Model, Norm, Unary};
 
 use super::stack::{Defaults, Names, Stack};
-use super::{Family, Source};
+use super::{Architecture, Source};
 use crate::blocks::{Mamba, MambaSizes};
 use crate::error::Result;
 use crate::limits;
 
-pub(super) const FAMILY: Family = Family { name: "mamba2", wrapper: None, unsupported: &[], build };
+pub(super) const ARCHITECTURE: Architecture =
+    Architecture { name: "mamba2", wrapper: None, unsupported: &[], build };
 
 const DEFAULTS: Defaults =
     Defaults { vocabulary: 32_768, hidden: 4096, layers: 64, context: None, tied: false };

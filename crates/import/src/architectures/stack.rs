@@ -1,10 +1,14 @@
-//! What all families share: an embedding, a stack of layers, a norm and a head.
+//! What all architectures share: an embedding, a stack of layers, a norm and a head.
 
 use millstream_graph::{Builder, Graph, Head, Model, Norm, Op, Param, Role, Shape, ValueId};
+use millstream_io::note;
 
 use super::Source;
 use crate::error::Result;
 use crate::limits;
+
+/// The output head's tensor, without prefixes.
+pub(crate) const HEAD: &str = "lm_head.weight";
 
 /// The tensor names outside the layers.
 #[derive(Clone, Copy)]
@@ -21,6 +25,14 @@ impl Names {
         Self { root: "model", embedding: "embed_tokens", final_norm: "norm", head: "lm_head" };
     pub const MAMBA: Self =
         Self { root: "backbone", embedding: "embeddings", final_norm: "norm_f", head: "lm_head" };
+
+    fn embedding(self) -> String {
+        format!("{}.{}.weight", self.root, self.embedding)
+    }
+
+    fn head(self) -> String {
+        format!("{}.weight", self.head)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -37,11 +49,9 @@ pub(super) struct Stack {
 }
 
 impl Stack {
-    /// Reads the sizes that every family names alike, given the family's defaults for them.
+    /// Reads the sizes that every architecture names alike, given the architecture's defaults for them.
     pub fn read(source: &Source, names: Names, norm: Norm, defaults: Defaults) -> Result<Self> {
-        const TIED: &str = "tie_word_embeddings";
         let config = &source.config;
-        let tied = config.flag(TIED, defaults.tied)?;
         let context = defaults.context.map(|(key, default)| config.size(key, default, limits::CONTEXT));
         Ok(Self {
             names,
@@ -49,7 +59,7 @@ impl Stack {
             hidden: config.size("hidden_size", defaults.hidden, limits::WIDTH)?,
             layers: config.size("num_hidden_layers", defaults.layers, limits::LAYERS)?,
             context: context.transpose()?,
-            tied: source.wrapper.as_ref().map_or(Ok(tied), |wrapper| wrapper.flag(TIED, tied))?,
+            tied: is_tied(source, names, defaults.tied)?,
             norm,
             scales_embedding: false,
             soft_cap: None,
@@ -116,11 +126,11 @@ impl Stack {
     }
 
     fn stored_head(&self) -> Param {
-        Param::matrix(format!("{}.weight", self.names.head), self.vocabulary, self.hidden)
+        Param::matrix(self.names.head(), self.vocabulary, self.hidden)
     }
 
     fn embedding(&self, source: &Source) -> Param {
-        let name = format!("{}.{}.weight", self.names.root, self.names.embedding);
+        let name = self.names.embedding();
         let head = self.stored_head();
         // Some writers keep the head's copy of a tied pair and drop the embedding's.
         if self.tied && !source.holds(&name, true) && source.holds(&head.tensor, false) {
@@ -128,6 +138,28 @@ impl Stack {
         }
         Param::matrix(name, self.vocabulary, self.hidden)
     }
+}
+
+/// Whether the head is the embedding. As in transformers, a stored head of other values wins over the config.
+fn is_tied(source: &Source, names: Names, default: bool) -> Result<bool> {
+    const KEY: &str = "tie_word_embeddings";
+    let inner = source.config.flag(KEY, default)?;
+    let stated =
+        source.wrapper.as_ref().map_or(Ok(inner), |wrapper| wrapper.switch(KEY, inner || default))?;
+    let Some(checkpoint) = source.checkpoint else { return Ok(stated) };
+    let head = names.head();
+    if !checkpoint.holds(&head) {
+        // Which of the two levels counts depends on the class that loads the model.
+        return Ok(stated || inner);
+    }
+    if stated && checkpoint.holds(&names.embedding()) && !checkpoint.are_equal(&head, &names.embedding())? {
+        note(format_args!(
+            "{}: `{head}` differs from the embedding, so both are read, though the config has `{KEY}`",
+            checkpoint.folder().display()
+        ));
+        return Ok(false);
+    }
+    Ok(stated)
 }
 
 /// What transformers takes for omitted fields.
@@ -144,7 +176,7 @@ pub(super) struct Defaults {
 /// The usual field for the context limit.
 pub(super) const CONTEXT: &str = "max_position_embeddings";
 
-/// The entries of `layer_types` in a family with sliding windows, and whether each has one.
+/// The entries of `layer_types` in an architecture with sliding windows, and whether each has one.
 pub(super) const WINDOWED: &[(&str, bool)] = &[("full_attention", false), ("sliding_attention", true)];
 
 /// The entries of `layer_types` in a hybrid, and whether each is recurrent.

@@ -3,13 +3,13 @@
 use millstream_graph::{Model, Norm, Unary};
 
 use super::stack::{CONTEXT, Defaults, Names, Stack, WINDOWED};
-use super::{Family, Source};
+use super::{Architecture, Source};
 use crate::blocks::{HeadLayout, Mlp, SelfAttention};
 use crate::config::{Fields, RopeSpec};
 use crate::error::Result;
 use crate::limits;
 
-pub(super) const FAMILY: Family = Family {
+pub(super) const ARCHITECTURE: Architecture = Architecture {
     name: "qwen3",
     wrapper: None,
     unsupported: &[

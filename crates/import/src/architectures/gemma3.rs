@@ -3,13 +3,13 @@
 use millstream_graph::{Model, Norm, Rope, Unary};
 
 use super::stack::{CONTEXT, Defaults, Names, Stack, WINDOWED};
-use super::{Family, Source};
+use super::{Architecture, Source};
 use crate::blocks::{HeadLayout, Mlp, SelfAttention, inverse_root};
 use crate::config::{Fields, RopeSpec};
 use crate::error::Result;
 use crate::limits;
 
-pub(super) const FAMILY: Family = Family {
+pub(super) const ARCHITECTURE: Architecture = Architecture {
     name: "gemma3_text",
     wrapper: Some("gemma3"),
     unsupported: &["use_bidirectional_attention"],
@@ -83,7 +83,7 @@ fn ropes(config: &Fields, spec: RopeSpec) -> Result<(Rope, Rope)> {
     let global = [config.section("rope_scaling")?, by_type.section("full_attention")?];
     let local = [by_type.section("sliding_attention")?];
     Ok((
-        RopeSpec { theta: ("rope_theta", 1e6), ..spec }.read_from(config, &global)?,
-        RopeSpec { theta: ("rope_local_base_freq", 1e4), ..spec }.read_from(config, &local)?,
+        RopeSpec { theta: ("rope_theta", 1e6), ..spec }.read_from(config, &by_type, &global)?,
+        RopeSpec { theta: ("rope_local_base_freq", 1e4), ..spec }.read_from(config, &by_type, &local)?,
     ))
 }

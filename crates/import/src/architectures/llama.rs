@@ -3,13 +3,13 @@
 use millstream_graph::{Model, Norm, Unary};
 
 use super::stack::{CONTEXT, Defaults, Names, Stack};
-use super::{Family, Source};
+use super::{Architecture, Source};
 use crate::blocks::{HeadLayout, Mlp, SelfAttention};
 use crate::config::RopeSpec;
 use crate::error::Result;
 use crate::limits;
 
-pub(super) const FAMILY: Family = Family {
+pub(super) const ARCHITECTURE: Architecture = Architecture {
     name: "llama",
     wrapper: None,
     unsupported: &["rope_interleaved", "attn_logit_softcapping", "final_logit_softcapping"],
@@ -27,7 +27,7 @@ fn build(source: &Source) -> Result<Model> {
         Norm::plain(config.epsilon("rms_norm_eps", 1e-6)?),
         DEFAULTS,
     )?;
-    // Llama has no windows, but configs converted from other families may still state one.
+    // Llama has no windows, but configs converted from other architectures may still state one.
     config.layer_list("layer_types", stack.layers..=stack.layers, &[("full_attention", ())])?;
     let window = config.integer("sliding_window", 1..=limits::CONTEXT)?;
     if config.flag("use_sliding_window", true)? && window.and_then(|w| stack.effective_window(w)).is_some() {

@@ -3,16 +3,18 @@
 use millstream_graph::{Builder, Model, Norm, Unary, ValueId};
 
 use super::stack::{CONTEXT, Defaults, Names, RECURRENT, Stack};
-use super::{Family, Source};
-use crate::blocks::{ExpertLayout, KimiDelta, LatentAttention, Mlp, RoutedExperts, Router, Scoring};
+use super::{Architecture, Source};
+use crate::blocks::{
+    ExpertLayout, KimiDelta, KimiDeltaLayout, LatentAttention, Mlp, RoutedExperts, Router, Scoring,
+};
 use crate::config::Fields;
 use crate::error::Result;
 use crate::limits;
 
-pub(super) const FAMILY: Family = Family {
+pub(super) const ARCHITECTURE: Architecture = Architecture {
     name: "kimi_linear",
     wrapper: None,
-    // Kimi K3 goes by this family's name, and these fields make it a different network.
+    // Kimi K3 goes by this architecture's name, and these fields make it a different network.
     unsupported: &[
         "activation_situ_beta",
         "activation_situ_linear_beta",
@@ -48,16 +50,32 @@ fn build(source: &Source) -> Result<Model> {
     let is_sparse = sparse_layers(config, stack.layers)?;
 
     Ok(stack.build(source, |b, x, index, name| {
+        let block = format!("{name}.self_attn");
         let mixer = |b: &mut Builder, x| match is_recurrent[index] {
-            true => delta.build(b, x, &format!("{name}.self_attn")),
-            false => attention.build(b, x, &format!("{name}.self_attn")),
+            true => delta.build(b, x, &block, delta_layout(source, &block)),
+            false => attention.build(b, x, &block),
         };
         let feed_forward = |b: &mut Builder, x| match is_sparse[index] {
-            true => moe.build(b, x, &format!("{name}.block_sparse_moe")),
-            false => mlp.build(b, x, &format!("{name}.mlp")),
+            true => moe.build(source, b, x, &feed_forward_block(source, name, "gate.weight", true)),
+            false => mlp.build(b, x, &feed_forward_block(source, name, "up_proj.weight", false)),
         };
         stack.transformer_layer(b, x, name, mixer, feed_forward)
     }))
+}
+
+/// The published checkpoint has dense blocks under one name and sparse ones under another. transformers saves both
+/// kinds under either.
+fn feed_forward_block(source: &Source, layer: &str, leaf: &str, is_sparse: bool) -> String {
+    let [dense, sparse] = ["mlp", "block_sparse_moe"].map(|block| format!("{layer}.{block}"));
+    let (usual, other) = if is_sparse { (sparse, dense) } else { (dense, sparse) };
+    if source.holds(&format!("{other}.{leaf}"), false) { other } else { usual }
+}
+
+fn delta_layout(source: &Source, block: &str) -> KimiDeltaLayout {
+    KimiDeltaLayout {
+        nests_decay: source.holds(&format!("{block}.forget_gate.A_log"), false),
+        joins_convolutions: source.holds(&format!("{block}.conv1d.weight"), false),
+    }
 }
 
 fn recurrent_layers(config: &Fields, layers: usize) -> Result<Vec<bool>> {
@@ -143,23 +161,23 @@ struct Moe {
 }
 
 impl Moe {
-    /// Each field has the published config's name and another that transformers writes.
+    /// Each field has the published config's name, and another in transformers that yields to it.
     fn read(config: &Fields, layers: usize, activation: Unary) -> Result<Self> {
         config.only("moe_router_activation_func", "sigmoid")?;
-        let experts = (config.either("num_local_experts", "num_experts"), 256);
-        let count = (config.either("num_experts_per_tok", "num_experts_per_token"), 8);
+        let experts = (config.either("num_experts", "num_local_experts"), 256);
+        let count = (config.either("num_experts_per_token", "num_experts_per_tok"), 8);
         let router = Router {
-            normalise: config.flag(config.either("norm_topk_prob", "moe_renormalize"), true)?,
+            normalise: config.switch("moe_renormalize", config.flag("norm_topk_prob", true)?)?,
             scale: config.positive("routed_scaling_factor")?.unwrap_or(2.446) as f32,
             ..Router::read(config, layers, experts, count, Scoring::BiasedSigmoid)?
         }
-        .grouped(config, config.either("n_group", "num_expert_group"))?;
+        .grouped(config, config.either("num_expert_group", "n_group"))?;
         if router.groups.is_some() {
             config.only("use_grouped_topk", true)?;
         }
 
         let width = config.size("moe_intermediate_size", 1024, limits::WIDTH)?;
-        let shared_key = config.either("n_shared_experts", "num_shared_experts");
+        let shared_key = config.either("num_shared_experts", "n_shared_experts");
         let shared = config.integer(shared_key, 0..=limits::EXPERTS)?.unwrap_or(1);
         config.limit_product(&[(shared_key, shared), ("moe_intermediate_size", width)], limits::WIDTH)?;
         let layout = ExpertLayout::Separate { gate: Some("w1"), up: "w3", down: "w2" };
@@ -170,10 +188,11 @@ impl Moe {
         })
     }
 
-    fn build(&self, b: &mut Builder, x: ValueId, name: &str) -> ValueId {
+    fn build(&self, source: &Source, b: &mut Builder, x: ValueId, name: &str) -> ValueId {
         let route = self.router.build(b, x, &format!("{name}.gate"));
         let common = self.shared.map(|shared| shared.build_shared(b, x, &format!("{name}.shared_experts")));
-        let routed = self.experts.build(b, x, route, &format!("{name}.experts"));
+        let layout = source.expert_layout(name, self.experts.layout, &[ExpertLayout::Fused]);
+        let routed = RoutedExperts { layout, ..self.experts }.build(b, x, route, name);
         common.map_or(routed, |common| b.add(routed, common))
     }
 }

@@ -1,4 +1,4 @@
-//! The operators on images.
+//! Two-dimensional convolution.
 
 use super::{Pass, Products, Rows};
 use crate::error::Result;

@@ -3,24 +3,24 @@
 use millstream_graph::{Builder, Model, Norm, Op, Role, Shape, Unary, ValueId};
 
 use super::stack::{CONTEXT, Defaults, Names, RECURRENT, Stack};
-use super::{Family, Source};
+use super::{Architecture, Source};
 use crate::blocks::{
     ExpertLayout, GatedDeltaNet, HeadLayout, Mlp, RoutedExperts, Router, Scoring, SelfAttention,
 };
 use crate::config::{Fields, RopeSpec};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::limits;
 
 const UNSUPPORTED: &[&str] = &["mlp_only_layers", "mtp_use_dedicated_embeddings", "use_sliding_window"];
 
-pub(super) const DENSE: Family = Family {
+pub(super) const DENSE: Architecture = Architecture {
     name: "qwen3_5_text",
     wrapper: Some("qwen3_5"),
     unsupported: UNSUPPORTED,
     build: |source| build(source, false),
 };
 
-pub(super) const MOE: Family = Family {
+pub(super) const MOE: Architecture = Architecture {
     name: "qwen3_5_moe_text",
     wrapper: Some("qwen3_5_moe"),
     unsupported: UNSUPPORTED,
@@ -34,6 +34,11 @@ const MOE_DEFAULTS: Defaults = Defaults { hidden: 2048, layers: 40, ..DENSE_DEFA
 const WRAPPED: Names = Names { root: "model.language_model", ..Names::TRANSFORMER };
 const SEPARATE: ExpertLayout =
     ExpertLayout::Separate { gate: Some("gate_proj"), up: "up_proj", down: "down_proj" };
+const MLX_STACKED: ExpertLayout = ExpertLayout::Stacked {
+    gate: Some("switch_mlp.gate_proj.weight"),
+    up: "switch_mlp.up_proj.weight",
+    down: "switch_mlp.down_proj.weight",
+};
 
 enum FeedForward {
     Dense(Mlp),
@@ -55,6 +60,10 @@ fn build(source: &Source, sparse: bool) -> Result<Model> {
     let names = if source.wrapper.is_some() { WRAPPED } else { Names::TRANSFORMER };
     let norm = Norm::one_plus(config.epsilon("rms_norm_eps", 1e-6)?);
     let stack = Stack::read(source, names, norm, if sparse { MOE_DEFAULTS } else { DENSE_DEFAULTS })?;
+    let is_recurrent = recurrent_layers(config, stack.layers)?;
+    let is_mlx = has_mlx_norms(source, &is_recurrent)?;
+    let norm = if is_mlx { Norm::plain(norm.epsilon) } else { norm };
+    let stack = Stack { norm, ..stack };
     let activation = config.activation("hidden_act", Unary::Silu)?;
     let heads = HeadLayout { queries: 16, keys: if sparse { 2 } else { 4 }, width: 256 }.read(config)?;
     let rope =
@@ -72,17 +81,39 @@ fn build(source: &Source, sparse: bool) -> Result<Model> {
         FeedForward::Dense(Mlp::gated(config.size("intermediate_size", 12_288, limits::WIDTH)?, activation))
     };
     let delta = read_delta(config, activation, Norm::plain(norm.epsilon))?;
-    let is_recurrent = recurrent_layers(config, stack.layers)?;
     let has_draft =
         config.integer("mtp_num_hidden_layers", 0..=limits::LAYERS)?.is_some_and(|count| count > 0);
 
     let layers = Layers { source, stack, attention, delta, feed_forward };
     let mut model = stack.build(source, |b, x, index, name| layers.layer(b, x, name, is_recurrent[index]));
-    // Fine-tunes saved by transformers keep the field but lose the tensors.
-    if has_draft && source.holds("mtp.fc.weight", true) {
+    // Fine-tunes saved by transformers keep the field but lose the tensors. So does MLX, which gives them no meaning.
+    if has_draft && !is_mlx && source.holds("mtp.fc.weight", true) {
         layers.add_draft(&mut model);
     }
     Ok(model)
+}
+
+/// Whether the norms' weights are stored with their 1 added. MLX adds it when it turns the convolutions' last two axes.
+fn has_mlx_norms(source: &Source, is_recurrent: &[bool]) -> Result<bool> {
+    let Some(checkpoint) = source.checkpoint.filter(|checkpoint| checkpoint.is_mlx()) else {
+        return Ok(false);
+    };
+    let recurrent = (0..is_recurrent.len()).filter(|&layer| is_recurrent[layer]);
+    let shapes =
+        recurrent.filter_map(|layer| checkpoint.shape(&format!("layers.{layer}.linear_attn.conv1d.weight")));
+    let turned = Vec::from_iter(shapes.map(|shape| match shape {
+        [_, taps, 1] if *taps > 1 => Some(true),
+        [_, 1, taps] if *taps > 1 => Some(false),
+        _ => None,
+    }));
+    let agreed =
+        turned.first().copied().flatten().filter(|&first| turned.iter().all(|&each| each == Some(first)));
+    agreed.ok_or_else(|| Error::Mlx {
+        path: checkpoint.folder().to_owned(),
+        evidence:
+            "MLX wrote these weights, and their convolutions do not show whether it added 1 to the norms"
+                .to_owned(),
+    })
 }
 
 fn recurrent_layers(config: &Fields, layers: usize) -> Result<Vec<bool>> {
@@ -152,10 +183,10 @@ impl Layers<'_> {
         let common = b.mul(common, gate);
 
         // Published checkpoints fuse the main layers' experts but not the draft's; others differ.
-        let fused = self.source.holds(&format!("{name}.experts.gate_up_proj"), !name.starts_with("mtp."));
-        let layout = if fused { ExpertLayout::Fused } else { SEPARATE };
+        let usual = if name.starts_with("mtp.") { SEPARATE } else { ExpertLayout::Fused };
+        let layout = self.source.expert_layout(name, usual, &[ExpertLayout::Fused, SEPARATE, MLX_STACKED]);
         let experts = RoutedExperts { width, activation: shared.activation, layout };
-        let routed = experts.build(b, x, route, &format!("{name}.experts"));
+        let routed = experts.build(b, x, route, name);
         b.add(routed, common)
     }
 

@@ -1,20 +1,22 @@
 //! The hub's HTTP protocol.
 
+use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use millstream_io::{check_cancelled, note};
 use ureq::http::{Method, Request, Response, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
-use crate::hub::error::{Error, bad_reply};
-use crate::hub::limits;
+use super::patience::{is_busy, pause, requested_wait};
+use super::{Settings, bad_reply, limits};
+use crate::hub::Error;
 use crate::hub::name::{is_commit, is_plain_part};
-use crate::hub::settings::Settings;
 
 /// A file that the hub has.
-pub(crate) struct RemoteFile<'a> {
+pub(super) struct RemoteFile<'a> {
     pub name: &'a str,
     pub commit: String,
     /// Names the blob. It is the content's SHA-256 for a large file.
@@ -22,9 +24,19 @@ pub(crate) struct RemoteFile<'a> {
     pub size: Option<u64>,
 }
 
-pub(crate) struct Client<'a> {
+pub(super) enum Answer<'a> {
+    Found(RemoteFile<'a>),
+    /// Only the hub's own word for it, with the commit, is certain. A mirror or a proxy may give a bare 404.
+    Absent {
+        is_certain: bool,
+    },
+}
+
+pub(super) struct Client<'a> {
+    pub settings: &'a Settings,
+    /// Whether to wait for a busy server, and to ask again over a connection that broke.
+    pub is_patient: bool,
     agent: Agent,
-    settings: &'a Settings,
     repo: &'a str,
 }
 
@@ -51,20 +63,26 @@ impl<'a> Client<'a> {
             .timeout_resolve(connect_timeout)
             .timeout_connect(connect_timeout)
             .build();
-        Self { agent: config.new_agent(), settings, repo }
+        Self { agent: config.new_agent(), settings, repo, is_patient: true }
     }
 
-    /// Describes a file, or returns `None` if the revision has no such file.
-    pub fn describe<'f>(&self, revision: &str, file: &'f str) -> Result<Option<RemoteFile<'f>>, Error> {
-        let replies = self.exchange(Method::HEAD, revision, file, 0)?;
+    pub fn describe<'f>(&self, revision: &str, file: &'f str) -> Result<Answer<'f>, Error> {
+        let is_bare_404 =
+            |reply: &Response<Body>| reply.status() == 404 && header(reply, "x-error-code").is_none();
+        let mut replies = self.head(revision, file)?;
+        if is_bare_404(&replies.last) {
+            // It may be a passing failure, and a file that is left out changes the model's replies.
+            replies = self.head(revision, file)?;
+        }
         let last = &replies.last;
-        if last.status() == 404 {
-            match header(last, "x-error-code") {
-                Some("EntryNotFound") => return Ok(None),
-                // Mirrors may give no code. A commit is only asked for once it is known to exist.
-                None if is_commit(revision) => return Ok(None),
-                _ => {}
-            }
+        if last.status() == 404 && header(last, "x-error-code") == Some("EntryNotFound") {
+            return Ok(Answer::Absent {
+                is_certain: replies.first_header("x-repo-commit") == Some(revision),
+            });
+        }
+        // At a branch, it could as well be the model that is absent.
+        if is_bare_404(last) && is_commit(revision) {
+            return Ok(Answer::Absent { is_certain: false });
         }
         self.check_status(last, revision, file)?;
 
@@ -76,15 +94,17 @@ impl<'a> Client<'a> {
             .map(|etag| etag.trim_start_matches("W/").trim_matches('"'))
             .filter(|etag| is_plain_part(etag))
             .ok_or_else(|| bad_reply(file, "the reply has no usable ETag"))?;
-        let size = replies.first_header("x-linked-size").or_else(|| header(last, "content-length"));
+        // A redirect's own length is not the file's.
+        let length = header(last, "content-length").filter(|_| !last.status().is_redirection());
+        let size = replies.first_header("x-linked-size").or(length);
         let size = size.and_then(|size| size.parse().ok());
-        Ok(Some(RemoteFile { name: file, commit: commit.to_owned(), etag: etag.to_owned(), size }))
+        Ok(Answer::Found(RemoteFile { name: file, commit: commit.to_owned(), etag: etag.to_owned(), size }))
     }
 
     /// Asks for a file from `offset` on. Returns the offset that the body starts at, which is zero
     /// if the server ignores ranges.
     pub fn open(&self, file: &RemoteFile, offset: u64) -> Result<(u64, Body), Error> {
-        let reply = self.exchange(Method::GET, &file.commit, file.name, offset)?.last;
+        let reply = self.request(Method::GET, &file.commit, file.name, offset)?.last;
         let range = header(&reply, "content-range").unwrap_or_default();
         match reply.status().as_u16() {
             200 => Ok((0, reply.into_body())),
@@ -97,9 +117,8 @@ impl<'a> Client<'a> {
         }
     }
 
-    pub fn unreachable(&self, file: &str, cause: impl ToString) -> Error {
-        let endpoint = self.settings.endpoint.clone();
-        Error::Unreachable { endpoint, file: format!("{}/{file}", self.repo), cause: cause.to_string() }
+    pub fn unreachable(&self, file: &str, source: io::Error) -> Error {
+        Error::Unreachable { host: self.settings.host.clone(), file: format!("{}/{file}", self.repo), source }
     }
 
     fn check_status(&self, reply: &Response<Body>, revision: &str, file: &str) -> Result<(), Error> {
@@ -109,14 +128,60 @@ impl<'a> Client<'a> {
             (_, Some("GatedRepo")) => Err(Error::Gated { repo }),
             (_, Some("RevisionNotFound")) => Err(Error::Revision { repo, revision: revision.to_owned() }),
             (status @ (401 | 403 | 404), _) => Err(Error::NotFound { repo, status }),
-            _ => Err(self.unreachable(file, format!("the server answered HTTP {}", reply.status()))),
+            _ => Err(bad_reply(file, format!("the server answered HTTP {}", reply.status()))),
         }
     }
 
-    fn exchange(&self, method: Method, revision: &str, file: &str, offset: u64) -> Result<Replies, Error> {
+    fn head(&self, revision: &str, file: &str) -> Result<Replies, Error> {
+        use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+        let mut tries_left = if self.is_patient { limits::CONNECTION_TRIES } else { 1 };
+        loop {
+            tries_left -= 1;
+            match self.request(Method::HEAD, revision, file, 0) {
+                Err(Error::Unreachable { source, .. })
+                    if tries_left > 0
+                        && matches!(
+                            source.kind(),
+                            BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof
+                        ) => {}
+                result => return result,
+            }
+        }
+    }
+
+    /// An exchange, made again while the server is busy.
+    fn request(&self, method: Method, revision: &str, file: &str, offset: u64) -> Result<Replies, Error> {
+        let mut backoffs = limits::BACKOFF_SECONDS.into_iter().map(Duration::from_secs);
+        loop {
+            check_cancelled()?;
+            let replies = self.exchange(&method, revision, file, offset)?;
+            if !is_busy(replies.last.status()) {
+                return Ok(replies);
+            }
+            let status = replies.last.status().as_u16();
+            let requested = requested_wait(replies.last.headers());
+            let wait = backoffs.next().map(|backoff| requested.unwrap_or(backoff));
+            let Some(wait) = wait.filter(|&wait| self.is_patient && wait <= limits::LONGEST_WAIT) else {
+                return Err(Error::Busy {
+                    host: self.settings.host.clone(),
+                    file: format!("{}/{file}", self.repo),
+                    status,
+                    wait_seconds: requested.map(|wait| wait.as_secs()),
+                });
+            };
+            note(format_args!(
+                "The hub is busy (HTTP {status}); asking for {file} again in {} s",
+                wait.as_secs()
+            ));
+            pause(wait)?;
+        }
+    }
+
+    /// One request, and those that its redirects lead to.
+    fn exchange(&self, method: &Method, revision: &str, file: &str, offset: u64) -> Result<Replies, Error> {
         let Settings { endpoint, token, .. } = self.settings;
         let url = format!("{endpoint}/{}/resolve/{}/{file}", self.repo, revision.replace('/', "%2F"));
-        let hub: Uri = url.parse().map_err(|cause| self.unreachable(file, cause))?;
+        let hub: Uri = url.parse().map_err(|cause| self.unreachable(file, io::Error::other(cause)))?;
         let is_head = method == Method::HEAD;
         let timeout = if is_head { self.settings.metadata_timeout } else { self.settings.download_timeout };
 
@@ -125,24 +190,34 @@ impl<'a> Client<'a> {
         while redirects.len() <= limits::REDIRECTS {
             // Sizes and ranges count the file's own bytes, so it must not be compressed on the way.
             let mut request =
-                Request::builder().method(&method).uri(&uri).header("accept-encoding", "identity");
+                Request::builder().method(method).uri(&uri).header("accept-encoding", "identity");
             if let Some(token) = token.as_ref().filter(|_| same_origin(&uri, &hub)) {
                 request = request.header("authorization", format!("Bearer {token}"));
             }
             if offset > 0 {
                 request = request.header("range", format!("bytes={offset}-"));
             }
-            let request = request.body(()).map_err(|cause| self.unreachable(file, cause))?;
-            let reply = self.send(request, timeout).map_err(|cause| self.unreachable(file, cause))?;
+            let request =
+                request.body(()).map_err(|cause| self.unreachable(file, io::Error::other(cause)))?;
+            let reply =
+                self.send(request, timeout).map_err(|cause| self.unreachable(file, without_url(cause)))?;
 
-            let described =
-                ["x-linked-etag", "x-linked-size"].iter().all(|name| header(&reply, name).is_some());
-            if !reply.status().is_redirection() || (is_head && described) {
+            if !reply.status().is_redirection() {
                 return Ok(Replies { redirects, last: reply });
             }
-            uri = header(&reply, "location")
-                .and_then(|location| follow(&uri, location))
-                .ok_or_else(|| bad_reply(file, "a redirect is malformed, or leads from HTTPS to HTTP"))?;
+            let next = header(&reply, "location").and_then(|location| follow(&uri, location));
+            // Storage may refuse a HEAD, since its addresses are signed for a GET.
+            let leaves_the_hub = next.as_ref().is_some_and(|next| !same_origin(next, &hub));
+            let has = |name| header(&reply, name).is_some();
+            let is_described = match leaves_the_hub {
+                true => has("x-linked-etag") || (has("x-repo-commit") && has("etag")),
+                false => has("x-linked-etag") && has("x-linked-size"),
+            };
+            if is_head && is_described {
+                return Ok(Replies { redirects, last: reply });
+            }
+            uri =
+                next.ok_or_else(|| bad_reply(file, "a redirect is malformed, or leads from HTTPS to HTTP"))?;
             redirects.push(reply);
         }
         Err(bad_reply(file, format!("there are more than {} redirects", limits::REDIRECTS)))
@@ -173,6 +248,14 @@ impl Replies {
 
 fn header<'r>(reply: &'r Response<Body>, name: &str) -> Option<&'r str> {
     reply.headers().get(name)?.to_str().ok()
+}
+
+/// These errors quote a URL, which may hold a password or a signature.
+fn without_url(error: ureq::Error) -> io::Error {
+    match error {
+        ureq::Error::BadUri(_) | ureq::Error::RequireHttpsOnly(_) => io::Error::other("a URL is malformed"),
+        other => other.into_io(),
+    }
 }
 
 fn same_origin(a: &Uri, b: &Uri) -> bool {
