@@ -31,7 +31,7 @@ pub fn snapshot_name(folder: &Path) -> Option<String> {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Condition {
     Sound,
-    /// Its size was not recorded, and it does not end as a file of its kind does.
+    /// Its size was not recorded, and it does not look whole.
     Doubtful,
     /// It has not the size that it came with, or its blob is gone.
     Damaged,
@@ -96,16 +96,23 @@ impl RepoCache {
     }
 }
 
-/// Judges a file that another program downloaded, without reading all of it.
+/// Judges a file that another program downloaded, without reading all of a large one.
 fn looks_whole(path: &Path, file: &str) -> bool {
     const TAIL_BYTES: u64 = 64;
     if is_weights(file) {
         return header::is_whole(path);
+    }
+    if !file.ends_with(".json") {
+        // Nothing else shows where a template or a list of ranks ends. The answer matters only if the hub can be asked.
+        #[cfg(feature = "hub")]
+        return !super::remote::contradicts_its_etag(path);
+        #[cfg(not(feature = "hub"))]
+        return true;
     }
     let mut tail = Vec::new();
     let read = File::open(path).and_then(|mut opened| {
         opened.seek(SeekFrom::Start(opened.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
         opened.read_to_end(&mut tail)
     });
-    read.is_ok_and(|count| count > 0) && (!file.ends_with(".json") || tail.trim_ascii_end().ends_with(b"}"))
+    read.is_ok() && tail.trim_ascii_end().ends_with(b"}")
 }

@@ -89,7 +89,8 @@ fn a_blob_of_the_wrong_size_is_fetched_again() {
 fn a_cut_blob_that_python_downloaded_is_fetched_again() {
     let header = br#"{"a": {"dtype": "U8", "shape": [4], "data_offsets": [0, 4]}}"#;
     let sound = [&(header.len() as u64).to_le_bytes()[..], header, &[7; 4]].concat();
-    for (file, whole) in [(WEIGHTS, &sound[..]), ("tokenizer.json", b"{\"a\": 1}\n")] {
+    for (file, whole) in [(WEIGHTS, &sound[..]), ("tokenizer.json", b"{\"a\": 1}\n"), (TEMPLATE, b"template")]
+    {
         let setup = Setup::new();
         setup
             .mock

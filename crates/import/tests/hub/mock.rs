@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use ring::digest::{SHA256, digest};
+use ring::digest::{Digest, SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
 
 pub const COMMIT: &str = "1111111111111111111111111111111111111111";
 
@@ -65,7 +65,15 @@ impl Mock {
 }
 
 pub fn sha256(bytes: &[u8]) -> String {
-    digest(&SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(digest(&SHA256, bytes))
+}
+
+fn git_id(bytes: &[u8]) -> String {
+    hex(digest(&SHA1_FOR_LEGACY_USE_ONLY, &[format!("blob {}\0", bytes.len()).as_bytes(), bytes].concat()))
+}
+
+fn hex(hash: Digest) -> String {
+    hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Serves the hub if given its storage's URL, and else the storage.
@@ -141,7 +149,7 @@ fn answer_as_hub(state: &State, seen: &Seen, storage: &str) -> Reply {
     } else if moved.is_none() {
         empty(307, format!("x-repo-commit: {commit}\r\nlocation: /moved{}\r\n", seen.path))
     } else {
-        (200, format!("etag: W/\"{}\"\r\ncontent-length: {size}\r\n", &hash[..40]), bytes.clone())
+        (200, format!("etag: W/\"{}\"\r\ncontent-length: {size}\r\n", git_id(bytes)), bytes.clone())
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use millstream_io::{Progress, check_cancelled, note};
-use ring::digest::{Context, SHA256};
+use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 
 use super::client::{Client, RemoteFile};
 use super::store::{at, create_parent};
@@ -13,7 +13,7 @@ use super::{bad_reply, limits};
 use crate::hub::Error;
 use crate::hub::cache::{Condition, RepoCache};
 use crate::hub::files::is_weights;
-use crate::hub::name::is_sha256;
+use crate::hub::name::{is_commit, is_sha256};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -182,8 +182,27 @@ fn hash_matches(client: &Client, file: &RemoteFile, path: &Path) -> Result<bool,
         hash.update(&buffer[..count]);
         progress.advance(count as u64);
     }
-    let hex: String = hash.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
-    Ok(hex == file.etag)
+    Ok(hex(hash) == file.etag)
+}
+
+/// Whether a small file links to a blob that is named for other contents: by their SHA-256, or else as Git names them.
+pub(in crate::hub) fn contradicts_its_etag(link: &Path) -> bool {
+    let compare = || {
+        let blob = link.read_link().ok()?;
+        let etag = blob.file_name()?.to_str().filter(|etag| is_sha256(etag) || is_commit(etag))?;
+        let contents = millstream_io::files::read(link, limits::SMALL_FILE_BYTES).ok()?;
+        let mut hash = Context::new(if is_sha256(etag) { &SHA256 } else { &SHA1_FOR_LEGACY_USE_ONLY });
+        if !is_sha256(etag) {
+            hash.update(format!("blob {}\0", contents.len()).as_bytes());
+        }
+        hash.update(&contents);
+        Some(hex(hash) != etag)
+    };
+    compare().unwrap_or(false)
+}
+
+fn hex(hash: Context) -> String {
+    hash.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn progress(client: &Client, verb: &str, file: &str, bytes: u64) -> Progress {

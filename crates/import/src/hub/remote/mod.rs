@@ -10,6 +10,7 @@ mod store;
 use std::path::PathBuf;
 
 use client::{Answer, Client};
+pub(super) use download::contradicts_its_etag;
 use millstream_io::names::CONFIG;
 use millstream_io::note;
 pub(super) use settings::Settings;

@@ -1,6 +1,6 @@
 //! How long to wait for a busy server.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use millstream_io::{Cancelled, check_cancelled};
 use ureq::http::{HeaderMap, StatusCode};
@@ -18,7 +18,13 @@ pub(super) fn requested_wait(headers: &HeaderMap) -> Option<Duration> {
         pairs.find(|(key, _)| key.trim() == name)?.1.trim().parse().ok()
     };
     let renewal = parameter("t").filter(|_| parameter("r") == Some(0));
-    renewal.or_else(|| header("retry-after")?.trim().parse().ok()).map(Duration::from_secs)
+    renewal.map(Duration::from_secs).or_else(|| retry_after(header("retry-after")?.trim()))
+}
+
+/// Seconds, or a date.
+fn retry_after(text: &str) -> Option<Duration> {
+    let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+    text.parse().ok().map(Duration::from_secs).or_else(until_date)
 }
 
 /// Sleeps, unless the work is cancelled.
@@ -32,6 +38,13 @@ pub(super) fn pause(length: Duration) -> Result<(), Cancelled> {
             None => return Ok(()),
         }
     }
+}
+
+#[test]
+fn retry_after_may_be_a_date() {
+    let hour = Duration::from_secs(3600);
+    let wait = retry_after(&httpdate::fmt_http_date(SystemTime::now() + hour)).unwrap();
+    assert!(hour / 2 < wait && wait <= hour);
 }
 
 #[test]
