@@ -28,8 +28,8 @@ from model_fixtures.options import build_option
 from model_fixtures.references import (
     HELD_OUT_WINDOWS,
     Figures,
-    write_reference,
     write_large_smollm2,
+    write_reference,
     write_smollm2,
 )
 from model_fixtures.training import SEQUENCE, new_model, train

@@ -147,7 +147,7 @@ pub fn bundle(folder: &Path) -> Result<Bundle> {
         provenance: Provenance {
             checkpoint: checkpoint_name(folder)?,
             config_digest: checkpoint.config().digest(),
-            weights_digest: checkpoint.weights_digest(),
+            weights_digest: checkpoint.weights_digest()?,
             calibration: None,
         },
         model,

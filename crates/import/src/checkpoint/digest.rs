@@ -1,14 +1,15 @@
 //! Tells weights apart, however they are sharded. Images store the result, so it must never change: this file shares
 //! no rule with the rest of the crate.
 
-use millstream_io::Progress;
+use millstream_io::{Progress, check_cancelled};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Checkpoint;
+use crate::error::Result;
 
 impl Checkpoint {
     /// Reads every tensor, to tell these weights from others.
-    pub fn weights_digest(&self) -> String {
+    pub fn weights_digest(&self) -> Result<String> {
         let mut tensors =
             Vec::from_iter(self.tensors.values().map(|tensor| (hashed_name(&tensor.name), tensor)));
         tensors.sort_unstable_by_key(|&(name, _)| name);
@@ -19,12 +20,13 @@ impl Checkpoint {
             hash.update(name.as_bytes());
             let shard = &self.shards[tensor.shard];
             for piece in tensor.pieces(1) {
+                check_cancelled()?;
                 hash.update(&shard.data()[piece.clone()]);
                 progress.advance(piece.len() as u64);
                 shard.release(piece);
             }
         }
-        format!("{:016x}", hash.digest())
+        Ok(format!("{:016x}", hash.digest()))
     }
 }
 

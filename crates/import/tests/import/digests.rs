@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::fixtures::{Scratch, Tensor, changed_config, folder};
 
 fn digests(checkpoint: Checkpoint) -> [String; 2] {
-    [checkpoint.config().digest(), checkpoint.weights_digest()]
+    [checkpoint.config().digest(), checkpoint.weights_digest().unwrap()]
 }
 
 #[test]
