@@ -218,7 +218,7 @@ fn chat_templates() {
         "Chat templates",
         &[
             ("A template's source", |desk, size| template(desk, "a".repeat(size as usize))),
-            ("Words and symbols in one tag", |desk, size| {
+            ("Words and symbols in one chain of operators", |desk, size| {
                 template(desk, format!("{{{{ 1{} }}}}", " + 1".repeat(size as usize / 2)))
             }),
             ("Steps to render", |desk, size| {

@@ -10,6 +10,8 @@ use millstream_io::Progress;
 use crate::stop_strings::StopStrings;
 use crate::{Ending, Generation, Prompt, Prompter, Result, Session, Speculation, generate};
 
+type Stream<'a> = &'a mut dyn FnMut(&str) -> ControlFlow<()>;
+
 /// What the model said.
 #[derive(Clone, Debug)]
 pub struct Reply {
@@ -23,9 +25,7 @@ pub struct Reply {
     pub speculation: Speculation,
     /// Tokens of the prompt that were on the device already.
     pub reused: usize,
-    /// Tokens of the prompt that had to be computed.
-    pub prefilled: usize,
-    /// The time that those took on the host's clock.
+    /// The time that the others took on the host's clock.
     pub prefill_time: Duration,
     /// The time that the reply took after that.
     pub decode_time: Duration,
@@ -45,68 +45,56 @@ impl Chat {
         Ok(Self { prompter: Arc::new(Prompter::new(session.image(), session.context())?), session })
     }
 
-    /// Like [`Self::reply`], for a caller whose replies must not depend on what it asked before.
-    pub fn independent_reply(
-        &mut self,
-        prompt: &Prompt,
-        settings: &Generation,
-        stream: &mut dyn FnMut(&str) -> ControlFlow<()>,
-    ) -> Result<Reply> {
+    /// Answers a prompt, reusing whatever it shares with the last one. The reply does not depend on that. `stream` gets
+    /// the text in pieces of whole characters, and may end the reply. Some pieces are empty: one comes with each chunk
+    /// of the prompt.
+    pub fn reply(&mut self, prompt: &Prompt, settings: &Generation, stream: Stream) -> Result<Reply> {
+        settings.check_for(self.prompter.vocabulary(), prompt.ids.len())?;
+        let mut shared_prefix = prompt.shared_prefix;
         // The bits of a chunked recurrence depend on where its chunks begin, so it can reuse nothing.
         let manifest = self.session.image().manifest();
         if manifest.recurrent && manifest.recurrence == Recurrence::Chunked {
             self.session.reset();
-            return self.reply(&Prompt { shared_prefix: None, ..prompt.clone() }, settings, stream);
+            shared_prefix = None;
         }
-        // A call that failed may have left anything on the device.
-        self.reply(prompt, settings, stream).inspect_err(|_| self.session.reset())
-    }
-
-    /// Answers a prompt, reusing whatever it shares with the last one. `stream` gets the text in pieces of whole
-    /// characters, and may end the reply. Some pieces are empty: one comes with each chunk of the prompt.
-    pub fn reply(
-        &mut self,
-        prompt: &Prompt,
-        settings: &Generation,
-        stream: &mut dyn FnMut(&str) -> ControlFlow<()>,
-    ) -> Result<Reply> {
-        settings.check_for(self.prompter.vocabulary(), prompt.ids.len())?;
         if settings.speculate {
             self.session.enable_drafting();
         }
-        let (started, computed) = (Instant::now(), self.session.computed());
-        let mut progress = Progress::new("Reading the prompt", prompt.ids.len() as u64);
+        let reply = self.read(&prompt.ids, shared_prefix, stream).and_then(|(mut reply, is_read)| {
+            if is_read {
+                self.write(&mut reply, prompt.is_raw, settings, stream)?;
+            }
+            Ok(reply)
+        });
+        // A call that failed may have left anything on the device.
+        reply.inspect_err(|_| self.session.reset())
+    }
+
+    /// Gives an empty reply, and whether the prompt was read to its end.
+    fn read(&mut self, ids: &[u32], shared_prefix: Option<usize>, stream: Stream) -> Result<(Reply, bool)> {
+        let started = Instant::now();
+        let mut progress = Progress::new("Reading the prompt", ids.len() as u64);
         // The first batch to be ready is the one that needed no work.
         let mut reused = None;
-        let is_read = self.session.resume(&prompt.ids, prompt.shared_prefix, &mut |tokens| {
+        let is_read = self.session.resume(ids, shared_prefix, &mut |tokens| {
             reused.get_or_insert(tokens);
             progress.advance(tokens as u64);
             stream("")
         })?;
-        drop(progress);
-        let mut reply = Reply {
+        let reply = Reply {
             ids: Vec::new(),
             text: String::new(),
             ending: Ending::Cancelled,
             speculation: Speculation::default(),
             reused: reused.unwrap_or(0),
-            prefilled: (self.session.computed() - computed) as usize,
             prefill_time: started.elapsed(),
             decode_time: Duration::ZERO,
         };
-        if is_read {
-            self.write(&mut reply, prompt.is_raw, settings, stream)?;
-        }
-        Ok(Reply { decode_time: started.elapsed() - reply.prefill_time, ..reply })
+        Ok((reply, is_read))
     }
 
-    fn write(
-        &mut self,
-        reply: &mut Reply,
-        is_raw: bool,
-        settings: &Generation,
-        stream: &mut dyn FnMut(&str) -> ControlFlow<()>,
-    ) -> Result {
+    fn write(&mut self, reply: &mut Reply, is_raw: bool, settings: &Generation, stream: Stream) -> Result {
+        let started = Instant::now();
         // Special tokens such as `</think>` are part of what the model says. Only those that end its turn are left out.
         let mut decoder = self.prompter.tokenizer.stream(false);
         let mut stop = StopStrings::new(&settings.stop_strings);
@@ -131,6 +119,7 @@ impl Chat {
             let _ = stream(&rest);
             reply.text += &rest;
         }
+        reply.decode_time = started.elapsed();
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ pub enum Error {
     )]
     ContextFull { needed: usize, context: usize },
     #[error(
-        "the context is full: a text of {bytes} bytes needs far more than the {context} positions that there are; shorten it or raise the `context` option"
+        "the context is full: a text of {bytes} bytes needs more than the {context} positions that there are; shorten it or raise the `context` option"
     )]
     FarTooLong { bytes: usize, context: usize },
     #[error("token id {id} is outside the model's vocabulary of {vocabulary}")]

@@ -9,7 +9,7 @@ use crate::sampling::History;
 use crate::{Error, Processors, Result, Sampler, Sampling, Session, lookup};
 
 /// The most tokens in a reply, unless another limit is asked for.
-pub const DEFAULT_MAX_TOKENS: usize = 1024;
+const DEFAULT_MAX_TOKENS: usize = 1024;
 /// Each is sought at every token.
 const MAX_STOP_STRINGS: usize = 16;
 const MAX_STOP_STRING_BYTES: usize = 1024;
@@ -34,7 +34,7 @@ pub struct Generation {
 }
 
 impl Default for Generation {
-    /// Greedy, until [`DEFAULT_MAX_TOKENS`].
+    /// Greedy, and with no stop token.
     fn default() -> Self {
         Self {
             sampling: Sampling::default(),

@@ -12,7 +12,7 @@ mod stop_strings;
 
 pub use chat::{Chat, Reply};
 pub use error::Error;
-pub use generate::{DEFAULT_MAX_TOKENS, Ending, Generation, Speculation, generate};
+pub use generate::{Ending, Generation, Speculation, generate};
 pub use prompts::{Prompt, Prompter};
 pub use sampling::{Processors, Sampler, Sampling};
 pub use session::Session;

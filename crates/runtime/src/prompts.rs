@@ -3,14 +3,16 @@
 use std::sync::OnceLock;
 
 use millstream_image::Image;
+use millstream_io::check_cancelled;
 use millstream_tokenizer::{ChatTemplate, Message, TextFiles, Tokenizer};
 use serde_json::{Map, Value};
 
 use crate::settings::checkpoint_generation;
 use crate::{Error, Generation, Result};
 
-/// Few texts have more bytes to a token than this.
-const BYTES_PER_TOKEN: usize = 8;
+const WINDOW_BYTES: usize = 1 << 16;
+/// More than a cut through a word or an added token can add.
+const TOKENS_PER_CUT: usize = 64;
 
 /// What to continue.
 #[derive(Clone, Debug)]
@@ -48,7 +50,7 @@ pub struct Prompter {
 }
 
 impl Prompter {
-    /// Takes them from an image. Text that is far too long for `context` will be refused before all of it is read.
+    /// Takes them from an image.
     pub fn new(image: &Image, context: usize) -> Result<Self> {
         let files = TextFiles::from_blobs(image.text_files())?;
         Ok(Self {
@@ -88,57 +90,53 @@ impl Prompter {
         }
     }
 
-    /// Text, with no template.
-    pub fn text(&self, text: &str) -> Result<Prompt> {
-        Ok(Prompt::raw(self.tokenize(text, true)?))
+    /// Text, with no template. One that has far more than `room` tokens is refused before all of it is read.
+    pub fn text(&self, text: &str, room: usize) -> Result<Prompt> {
+        self.check_length(text, room)?;
+        Ok(Prompt::raw(self.tokenizer.encode(text, true)?))
     }
 
-    /// A conversation that ends here.
-    pub fn messages(&self, messages: &[Message]) -> Result<Prompt> {
-        Ok(Prompt { ids: self.encode(messages, true, &Map::new())?, shared_prefix: None, is_raw: false })
-    }
-
-    /// A conversation that may go on, so its turns so far are kept ready. The template also gets `variables`.
-    pub fn turn(&self, messages: &[Message], variables: &Map<String, Value>) -> Result<Prompt> {
-        let ids = self.encode(messages, true, variables)?;
-        // A template may rewrite this reply once it is history, but not the turns before it.
-        let history = self.forgets.then(|| self.encode(messages, false, variables)).transpose()?;
-        let shared_prefix =
-            history.map(|history| ids.iter().zip(&history).take_while(|(now, later)| now == later).count());
+    /// The same for a conversation, whose turns so far are kept ready. The template also gets `variables`.
+    pub fn chat(&self, messages: &[Message], variables: &Map<String, Value>, room: usize) -> Result<Prompt> {
+        let template = self.template()?;
+        let text = template.render_with(messages, true, variables)?;
+        self.check_length(&text, room)?;
+        let ids = self.tokenizer.encode_chat(&text)?;
+        // A template may rewrite this reply once it is history, but not the turns before it. One that insists on a
+        // reply leaves that open.
+        let mut shared_prefix = None;
+        if self.forgets
+            && let Ok(history) = template.render_with(messages, false, variables)
+        {
+            self.check_length(&history, room)?;
+            let history = self.tokenizer.encode_chat(&history)?;
+            shared_prefix = Some(ids.iter().zip(&history).take_while(|(now, later)| now == later).count());
+        }
         Ok(Prompt { ids, shared_prefix, is_raw: false })
     }
 
     /// The chat template, unless it is missing or broken.
     pub fn template(&self) -> Result<&ChatTemplate> {
-        match self.template.get() {
-            Some(template) => Ok(template),
-            None => {
-                Ok(ChatTemplate::new(&self.files).map(|template| self.template.get_or_init(|| template))?)
-            }
+        if let Some(template) = self.template.get() {
+            return Ok(template);
         }
+        let template = ChatTemplate::for_tokenizer(&self.files, &self.tokenizer)?;
+        Ok(self.template.get_or_init(|| template))
     }
 
-    fn encode(
-        &self,
-        messages: &[Message],
-        for_reply: bool,
-        variables: &Map<String, Value>,
-    ) -> Result<Vec<u32>> {
-        self.tokenize(&self.template()?.render_with(messages, for_reply, variables)?, false)
-    }
-
-    /// A tokenizer takes some hundred bytes for each of its text's, so a long text is first judged by its start. The
-    /// cut can change only the last few tokens, which a margin of a whole context covers.
-    fn tokenize(&self, text: &str, add_special_tokens: bool) -> Result<Vec<u32>> {
-        let (context, mut length) = (self.context, (BYTES_PER_TOKEN * self.context).max(1 << 16));
-        while 2 * length < text.len() {
-            let end = (0..=length).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
-            let needed = self.tokenizer.encode(&text[..end], add_special_tokens)?.len();
-            if needed > 2 * context {
-                return Err(Error::FarTooLong { bytes: text.len(), context });
+    /// A tokenizer takes some hundred bytes for each of its text's, so a long text is first counted window by window.
+    fn check_length(&self, text: &str, room: usize) -> Result {
+        let mut rest = text;
+        let mut tokens = 0;
+        while rest.len() > 2 * WINDOW_BYTES {
+            check_cancelled()?;
+            let end = (WINDOW_BYTES..).find(|&end| rest.is_char_boundary(end)).unwrap_or(rest.len());
+            tokens += self.tokenizer.encode_chat(&rest[..end])?.len().saturating_sub(TOKENS_PER_CUT);
+            if tokens > room {
+                return Err(Error::FarTooLong { bytes: text.len(), context: self.context });
             }
-            length *= 2;
+            rest = &rest[end..];
         }
-        Ok(self.tokenizer.encode(text, add_special_tokens)?)
+        Ok(())
     }
 }

@@ -68,6 +68,26 @@ fn frequencies_fit_their_own_settings_and_no_others() {
     }
 }
 
+/// The sets are those that transformers 5.27.1 leaves.
+#[test]
+fn each_cutoff_keeps_the_tokens_that_transformers_keeps() {
+    let logits = Vec::from_iter((0..41).map(|id| (id * 37 % 41) as f32 / 8.0 - 2.0));
+    let plain = sampling(1.0, 0, 1.0);
+    let all =
+        Sampling { top_h: 0.9, min_p: 0.35, typical_p: 0.7, epsilon_cutoff: 0.07, ..sampling(2.0, 25, 0.9) };
+    for (used, expected) in [
+        (Sampling { min_p: 0.4, ..plain }, &[1, 2, 11, 12, 21, 22, 31, 32][..]),
+        (Sampling { top_h: 0.4, ..plain }, &[1, 11, 21, 31, 32]),
+        (Sampling { typical_p: 0.4, ..plain }, &[1, 2, 3, 12, 13, 22, 23, 32, 33]),
+        (Sampling { epsilon_cutoff: 0.04, ..plain }, &[1, 2, 11, 12, 21, 22, 31, 32, 33]),
+        (Sampling { epsilon_cutoff: 0.9, ..plain }, &[31]),
+        (Sampling { eta_cutoff: 0.5, ..plain }, &[1, 2, 11, 12, 13, 21, 22, 23, 31, 32, 33]),
+        (all, &[1, 2, 11, 12, 21, 22, 32, 33]),
+    ] {
+        assert_eq!(Vec::from_iter(BTreeSet::from_iter(draws(used, &logits, 1000))), expected, "{used:?}");
+    }
+}
+
 #[test]
 fn greedy_takes_the_first_maximum_wherever_it_lies() {
     for position in 0..70 {

@@ -7,7 +7,9 @@ use std::ops::ControlFlow;
 use common::*;
 use millstream_compiler::Options;
 use millstream_isa::Format;
-use millstream_runtime::{Chat, Ending, Error, Generation, Sampling, Session, Speculation, generate};
+use millstream_runtime::{
+    Chat, Ending, Error, Generation, Processors, Sampling, Session, Speculation, generate,
+};
 use millstream_tokenizer::Message;
 
 fn greedy(max_tokens: usize) -> Generation {
@@ -65,8 +67,15 @@ fn speculation_changes_no_token_and_no_state() {
         let (prompt, image) =
             (Reference::of(name).ids("input_ids"), image(&folder(name), &options(Format::W8)));
         let (mut hits, mut misses) = (0, 0);
-        for temperature in [0.0, 0.3] {
+        let penalties = Processors {
+            repetition_penalty: 1.05,
+            frequency_penalty: 0.05,
+            no_repeat_ngram_size: 6,
+            ..Processors::default()
+        };
+        for (temperature, processors) in [(0.0, Processors::default()), (0.3, penalties)] {
             let plain = Generation {
+                processors,
                 sampling: Sampling { temperature, seed: 5, ..Sampling::default() },
                 ..greedy(150)
             };
@@ -151,18 +160,18 @@ fn later_turns_do_not_compute_earlier_ones_again() {
                 streamed += piece;
                 ControlFlow::Continue(())
             };
-            let prompt = chat.prompter.turn(&messages, &Default::default()).unwrap();
+            let prompt = chat.prompter.chat(&messages, &Default::default(), 999).unwrap();
             let reply = chat.reply(&prompt, &greedy(12), stream).unwrap();
             let fresh = Chat::new(session(&image)).unwrap().reply(
-                &chat.prompter.messages(&messages).unwrap(),
+                &chat.prompter.chat(&messages, &Default::default(), 999).unwrap(),
                 &greedy(12),
                 &mut |_| ControlFlow::Continue(()),
             );
             assert_eq!((&reply.ids, &reply.text), (&fresh.unwrap().ids, &streamed), "{name}");
             assert!(
-                reply.prefilled < prompt.ids.len() / (turn + 1) + 20,
+                prompt.ids.len() - reply.reused < prompt.ids.len() / (turn + 1) + 20,
                 "{name}, turn {turn}: {}",
-                reply.prefilled
+                reply.reused
             );
             messages.push(Message::new("assistant", reply.text));
         }

@@ -17,6 +17,17 @@ pub enum Error {
     #[error("{file}: {problem}")]
     File { file: String, problem: String },
 
+    #[error("tokenizer.json: {problem}: {source}; download it again")]
+    TokenizerJson { problem: &'static str, source: Box<dyn std::error::Error + Send + Sync> },
+
+    #[error("the added tokens cannot be searched for: {0}; list fewer in tokenizer_config.json")]
+    AddedTokens(#[source] aho_corasick::BuildError),
+
+    #[error(
+        "a message has the control token {token:?}, which this tokenizer cannot spell as text; remove it"
+    )]
+    ControlToken { token: String },
+
     #[error("the checkpoint has neither tokenizer.json nor tiktoken.model; copy one from the original model")]
     NoTokenizer,
 
@@ -59,6 +70,9 @@ pub(crate) fn bad_field(file: &str, field: &str, expected: &str) -> Error {
 
 impl Failure for Error {
     fn kind(&self) -> ErrorKind {
-        ErrorKind::Input
+        match self {
+            Self::Input(error) => error.kind(),
+            _ => ErrorKind::Input,
+        }
     }
 }

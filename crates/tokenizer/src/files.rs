@@ -12,8 +12,11 @@ use serde_json::{Map, Value};
 
 use crate::error::{Error, in_file};
 
+/// Only old checkpoints have it, and it seldom adds to `tokenizer.json`.
+pub(crate) const ADDED_TOKENS: &str = "added_tokens.json";
+
 fn names() -> impl Iterator<Item = &'static str> {
-    BTreeSet::from_iter([CONFIG].into_iter().chain(TOKENIZERS).chain(OPTIONAL)).into_iter()
+    BTreeSet::from_iter([CONFIG, ADDED_TOKENS].into_iter().chain(TOKENIZERS).chain(OPTIONAL)).into_iter()
 }
 
 /// A checkpoint's tokenizer, template and configs, byte for byte. Any of them may be missing; each
@@ -83,10 +86,14 @@ impl TextFiles {
 
     /// A JSON file's fields, without the null ones. A missing file has none.
     pub(crate) fn fields(&self, name: &str) -> Result<Map<String, Value>, Error> {
-        let Some(bytes) = self.blobs.get(name) else { return Ok(Map::new()) };
-        let mut fields = json::parse_object(name.as_ref(), bytes)?;
+        let mut fields = self.fields_with_nulls(name)?;
         fields.retain(|_, value| !value.is_null());
         Ok(fields)
+    }
+
+    pub(crate) fn fields_with_nulls(&self, name: &str) -> Result<Map<String, Value>, Error> {
+        let Some(bytes) = self.blobs.get(name) else { return Ok(Map::new()) };
+        Ok(json::parse_object(name.as_ref(), bytes)?)
     }
 }
 

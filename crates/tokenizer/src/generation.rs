@@ -6,9 +6,9 @@ use millstream_io::whole_number;
 use serde_json::{Map, Value};
 
 use crate::Tokenizer;
+use crate::config::TokenizerConfig;
 use crate::error::{Error, bad_field};
 use crate::files::TextFiles;
-use crate::special_tokens::special_tokens;
 
 const EOS: &str = "eos_token_id";
 
@@ -26,7 +26,7 @@ pub fn stop_tokens(files: &TextFiles, tokenizer: &Tokenizer) -> Result<Vec<u32>,
             field(&config, "text_config").and_then(|text| field(text.as_object()?, EOS)),
         )?);
     }
-    ids.extend(special_tokens(files)?.get("eos_token").and_then(|token| tokenizer.token_id(token)));
+    ids.extend(TokenizerConfig::read(files)?.role("eos_token").and_then(|token| tokenizer.token_id(token)));
     ids.sort_unstable();
     ids.dedup();
     Ok(ids)
@@ -57,13 +57,4 @@ pub fn generation_config(files: &TextFiles) -> Result<(&'static str, Map<String,
         fields.entry(key).or_insert(value);
     }
     Ok((CONFIG, fields))
-}
-
-/// The sampling values that a request to the server has set.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[allow(missing_docs, reason = "they are the runtime's settings")]
-pub struct PartialSampling {
-    pub temperature: Option<f32>,
-    pub top_k: Option<usize>,
-    pub top_p: Option<f32>,
 }

@@ -16,18 +16,18 @@
 //! # Ok::<(), millstream_tokenizer::Error>(())
 //! ```
 
+mod config;
 mod error;
 mod files;
 mod generation;
 mod limits;
 mod messages;
-mod special_tokens;
 mod template;
 mod tokenizer;
 
 pub use error::Error;
 pub use files::TextFiles;
-pub use generation::{PartialSampling, generation_config, stop_tokens};
+pub use generation::{generation_config, stop_tokens};
 pub use messages::{Message, MessageError, read_messages};
 pub use template::ChatTemplate;
 pub use tokenizer::{StreamDecoder, Tokenizer};

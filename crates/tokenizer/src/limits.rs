@@ -2,8 +2,8 @@
 
 /// Bytes in a chat template's source.
 pub const TEMPLATE_SOURCE_BYTES: usize = 256 << 10;
-/// Words and symbols in one tag. A chain of operators compiles recursively, in quadratic time.
-pub const TEMPLATE_TAG_TOKENS: usize = 2_000;
+/// Words and symbols in one chain of operators, which compiles recursively and in quadratic time.
+pub const TEMPLATE_CHAIN_TOKENS: usize = 2_000;
 /// Work in one rendering. A unit buys an instruction or 64 bytes, so this bounds memory too.
 pub const TEMPLATE_FUEL: u64 = 4_000_000;
 /// Bytes in the prompt, and in any one value on the way to it.

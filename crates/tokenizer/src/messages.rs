@@ -13,6 +13,8 @@ use crate::error::{Error, in_file};
 const ROLES: [&str; 5] = ["system", "developer", "user", "assistant", "tool"];
 /// The `type` of a part that is text, in OpenAI's two APIs.
 const TEXT_PARTS: [&str; 3] = ["text", "input_text", "output_text"];
+/// An assistant's turn that has one of these needs no content.
+const SAYINGS: [&str; 5] = ["tool_calls", "function_call", "reasoning_content", "thinking", "reasoning"];
 const EXAMPLE: &str = r#"{"role": "user", "content": "Hello"}"#;
 
 /// One turn of a conversation.
@@ -25,6 +27,8 @@ pub struct Message {
     pub(crate) parts: Option<Vec<Map<String, Value>>>,
     /// Other fields, such as `tool_calls`. None is null.
     pub(crate) extra: Map<String, Value>,
+    /// The tool calls as they were given, if their arguments have been decoded.
+    pub(crate) encoded_calls: Option<Value>,
 }
 
 /// What is wrong with a message. It reads on from "the message".
@@ -54,7 +58,7 @@ pub enum MessageError {
 impl Message {
     /// A message with no other fields.
     pub fn new(role: &'static str, text: impl Into<String>) -> Self {
-        Self { role, text: Some(text.into()), parts: None, extra: Map::new() }
+        Self { role, text: Some(text.into()), parts: None, extra: Map::new(), encoded_calls: None }
     }
 
     /// Reads a message. Null fields are dropped, and a tool call's arguments are decoded if they are a string.
@@ -94,7 +98,9 @@ impl Message {
         };
         let role = ROLES.into_iter().find(|role| same_word(role, &written));
         let role = role.ok_or(MessageError::UnknownRole(written))?;
+        let given_calls = extra.get("tool_calls").cloned();
         decode_arguments(&mut extra)?;
+        let encoded_calls = given_calls.filter(|given| Some(given) != extra.get("tool_calls"));
         let (text, parts) = match take(&mut extra, "content")? {
             Some(Value::String(text)) => (Some(text), None),
             Some(Value::Array(parts)) => {
@@ -109,12 +115,9 @@ impl Message {
             },
             _ => return Err(MessageError::Missing("content")),
         };
-        Ok(Self { role, text, parts, extra })
+        Ok(Self { role, text, parts, extra, encoded_calls })
     }
 }
-
-/// An assistant's turn that has one of these needs no content.
-const SAYINGS: [&str; 5] = ["tool_calls", "function_call", "reasoning_content", "thinking", "reasoning"];
 
 /// Removes a field, however its name is spelt.
 fn take(fields: &mut Map<String, Value>, name: &'static str) -> Result<Option<Value>, MessageError> {
@@ -140,7 +143,7 @@ fn text_part(part: Value) -> Result<Map<String, Value>, MessageError> {
     Ok([("type".to_owned(), "text".into()), ("text".to_owned(), text)].into_iter().chain(fields).collect())
 }
 
-/// OpenAI's API sends arguments as JSON within a string. Templates expect the values.
+/// OpenAI's API sends arguments as JSON within a string. Nearly all templates expect the values.
 fn decode_arguments(fields: &mut Map<String, Value>) -> Result<(), MessageError> {
     for call in fields.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten() {
         let path = if call.get("function").is_some() { "/function/arguments" } else { "/arguments" };

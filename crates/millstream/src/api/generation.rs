@@ -1,7 +1,6 @@
 //! How to write a reply.
 
 use millstream_runtime::{self as runtime, Settings};
-use millstream_tokenizer::PartialSampling;
 use serde_json::Value;
 
 use crate::Result;
@@ -12,23 +11,10 @@ use crate::Result;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Generation {
-    pub(crate) max_tokens: Option<usize>,
-    pub(crate) sampling: PartialSampling,
-    pub(crate) seed: u64,
-    pub(crate) stop: Asked,
-    pub(crate) speculate: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Asked {
     settings: Settings,
-    strings: Vec<String>,
-}
-
-impl FromIterator<String> for Asked {
-    fn from_iter<I: IntoIterator<Item = String>>(strings: I) -> Self {
-        Self { settings: Settings::default(), strings: strings.into_iter().collect() }
-    }
+    seed: u64,
+    stop: Vec<String>,
+    speculate: bool,
 }
 
 macro_rules! setters {
@@ -37,7 +23,7 @@ macro_rules! setters {
             $(
                 #[doc = $help]
                 pub fn $name(mut self, value: $type) -> Self {
-                    self.stop.settings.$name = Some(value);
+                    self.settings.$name = Some(value);
                     self
                 }
             )*
@@ -59,7 +45,7 @@ impl Generation {
     /// Sets one of [`SETTINGS`](Self::SETTINGS) by its name, as `generation_config.json` would.
     /// Numbers may be in strings.
     pub fn set(mut self, name: &str, value: &Value) -> Result<Self> {
-        self.stop.settings.set(name, value)?;
+        self.settings.set(name, value)?;
         Ok(self)
     }
 
@@ -70,7 +56,7 @@ impl Generation {
 
     /// Adds a string that ends the reply, and is left out of it.
     pub fn stop(mut self, string: impl Into<String>) -> Self {
-        self.stop.strings.push(string.into());
+        self.stop.push(string.into());
         self
     }
 
@@ -85,13 +71,10 @@ impl Generation {
     }
 
     /// These settings, with a checkpoint's where they are silent.
-    pub(crate) fn over(&self, defaults: &runtime::Generation) -> Result<runtime::Generation> {
-        let PartialSampling { temperature, top_k, top_p } = self.sampling;
-        let requested =
-            Settings { max_tokens: self.max_tokens, temperature, top_k, top_p, ..Settings::default() };
-        let mut generation = self.stop.settings.over(&requested.over(defaults));
+    pub(super) fn over(&self, defaults: &runtime::Generation) -> Result<runtime::Generation> {
+        let mut generation = self.settings.over(defaults);
         generation.sampling.seed = self.seed;
-        generation.stop_strings.extend(self.stop.strings.iter().cloned());
+        generation.stop_strings.extend(self.stop.iter().cloned());
         generation.speculate = self.speculate;
         generation.check()?;
         Ok(generation)
@@ -99,6 +82,6 @@ impl Generation {
 
     /// A cutoff that was asked for without a temperature, and so has no effect if the checkpoint is greedy.
     pub(super) fn cutoff_without_temperature(&self) -> Option<&'static str> {
-        self.stop.settings.first_cutoff().filter(|_| self.stop.settings.temperature.is_none())
+        self.settings.first_cutoff().filter(|_| self.settings.temperature.is_none())
     }
 }

@@ -10,6 +10,9 @@ use millstream_runtime::Chat;
 use super::{Generation, ModelledStep, Options, Prompt, Prompter, Reply};
 use crate::{Device, Result};
 
+/// [`Model::tokenize`] takes a text that fills the context so many times.
+const TOKENIZED_CONTEXTS: usize = 16;
+
 /// A language model on a device. Every call reports to the observer of the options that loaded it.
 ///
 /// Whatever a prompt shares with the last one and its reply is not computed again, and no result depends on that.
@@ -19,13 +22,6 @@ pub struct Model {
     options: Options,
     has_noted_idle_cutoff: bool,
 }
-
-const _: () = {
-    const fn can_move<T: Send>() {}
-    const fn can_be_shared<T: Send + Sync>() {}
-    can_move::<Model>();
-    can_be_shared::<Prompter>();
-};
 
 impl fmt::Debug for Model {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -71,14 +67,14 @@ impl Model {
                     "The temperature is 0, so the `{cutoff}` option changes nothing; set the `temperature` option to sample"
                 ));
             }
-            let reply = self.chat.independent_reply(&prompt, &settings, &mut piece)?;
+            let reply = self.chat.reply(&prompt, &settings, &mut piece)?;
             Ok(Reply::new(reply, prompt.ids, settings.speculate))
         })
     }
 
     /// A row of logits for each token of a prompt. Row `t` predicts token `t + 1`.
     pub fn logits(&mut self, prompt: Prompt) -> Result<Vec<Vec<f32>>> {
-        let ids = self.tokenize(prompt)?;
+        let ids = self.prompter.encode(prompt, self.context())?.ids;
         let session = &mut self.chat.session;
         self.options.run(|| {
             session.check_room(ids.len())?;
@@ -96,7 +92,7 @@ impl Model {
 
     /// The tokens that the model sees for a prompt. Many times more than the context holds are an error.
     pub fn tokenize(&self, prompt: Prompt) -> Result<Vec<u32>> {
-        self.options.run(|| Ok(self.prompter.encode(prompt)?.ids))
+        self.options.run(|| Ok(self.prompter.encode(prompt, TOKENIZED_CONTEXTS * self.context())?.ids))
     }
 
     /// Makes prompts for this model without it, on any thread.

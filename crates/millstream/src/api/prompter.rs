@@ -55,7 +55,7 @@ impl Prompter {
 
     /// Tokenizes a prompt. It is refused if it is empty, does not fit the context, or has an id that the model lacks.
     pub fn prepare(&self, prompt: Prompt) -> Result<PreparedPrompt> {
-        self.checked(self.encode(prompt)?)
+        self.checked(self.encode(prompt, self.context())?)
     }
 
     /// The same for a conversation, with variables for the template, such as `tools` or `enable_thinking`.
@@ -64,7 +64,7 @@ impl Prompter {
         messages: &[Message],
         variables: &Map<String, Value>,
     ) -> Result<PreparedPrompt> {
-        self.checked(self.encode_chat(messages, variables)?)
+        self.checked(self.encode_chat(messages, variables, self.context())?)
     }
 
     /// Refuses settings that cannot be followed for this prompt, as [`Model::generate`](super::Model::generate) would.
@@ -91,18 +91,24 @@ impl Prompter {
         generation.over(&self.defaults)
     }
 
-    pub(super) fn encode(&self, prompt: Prompt) -> Result<runtime::Prompt> {
+    /// A text that has far more than `room` tokens is refused.
+    pub(super) fn encode(&self, prompt: Prompt, room: usize) -> Result<runtime::Prompt> {
         match prompt {
-            Prompt::Chat(messages) => self.encode_chat(messages, &Map::new()),
-            Prompt::Text(text) => Ok(self.inner.text(text)?),
+            Prompt::Chat(messages) => self.encode_chat(messages, &Map::new(), room),
+            Prompt::Text(text) => Ok(self.inner.text(text, room)?),
             Prompt::Ids(ids) => Ok(runtime::Prompt::raw(ids.to_vec())),
             Prompt::Prepared(prepared) => Ok(prepared.0.clone()),
         }
     }
 
-    fn encode_chat(&self, messages: &[Message], variables: &Map<String, Value>) -> Result<runtime::Prompt> {
+    fn encode_chat(
+        &self,
+        messages: &[Message],
+        variables: &Map<String, Value>,
+        room: usize,
+    ) -> Result<runtime::Prompt> {
         let messages: Vec<_> = messages.iter().map(|message| message.0.clone()).collect();
-        Ok(self.inner.turn(&messages, variables)?)
+        Ok(self.inner.chat(&messages, variables, room)?)
     }
 
     fn checked(&self, prompt: runtime::Prompt) -> Result<PreparedPrompt> {

@@ -4,82 +4,23 @@
 //! sixty such steps make a value that no memory can print. Nesting and cycles overflow the stack in
 //! the same way. So each instruction that can build a value is followed by a check of its full size.
 
-use minijinja::machinery::{CodeGenerator, Instruction, Instructions, Token, parse, tokenize};
-use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{Rest, ValueKind, ValueOrKwargs};
+use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 
 use crate::limits;
 
 /// A filter that no template can name.
-const CHECK: &str = "<check>";
-/// Tells the engine to look the filter up by name.
-const UNCACHED: u8 = !0;
+pub(super) const CHECK: &str = "<check>";
 /// What an item of a list or map weighs besides its text.
-const ITEM_BYTES: usize = 24;
+pub(super) const ITEM_BYTES: usize = 24;
 const ITEMS_PER_FUEL: u64 = 4;
 
 pub(super) fn install(environment: &mut Environment) {
     environment.set_fuel(Some(limits::TEMPLATE_FUEL));
     environment.add_filter(CHECK, check_value);
-    environment.add_filter("format", format_filter);
     // Jinja2 has neither, and both can do much work for little fuel.
     environment.remove_filter("chain");
     environment.remove_global("debug");
-}
-
-pub(super) fn compile<'s>(
-    name: &'s str,
-    source: &'s str,
-    syntax: &SyntaxConfig,
-) -> Result<Instructions<'s>, Error> {
-    check_tag_lengths(source, syntax)?;
-    let mut generator = CodeGenerator::new(name, source);
-    generator.compile_stmt(&parse(source, name, syntax.clone())?);
-    let (mut program, _) = generator.finish();
-    add_checks(&mut program)?;
-    Ok(program)
-}
-
-fn check_tag_lengths(source: &str, syntax: &SyntaxConfig) -> Result<(), Error> {
-    let mut length = 0;
-    // The parser reports a bad token, with its line.
-    for (token, _) in tokenize(source, false, syntax.clone()).map_while(Result::ok) {
-        length = if matches!(token, Token::BlockStart | Token::VariableStart) { 0 } else { length + 1 };
-        if length > limits::TEMPLATE_TAG_TOKENS {
-            return Err(invalid(format!("a tag has over {} words and symbols", limits::TEMPLATE_TAG_TOKENS)));
-        }
-    }
-    Ok(())
-}
-
-/// Moves each checked instruction to a detour after the program's end, so that no jump target changes.
-fn add_checks(program: &mut Instructions) -> Result<(), Error> {
-    use Instruction::*;
-
-    let end = program.add(Jump(u32::MAX));
-    let mut last = end;
-    for index in 0..end {
-        let check = ApplyFilter(CHECK, Some(1), UNCACHED);
-        let checks = match program.get(index) {
-            Some(SetAttr(_)) => match program.get(index.wrapping_sub(1)) {
-                Some(&Lookup(namespace)) => vec![Lookup(namespace), check, DiscardTop],
-                _ => return Err(invalid("only a namespace's own attributes can be set")),
-            },
-            Some(
-                BuildList(_) | BuildTuple(_) | BuildMap(_) | Add | Mul | StringConcat | Slice | EndCapture
-                | ApplyFilter(..) | CallFunction(..) | CallMethod(..) | CallObject(_),
-            ) => vec![check],
-            _ => continue,
-        };
-        let line = program.get_line(index).unwrap_or_default() as u16;
-        let detour = Jump(last + 1);
-        let original = program.get_mut(index).map(|slot| std::mem::replace(slot, detour));
-        for instruction in original.into_iter().chain(checks).chain([Jump(index + 1)]) {
-            last = program.add_with_line(instruction, line);
-        }
-    }
-    Ok(())
 }
 
 fn check_value(state: &State, value: Value) -> Result<Value, Error> {
@@ -95,19 +36,20 @@ fn check_value(state: &State, value: Value) -> Result<Value, Error> {
 }
 
 /// The bytes in `values`. Fuel pays for the walk.
-fn weigh(state: &State, values: &[Value]) -> Result<usize, Error> {
-    let mut weight = Weight::default();
-    values.iter().try_for_each(|value| weight.add(value, 0))?;
-    state.consume_fuel(weight.items / ITEMS_PER_FUEL)?;
-    Ok(weight.bytes)
+pub(super) fn weigh(state: &State, values: &[Value]) -> Result<usize, Error> {
+    weigh_at(state, values, 0)
 }
 
-/// The engine bounds this filter's widths, but not one argument that many fields repeat.
-fn format_filter(state: &mut State, format: &Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
-    let fields = format.as_str().map_or(0, |format| format.matches('%').count());
-    let values: Vec<Value> = arguments.iter().map(|argument| Value::clone(argument)).collect();
-    check_size(weigh(state, &values)?.saturating_mul(fields))?;
-    minijinja::filters::format(state, format, arguments)
+/// The same for values that are about to be stored in an object which the walk cannot enter.
+pub(super) fn weigh_items(state: &State, values: &[Value]) -> Result<usize, Error> {
+    weigh_at(state, values, 1)
+}
+
+fn weigh_at(state: &State, values: &[Value], depth: usize) -> Result<usize, Error> {
+    let mut weight = Weight::default();
+    values.iter().try_for_each(|value| weight.add(value, depth))?;
+    state.consume_fuel(weight.items / ITEMS_PER_FUEL)?;
+    Ok(weight.bytes)
 }
 
 /// The size of a value with all that it shares written out.
@@ -124,9 +66,11 @@ impl Weight {
         check_size(self.bytes)?;
         let Some(object) = value.as_object() else { return Ok(()) };
         check_depth(depth)?;
-        // These change after they are stored, so their weight would not hold. The types are private.
-        if depth > 0 && ["::Namespace", "::Loop"].iter().any(|name| object.type_name().ends_with(name)) {
-            return Err(invalid("a namespace or a loop cannot be stored inside another value"));
+        // These change after they are stored, or hide what they hold, so their weight would not count. The types are private.
+        if depth > 0
+            && ["::Namespace", "::Loop", "::Cycler"].iter().any(|name| object.type_name().ends_with(name))
+        {
+            return Err(invalid("a namespace, a loop or a cycler cannot be stored inside another value"));
         }
         if value.kind() == ValueKind::Map {
             let mut entries = object.try_iter_pairs().into_iter().flatten();

@@ -2,26 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::error::Error as _;
-use std::fmt::Write;
 
 use minijinja::machinery::{eval, make_string_output};
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{Serde, ValueKind};
-use minijinja::{AutoEscape, Environment, ErrorKind, State, Value};
+use minijinja::value::Serde;
+use minijinja::{AutoEscape, Environment, ErrorKind, Value};
 
-use super::{bounds, python_json};
+use super::{bounds, program, python};
 use crate::{Error, limits};
 
 type Context = serde_json::Map<String, serde_json::Value>;
 
 pub(super) fn check(file: &'static str, source: &str) -> Result<(), Error> {
-    on_large_stack(file, || bounds::compile(file, source, environment()?.syntax()).map(drop))
+    on_large_stack(file, || program::compile(file, source, environment()?.syntax()).map(drop))
 }
 
 pub(super) fn render(file: &'static str, source: &str, context: &Context) -> Result<String, Error> {
     on_large_stack(file, || {
         let environment = environment()?;
-        let program = bounds::compile(file, source, environment.syntax())?;
+        let program = program::compile(file, source, environment.syntax())?;
         let mut prompt = String::new();
         let context = Value::from(Serde(context));
         eval(
@@ -73,32 +72,10 @@ fn explain(file: &'static str, error: &minijinja::Error) -> Error {
 fn environment<'source>() -> Result<Environment<'source>, minijinja::Error> {
     let mut environment = Environment::new();
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
-    environment.set_unknown_method_callback(python_method);
-    environment.add_filter("tojson", python_json::tojson);
     environment.add_function("raise_exception", raise_exception);
-    environment.add_function("strftime_now", strftime_now);
-    // minijinja's own tests differ from Python's: they find none iterable, and a string no sequence.
-    environment.add_test("iterable", is_collection);
-    environment.add_test("sequence", is_collection);
+    python::install(&mut environment);
     bounds::install(&mut environment);
     Ok(environment)
-}
-
-fn is_collection(value: &Value) -> bool {
-    use ValueKind::*;
-    matches!(value.kind(), Undefined | String | Seq | Map | Iterable)
-}
-
-fn python_method(
-    state: &mut State,
-    value: &Value,
-    method: &str,
-    arguments: &[Value],
-) -> Result<Value, minijinja::Error> {
-    if let (Some(format), "format") = (value.as_str(), method) {
-        bounds::check_format(state, format, arguments)?;
-    }
-    minijinja_contrib::pycompat::unknown_method_callback(state, value, method, arguments)
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -107,11 +84,4 @@ struct Raised(String);
 
 fn raise_exception(reason: Value) -> Result<Value, minijinja::Error> {
     Err(minijinja::Error::from(ErrorKind::InvalidOperation).with_source(Raised(reason.to_string())))
-}
-
-fn strftime_now(format: &str) -> Result<String, minijinja::Error> {
-    let mut text = String::new();
-    write!(text, "{}", chrono::Local::now().format(format))
-        .map_err(|_| bounds::invalid("strftime_now was given an unknown format"))?;
-    Ok(text)
 }

@@ -1,21 +1,21 @@
 //! Chat templates, rendered as transformers renders them.
 
 mod bounds;
+mod conversation;
 mod engine;
-mod python_json;
+mod program;
+mod python;
 mod source;
+mod vocabulary;
 
-use std::collections::BTreeSet;
-
+use conversation::Conversation;
 use serde_json::{Map, Value};
 use source::Sources;
 
-use crate::special_tokens::special_tokens;
-use crate::{Error, Message, MessageError, TextFiles};
+use crate::config::TokenizerConfig;
+use crate::tokenizer::ControlTokens;
+use crate::{Error, Message, TextFiles, Tokenizer};
 
-/// OpenAI's other fields, which clients send whatever the template.
-const USUAL_FIELDS: [&str; 7] =
-    ["name", "tool_calls", "tool_call_id", "function_call", "refusal", "annotations", "audio"];
 /// These come from the conversation.
 const OWN_VARIABLES: [&str; 2] = ["messages", "add_generation_prompt"];
 
@@ -25,6 +25,7 @@ pub struct ChatTemplate {
     sources: Sources,
     /// The variables that every rendering starts with.
     defaults: Map<String, Value>,
+    control_tokens: Option<ControlTokens>,
 }
 
 impl ChatTemplate {
@@ -32,10 +33,21 @@ impl ChatTemplate {
     /// whichever has one first, and checks its syntax.
     pub fn new(files: &TextFiles) -> Result<Self, Error> {
         let sources = Sources::find(files)?;
-        engine::check(sources.file, &sources.default)?;
-        let tokens = special_tokens(files)?.into_iter().map(|(role, text)| (role, Value::String(text)));
+        engine::check(sources.file, &sources.default.text)?;
+        let roles = TokenizerConfig::read(files)?.roles;
+        let tokens = roles.into_iter().map(|(role, token)| (role, Value::String(token.content)));
         let defaults = tokens.chain(["tools", "documents"].map(|name| (name.into(), Value::Null))).collect();
-        Ok(Self { sources, defaults })
+        Ok(Self { sources, defaults, control_tokens: None })
+    }
+
+    /// The same, for prompts that go to [`Tokenizer::encode_chat`]. If the checkpoint sets `sanitize_control_tokens`,
+    /// a control token that a message spells out then stays text.
+    pub fn for_tokenizer(files: &TextFiles, tokenizer: &Tokenizer) -> Result<Self, Error> {
+        let template = Self::new(files)?;
+        let Sources { default, tool_use, .. } = &template.sources;
+        let is_written =
+            |text: &str| tool_use.iter().chain([default]).any(|source| source.vocabulary.writes(text));
+        Ok(Self { control_tokens: tokenizer.control_tokens(is_written)?, ..template })
     }
 
     /// The prompt for `messages`. With `add_generation_prompt`, it ends by opening the assistant's turn.
@@ -50,46 +62,24 @@ impl ChatTemplate {
         add_generation_prompt: bool,
         variables: &Map<String, Value>,
     ) -> Result<String, Error> {
-        let mut context = self.defaults.clone();
-        context.extend(variables.clone());
-        let tool_use = self.sources.tool_use.as_ref().filter(|_| !context["tools"].is_null());
-        let source = tool_use.unwrap_or(&self.sources.default);
-        if let Some(name) =
-            variables.keys().find(|name| OWN_VARIABLES.contains(&name.as_str()) || !mentions(source, name))
-        {
+        let has_tools = variables.get("tools").is_some_and(|tools| !tools.is_null());
+        let source = self.sources.tool_use.as_ref().filter(|_| has_tools).unwrap_or(&self.sources.default);
+        let is_taken = |name: &str| source.vocabulary.names(name) && !OWN_VARIABLES.contains(&name);
+        if let Some(name) = variables.keys().find(|name| !is_taken(name)) {
             return Err(Error::Variable { name: name.clone() });
         }
-        let fields =
-            BTreeSet::from_iter(messages.iter().flat_map(|message| message.extra.keys().map(String::as_str)));
-        if let Some(key) =
-            fields.into_iter().find(|key| !USUAL_FIELDS.contains(key) && !mentions(source, key))
-        {
-            return Err(MessageError::UnreadField(key.to_owned()).into());
-        }
-        let knows_developer = mentions(source, "developer");
-        let to_json = |message: &Message| {
-            let role =
-                if message.role() == "developer" && !knows_developer { "system" } else { message.role() };
-            let own = [("role".to_owned(), role.into()), ("content".to_owned(), message.text().into())];
-            Value::Object(own.into_iter().chain(message.extra.clone()).collect())
+        let render = |messages: Vec<Value>| {
+            let mut context = self.defaults.clone();
+            let own = OWN_VARIABLES
+                .map(str::to_owned)
+                .into_iter()
+                .zip([messages.into(), add_generation_prompt.into()]);
+            for (name, mut value) in variables.clone().into_iter().chain(own) {
+                self.control_tokens.iter().for_each(|tokens| tokens.mark(&mut value));
+                context.insert(name, value);
+            }
+            engine::render(self.sources.file, &source.text, &context)
         };
-        let values = [messages.iter().map(to_json).collect(), add_generation_prompt.into()];
-        context.extend(OWN_VARIABLES.map(str::to_owned).into_iter().zip(values));
-        let prompt = engine::render(self.sources.file, source, &context)?;
-        // Templates pass over a role that they do not know.
-        let is_dropped = |&(role, known_as): &(&str, &str)| {
-            let first = messages.iter().find(|message| message.role() == role);
-            first.is_some_and(|first| !mentions(source, known_as) && !prompt.contains(first.text().trim()))
-        };
-        let developer = if knows_developer { "developer" } else { "system" };
-        match [("system", "system"), ("developer", developer), ("tool", "tool")].into_iter().find(is_dropped)
-        {
-            Some((role, _)) => Err(MessageError::UnreadRole(role).into()),
-            None => Ok(prompt),
-        }
+        Conversation { messages, vocabulary: &source.vocabulary, render: &render }.prompt()
     }
-}
-
-fn mentions(source: &str, name: &str) -> bool {
-    source.split(|letter: char| !letter.is_alphanumeric() && letter != '_').any(|word| word == name)
 }

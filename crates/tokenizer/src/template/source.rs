@@ -2,8 +2,11 @@
 
 use millstream_io::json::field;
 use millstream_io::names::{TEMPLATE_JINJA, TEMPLATE_JSON, TOKENIZER_CONFIG};
+use minijinja::machinery::{Token, tokenize};
+use minijinja::syntax::SyntaxConfig;
 use serde_json::Value;
 
+use super::vocabulary::Vocabulary;
 use crate::error::{Error, bad_field};
 use crate::files::TextFiles;
 use crate::limits;
@@ -11,9 +14,22 @@ use crate::limits;
 #[derive(Clone, Debug)]
 pub(super) struct Sources {
     pub file: &'static str,
-    pub default: String,
+    pub default: Source,
     /// Used in place of the default when there are tools.
-    pub tool_use: Option<String>,
+    pub tool_use: Option<Source>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Source {
+    pub text: String,
+    pub vocabulary: Vocabulary,
+}
+
+impl Source {
+    fn new(text: &str) -> Self {
+        let text = restate(text);
+        Self { vocabulary: Vocabulary::of(&text), text: prevent_folding(&text) }
+    }
 }
 
 impl Sources {
@@ -40,7 +56,7 @@ impl Sources {
             let problem = format!("it is over the limit of {} KiB", limits::TEMPLATE_SOURCE_BYTES >> 10);
             return Err(Error::Template { file, problem });
         }
-        Ok(Self { file, default: prepare(default), tool_use: tool_use.map(prepare) })
+        Ok(Self { file, default: Source::new(default), tool_use: tool_use.map(Source::new) })
     }
 }
 
@@ -53,7 +69,7 @@ fn named<'a>(templates: &'a Value, name: &str) -> Option<&'a str> {
 
 /// Unifies line ends as Jinja2 does, and turns `generation` blocks, which only mark text for training,
 /// into blocks that always run. Their whitespace control stays as it is.
-fn prepare(source: &str) -> String {
+fn restate(source: &str) -> String {
     let source = source.replace("\r\n", "\n").replace('\r', "\n");
     let pieces = source.split("{%").enumerate().map(|(index, piece)| {
         let tag = piece.split_once("%}").filter(|_| index > 0).map_or("", |(tag, _)| tag);
@@ -64,4 +80,23 @@ fn prepare(source: &str) -> String {
         }
     });
     pieces.collect::<Vec<_>>().join("{%")
+}
+
+/// minijinja joins two constants as it compiles, and so writes a float in its own way. An undefined variable between
+/// them adds no text, and leaves the work to our operator.
+fn prevent_folding(source: &str) -> String {
+    let tokens = Vec::from_iter(tokenize(source, false, SyntaxConfig::default()).map_while(Result::ok));
+    let is_text = |token: &Token| matches!(token, Token::Str(_) | Token::String(_));
+    let is_name = |token: &Token| matches!(token, Token::Ident(_));
+    let mut restated = String::new();
+    let mut copied = 0;
+    for window in tokens.windows(3) {
+        let [(left, _), (Token::Tilde, span), (right, _)] = window else { continue };
+        if !(is_name(left) || is_name(right) || is_text(left) && is_text(right)) {
+            let end = span.end_offset as usize;
+            restated.extend([&source[copied..end], " __nothing ~"]);
+            copied = end;
+        }
+    }
+    restated + &source[copied..]
 }

@@ -1,7 +1,8 @@
 //! The `decoder` of `tokenizer.json`, restated as a rule for one token at a time.
 //!
 //! The `tokenizers` crate decodes whole sequences into strings. Streaming through it means decoding
-//! a growing window again, and cannot tell half a character from a real U+FFFD.
+//! a growing window again. It cannot tell half a character from a real U+FFFD, and it takes the letters of an added
+//! token for bytes.
 
 use serde_json::Value;
 
@@ -72,6 +73,14 @@ impl Spelling {
             _ => return Err(step),
         }
         Ok(())
+    }
+
+    /// An added token is written as text, and not in the byte-level alphabet. One that the model's own vocabulary has
+    /// too may be either: it is bytes if it is a single one, or if they are UTF-8.
+    pub fn spell_added(&self, token: String, is_in_model: bool, is_first: bool) -> Vec<u8> {
+        let bytes = self.spell(token.clone(), is_first);
+        let is_bytes = is_in_model && (bytes.len() == 1 || str::from_utf8(&bytes).is_ok());
+        if matches!(self.bytes, Some(ByteForm::ByteLevel)) && !is_bytes { token.into_bytes() } else { bytes }
     }
 
     pub fn spell(&self, mut token: String, is_first: bool) -> Vec<u8> {

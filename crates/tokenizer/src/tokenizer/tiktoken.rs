@@ -6,15 +6,15 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
 
+use aho_corasick::AhoCorasick;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fancy_regex::Regex;
-use millstream_io::json::field;
 use millstream_io::names::{TIKTOKEN, TOKENIZER_CONFIG};
-use millstream_io::{switch, whole_number};
+use tokenizers::AddedToken;
 
+use super::longest_match_finder;
+use crate::config::TokenizerConfig;
 use crate::error::{Error, bad_field, in_file};
-use crate::files::TextFiles;
-use crate::special_tokens::token_text;
 
 /// Ids after the ranks that are special tokens, named or not.
 const RESERVED_IDS: u32 = 256;
@@ -39,17 +39,12 @@ pub(super) struct Tiktoken {
     tokens: Vec<Vec<u8>>,
     added: BTreeMap<u32, AddedToken>,
     added_ids: HashMap<String, u32>,
-    added_pattern: Regex,
+    added_finder: AhoCorasick,
     split_pattern: Regex,
 }
 
-struct AddedToken {
-    text: String,
-    is_special: bool,
-}
-
 impl Tiktoken {
-    pub fn new(lines: &str, files: &TextFiles) -> Result<Self, Error> {
+    pub fn new(lines: &str, config: &TokenizerConfig) -> Result<Self, Error> {
         let tokens = parse_tokens(lines)?;
         let ranks: HashMap<_, _> = tokens.iter().cloned().zip(0..).collect();
         if ranks.len() != tokens.len() {
@@ -58,30 +53,34 @@ impl Tiktoken {
         if let Some(byte) = (0..=u8::MAX).find(|&byte| !ranks.contains_key(&[byte][..])) {
             return Err(damaged(format!("there is no token for the byte {byte}")));
         }
-        let added = added_tokens(files, tokens.len() as u32)?;
-        let added_ids: HashMap<_, _> = added.iter().map(|(&id, token)| (token.text.clone(), id)).collect();
-        let mut longest_first: Vec<_> = added_ids.keys().collect();
-        longest_first.sort_by_key(|text| Reverse(text.len()));
-        let alternatives: Vec<_> = longest_first.into_iter().map(|text| fancy_regex::escape(text)).collect();
-        let added_pattern = Regex::new(&alternatives.join("|"))
-            .map_err(|_| bad_field(TOKENIZER_CONFIG, "added_tokens_decoder", "smaller"))?;
+        let added = added_tokens(config, tokens.len() as u32)?;
+        let added_ids: HashMap<_, _> = added.iter().map(|(&id, token)| (token.content.clone(), id)).collect();
+        let added_finder = longest_match_finder(added_ids.keys())?;
         let split_pattern = Regex::new(&split_pattern()).map_err(cannot_split)?;
-        Ok(Self { ranks, tokens, added, added_ids, added_pattern, split_pattern })
+        Ok(Self { ranks, tokens, added, added_ids, added_finder, split_pattern })
     }
 
     pub fn encode(&self, text: &str) -> Result<Vec<u32>, Error> {
         let mut ids = Vec::new();
         for part in parts(text) {
             let mut start = 0;
-            for found in self.added_pattern.find_iter(part) {
-                let found = found.map_err(cannot_split)?;
+            for found in self.added_finder.find_iter(part) {
                 self.encode_ordinary(&part[start..found.start()], &mut ids)?;
-                ids.push(self.added_ids[found.as_str()]);
+                ids.push(self.added_ids[&part[found.range()]]);
                 start = found.end();
             }
             self.encode_ordinary(&part[start..], &mut ids)?;
         }
         Ok(ids)
+    }
+
+    pub fn encode_as_text(&self, text: &str) -> Result<Vec<u32>, Error> {
+        let mut ids = Vec::new();
+        self.encode_ordinary(text, &mut ids).map(|()| ids)
+    }
+
+    pub fn added_tokens(&self) -> Vec<AddedToken> {
+        self.added.values().cloned().collect()
     }
 
     fn encode_ordinary(&self, text: &str, ids: &mut Vec<u32>) -> Result<(), Error> {
@@ -129,7 +128,7 @@ impl Tiktoken {
     pub fn spell(&self, id: u32, skip_special: bool) -> Option<Vec<u8>> {
         self.tokens.get(id as usize).cloned().or_else(|| {
             let token = self.added.get(&id)?;
-            (!(skip_special && token.is_special)).then(|| token.text.clone().into_bytes())
+            (!(skip_special && token.special)).then(|| token.content.clone().into_bytes())
         })
     }
 }
@@ -152,27 +151,18 @@ fn parse_tokens(lines: &str) -> Result<Vec<Vec<u8>>, Error> {
     Ok(ranked.into_iter().map(|(_, token)| token).collect())
 }
 
-fn added_tokens(files: &TextFiles, first_id: u32) -> Result<BTreeMap<u32, AddedToken>, Error> {
-    let reserved = |id| (id, AddedToken { text: format!("<|reserved_token_{id}|>"), is_special: true });
-    let mut added: BTreeMap<_, _> = (first_id..first_id + RESERVED_IDS).map(reserved).collect();
-    let config = files.fields(TOKENIZER_CONFIG)?;
-    let Some(named) = field(&config, "added_tokens_decoder").and_then(|named| named.as_object()) else {
-        return Err(bad_field(
-            TOKENIZER_CONFIG,
-            "added_tokens_decoder",
-            "present, to name tiktoken.model's special tokens",
-        ));
-    };
-    for (key, token) in named {
-        let id = whole_number(key.as_str()).filter(|&id: &u32| id >= first_id);
-        let (Some(id), Some(text)) = (id, token_text(token).filter(|text| !text.is_empty())) else {
-            let expected = format!("a token with content and an id of at least {first_id}");
-            return Err(bad_field(TOKENIZER_CONFIG, &format!("added_tokens_decoder.{key}"), &expected));
-        };
-        let special = token.as_object().and_then(|options| switch(field(options, "special")?));
-        added.insert(id, AddedToken { text: text.to_owned(), is_special: special != Some(false) });
+fn added_tokens(config: &TokenizerConfig, first_id: u32) -> Result<BTreeMap<u32, AddedToken>, Error> {
+    const FIELD: &str = "added_tokens_decoder";
+    let named = config.added_tokens_decoder(true)?;
+    let named = named.ok_or_else(|| {
+        bad_field(TOKENIZER_CONFIG, FIELD, "present, to name tiktoken.model's special tokens")
+    })?;
+    if let Some((id, _)) = named.iter().find(|(id, token)| *id < first_id || token.content.is_empty()) {
+        let expected = format!("a token with content and an id of at least {first_id}");
+        return Err(bad_field(TOKENIZER_CONFIG, &format!("{FIELD}.{id}"), &expected));
     }
-    Ok(added)
+    let reserved = |id| (id, AddedToken::from(format!("<|reserved_token_{id}|>"), true));
+    Ok((first_id..first_id + RESERVED_IDS).map(reserved).chain(named).collect())
 }
 
 /// Cuts `text` where Kimi's tokenizer does, which also bounds the split pattern's backtracking.

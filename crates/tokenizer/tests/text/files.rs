@@ -41,7 +41,7 @@ fn marks_line_ends_and_utf16_change_nothing() {
 fn a_folder_without_text_files_fails_only_when_they_are_needed() {
     let files = TextFiles::read(TempDir::new().unwrap().path()).unwrap();
     assert_says(Tokenizer::new(&files), "neither tokenizer.json nor tiktoken.model");
-    assert_says(ChatTemplate::new(&files), "--raw");
+    assert_says(ChatTemplate::new(&files), "the `raw` option");
 }
 
 #[test]

@@ -15,7 +15,7 @@ fn stop_tokens_come_from_the_best_config_and_the_tokenizer() {
     let older = ("special_tokens_map.json", r#"{"eos_token": "<|endoftext|>"}"#);
     assert_eq!(stops(&[config, (GENERATION, r#"{"eos_token_id": [7, 5.0, 7]}"#)]).unwrap(), [5, 7]);
     assert_eq!(stops(&[named, (GENERATION, r#"{"eos_token_id": 7}"#)]).unwrap(), [2, 7]);
-    assert_eq!(stops(&[config, named, older, (GENERATION, r#"{"eos_token_id": null}"#)]).unwrap(), [2, 9]);
+    assert_eq!(stops(&[config, named, older, (GENERATION, r#"{"eos_token_id": null}"#)]).unwrap(), [0, 9]);
     assert_eq!(stops(&[older, ("config.json", r#"{"eos_token_id": 4}"#)]).unwrap(), [0, 4]);
     let shouted = ("tokenizer_config.json", r#"{"EOS_Token ": {"Content": "<|im_end|>"}}"#);
     assert_eq!(stops(&[shouted, (GENERATION, r#"{"EOS_Token_ID": "7"}"#)]).unwrap(), [2, 7]);

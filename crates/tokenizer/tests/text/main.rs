@@ -1,5 +1,7 @@
 //! The text layer through its public API.
 
+mod config;
+mod conversation;
 mod files;
 mod generation;
 mod messages;

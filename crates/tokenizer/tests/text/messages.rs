@@ -34,7 +34,7 @@ fn other_fields_reach_the_template_in_order() {
         read(r#"[{"role": "assistant", "content": null, "tool_calls": [{"z": 1, "a": 2}]}]"#).unwrap();
     let template =
         ChatTemplate::new(&blobs(&[("chat_template.jinja", "{{ messages[0] | tojson }}")])).unwrap();
-    let expected = r#"{"role": "assistant", "content": "", "tool_calls": [{"z": 1, "a": 2}]}"#;
+    let expected = r#"{"role": "assistant", "tool_calls": [{"z": 1, "a": 2}]}"#;
     assert_eq!(template.render(&messages, false).unwrap(), expected);
 }
 

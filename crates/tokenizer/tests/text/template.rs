@@ -58,6 +58,81 @@ fn templates_render_as_in_transformers() {
     }
 }
 
+/// The results are those of transformers 5.27.1.
+#[test]
+fn floats_methods_and_filters_are_pythons() {
+    for (source, expected) in [
+        ("{{ 0.00001 }}", "1e-05"),
+        (
+            "{{ [1e16, 1e15, 0.0001, -1.5e-7, 1.0, (1e-5,), {'a': 1e22, 1: none}, \"it's\", 'é\\n'] }}",
+            "[1e+16, 1000000000000000.0, 0.0001, -1.5e-07, 1.0, (1e-05,), {'a': 1e+22, 1: None}, \"it's\", 'é\\n']",
+        ),
+        ("{{ 'x' ~ 0.00001 ~ [1e-5] ~ 1/100000 ~ none ~ true }}", "x1e-05[1e-05]1e-05NoneTrue"),
+        ("{{ [0.00001]|map('string')|join }}", "1e-05"),
+        ("{{ [{'a':0.00001}]|join(',', attribute='a') }}", "1e-05"),
+        ("{{ '%s and %d%% %5.2f %s' % ('a', 3, 2.5, [1e-5]) }}", "a and 3%  2.50 [1e-05]"),
+        ("{{ '%(a)s' % {'a': 1} }}", "1"),
+        ("{{ '%r' % 'a' }}", "'a'"),
+        ("{{ 7 % 3 ~ -7 % 3 ~ 7.5 % 2 }}", "121.5"),
+        ("{{ '{} {:.2f} {a}'.format(1e-5, 2, a=1e16) }}", "1e-05 2.00 1e+16"),
+        ("{{ ' a b  c '.rsplit() }}", "['a', 'b', 'c']"),
+        ("{{ ' a b  c '.split(maxsplit=1) }}", "['a', 'b  c ']"),
+        ("{{ 'a,b,,c'.rsplit(',', 2) }}", "['a,b', '', 'c']"),
+        (
+            "{{ 'a=b=c'.partition('=') ~ 'a=b=c'.rpartition('=') ~ 'a'.partition('x') ~ 'a'.rpartition('x') }}",
+            "('a', '=', 'b=c')('a=b', '=', 'c')('a', '', '')('', '', 'a')",
+        ),
+        ("{{ 'abc'.removeprefix('a').removesuffix('c').removeprefix('x') }}", "b"),
+        (
+            "{{ 'éabab'.index('b') ~ 'éabab'.rindex('b') ~ 'éabab'.find('b', 3) ~ 'éabab'.rfind('a', 0, -2) ~ 'a'.find('', 5) ~ [4,5].index(5) }}",
+            "2441-11",
+        ),
+        (
+            "{{ 'abab'.count('a', 1) ~ 'abc'.startswith('b', 1) ~ 'abc'.endswith(('x','b'), 0, 2) }}",
+            "1TrueTrue",
+        ),
+        (
+            "{{ '-5'.zfill(4) ~ 'ab'.center(5, '*') ~ 'a'.center(4) ~ 'a'.ljust(3, '.') ~ 'a'.rjust(3) ~ 'a'|center(5) }}",
+            "-005**ab* a  a..  a  a  ",
+        ),
+        ("{{ 'aB'.swapcase() ~ 'Straße'.casefold() ~ '12'.isdecimal() }}", "AbstrasseTrue"),
+        (
+            "{{ 'a\\r\\nb\\rc\\n\\nd'.splitlines() ~ 'a\\r\\nb'.splitlines(true) }}",
+            "['a', 'b', 'c', '', 'd']['a\\r\\n', 'b']",
+        ),
+        ("{{ 'a\\tb'.expandtabs(4) }}", "a   b"),
+        (
+            "{{ 'foo bar baz qux'|truncate(9) ~ 'foo bar baz qux'|truncate(9, true, '..', 0) }}",
+            "foo...foo bar..",
+        ),
+        ("{{ 'a b c'|wordcount ~ '<b>x</b>'|striptags ~ 1000000|filesizeformat }}", "3x1.0 MB"),
+        ("{{ 'a b/é'|urlencode }}", "a%20b/%C3%A9"),
+        ("{% set j = joiner(', ') %}{% for i in [1,2] %}{{ j() }}{{ i }}{% endfor %}", "1, 2"),
+        ("{% set c = cycler('a', 'b') %}{{ c.next() }}{{ c.next() }}", "ab"),
+        (
+            "{{ 'a\\nb\\n\\nc'|indent(2) ~ 'a\\nb'|indent(2, true) ~ 'a\\nb'|indent('> ') }}",
+            "a\n  b\n\n  c  a\n  ba\n> b",
+        ),
+        ("{{ '<a>\"\\'/'|e }}", "&lt;a&gt;&#34;&#39;/"),
+        ("{{ dict(a=1) ~ dict([('a',1)])  }}", "{'a': 1}{'a': 1}"),
+        ("{{ 'a'|default('b', true) ~ ''|d('b', boolean=true) }}", "ab"),
+        ("{{ '\\x1f a\\x1c'.strip() }}", "a"),
+        ("{{ 'x' | int ~ '3.7' | int ~ 'x' | float }}", "030.0"),
+    ] {
+        assert_eq!(render(source).unwrap(), expected, "{source}");
+    }
+    assert_says(render("{{ 'a'.index('b') }}"), "not found");
+}
+
+#[test]
+fn a_large_table_is_no_long_chain() {
+    let pairs = Vec::from_iter((0..3000).map(|number| format!("'code-{number}': ['Language', {number}]")));
+    let source = format!("{{% set names = {{{}}} %}}{{{{ names['code-2999'][1] }}}}", pairs.join(", "));
+    assert_eq!(render(&source).unwrap(), "2999");
+    let chain = |inner: &str| format!("[0, {inner}{}]", " + x".repeat(600));
+    assert_says(render(&format!("{{{{ {} }}}}", chain(&chain("x")))), "words and symbols");
+}
+
 #[test]
 fn the_first_file_with_a_template_wins() {
     let files = [
@@ -93,7 +168,7 @@ fn faults_are_explained() {
     assert!(matches!(raised, Err(Error::Refused { reason }) if reason == "Take turns"));
     assert_says(render("a\n{% if %}"), "chat_template.jinja:2");
     assert_says(render("a\n\n{{ 1 + 'a' }}"), "chat_template.jinja:3");
-    assert_says(render("{{ strftime_now('%!') }}"), "unknown format");
+    assert_says(render("{{ strftime_now('%Y' * 9999) }}"), "over 4096 bytes");
     assert_says(render(" \n"), "the `raw` option");
     assert_says(render(&"a".repeat(300 << 10)), "256 KiB");
 }
@@ -117,6 +192,10 @@ fn runaway_templates_are_stopped() {
         (repeat("{% set s.x = s %}"), "cannot be stored"),
         (repeat("{% set s.x = loop %}"), "cannot be stored"),
         (repeat("{{ 1 | tojson(indent=8000000) }}"), "too much work"),
+        (repeat("{% set s.x = cycler(s.x) %}"), "cannot be stored"),
+        (big("'%s' * 99999 % big"), "8 MiB"),
+        (big("'a'.center(99999999999)"), "8 MiB"),
+        (big("big | replace('a', ' ') | indent(big, true) | indent(big, true)"), "8 MiB"),
         (big("[big] * 99999"), "8 MiB"),
         (big("('%(a)s' * 99999) | format({'a': big})"), "8 MiB"),
         (big("('{0}' * 99999).format(big)"), "8 MiB"),

@@ -137,10 +137,7 @@ impl Chat {
         }
         match reply.ending {
             Ending::MaxTokens => {
-                note(format_args!(
-                    "The reply was cut at {} tokens; raise --max-tokens for more",
-                    reply.ids.len()
-                ));
+                note(format_args!("The reply was cut at --max-tokens {}", reply.ids.len()));
             }
             Ending::ContextFull => note(format_args!(
                 "The reply was cut, since the context is full at {} tokens",

@@ -4,7 +4,8 @@
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, State, Value};
 
-use super::bounds::{check_depth, check_size, invalid};
+use super::text::float;
+use crate::template::bounds::{check_depth, check_size, invalid};
 
 pub(super) fn tojson(
     state: &State,
@@ -122,16 +123,7 @@ fn scalar(value: &Value) -> Result<String, Error> {
         ValueKind::None => Ok("null".into()),
         ValueKind::Bool => Ok(value.is_true().to_string()),
         ValueKind::Number if value.is_integer() => Ok(value.to_string()),
-        ValueKind::Number => Ok(float(f64::try_from(value.clone())?)),
+        ValueKind::Number => Ok(float(f64::try_from(value.clone())?).replace("inf", "Infinity")),
         kind => Err(invalid(format!("tojson cannot write a value that is {kind}"))),
-    }
-}
-
-/// Rust and Python switch to an exponent at the same sizes, but Python gives it a sign and two digits.
-fn float(number: f64) -> String {
-    let text = format!("{number:?}");
-    match text.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
-        Some((digits, exponent)) => format!("{digits}e{exponent:+03}"),
-        None => text.replace("inf", "Infinity"),
     }
 }
