@@ -1,4 +1,4 @@
-//! What llama.cpp's formats lose, by its own tools, on windows like those of `eval`.
+//! What llama.cpp's formats lose, by its own tools, on windows like those of `eval --from-start`.
 
 use std::path::Path;
 use std::process::Command;

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::path::Path;
 
-use millstream_accuracy::{Corpus, Criterion, Measures, Position, Windows};
+use millstream_accuracy::{Corpus, Criterion, Encoder, Measures, Position, Windows};
 use millstream_graph::{Error, Model, Param, Pass, Weights};
 use millstream_import::Checkpoint;
 use millstream_import::hub::Want;
 use millstream_quantize::FastProducts;
-use millstream_tokenizer::{TextFiles, Tokenizer};
+use millstream_tokenizer::TextFiles;
 use rayon::prelude::*;
 
 use crate::shell::{Result, SMOLLM2};
@@ -59,8 +59,9 @@ fn compare(
 
 pub fn run(text: &Path) -> Result {
     let folder = millstream_import::hub::fetch(SMOLLM2, Want::Checkpoint)?;
-    let (checkpoint, tokenizer) = (Checkpoint::open(&folder)?, Tokenizer::new(&TextFiles::read(&folder)?)?);
-    let corpus = Corpus::read(text, &tokenizer, Windows { length: Windows::LENGTH, positions: POSITIONS })?;
+    let checkpoint = Checkpoint::open(&folder)?;
+    let windows = Windows { length: Windows::LENGTH, positions: POSITIONS, from_start: true };
+    let corpus = Corpus::read(text, &Encoder::new(TextFiles::read(&folder)?)?, windows)?;
     let model = checkpoint.model()?;
     let windows = corpus.windows.par_iter().map(|ids| compare(&model, &checkpoint, ids, corpus.first_scored));
     let measures = Measures::of(&windows.collect::<std::result::Result<Vec<_>, _>>()?.concat());

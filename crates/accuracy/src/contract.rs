@@ -2,13 +2,10 @@
 
 use std::path::Path;
 
-use millstream_io::{Settings, files, limits, number, same_word};
+use millstream_io::same_word;
 use serde::{Serialize, Serializer};
 
-use crate::{Error, LEAST_POSITIONS, Measures, Result};
-
-/// The version of the contract file that this release reads.
-const CONTRACT_VERSION: u64 = 1;
+use crate::{Error, LEAST_POSITIONS, Measures, Result, contract_file};
 
 /// A figure of [`Measures`] that a contract can limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +24,7 @@ pub enum Criterion {
 use Criterion::*;
 
 /// A name's limits never change; other limits get a new name.
-const NAMED: [(&str, &[(Criterion, f64)]); 3] = [
+pub(crate) const NAMED: [(&str, &[(Criterion, f64)]); 3] = [
     (
         "strict-v1",
         &[
@@ -108,13 +105,13 @@ impl Criterion {
     }
 
     /// How far a value is from perfect.
-    fn loss(self, value: f64) -> f64 {
+    pub(crate) fn loss(self, value: f64) -> f64 {
         if self.is_floor() { 1.0 - value } else { value }
     }
 }
 
 impl Serialize for Criterion {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.name())
     }
 }
@@ -136,7 +133,7 @@ pub enum Verdict {
     Pass,
     /// One is not.
     Fail,
-    /// No contract was asked for, or too few positions were scored.
+    /// No contract was asked for, too few positions were scored, or the model was calibrated on the text.
     Unjudged,
 }
 
@@ -172,15 +169,14 @@ impl Contract {
         let path = Path::new(name);
         match Self::named().find(|contract| same_word(&contract.name, name)) {
             Some(contract) => Ok(contract),
-            None if path.exists() => {
-                let limits = read_limits(&files::read_text(path, limits::SETTINGS_BYTES)?);
-                Ok(Self { name: name.to_owned(), limits: limits.map_err(|error| Error::file(path, error))? })
-            }
-            None => Err(Error::Request(format!(
-                "--contract {name} is neither a file nor one of {}",
-                NAMED.map(|(name, _)| name).join(", ")
-            ))),
+            None if path.exists() => Ok(Self { name: name.to_owned(), limits: contract_file::read(path)? }),
+            None => Err(Error::UnknownContract { name: name.to_owned() }),
         }
+    }
+
+    /// Its file, unless it is frozen by name.
+    pub fn file(&self) -> Option<&Path> {
+        NAMED.iter().all(|(name, _)| *name != self.name).then(|| Path::new(&self.name))
     }
 
     /// Holds a run against every limit.
@@ -196,28 +192,6 @@ impl Contract {
             false => Verdict::Pass,
         };
         Judgement { name: self.name.clone(), verdict, criteria }
-    }
-}
-
-fn read_limits(text: &str) -> std::result::Result<Vec<(Criterion, f64)>, String> {
-    let keys = Criterion::ALL.map(Criterion::name);
-    let mut file = Settings::parse(text, CONTRACT_VERSION, &[&["base"], &keys[..]].concat())?;
-    let (base, mut limits) = (file.choice("base", &NAMED)?.unwrap_or_default(), Vec::new());
-    for criterion in Criterion::ALL {
-        let (must_be, most) = match criterion {
-            _ if criterion.is_kl() => ("a number above 0", f64::MAX),
-            _ if criterion.is_floor() => ("a share from 0 up to, but not, 1", 1.0),
-            _ => ("a share above 0 and at most 1", 1.0),
-        };
-        let allowed = |&limit: &f64| criterion.loss(limit) > 0.0 && criterion.loss(limit) <= most;
-        let given = file.read(criterion.name(), must_be, |value| number(value).filter(allowed))?;
-        let inherited = base.iter().find(|(name, _)| *name == criterion).map(|(_, limit)| *limit);
-        limits.extend(given.or(inherited).map(|limit| (criterion, limit)));
-    }
-    if limits.is_empty() {
-        Err(format!("it sets no limit; give some of {}", keys.join(", ")))
-    } else {
-        Ok(limits)
     }
 }
 

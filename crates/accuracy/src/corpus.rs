@@ -1,20 +1,16 @@
 //! Text, cut into windows of tokens.
 
-use std::collections::HashSet;
 use std::path::Path;
 
 use millstream_io::{files, limits};
-use millstream_tokenizer::Tokenizer;
 
-use crate::{Error, Result};
+use crate::encoder::pieces;
+use crate::{Encoder, Error, Result, records};
 
-/// Texts overlap if they share a run of this many tokens.
-const SHARED_RUN: usize = 64;
-/// Cutting a text short may change its last few tokens.
-const SPARE_TOKENS: usize = 64;
-/// Calibration takes at most so many windows of a text, spread over at most `CALIBRATION_REACH` of them.
+/// Calibration takes at most so many windows of a text.
 const CALIBRATION_WINDOWS: usize = 64;
-const CALIBRATION_REACH: usize = 1024;
+/// Of a longer text, only what the windows need is tokenized.
+const WHOLE_TEXT_BYTES: usize = 4 << 20;
 
 /// How much text is scored. The second half of each window is, and the last window may be cut short.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,11 +19,21 @@ pub struct Windows {
     pub length: usize,
     /// Positions to score in all.
     pub positions: usize,
+    /// Whether they follow each other from a file's start, and are not spread over it.
+    pub from_start: bool,
 }
 
 impl Windows {
     /// The usual length.
     pub const LENGTH: usize = 512;
+
+    /// Refuses a context that cannot hold one.
+    pub fn check_context(self, context: usize) -> Result {
+        if self.length > context {
+            return Err(Error::WindowBeyondContext { window: self.length, context });
+        }
+        Ok(())
+    }
 
     pub(crate) fn first_scored(self) -> usize {
         self.length / 2
@@ -53,110 +59,147 @@ pub struct Corpus {
     pub source: String,
     /// Of a file's text with plain line ends, or of generated ids as little-endian words.
     pub sha256: String,
+    /// `None` for generated text.
+    pub file: Option<Coverage>,
+}
+
+/// The file that some windows were taken from.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Coverage {
+    pub(crate) tokens: usize,
+    /// Whether `tokens` is scaled up from the parts that were tokenized.
+    pub(crate) is_estimate: bool,
+    pub(crate) from_start: bool,
 }
 
 pub(crate) fn sha256(bytes: &[u8]) -> String {
-    ring::digest::digest(&ring::digest::SHA256, bytes)
-        .as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
+    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// The tokens, such as BOS, that the tokenizer puts before any text.
-pub(crate) fn opening(tokenizer: &Tokenizer) -> Result<Vec<u32>> {
-    let (bare, mut dressed) = (tokenizer.encode("a", false)?, tokenizer.encode("a", true)?);
-    dressed.truncate(dressed.iter().position(|id| bare.first() == Some(id)).unwrap_or(0));
-    Ok(dressed)
+pub(crate) fn as_bytes(ids: &[u32]) -> Vec<u8> {
+    ids.iter().flat_map(|id| id.to_le_bytes()).collect()
 }
 
-/// The start of a file, as tokens.
+/// A file's tokens, or as many of them as its windows need.
 struct Text<'a> {
     path: &'a Path,
+    encoder: &'a Encoder,
     sha256: String,
-    opening: Vec<u32>,
     tokens: Vec<u32>,
+    coverage: Coverage,
 }
 
 impl<'a> Text<'a> {
-    /// Tokenizes little more than is `wanted`, however long the file is.
-    fn read(path: &'a Path, tokenizer: &Tokenizer, wanted: usize) -> Result<Self> {
-        let (text, mut end) = (files::read_text(path, limits::TEXT_BYTES)?, 5 * wanted);
-        let tokens = loop {
-            end = (end..text.len()).find(|&end| text.is_char_boundary(end)).unwrap_or(text.len());
-            let tokens = tokenizer.encode(&text[..end], false)?;
-            if end == text.len() || tokens.len() >= wanted + SPARE_TOKENS {
-                break tokens;
-            }
-            end *= 2;
+    /// For windows of these `lengths`.
+    fn read(path: &'a Path, encoder: &'a Encoder, lengths: &[usize], from_start: bool) -> Result<Self> {
+        let mut text = files::read_text(path, limits::TEXT_BYTES)?;
+        files::refuse_lfs_pointer(path, text.as_bytes())?;
+        let sha256 = sha256(text.as_bytes());
+        if records::is_json(path, &text) {
+            text = records::join(path, &text, encoder)?;
+        }
+        let bodies = Vec::from_iter(lengths.iter().map(|&length| encoder.body(length)));
+        let excerpts = match (text.len() > WHOLE_TEXT_BYTES, from_start) {
+            (false, _) => None,
+            (true, false) => excerpts(&text, encoder, &bodies)?,
+            (true, true) => excerpts(&text, encoder, &[bodies.iter().sum()])?,
         };
-        Ok(Self { path, sha256: sha256(text.as_bytes()), opening: opening(tokenizer)?, tokens })
+        let (tokens, estimate) = match excerpts {
+            Some((tokens, estimate)) => (tokens, Some(estimate)),
+            None => (without_opening(encoder, encoder.encode(&text)?), None),
+        };
+        let coverage = Coverage {
+            tokens: estimate.unwrap_or(tokens.len()),
+            is_estimate: estimate.is_some(),
+            from_start,
+        };
+        Ok(Self { path, encoder, sha256, tokens, coverage })
     }
 
-    /// How many of the text's tokens a window takes.
-    fn body(&self, length: usize) -> usize {
-        length.saturating_sub(self.opening.len())
+    /// The tokens that windows of these lengths take.
+    fn needed(&self, lengths: &[usize]) -> usize {
+        lengths.iter().map(|&length| self.encoder.body(length)).sum()
     }
 
-    /// Windows of these lengths, `stride` tokens apart.
-    fn cut(self, lengths: &[usize], stride: usize, first_scored: usize) -> Corpus {
+    /// Windows with equal gaps between them, from the text's start to its end; or without gaps, from its start.
+    fn cut(self, lengths: &[usize], first_scored: usize) -> Corpus {
+        let unused = if self.coverage.from_start { 0 } else { self.tokens.len() - self.needed(lengths) };
+        let gaps = (lengths.len() - 1).max(1);
         let window = |(number, &length): (usize, &usize)| {
-            self.opening.iter().chain(&self.tokens[number * stride..]).copied().take(length).collect()
+            let start = number * self.encoder.body(lengths[0]) + number * unused / gaps;
+            self.encoder.window(&self.tokens[start..], length)
         };
-        let windows = lengths.iter().enumerate().map(window).collect();
-        Corpus { windows, first_scored, source: self.path.display().to_string(), sha256: self.sha256 }
-    }
-
-    fn too_short(&self, need: String) -> Error {
-        Error::file(self.path, format!("the text has {} tokens, but {need}", self.tokens.len()))
+        Corpus {
+            windows: lengths.iter().enumerate().map(window).collect(),
+            first_scored,
+            source: self.path.display().to_string(),
+            sha256: self.sha256,
+            file: Some(self.coverage),
+        }
     }
 }
 
-impl Corpus {
-    /// Consecutive windows from the start of a file.
-    pub fn read(path: &Path, tokenizer: &Tokenizer, windows: Windows) -> Result<Self> {
-        let lengths = windows.lengths();
-        let text = Text::read(path, tokenizer, lengths.iter().sum())?;
-        let needed: usize = lengths.iter().map(|&length| text.body(length)).sum();
-        if text.tokens.len() < needed {
-            return Err(text.too_short(format!(
-                "scoring {} positions in the second halves of windows of {} needs {needed}; give a longer text or lower --positions",
-                windows.positions, windows.length
-            )));
+/// A rendered conversation brings its own BOS, and the first window must not have two.
+fn without_opening(encoder: &Encoder, mut tokens: Vec<u32>) -> Vec<u32> {
+    if tokens.starts_with(&encoder.opening) {
+        tokens.drain(..encoder.opening.len());
+    }
+    tokens
+}
+
+/// The `wanted` first tokens of each of as many equal pieces of a text, and an estimate of all of its tokens. `None` if
+/// a piece has too few.
+fn excerpts(text: &str, encoder: &Encoder, wanted: &[usize]) -> Result<Option<(Vec<u32>, usize)>> {
+    let mut excerpts = Vec::new();
+    let mut estimate = 0;
+    for (piece, &wanted) in pieces(text, wanted.len()).into_iter().zip(wanted) {
+        let (tokens, bytes) = encoder.encode_start(piece, wanted)?;
+        estimate += tokens.len() * piece.len() / bytes.max(1);
+        match without_opening(encoder, tokens).get(..wanted) {
+            Some(tokens) => excerpts.extend(tokens),
+            None => return Ok(None),
         }
-        let stride = text.body(windows.length);
-        Ok(text.cut(&lengths, stride, windows.first_scored()))
+    }
+    Ok(Some((excerpts, estimate)))
+}
+
+impl Corpus {
+    /// Windows of a file, to score.
+    pub fn read(path: &Path, encoder: &Encoder, windows: Windows) -> Result<Self> {
+        let lengths = windows.lengths();
+        let text = Text::read(path, encoder, &lengths, windows.from_start)?;
+        let needed = text.needed(&lengths);
+        if text.tokens.len() < needed {
+            return Err(Error::TooShortToScore {
+                path: path.to_owned(),
+                tokens: text.tokens.len(),
+                positions: windows.positions,
+                window: windows.length,
+                needed,
+            });
+        }
+        Ok(text.cut(&lengths, windows.first_scored()))
     }
 
     /// Windows of `length` tokens that are spread over a file, to calibrate on.
-    pub fn sample(path: &Path, tokenizer: &Tokenizer, length: usize) -> Result<Self> {
-        let text = Text::read(path, tokenizer, CALIBRATION_REACH * length)?;
-        let (available, body) = (text.tokens.len().min(CALIBRATION_REACH * length), text.body(length).max(1));
-        match CALIBRATION_WINDOWS.min(available / body) {
-            0 => Err(text.too_short(format!(
-                "calibration needs at least {body}, and uses up to {}; give a longer text",
-                CALIBRATION_WINDOWS * body
-            ))),
-            count => Ok(text.cut(&vec![length; count], available / count, 0)),
+    pub fn sample(path: &Path, encoder: &Encoder, length: usize) -> Result<Self> {
+        let lengths = [length; CALIBRATION_WINDOWS];
+        let text = Text::read(path, encoder, &lengths, false)?;
+        let body = encoder.body(length).max(1);
+        match CALIBRATION_WINDOWS.min(text.tokens.len() / body) {
+            0 => Err(Error::TooShortToCalibrate {
+                path: path.to_owned(),
+                tokens: text.tokens.len(),
+                least: body,
+                most: CALIBRATION_WINDOWS * body,
+            }),
+            count => Ok(text.cut(&lengths[..count], 0)),
         }
     }
 
     /// How many positions are scored.
     pub fn positions(&self) -> usize {
         self.windows.iter().map(|window| window.len() - self.first_scored).sum()
-    }
-
-    /// Whether two texts share a passage.
-    pub fn overlaps(&self, other: &Self) -> bool {
-        // A rule of dashes or a run of spaces is no passage.
-        let is_varied = |run: &&[u32]| run.iter().collect::<HashSet<_>>().len() > SHARED_RUN / 4;
-        let ours: HashSet<&[u32]> =
-            self.windows.iter().flat_map(|window| window.windows(SHARED_RUN)).collect();
-        let mut shared = other
-            .windows
-            .iter()
-            .flat_map(|window| window.windows(SHARED_RUN))
-            .filter(|run| ours.contains(run));
-        self.sha256 == other.sha256 || shared.any(|run| is_varied(&run))
     }
 }

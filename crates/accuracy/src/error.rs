@@ -1,21 +1,68 @@
 //! Why there is no measurement.
 
-use std::fmt::Display;
-use std::path::Path;
+use std::path::PathBuf;
 
 use millstream_io::{Cancelled, ErrorKind, Failure};
+
+use crate::records::RecordError;
+use crate::{Contract, Invalid};
 
 /// Why there is no measurement, or why one fails its contract.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages are the documentation")]
 pub enum Error {
-    #[error("{0}")]
-    Request(String),
-    /// A check ran and failed.
-    #[error("{0}")]
-    CheckFailed(String),
+    #[error("{contract} refuses this model on {text}: {reasons}")]
+    Refused { contract: String, text: String, reasons: String },
     #[error("the measurement cannot be trusted, so there is no verdict: {0}")]
-    Untrusted(String),
+    Untrusted(#[from] Invalid),
+    #[error(
+        "the `contract` option {name} is neither a file nor one of {}",
+        Vec::from_iter(Contract::named().map(|contract| contract.name)).join(", ")
+    )]
+    UnknownContract { name: String },
+    #[error("{contract}: it limits only routes, and this model has no experts; add another limit")]
+    NoRoutes { contract: String },
+    #[error("the `window` option is {length}, but this model allows from 2 to {most}")]
+    Window { length: usize, most: usize },
+    #[error("the `positions` option is {positions}, but must be from 1 to {most}")]
+    Positions { positions: usize, most: usize },
+    #[error(
+        "a window of {window} tokens does not fit the context of {context}; lower the `window` option, or compile \
+         with more for the `context` option"
+    )]
+    WindowBeyondContext { window: usize, context: usize },
+    #[error("the `bits` option is {bits}, but must be above 0 and below the baseline's {most:.4}")]
+    Bits { bits: f64, most: f64 },
+    #[error("the `margin` option is {margin}, but must be a share from 0 up to, but not, 1")]
+    Margin { margin: f64 },
+    #[error(
+        "the image was not compiled from that checkpoint as it is now; name its own with the `baseline` option"
+    )]
+    OtherCheckpoint,
+    #[error("{path}: line {line}: {source}")]
+    Record { path: PathBuf, line: usize, source: RecordError },
+    #[error(
+        "{path}: the text has {tokens} tokens, but scoring {positions} positions in the second halves of windows of \
+         {window} needs {needed}; give a longer text or lower the `positions` option"
+    )]
+    TooShortToScore { path: PathBuf, tokens: usize, positions: usize, window: usize, needed: usize },
+    #[error(
+        "{path}: the text has {tokens} tokens, but calibration needs at least {least}, and uses up to {most}; \
+         give a longer text"
+    )]
+    TooShortToCalibrate { path: PathBuf, tokens: usize, least: usize, most: usize },
+    /// With a contract to be `judged`, this is a verdict that is withheld.
+    #[error(
+        "{first} and {second} share a passage; the calibration, selection and held-out texts must be disjoint"
+    )]
+    SharedPassage { first: String, second: String, judged: bool },
+    #[error(
+        "cannot keep the baseline's {bytes} bytes of logits in the cache ({source}); free some disk, or set \
+         MILLSTREAM_CACHE"
+    )]
+    Recording { bytes: u64, source: std::io::Error },
+    #[error("{path}: {source}; delete this file")]
+    Journal { path: PathBuf, source: serde_json::Error },
     #[error(transparent)]
     Io(#[from] millstream_io::Error),
     #[error(transparent)]
@@ -31,23 +78,31 @@ pub enum Error {
     #[error(transparent)]
     Run(#[from] millstream_runtime::Error),
     #[error(transparent)]
+    Machine(#[from] millstream_isa::machine::MachineError),
+    #[error(transparent)]
     Device(#[from] millstream_isa::DeviceError),
     #[error(transparent)]
     Cancelled(#[from] Cancelled),
 }
 
-impl Error {
-    pub(crate) fn file(path: &Path, problem: impl Display) -> Self {
-        millstream_io::Error::file(path, problem).into()
-    }
-}
-
 impl Failure for Error {
     fn kind(&self) -> ErrorKind {
         match self {
-            Self::Request(_) => ErrorKind::Input,
-            Self::CheckFailed(_) => ErrorKind::CheckFailed,
-            Self::Untrusted(_) => ErrorKind::Untrusted,
+            Self::Refused { .. } => ErrorKind::CheckFailed,
+            Self::Untrusted(_) | Self::SharedPassage { judged: true, .. } => ErrorKind::Untrusted,
+            Self::UnknownContract { .. }
+            | Self::NoRoutes { .. }
+            | Self::Window { .. }
+            | Self::Positions { .. }
+            | Self::WindowBeyondContext { .. }
+            | Self::Bits { .. }
+            | Self::Margin { .. }
+            | Self::OtherCheckpoint
+            | Self::Record { .. }
+            | Self::TooShortToScore { .. }
+            | Self::TooShortToCalibrate { .. }
+            | Self::SharedPassage { judged: false, .. } => ErrorKind::Input,
+            Self::Recording { .. } | Self::Journal { .. } => ErrorKind::Io,
             Self::Io(error) => error.kind(),
             Self::Graph(error) => error.kind(),
             Self::Fit(error) => error.kind(),
@@ -55,6 +110,7 @@ impl Failure for Error {
             Self::Link(error) => error.kind(),
             Self::Text(error) => error.kind(),
             Self::Run(error) => error.kind(),
+            Self::Machine(error) => error.kind(),
             Self::Device(error) => error.kind(),
             Self::Cancelled(error) => error.kind(),
         }

@@ -2,22 +2,24 @@
 
 use std::path::Path;
 
-use millstream_io::files;
+use millstream_io::{check_cancelled, files};
 use millstream_runtime::{Sampler, Sampling};
 use millstream_tokenizer::Tokenizer;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::corpus::sha256;
+use crate::corpus::{as_bytes, sha256};
 use crate::subject::each_window;
-use crate::{Corpus, Result, Subject};
+use crate::{Corpus, Result, Subject, health};
 
 /// Without the long tail, a small model's text stays text over a whole window.
 const TOP_P: f32 = 0.95;
 /// The first words of many kinds of text, one to a line. Left to itself, a chat model writes little but chat.
 const OPENINGS: &str = include_str!("openings.txt");
+/// Short passages of further kinds and languages.
+const GENERAL: &str = include_str!("general.txt");
 
 /// A model that writes windows of text.
-pub(crate) struct Author<'a> {
+pub(crate) struct Generator<'a> {
     pub(crate) subject: Subject,
     /// The tokens that come before any text.
     pub(crate) opening: Vec<u32>,
@@ -29,16 +31,21 @@ pub(crate) struct Author<'a> {
     pub(crate) folder: &'a Path,
 }
 
+fn openings() -> impl Iterator<Item = String> {
+    OPENINGS.lines().map(|line| line.replace("\\n", "\n"))
+}
+
 /// The tokens of each of our openings.
 pub(crate) fn themes(tokenizer: &Tokenizer) -> Result<Vec<Vec<u32>>> {
-    OPENINGS.lines().map(|line| Ok(tokenizer.encode(&line.replace("\\n", "\n"), false)?)).collect()
+    openings().map(|opening| Ok(tokenizer.encode(&opening, false)?)).collect()
 }
 
-fn as_bytes(ids: &[u32]) -> Vec<u8> {
-    ids.iter().flat_map(|id| id.to_le_bytes()).collect()
+/// Text of many kinds, which calibration adds to whatever it is given.
+pub(crate) fn general_text() -> String {
+    Vec::from_iter(openings().chain([GENERAL.to_owned()])).join("\n\n")
 }
 
-impl Author<'_> {
+impl Generator<'_> {
     /// Each `purpose` has its own text for a seed.
     pub(crate) fn write(
         &self,
@@ -62,7 +69,7 @@ impl Author<'_> {
                 Ok(ids)
             })?;
         let source = format!("{purpose} text that the {precision} model generated from seed {seed}");
-        Ok(Corpus { sha256: sha256(&as_bytes(&windows.concat())), windows, first_scored, source })
+        Ok(Corpus { sha256: sha256(&as_bytes(&windows.concat())), windows, first_scored, source, file: None })
     }
 
     /// Without a theme, a random first token spreads the windows over the subjects that the model knows.
@@ -74,8 +81,10 @@ impl Author<'_> {
             Sampler::new(Sampling { temperature: 1.0, top_p: TOP_P, seed, ..Sampling::default() })?;
         let mut session = self.subject.start(threads)?;
         while ids.len() < length {
+            check_cancelled()?;
             session.feed(&ids[session.tokens().len()..])?;
             let mut logits = session.logits(0)?.to_vec();
+            health::device_ran(&logits, &ids)?;
             for &id in self.stop_tokens.iter().filter(|_| theme.is_some()) {
                 logits.get_mut(id as usize).into_iter().for_each(|logit| *logit = f32::MIN);
             }

@@ -6,26 +6,27 @@ use millstream_compiler::{Bundle, LinkError, Options};
 use millstream_graph::Op;
 use millstream_image::Image;
 use millstream_isa::{Format, Machine};
-use millstream_quantize::{Fits, Precision};
-use millstream_tokenizer::{TextFiles, Tokenizer, stop_tokens};
+use millstream_quantize::{CalibrationText, Fits, Precision, check_overflow};
+use millstream_tokenizer::{TextFiles, stop_tokens};
 
-use crate::corpus::opening;
-use crate::generated::{Author, themes};
+use crate::generated::{Generator, general_text, themes};
 use crate::subject::BLOCK;
-use crate::{Contract, Corpus, Error, Result, Subject, Windows, health};
+use crate::{Contract, Corpus, Encoder, Error, Invalid, Result, Subject, Windows, health};
+
+const MAX_POSITIONS: usize = 1 << 20;
 
 /// A machine for reference runs: bits do not depend on the machine, and this one holds any model.
 pub fn roomy_machine() -> Result<Machine> {
-    Machine::preset("hbm").map_err(|error| Error::Request(error.to_string()))
+    Ok(Machine::preset("hbm")?)
 }
 
 /// Keeps work on one checkpoint from run to run.
 pub trait Store: Send + Sync {
     /// The image of the checkpoint's simply rounded weights, compiled now unless it is kept already.
-    fn image(&self, bundle: &Bundle, options: &Options) -> std::result::Result<Image, LinkError>;
+    fn image(&self, bundle: &Bundle, options: &Options) -> Result<Image, LinkError>;
 
     /// A folder for other work, named for its `kind` and for what else shapes it. It stays while the store does.
-    fn workspace(&self, kind: &str, shaped_by: &[u8]) -> std::result::Result<PathBuf, millstream_io::Error>;
+    fn workspace(&self, kind: &str, shaped_by: &[u8]) -> Result<PathBuf, millstream_io::Error>;
 }
 
 /// What is needed to measure one checkpoint.
@@ -41,18 +42,36 @@ impl Lab {
         Self { store, bundle }
     }
 
-    fn text_files(&self) -> std::result::Result<TextFiles, millstream_tokenizer::Error> {
-        TextFiles::from_blobs(self.bundle.text_files.iter().map(|(name, bytes)| (name, bytes.as_slice())))
+    fn encoder(&self) -> Result<Encoder> {
+        let files = self.bundle.text_files.iter().map(|(name, bytes)| (name, bytes.as_slice()));
+        Encoder::new(TextFiles::from_blobs(files)?)
+    }
+
+    /// `None` for a model that takes only token ids.
+    fn encoder_if_any(&self) -> Result<Option<Encoder>> {
+        match self.encoder() {
+            Err(Error::Text(millstream_tokenizer::Error::NoTokenizer)) => Ok(None),
+            encoder => encoder.map(Some),
+        }
+    }
+
+    fn longest_window(&self) -> usize {
+        self.bundle.model.max_context.unwrap_or(usize::MAX).min(millstream_image::MAX_CONTEXT)
+    }
+
+    pub(crate) fn usual_window(&self) -> usize {
+        Windows::LENGTH.min(self.longest_window())
     }
 
     /// Windows of the `length` that was asked for, or else the usual one as far as the model allows.
-    pub fn windows(&self, length: Option<usize>, positions: usize) -> Result<Windows> {
-        let most = self.bundle.model.max_context.unwrap_or(usize::MAX).min(millstream_image::MAX_CONTEXT);
-        match length.unwrap_or(Windows::LENGTH.min(most)) {
-            length if (2..=most).contains(&length) => Ok(Windows { length, positions }),
-            length => {
-                Err(Error::Request(format!("--window is {length}, but this model allows from 2 to {most}")))
-            }
+    pub fn windows(&self, length: Option<usize>, positions: usize, from_start: bool) -> Result<Windows> {
+        if !(1..=MAX_POSITIONS).contains(&positions) {
+            return Err(Error::Positions { positions, most: MAX_POSITIONS });
+        }
+        let most = self.longest_window();
+        match length.unwrap_or(self.usual_window()) {
+            length if (2..=most).contains(&length) => Ok(Windows { length, positions, from_start }),
+            length => Err(Error::Window { length, most }),
         }
     }
 
@@ -60,14 +79,15 @@ impl Lab {
     pub fn can_judge(&self, contract: &Contract, windows: Windows) -> Result {
         let has_experts = self.bundle.model.main.nodes.iter().any(|node| matches!(node.op, Op::Experts(_)));
         if !has_experts && contract.limits.iter().all(|(criterion, _)| criterion.is_route()) {
-            let problem = "it limits only routes, and this model has no experts; add another limit";
-            return Err(Error::file(Path::new(&contract.name), problem));
+            return Err(Error::NoRoutes { contract: contract.name.clone() });
         }
-        health::enough_to_judge(windows.positions)
+        Ok(health::enough_to_judge(windows.positions)?)
     }
 
-    fn tokenizer(&self) -> std::result::Result<Tokenizer, millstream_tokenizer::Error> {
-        Tokenizer::new(&self.text_files()?)
+    /// Traces logits that are not finite to the layer that overflows, if the checkpoint is at fault.
+    pub fn diagnose(&self, error: Error) -> Error {
+        let Error::Untrusted(Invalid::NotFinite { tokens }) = &error else { return error };
+        check_overflow(&self.bundle.model, &*self.bundle.weights, tokens).map_or_else(Error::from, |()| error)
     }
 
     fn options(&self, precision: Precision, context: usize) -> Result<Options> {
@@ -103,18 +123,26 @@ impl Lab {
     }
 
     pub(crate) fn read(&self, file: &Path, windows: Windows) -> Result<Corpus> {
-        Corpus::read(file, &self.tokenizer()?, windows)
+        Corpus::read(file, &self.encoder()?, windows)
     }
 
     /// Windows from all over a file, to calibrate on.
     pub fn sample(&self, file: &Path) -> Result<Corpus> {
-        Corpus::sample(file, &self.tokenizer()?, self.windows(None, 0)?.length)
+        Corpus::sample(file, &self.encoder()?, self.usual_window())
     }
 
     /// The checkpoint's matrices, to be fitted to a text as they are needed.
     pub fn fits(&self, text: Corpus) -> Result<Fits> {
-        let folder = self.store.workspace("fits", format!("{:?}", text.windows).as_bytes())?;
-        Ok(Fits::new(folder, text.windows))
+        let mut general = Vec::new();
+        if let Some(encoder) = self.encoder_if_any()? {
+            let length = self.usual_window();
+            let tokens = encoder.encode(&general_text())?;
+            general
+                .extend(tokens.chunks(encoder.body(length).max(1)).map(|body| encoder.window(body, length)));
+        }
+        let folder = self.store.workspace("fits", format!("{:?} {general:?}", text.windows).as_bytes())?;
+        let fingerprints = text.fingerprints();
+        Ok(Fits::new(folder, CalibrationText { windows: text.windows, general, fingerprints }))
     }
 
     /// With `themed`, the last windows continue openings in many styles, if the model has a tokenizer.
@@ -126,25 +154,21 @@ impl Lab {
         windows: Windows,
         themed: bool,
     ) -> Result<Corpus> {
-        let (subject, folder) = (self.rounded(format, windows.length)?, self.store.workspace("text", &[])?);
-        let mut author = Author {
-            subject,
+        let folder = self.store.workspace("text", &[])?;
+        let mut generator = Generator {
+            subject: self.rounded(format, windows.length)?,
             opening: Vec::new(),
             themes: Vec::new(),
             stop_tokens: Vec::new(),
             folder: &folder,
         };
-        match self.tokenizer() {
-            Err(millstream_tokenizer::Error::NoTokenizer) => {}
-            tokenizer => {
-                let tokenizer = tokenizer?;
-                author.opening = opening(&tokenizer)?;
-                if themed {
-                    author.themes = themes(&tokenizer)?;
-                    author.stop_tokens = stop_tokens(&self.text_files()?, &tokenizer)?;
-                }
+        if let Some(Encoder { files, tokenizer, opening }) = self.encoder_if_any()? {
+            generator.opening = opening;
+            if themed {
+                generator.themes = themes(&tokenizer)?;
+                generator.stop_tokens = stop_tokens(&files, &tokenizer)?;
             }
         }
-        author.write(purpose, seed, &windows.lengths(), windows.first_scored())
+        generator.write(purpose, seed, &windows.lengths(), windows.first_scored())
     }
 }

@@ -5,7 +5,18 @@ use std::fmt::{self, Display};
 use millstream_image::Image;
 use serde::Serialize;
 
+use crate::measure::calibration_passages;
 use crate::{Contract, Corpus, Criterion, Error, Judgement, LEAST_POSITIONS, Measures, Result, Verdict};
+
+/// Shows a KL or a like figure to six places, or with an exponent if that would leave it fewer than three digits.
+pub struct Figure(pub f64);
+
+impl Display for Figure {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self(value) = *self;
+        out.pad(&if value != 0.0 && value < 1e-4 { format!("{value:.2e}") } else { format!("{value:.6}") })
+    }
+}
 
 /// A candidate's figures on one text, and every contract's verdict on them.
 #[derive(Clone, Debug, Serialize)]
@@ -17,10 +28,20 @@ pub struct Report {
     pub bits_per_weight: f64,
     /// Whether they were fitted to some text.
     pub(crate) calibrated: bool,
+    /// Whether the scored text has a passage of that one, which leaves it without verdicts.
+    pub(crate) calibrated_on_text: bool,
     /// The text's file, or how it was generated.
     pub(crate) text: String,
     /// The text's hash.
     pub(crate) text_sha256: String,
+    /// All of its tokens, scored or not.
+    pub text_tokens: usize,
+    /// Whether that is scaled up from parts of a large file.
+    pub(crate) text_tokens_estimated: bool,
+    /// Whether the windows are spread over a file.
+    pub(crate) spread: bool,
+    /// How many windows there are.
+    pub(crate) windows: usize,
     /// Tokens in the longest window.
     pub(crate) window: usize,
     /// The contract that was asked for.
@@ -34,18 +55,25 @@ pub struct Report {
 impl Report {
     pub(crate) fn new(measures: Measures, image: &Image, corpus: &Corpus, asked: Option<&Contract>) -> Self {
         let own = asked.filter(|&asked| Contract::named().all(|named| named != *asked));
+        let calibrated_on_text = corpus.has_any(calibration_passages(image));
+        let judge = |contract: &Contract| match contract.judge(&measures) {
+            judgement if calibrated_on_text => Judgement { verdict: Verdict::Unjudged, ..judgement },
+            judgement => judgement,
+        };
         Self {
             bits_per_weight: image.manifest().bits_per_weight(),
             calibrated: image.provenance().calibration.is_some(),
+            calibrated_on_text,
             text: corpus.source.clone(),
             text_sha256: corpus.sha256.clone(),
+            text_tokens: corpus.file.map_or(corpus.windows.iter().map(Vec::len).sum(), |file| file.tokens),
+            text_tokens_estimated: corpus.file.is_some_and(|file| file.is_estimate),
+            spread: corpus.file.is_some_and(|file| !file.from_start),
+            windows: corpus.windows.len(),
             window: corpus.windows[0].len(),
             contract: asked.map(|contract| contract.name.clone()),
-            verdict: asked.map_or(Verdict::Unjudged, |contract| contract.judge(&measures).verdict),
-            contracts: Contract::named()
-                .chain(own.cloned())
-                .map(|contract| contract.judge(&measures))
-                .collect(),
+            verdict: asked.map_or(Verdict::Unjudged, |contract| judge(contract).verdict),
+            contracts: Contract::named().chain(own.cloned()).map(|contract| judge(&contract)).collect(),
             measures,
         }
     }
@@ -53,12 +81,11 @@ impl Report {
     /// An error if the contract that was asked for refuses the candidate.
     pub fn enforce(&self) -> Result {
         match self.contracts.iter().rfind(|judgement| Some(&judgement.name) == self.contract.as_ref()) {
-            Some(judgement) if self.verdict == Verdict::Fail => Err(Error::CheckFailed(format!(
-                "{} refuses this model on {}: {}",
-                judgement.name,
-                self.text,
-                judgement.reasons()
-            ))),
+            Some(judgement) if self.verdict == Verdict::Fail => Err(Error::Refused {
+                contract: judgement.name.clone(),
+                text: self.text.clone(),
+                reasons: judgement.reasons(),
+            }),
             _ => Ok(()),
         }
     }
@@ -71,7 +98,7 @@ impl Report {
         row("Limit (budget used)", "value", &|judgement| judgement.name.clone())?;
         for criterion in Criterion::ALL {
             let Some(value) = criterion.value(&self.measures) else { continue };
-            row(criterion.name(), &format!("{value:.6}"), &|judgement| {
+            row(criterion.name(), &Figure(value).to_string(), &|judgement| {
                 let line = judgement.criteria.iter().find(|line| line.name == criterion);
                 let sign = if criterion.is_floor() { '≥' } else { '≤' };
                 let cell = line.and_then(|line| {
@@ -89,14 +116,19 @@ impl Display for Report {
         let Self { measures, bits_per_weight, window, text, text_sha256, .. } = self;
         let fitting = if self.calibrated { "calibrated" } else { "rounded" };
         writeln!(out, "{bits_per_weight:.3} bits per weight, {fitting}, against w16")?;
-        writeln!(
-            out,
-            "{} positions in windows of up to {window} tokens of {text}\nSHA-256 {text_sha256}",
-            measures.positions
-        )?;
+        let about = if self.text_tokens_estimated { "about " } else { "" };
+        writeln!(out, "Scored {} of {about}{} tokens of {text}", measures.positions, self.text_tokens)?;
+        let plural = if self.windows == 1 { "" } else { "s" };
+        let place =
+            if self.spread && self.windows > 1 { "spread over the text" } else { "from the text's start" };
+        writeln!(out, "in {} window{plural} of up to {window} tokens, {place}", self.windows)?;
+        writeln!(out, "SHA-256 {text_sha256}")?;
         self.write_criteria(out)?;
         if measures.positions < LEAST_POSITIONS {
             write!(out, "\nA verdict needs {LEAST_POSITIONS} positions.")?;
+        }
+        if self.calibrated_on_text {
+            write!(out, "\nThere is no verdict on a text that the model was calibrated on.")?;
         }
         writeln!(out)?;
         if let Some((ours, baseline)) = measures.perplexity.zip(measures.baseline_perplexity) {
@@ -109,6 +141,6 @@ impl Display for Report {
         measures
             .kl_by_position
             .iter()
-            .try_for_each(|run| write!(out, "\n{:>7} to {:<7} {:.6}", run.first, run.last, run.kl_mean))
+            .try_for_each(|run| write!(out, "\n{:>7} to {:<7} {}", run.first, run.last, Figure(run.kl_mean)))
     }
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use millstream_emulator::{Emulator, Options};
 use millstream_image::{Image, Manifest};
-use millstream_io::Progress;
+use millstream_io::{Progress, check_cancelled};
 use millstream_isa::Device;
 use millstream_runtime::Session;
 use rayon::prelude::*;
@@ -106,6 +106,7 @@ fn score(session: &mut Session, ids: &[u32]) -> Result<Vec<f32>> {
     let (image, mut rows) = (Arc::clone(session.image()), Vec::new());
     rows.reserve_exact(ids.len() * row_parts(image.manifest()).iter().sum::<usize>());
     for chunk in ids.chunks(session.chunk()) {
+        check_cancelled()?;
         session.spoil_logits(chunk.len())?;
         session.score(chunk)?;
         for row in 0..chunk.len() {
@@ -115,7 +116,8 @@ fn score(session: &mut Session, ids: &[u32]) -> Result<Vec<f32>> {
             }
         }
     }
-    health::device_ran(&rows).map(|()| rows)
+    health::device_ran(&rows, session.tokens())?;
+    Ok(rows)
 }
 
 impl<'a> Rows<'a> {
@@ -161,11 +163,9 @@ impl Recording {
     ) -> Result {
         let row = window * (corpus.windows[0].len() - corpus.first_scored) + position - corpus.first_scored;
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(row as u64 * self.row_bytes as u64)).and_then(|_| access(&mut file)).map_err(|cause| {
-            Error::Request(format!(
-                "cannot keep the baseline's {} bytes of logits in the cache ({cause}); free some disk, or set MILLSTREAM_CACHE",
-                corpus.positions() as u64 * self.row_bytes as u64
-            ))
-        })
+        let bytes = corpus.positions() as u64 * self.row_bytes as u64;
+        let failed = |source| Error::Recording { bytes, source };
+        file.seek(SeekFrom::Start(row as u64 * self.row_bytes as u64)).map_err(failed)?;
+        access(&mut file).map_err(failed)
     }
 }

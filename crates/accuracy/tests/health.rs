@@ -4,10 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use millstream_accuracy::{Contract, Corpus, Error, Subject, evaluate};
+use millstream_accuracy::{Contract, Corpus, Subject, evaluate};
 use millstream_compiler::{Bundle, Options};
 use millstream_emulator::Emulator;
 use millstream_import::Checkpoint;
+use millstream_io::{ErrorKind, Failure};
 use millstream_isa::{Arguments, Device, DeviceError, Entry, Format, Machine};
 use millstream_quantize::Precision;
 
@@ -60,13 +61,14 @@ fn faulty(subject: &Subject, fault: Fault) -> Subject {
 }
 
 #[test]
-fn a_sick_run_gives_no_verdict() {
+fn an_invalid_run_gives_no_verdict() {
     let (baseline, candidate) = (subject(Format::W16), subject(Format::W5));
     let windows = vec![(0..400).map(|at| 10 + at * 7 % 200).collect()];
-    let corpus = Corpus { windows, first_scored: 100, source: String::new(), sha256: String::new() };
+    let corpus =
+        Corpus { windows, first_scored: 100, source: String::new(), sha256: String::new(), file: None };
     assert!(evaluate(&baseline, &candidate, &corpus, None).unwrap().measures.kl_mean > 0.0);
     let contract = Contract::find("compact-v1").unwrap();
-    for (baseline, candidate, contract, sickness) in [
+    for (baseline, candidate, contract, cause) in [
         (&faulty(&baseline, Fault::Drifts), &candidate, None, "not bit-equal"),
         (&baseline, &baseline, None, "the very bits of the baseline"),
         (&baseline, &faulty(&candidate, Fault::Idles(0)), None, "did not run"),
@@ -79,8 +81,8 @@ fn a_sick_run_gives_no_verdict() {
     ] {
         let result = evaluate(baseline, candidate, &corpus, contract);
         assert!(
-            matches!(&result, Err(Error::Untrusted(message)) if message.contains(sickness)),
-            "{sickness}: {result:?}"
+            matches!(&result, Err(error) if error.kind() == ErrorKind::Untrusted && error.to_string().contains(cause)),
+            "{cause}: {result:?}"
         );
     }
 }

@@ -10,7 +10,6 @@ use millstream_quantize::Fitted;
 
 use crate::PackError;
 use crate::build::row_bytes;
-use crate::pipeline::origin;
 
 /// Weights that are read and packed at once.
 const BATCH_WEIGHTS: usize = 1 << 20;
@@ -19,6 +18,8 @@ const BATCH_WEIGHTS: usize = 1 << 20;
 pub(crate) enum Constant {
     /// The bank's matrices, one after another. Only a lone matrix can be cut to some of its rows.
     Matrices(BankId, Range<usize>, Format),
+    /// The row that calibration has subtracted from each of this head's, as a `w16` matrix.
+    HeadCentre(BankId),
     /// The parameter's elements in f32, as rows of this width that each start on a group.
     Rows(Param, usize),
     /// For each of so many positions, a row of cosines and a row of sines, each as wide as the rotated part of
@@ -33,6 +34,7 @@ impl Constant {
                 let bank = &model.banks[bank.0];
                 bank.matrices.len() as u64 * format.matrix_bytes(rows.len(), bank.inputs())
             }
+            Self::HeadCentre(head) => Format::W16.matrix_bytes(1, model[*head].inputs()),
             Self::Rows(param, width) => (param.elements() / width) as u64 * u64::from(row_bytes(*width)),
             Self::Rope(rope, positions) => {
                 *positions as u64 * 2 * u64::from(row_bytes(2 * rope.frequencies.len()))
@@ -40,6 +42,7 @@ impl Constant {
         }
     }
 
+    /// Matrices are simply rounded.
     pub(crate) fn write(
         &self,
         model: &Model,
@@ -48,20 +51,14 @@ impl Constant {
         out: &mut dyn Write,
     ) -> Result<(), PackError> {
         match self {
-            Self::Matrices(bank, rows, format) => {
-                if let Some(fitted) = fitted {
-                    let (whole, first_row) = origin(model, *bank);
-                    if let Some(tiles) = fitted.tiles(whole, *format)? {
-                        let start =
-                            format.matrix_bytes(first_row + rows.start, model[whole].inputs()) as usize;
-                        return Ok(out.write_all(&tiles[start..][..self.bytes(model) as usize])?);
-                    }
-                }
-                model[*bank]
-                    .matrices
-                    .iter()
-                    .try_for_each(|matrix| write_matrix(matrix, rows, *format, weights, out))
-            }
+            Self::Matrices(bank, rows, format) => model[*bank]
+                .matrices
+                .iter()
+                .try_for_each(|matrix| write_matrix(matrix, rows, *format, weights, out)),
+            Self::HeadCentre(_) => match fitted {
+                Some(fitted) => Ok(out.write_all(&fitted.head_centre()?)?),
+                None => Ok(out.write_all(&vec![0; self.bytes(model) as usize])?),
+            },
             Self::Rows(param, width) => {
                 weights.read(param)?.chunks(*width).try_for_each(|row| write_row(row, out))
             }

@@ -178,7 +178,10 @@ fn lower_all(
         architecture: model.family.clone(),
         machine: options.machine.clone(),
         needs: needs(&programs, &options.machine),
-        precision: PrecisionMap { name: options.precision.to_string(), text: options.precision.to_toml() },
+        precision: PrecisionMap {
+            name: options.precision.to_string(),
+            text: options.precision.formats().to_toml(),
+        },
         max_context: Some(max_context(model)),
         recurrence: options.recurrence,
         context,

@@ -2,7 +2,7 @@
 
 use millstream_io::{ErrorKind, Failure};
 
-use crate::VerifyError;
+use crate::{TunedError, VerifyError};
 
 /// A model that does not suit the machine or the options.
 #[derive(Debug, thiserror::Error)]
@@ -27,8 +27,8 @@ pub enum CompileError {
     #[error("{0}")]
     Options(String),
     /// The precision map says what cannot apply to the model.
-    #[error("{0}")]
-    Precision(String),
+    #[error(transparent)]
+    Precision(millstream_quantize::MapError),
     #[error("the compiler made a faulty program, which is a bug in Millstream: {0}")]
     Internal(String),
 }
@@ -59,6 +59,8 @@ pub enum LinkError {
     #[error(transparent)]
     Fit(#[from] millstream_quantize::Error),
     #[error(transparent)]
+    Tuned(#[from] TunedError),
+    #[error(transparent)]
     Weights(#[from] millstream_graph::Error),
     #[error(transparent)]
     Image(#[from] millstream_image::Error),
@@ -86,6 +88,7 @@ impl Failure for LinkError {
         match self {
             Self::Compile(error) => error.kind(),
             Self::Fit(error) => error.kind(),
+            Self::Tuned(_) => ErrorKind::Input,
             Self::Weights(error) => error.kind(),
             Self::Image(error) => error.kind(),
             Self::Io(error) => error.kind(),

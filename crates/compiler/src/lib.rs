@@ -9,6 +9,7 @@ mod demand;
 mod dram;
 mod driver;
 mod error;
+mod fitted;
 mod link;
 mod lower;
 mod options;
@@ -20,6 +21,7 @@ mod verify;
 
 pub use driver::{compile, compile_programs, machine_limits};
 pub use error::{CompileError, LinkError, PackError};
+pub use fitted::{TunedError, checksum_digits, has_tuned_weights, open_tuned};
 pub use link::{Bundle, Linker};
 pub use options::{DEFAULT_CONTEXT, Options};
 pub use plan::Plan;

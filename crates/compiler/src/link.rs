@@ -6,10 +6,11 @@ use std::path::Path;
 
 use memmap2::MmapMut;
 use millstream_graph::{Model, Param, Weights};
-use millstream_image::{Calibration, Description, Element, Embedding, Image, Manifest, Provenance, Writer};
+use millstream_image::{Description, Element, Embedding, Image, Manifest, Provenance, Writer};
 use millstream_io::{Progress, check_cancelled, files, note};
 use millstream_quantize::{Fits, Fitted};
 
+use crate::fitted::TunedWeights;
 use crate::{LinkError, Options, PackError, Plan, compile};
 
 /// Embedding elements that are converted at once.
@@ -71,14 +72,22 @@ pub struct Linker<'a> {
     bundle: &'a Bundle,
     plan: Plan,
     fits: Option<&'a Fits>,
+    tuned: Option<TunedWeights>,
     description: Description,
 }
 
 impl<'a> Linker<'a> {
-    /// Compiles the model and, with `fits`, calibrates its matrices.
+    /// Compiles the model and, with `fits`, calibrates its matrices. Without, a tuned map brings those of its image.
     pub fn new(bundle: &'a Bundle, options: &Options, fits: Option<&'a Fits>) -> Result<Self, LinkError> {
         let model = &bundle.model;
-        let plan = compile(model, options)?;
+        let plan = compile(model, &Options { calibrated: fits.is_some(), ..options.clone() })?;
+        let tuned_image = options.precision.tuned.as_ref().filter(|_| fits.is_none());
+        let tuned = tuned_image
+            .map(|image| TunedWeights::open(image, model, &bundle.provenance, &plan))
+            .transpose()?;
+        let fingerprints = fits
+            .map(|fits| fits.text().fingerprints.as_slice())
+            .or(tuned.as_ref().map(TunedWeights::fingerprints));
         if let Some(fits) = fits {
             let formats =
                 |bank| Vec::from_iter(options.precision.bands(&model[bank]).into_iter().map(|band| band.1));
@@ -102,11 +111,11 @@ impl<'a> Linker<'a> {
                 .map(|(name, bytes)| (name.clone(), bytes.len() as u64))
                 .collect(),
             provenance: Provenance {
-                calibration: fits.map(|_| Calibration::default()),
+                calibration: fingerprints.map(|fingerprints| plan.calibration(fingerprints, tuned_image)),
                 ..bundle.provenance.clone()
             },
         };
-        Ok(Self { bundle, plan, fits, description })
+        Ok(Self { bundle, plan, fits, tuned, description })
     }
 
     /// What the image will say of its model.
@@ -131,7 +140,8 @@ impl<'a> Linker<'a> {
         let weights = Streamed(&*self.bundle.weights);
         let progress = Progress::new("Compiling", self.file_bytes());
         let mut out = Writer::new(Watched { out, progress }, &self.description)?;
-        self.plan.write_image(&weights, self.fits.map(|fits| fits as &dyn Fitted), &mut out)?;
+        let tuned = self.tuned.as_ref().map(|tuned| tuned as &dyn Fitted);
+        self.plan.write_image(&weights, self.fits.map(|fits| fits as &dyn Fitted).or(tuned), &mut out)?;
 
         let table = &self.bundle.model.embedding;
         let batch_rows = BATCH_ELEMENTS.div_ceil(table.cols);

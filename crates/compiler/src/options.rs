@@ -28,6 +28,8 @@ pub struct Options {
     pub chunk: Option<usize>,
     /// How prefill computes recurrences.
     pub recurrence: Recurrence,
+    /// Whether the weights are fitted to some text, as those of a tuned map are in any case.
+    pub calibrated: bool,
 }
 
 impl Options {
@@ -40,7 +42,13 @@ impl Options {
             least_context: 0,
             chunk: None,
             recurrence: Recurrence::default(),
+            calibrated: false,
         }
+    }
+
+    /// Whether the programs add back the product with the head's mean row.
+    pub(crate) fn centres_head(&self, model: &Model) -> bool {
+        (self.calibrated || self.precision.tuned.is_some()) && self.precision.centres_head(model)
     }
 
     /// The context that a model gets, if DRAM has room for it.

@@ -1,14 +1,17 @@
 //! A compiled model, before any weight has been read.
 
+use std::collections::HashMap;
 use std::io::{Read, Write};
 
 use millstream_graph::{Model, Weights};
 use millstream_image::{Manifest, ProgramKind};
+use millstream_io::check_cancelled;
 use millstream_isa::{Instruction, encode_program};
 use millstream_quantize::Fitted;
 
 use crate::PackError;
 use crate::contents::Constant;
+use crate::fitted::Part;
 
 /// Programs, and what belongs where in the read-only part of DRAM.
 pub struct Plan {
@@ -29,7 +32,7 @@ impl Plan {
         Some(&self.programs[found])
     }
 
-    /// Writes the whole read-only part of DRAM. Matrices that are not `fitted` are rounded, a few megabytes at a time.
+    /// Writes the whole read-only part of DRAM. Unless they are `fitted`, matrices are rounded, a few megabytes at a time.
     pub fn write_image(
         &self,
         weights: &dyn Weights,
@@ -37,9 +40,16 @@ impl Plan {
         out: &mut dyn Write,
     ) -> Result<(), PackError> {
         let mut out = Counting { out, written: 0 };
+        let parts: HashMap<u64, Part> = fitted.iter().flat_map(|_| self.fitted_parts()).collect();
         for (address, constant) in &self.constants {
             out.pad_to(*address)?;
-            constant.write(&self.model, weights, fitted, &mut out)?;
+            check_cancelled().map_err(millstream_graph::Error::from)?;
+            match fitted.zip(parts.get(address)) {
+                Some((fitted, part)) => {
+                    out.write_all(&fitted.tiles(part.bank, part.format, part.bytes(&self.model))?)?;
+                }
+                None => constant.write(&self.model, weights, fitted, &mut out)?,
+            }
         }
         for (info, program) in self.manifest.programs.iter().zip(&self.programs) {
             out.pad_to(info.entry.address)?;

@@ -26,5 +26,5 @@ pub use manifest::{
     Recurrence, Routes, Section, Span,
 };
 pub use program_file::{is_program_file, read_program, write_program};
-pub use provenance::{Calibration, Provenance};
+pub use provenance::{Calibration, FittedMatrix, Provenance};
 pub use write::Writer;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use millstream_compiler::{CompileError, DEFAULT_CONTEXT, LinkError, Options};
+use millstream_compiler::{CompileError, DEFAULT_CONTEXT, LinkError, Options, has_tuned_weights};
 use millstream_design_space::Programs;
 use millstream_graph::Model;
 use millstream_image::{Image, MAX_CHUNK, Manifest, ProgramKind, Recurrence};
@@ -26,10 +26,6 @@ const USEFUL_CONTEXT: usize = 2048;
 
 pub fn read_machine(path: &Path) -> Result<Machine> {
     Machine::from_toml(&files::read_text(path, SETTINGS_BYTES)?).map_err(|error| Error::file(path, error))
-}
-
-pub fn read_precision(path: &Path) -> Result<Precision> {
-    Precision::from_toml(&files::read_text(path, SETTINGS_BYTES)?).map_err(|error| Error::file(path, error))
 }
 
 /// Whatever is left open takes its default, or in an image stays as it was compiled.
@@ -81,9 +77,13 @@ impl Recipe {
             Err(Error::file(path, problem))
         };
         if let Some(asked) = &self.precision
-            && *asked != precision_of(manifest, path)?
+            && asked.formats() != precision_of(manifest, path)?
         {
             return conflict("precision", &manifest.precision.name.replace("mixed", "set to another map"));
+        }
+        let tuned = self.precision.as_ref().and_then(|asked| asked.tuned.as_ref());
+        if tuned.is_some_and(|tuned| !has_tuned_weights(&image, tuned)) {
+            return conflict("precision", &"set to a map with other weights");
         }
         if self.context.is_some_and(|asked| asked != manifest.context) {
             return conflict("context", &manifest.context);
@@ -183,9 +183,15 @@ impl Recipe {
             Source::Image(path) => {
                 let image = self.open(&path)?;
                 let manifest = image.manifest();
+                let calibrated =
+                    image.provenance().calibration.as_ref().is_some_and(|fit| fit.head_centre.is_some());
                 let options = Options::new(manifest.machine.clone(), precision_of(manifest, &path)?);
-                let options =
-                    Options { context: Some(manifest.context), recurrence: manifest.recurrence, ..options };
+                let options = Options {
+                    context: Some(manifest.context),
+                    recurrence: manifest.recurrence,
+                    calibrated,
+                    ..options
+                };
                 (
                     Source::of_image(&image, &path, self.cache.as_ref(), "give that in place of the image")?,
                     options,

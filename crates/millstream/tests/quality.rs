@@ -2,7 +2,11 @@
 
 mod common;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use common::{Desk, floats};
+use millstream::{ErrorKind, Eval, Observer, Options, Precision, Scoring, Task, Tune};
 use serde_json::{Value, json};
 
 /// Has the model write some text of its own.
@@ -57,7 +61,7 @@ fn eval_agrees_with_kl_from_logits_files() {
             agreed += f64::from(best(&p[at]) == best(&q[at]));
         }
     }
-    let flags = "--window 128 --positions 100 --precision w4";
+    let flags = "--window 128 --positions 100 --precision w4 --from-start";
     let report = desk.json(&format!("eval model --text text.txt {flags}"));
     assert!((kl(&report) / (sum / 100.0) - 1.0).abs() < 1e-4, "{report}");
     assert_eq!((&report["top1_agreement"], &report["verdict"]), (&json!(agreed / 100.0), &json!("unjudged")));
@@ -66,7 +70,7 @@ fn eval_agrees_with_kl_from_logits_files() {
 }
 
 #[test]
-fn calibration_lowers_kl_in_every_family() {
+fn calibration_lowers_kl_in_every_architecture() {
     for name in ["llama", "qwen3", "gemma3", "qwen3_5", "qwen3_5_moe", "kimi_linear", "nemotron_h", "mamba2"]
     {
         let desk = Desk::with(name);
@@ -102,10 +106,11 @@ fn each_band_of_the_head_has_the_logits_of_its_format() {
         };
         assert!(logit.to_bits() == whole[at].to_bits(), "{at}");
     }
-    // Calibration shifts all of a position's logits, so a `w16` band must shift with the rest.
-    let [banded, whole] = [bands, ""].map(|rules| logits(rules, "--calibrate text.txt"));
-    let distance = |other: &[f32]| (96..320).map(|at| (banded[at] - other[at]).abs()).sum::<f32>();
-    assert!(distance(&whole) < 0.2 * distance(&w16));
+    // Calibration takes the mean row out of every band, and the device adds its product back to each.
+    let fitted = logits(bands, "--calibrate text.txt");
+    for (band, most) in [(0..64, 1.0), (64..96, 0.2), (96..320, 0.2)] {
+        assert!(band.clone().all(|at| (fitted[at] - w16[at]).abs() < most), "{band:?}");
+    }
 }
 
 #[test]
@@ -211,7 +216,7 @@ fn tune_ranks_by_routes_when_they_bind() {
 }
 
 #[test]
-fn bad_texts_and_sick_runs_are_named() {
+fn bad_texts_and_invalid_runs_are_named() {
     let desk = Desk::with("llama");
     desk.write("short.txt", "Too short.");
     desk.write("latin.txt", b"one\ncaf\xe9");
@@ -237,6 +242,11 @@ fn bad_texts_and_sick_runs_are_named() {
         ("tune model --bits 5 --selection text.txt -o text.txt", "one of the command's inputs"),
         ("compile model -o model/model.safetensors", "one of the command's inputs"),
         ("eval model --contract routes.toml", "has no experts"),
+        ("eval model --positions 0", "--positions is 0"),
+        ("eval model --from-start", "needs a file"),
+        ("tune model --bits 5 -o other --margin 0.2", "only to a contract"),
+        ("tune model --contract compact-v1 -o other --margin 1", "--margin is 1"),
+        ("tune model --bits 5 -o other --cache-bits 4", "must be 16 or 8"),
         ("tune model --bits 17 -o other", "below the baseline's"),
         ("tune model --bits 5 -o other --calibrate text.txt --held-out copy.txt", "share a passage"),
     ] {
@@ -246,6 +256,10 @@ fn bad_texts_and_sick_runs_are_named() {
         ("eval model --precision w16 --positions 8", "very bits"),
         ("eval model --contract compact-v1 --positions 4095", "at least 4096"),
         ("tune model --contract compact-v1 --positions 4095 -o other", "at least 4096"),
+        (
+            "tune model --contract compact-v1 -o other --selection text.txt --held-out copy.txt",
+            "share a passage",
+        ),
     ] {
         assert!(desk.fails(arguments, 3, cause).is_null());
     }
@@ -256,4 +270,280 @@ fn bad_texts_and_sick_runs_are_named() {
         "was not compiled from",
     );
     desk.text("eval image --positions 8 --baseline moved");
+}
+
+/// Runs a command that must succeed, and returns what it says on stderr.
+fn notes(desk: &Desk, arguments: &str) -> String {
+    desk.talk(arguments, "").1
+}
+
+fn edit_json(desk: &Desk, name: &str, edit: impl FnOnce(&mut Value)) {
+    let mut json = serde_json::from_slice(&desk.read(name)).unwrap();
+    edit(&mut json);
+    desk.write(name, json.to_string());
+}
+
+/// Random choices among some words, from a fixed seed.
+fn babble(words: &[&str], count: usize) -> String {
+    let states = std::iter::successors(Some(1u64), |state| {
+        Some(state.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1))
+    });
+    states.take(count).map(|state| words[(state >> 33) as usize % words.len()]).collect()
+}
+
+#[test]
+fn a_calibrated_image_has_the_models_logits_in_every_chunk_and_on_every_machine() {
+    let desk = Desk::with("qwen3_5");
+    write_text(&desk, "text.txt", 1, 1000);
+    desk.write("ids.json", json!(Vec::from_iter((0..21).map(|at| 10 + 23 * at))).to_string());
+    let logits = |arguments: &str| {
+        desk.text(&format!("logits {arguments} --ids ids.json -o out"));
+        floats(&desk.read("out"), "logits").1
+    };
+    desk.text("compile model --calibrate text.txt -o image");
+    desk.text("compile model --calibrate text.txt -o small --machine tiny --context 64");
+    let (exact, fitted) = (logits("model --precision w16"), logits("image"));
+    let worst = exact.iter().zip(&fitted).map(|(exact, fitted)| (exact - fitted).abs()).fold(0.0, f32::max);
+    assert!(worst < 0.25 && fitted != logits("model"), "{worst}");
+    for arguments in ["image --chunk 1", "image --chunk 5", "small"] {
+        assert!(logits(arguments) == fitted, "{arguments}");
+    }
+}
+
+#[test]
+fn no_calibration_text_leaves_a_model_worse_than_rounding() {
+    let desk = Desk::with("qwen3_5_moe");
+    let score = |flags: &str| desk.json(&format!("eval model --precision w4 --positions 1024 {flags}"));
+    let rounded = kl(&score(""));
+    desk.write("text.txt", "The quick brown fox jumps over the lazy dog. ".repeat(100));
+    assert_eq!(kl(&score("--calibrate text.txt")), rounded);
+    // By now the fits are in the cache.
+    assert!(
+        notes(&desk, "compile model --precision w4 --calibrate text.txt -o image").contains("too rarely")
+    );
+    let words = ["the ", "and ", "of ", "to ", "he ", "was ", "it ", "in ", "that ", "his "];
+    let digits = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9", " "];
+    for text in [babble(&words, 4000), babble(&digits, 4000)] {
+        desk.write("text.txt", &text);
+        let fitted = kl(&score("--calibrate text.txt"));
+        assert!(fitted < rounded, "{text:.20}: {fitted} against {rounded}");
+    }
+}
+
+#[test]
+fn a_passage_that_the_model_was_calibrated_on_gets_no_verdict() {
+    let desk = Desk::with("llama");
+    write_text(&desk, "seen.txt", 1, 1500);
+    write_text(&desk, "other.txt", 2, 9000);
+    let other = String::from_utf8(desk.read("other.txt")).unwrap();
+    let (before, after) = other.split_once(". ").unwrap();
+    desk.write("within.txt", [before.as_bytes(), &desk.read("seen.txt"), after.as_bytes()].concat());
+    desk.text("compile model --calibrate seen.txt -o image");
+    for model in ["image", "model --calibrate seen.txt"] {
+        let command = format!("eval {model} --text within.txt --contract compact-v1");
+        assert!(desk.fails(&command, 3, "calibrated on a passage of within.txt").is_null());
+    }
+    let unasked = desk.json("eval image --text within.txt");
+    let verdicts = unasked["contracts"].as_array().unwrap().iter().map(|contract| &contract["verdict"]);
+    assert!(unasked["calibrated_on_text"] == true && verdicts.eq(["unjudged"; 3]));
+    assert_eq!(desk.json("eval image --text other.txt --contract compact-v1")["verdict"], "pass");
+}
+
+#[test]
+fn a_bos_that_only_the_template_adds_opens_every_window() {
+    let desk = Desk::with("llama");
+    write_text(&desk, "text.txt", 1, 300);
+    let text = String::from_utf8(desk.read("text.txt")).unwrap();
+    desk.write("opened.txt", format!("<|endoftext|>{text}"));
+    let score = |file: &str| kl(&desk.json(&format!("eval model --text {file} --window 16 --positions 8")));
+    let (bare, opened) = (score("text.txt"), score("opened.txt"));
+    assert_ne!(bare, opened);
+    let config: Value = serde_json::from_slice(&desk.read("model/tokenizer_config.json")).unwrap();
+    for (bos, start, expected) in [
+        ("<|endoftext|>", "{{ bos_token }}", opened),
+        ("<|endoftext|>", "<|endoftext|>", opened),
+        ("<|endoftext|>", "", bare),
+        ("<|im_start|>", "", bare),
+    ] {
+        edit_json(&desk, "model/tokenizer_config.json", |edited| {
+            edited["bos_token"] = json!(bos);
+            edited["chat_template"] = json!(format!("{start}{}", config["chat_template"].as_str().unwrap()));
+        });
+        assert_eq!(score("text.txt"), expected, "{bos} {start}");
+    }
+}
+
+#[test]
+fn records_are_read_as_the_text_that_they_hold() {
+    let desk = Desk::with("llama");
+    let documents = ["He said \"no\", and\nwent home to Z\u{fc}rich. ".repeat(4), "It was late. ".repeat(9)];
+    let score = |file: &str, contents: String| {
+        desk.write(file, contents);
+        let report = desk.json(&format!("eval model --text {file} --window 32 --positions 48"));
+        (kl(&report), report["text_tokens"].clone())
+    };
+    let records = documents.each_ref().map(|text| json!({"id": 1, "text": text, "messages": null}));
+    let lines = format!("{}\r\n\r\n{}\n", records[0], records[1]).replace('\u{fc}', "\\u00fc");
+    let plain = score("plain.txt", documents.join("\n\n"));
+    assert_eq!(score("lines.jsonl", lines.clone()), plain);
+    assert_eq!(score("lines.txt", lines), plain);
+    assert_eq!(score("array.json", format!("{:#}", json!(records))), plain);
+
+    let chats = documents.each_ref().map(|text| json!({"messages": [{"role": "user", "content": text}]}));
+    let rendered = documents.map(|text| format!("<|im_start|>user\n{text}<|im_end|>\n")).concat();
+    assert_eq!(score("chats.jsonl", format!("{}\n{}", chats[0], chats[1])), score("chats.txt", rendered));
+
+    for (second, cause) in [
+        (r#"{"prompt": "a"}"#, "neither `text` nor `messages`, but [\"prompt\"]"),
+        (r#"{"text": 1}"#, "must be a string"),
+        (r#"{"text": "a", "messages": []}"#, "both"),
+        (r#"{"messages": [{"role": "robot", "content": "a"}]}"#, "robot"),
+        (r#""a""#, "no JSON object"),
+        (r#"{"text": "a"#, "not valid JSON"),
+    ] {
+        desk.write("bad.jsonl", format!("{{\"text\": \"a\"}}\n{second}"));
+        desk.refuses("eval model --text bad.jsonl", cause);
+        desk.refuses("compile model -o image --calibrate bad.jsonl", "bad.jsonl: line 2: ");
+    }
+    for (bytes, cause) in [
+        (&b"\x1f\x8b\x08\0"[..], "compressed with gzip"),
+        (b"PAR1\x15\x04\0", "Parquet"),
+        (b"\x80\x04\x95\x01\x02\0", "binary data"),
+        (br#"[{"text": "a"},"#, "does not end"),
+    ] {
+        desk.write("data", bytes);
+        desk.refuses("eval model --text data", cause);
+    }
+}
+
+#[test]
+fn windows_are_spread_over_the_whole_text() {
+    let desk = Desk::with("llama");
+    let score = |text: &str, flags: &str| {
+        desk.write("text.txt", text);
+        desk.json(&format!("eval model --text text.txt --window 32 --positions 64 {flags}"))
+    };
+    let sentence = "It was late, and he went home. ";
+    // Only parts of the second are tokenized.
+    for (repeats, estimated) in [(100, false), (150_000, true)] {
+        let same = sentence.repeat(repeats);
+        let other_end = sentence.repeat(repeats / 2) + &"Nobody knew why, or would say. ".repeat(repeats / 2);
+        assert_eq!(kl(&score(&same, "--from-start")), kl(&score(&other_end, "--from-start")));
+        let report = score(&same, "");
+        assert_ne!(kl(&report), kl(&score(&other_end, "")));
+        let each = report["text_tokens"].as_f64().unwrap() / repeats as f64;
+        assert!((8.0..16.0).contains(&each) && report["text_tokens_estimated"] == estimated, "{report}");
+    }
+    let tokens = &score(&sentence.repeat(100), "")["text_tokens"];
+    desk.write("map.toml", "weights = 'w16'\nrule = [{tokens = '480-511', format = 'w8'}]");
+    let text = desk.text("eval model --text text.txt --window 32 --positions 64 --precision map.toml");
+    assert!(text.contains(&format!("Scored 64 of {tokens} tokens")), "{text}");
+    assert!(text.lines().any(|line| line.starts_with("kl_mean") && line.contains("e-")), "{text}");
+}
+
+#[test]
+fn a_tuned_map_brings_its_weights_and_tune_replaces_only_its_own_files() {
+    let desk = Desk::with("qwen3_5");
+    write_text(&desk, "text.txt", 1, 1000);
+    let tune = "tune model --bits 5.5 --window 32 --calibrate text.txt -o board";
+    for (name, text) in [("board.toml", "base = \"kv260\"\n"), ("board.html", "<!DOCTYPE html>")] {
+        desk.write(name, text);
+        desk.refuses(tune, &format!("{name}: `tune` would replace"));
+        assert!(desk.read(name) == text.as_bytes() && !desk.text("cache list").contains("fits"));
+        std::fs::remove_file(desk.path(name)).unwrap();
+    }
+    assert_eq!(desk.json(tune), desk.json(tune));
+
+    desk.write("ids.json", "[5, 70, 300, 9]");
+    let logits = |arguments: &str| {
+        desk.text(&format!("logits {arguments} --ids ids.json -o out"));
+        floats(&desk.read("out"), "logits").1
+    };
+    let tuned = logits("board");
+    desk.text("compile model --precision board.toml --machine tiny --context 64 -o small");
+    for arguments in ["model --precision board.toml", "small", "small --precision board.toml"] {
+        assert!(logits(arguments) == tuned, "{arguments}");
+    }
+    let cycles = |model: &str| desk.json(&format!("profile {model}"))["cycles"].clone();
+    let tuned_cycles = cycles("board");
+
+    let map = String::from_utf8(desk.read("board.toml")).unwrap();
+    let formats = Vec::from_iter(map.lines().filter(|line| !line.starts_with("image"))).join("\n");
+    desk.write("formats.toml", formats);
+    assert!(logits("model --precision formats.toml") != tuned);
+    desk.text("compile model --precision formats.toml -o plain");
+    desk.refuses("logits plain --precision board.toml --ids ids.json -o out", "other weights");
+    desk.write("board.toml", format!("{map}\n[[rule]]\nfamily = 'mlp'\nformat = 'w8'\n"));
+    desk.refuses("compile model --precision board.toml -o other", "undo the edit");
+    desk.refuses(tune, "board.toml: `tune` would replace");
+    desk.write("board.toml", map);
+    let config = desk.read("model/config.json");
+    edit_json(&desk, "model/config.json", |config| config["text_config"]["rms_norm_eps"] = json!(1e-4));
+    desk.refuses("compile model --precision board.toml -o other", "fitted to another checkpoint");
+    desk.write("model/config.json", config);
+
+    std::fs::rename(desk.path("plain"), desk.path("board")).unwrap();
+    desk.refuses("chat model --precision board.toml -p a", "is no longer the image");
+    std::fs::remove_file(desk.path("board")).unwrap();
+    desk.refuses("logits model --precision board.toml --ids ids.json -o out", "is gone");
+    assert_eq!(cycles("model --precision board.toml"), tuned_cycles);
+    desk.text("compile model --precision board.toml --calibrate text.txt -o other");
+    assert!(logits("other") == tuned);
+}
+
+#[test]
+fn a_weight_that_overflows_is_named_by_its_layer() {
+    let desk = Desk::with("llama");
+    write_text(&desk, "text.txt", 1, 600);
+    let mut file = desk.read("model/model.safetensors");
+    let (header, tensors) = safetensors::SafeTensors::read_metadata(&file).unwrap();
+    let at = 8 + header + tensors.info("model.layers.1.mlp.up_proj.weight").unwrap().data_offsets.0;
+    file[at..at + 2].copy_from_slice(&3e38f32.to_le_bytes()[2..]);
+    desk.write("model/model.safetensors", file);
+    for command in [
+        "compile model --calibrate text.txt -o image",
+        "eval model --text text.txt --positions 8",
+        "eval model --positions 8",
+    ] {
+        desk.fails(command, 3, "layer 1 at position 0");
+    }
+}
+
+/// Cancels once some work has begun.
+struct CancelAt(&'static str, AtomicBool);
+
+impl Observer for CancelAt {
+    fn start(&self, name: &str, _: u64) -> Option<Box<dyn Task>> {
+        assert!(name == self.0 || !self.is_cancelled(), "{name} began after {}", self.0);
+        self.1.fetch_or(name == self.0, Ordering::Relaxed);
+        None
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.1.load(Ordering::Relaxed)
+    }
+}
+
+#[test]
+fn the_library_reports_what_the_command_does_and_can_be_cancelled() {
+    let desk = Desk::with("llama");
+    let (model, options) = (desk.path("model"), Options::new().cache(desk.path("cache")));
+    let request = Eval::new().scoring(Scoring::new().window(32).positions(32));
+    let report = millstream::eval(&model, &request, &options.clone().precision(Precision::W5)).unwrap();
+    let command = "eval model --precision w5 --window 32 --positions 32";
+    assert_eq!(format!("{report}\n"), desk.text(command));
+    assert!((report.kl_mean() - kl(&desk.json(command))).abs() < 1e-12 && report.passes().is_none());
+
+    let cancelling = |task| options.clone().observer(Arc::new(CancelAt(task, AtomicBool::new(false))));
+    write_text(&desk, "text.txt", 1, 600);
+    let calibrated = request.clone().calibrate(desk.path("text.txt"));
+    let search = Tune::new().bits(5.0);
+    for error in [
+        millstream::eval(&model, &request, &cancelling("Scoring")).unwrap_err(),
+        millstream::eval(&model, &calibrated, &cancelling("Calibrating")).unwrap_err(),
+        millstream::tune(&model, desk.path("image"), &search, &cancelling("Generating calibration text"))
+            .unwrap_err(),
+    ] {
+        assert_eq!(error.kind(), ErrorKind::Cancelled, "{error}");
+    }
 }

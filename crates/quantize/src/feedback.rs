@@ -3,9 +3,11 @@
 //! With the inputs' second moments factored as `L·Lᵀ`, a row's error `e` costs `Σₖ (Σⱼ Lⱼₖ·eⱼ)²` at the output.
 //! `L` is lower triangular, so going from the last column to the first leaves one free choice in each term.
 
+use millstream_io::{Cancelled, check_cancelled};
 use millstream_isa::format::{self, TILE_ROWS};
 use millstream_isa::{Format, GROUP};
 
+use crate::calibrate::Worth;
 use crate::fit::Grid;
 use crate::group::{Group, Lanes};
 use crate::linalg::{Matrix, View};
@@ -14,8 +16,15 @@ use crate::linalg::{Matrix, View};
 const LOUDEST_INPUT: f32 = 64.0;
 /// Added to the moments' diagonal, as a share of its median.
 const DAMPING: f32 = 0.01;
-/// Added again for each column per input, since few inputs show correlations that are not there.
+/// Added again for each column per distinct input, since few inputs show correlations that are not there.
 const SCARCITY_DAMPING: f32 = 2.0;
+
+/// One window's inputs to a matrix.
+pub(crate) struct Batch<'a> {
+    /// End to end.
+    pub(crate) rows: &'a [f32],
+    pub(crate) worth: Worth,
+}
 
 /// How the errors of a matrix's columns add up at its output.
 pub(crate) struct Feedback {
@@ -33,29 +42,43 @@ fn median(values: impl Iterator<Item = f32>) -> f32 {
     values.get(values.len() / 2).copied().unwrap_or(0.0)
 }
 
+impl Batch<'_> {
+    /// The sum of what each row of `cols` counts for.
+    pub(crate) fn total(batches: &[Self], cols: usize, value: impl Fn(Worth) -> f32) -> f32 {
+        batches.iter().map(|batch| (batch.rows.len() / cols) as f32 * value(batch.worth)).sum()
+    }
+}
+
 impl Feedback {
     /// Learns from batches of input rows. `None` if they say nothing: all zero, or beyond f32.
     ///
     /// If the products are `attended` to, each batch is a sequence. Most attention goes to its first token, whose error
     /// so reaches every other; it counts as much as all of them together.
-    pub(crate) fn learn(batches: &[&[f32]], cols: usize, attended: bool) -> Option<Self> {
+    pub(crate) fn learn(batches: &[Batch], cols: usize, attended: bool) -> Result<Option<Self>, Cancelled> {
         let energy = |row: &[f32]| row.iter().map(|x| x * x).sum::<f32>();
-        let rows = || batches.iter().flat_map(|batch| batch.chunks(cols));
-        let (count, typical) = (rows().count(), median(rows().map(energy)));
+        let typical = median(batches.iter().flat_map(|batch| batch.rows.chunks(cols)).map(energy));
+        let total_weight = Batch::total(batches, cols, |worth| worth.weight);
         let mut moments = Matrix::zeros(cols, cols);
         for batch in batches {
-            let mut scaled = batch.to_vec();
+            check_cancelled()?;
+            let mut scaled = batch.rows.to_vec();
             for (number, row) in scaled.chunks_mut(cols).enumerate() {
                 let gain = match energy(row) {
                     sink if attended && number == 0 && sink.is_normal() => {
-                        ((batch.len() / cols) as f32).sqrt() / sink.sqrt()
+                        ((batch.rows.len() / cols) as f32).sqrt() / sink.sqrt()
                     }
                     energy => typical.max(energy / LOUDEST_INPUT).sqrt().recip(),
                 };
                 row.iter_mut().for_each(|x| *x *= gain);
             }
-            moments.add_gram(1.0 / count as f32, View::of_columns(&scaled, cols));
+            moments.add_gram(batch.worth.weight / total_weight, View::of_columns(&scaled, cols));
         }
+        let distinct = Batch::total(batches, cols, |worth| worth.novelty);
+        Ok(Self::factor(&moments, cols, distinct).filter(|_| typical.is_normal()))
+    }
+
+    /// From the second moments of so many `distinct` inputs.
+    fn factor(moments: &Matrix, cols: usize, distinct: f32) -> Option<Self> {
         let mut order: Vec<usize> = (0..cols).collect();
         let activity = |col: &usize| moments[(*col, *col)];
         let of_group: Vec<f32> = order
@@ -68,7 +91,7 @@ impl Feedback {
             by_group.then(activity(a).total_cmp(&activity(b)))
         });
         let damping = median((0..cols).map(|col| moments[(col, col)]))
-            * (DAMPING + SCARCITY_DAMPING * cols as f32 / count as f32);
+            * (DAMPING + SCARCITY_DAMPING * cols as f32 / distinct);
         let factor = |damping: f32| {
             let ordered = Matrix::from_fn(cols, cols, |j, k| {
                 let (a, b) = (order[j], order[k]);
@@ -82,7 +105,7 @@ impl Feedback {
             Matrix::from_fn(cols, cols, |j, k| if j > k { lower[(j, k)] / lower[(k, k)] } else { 0.0 });
         let importance = (0..cols).map(|k| lower[(k, k)] * lower[(k, k)]).collect();
         let is_finite = spread.columns().flatten().all(|share| share.is_finite());
-        (typical.is_normal() && is_finite).then_some(Self { order, spread, importance })
+        is_finite.then_some(Self { order, spread, importance })
     }
 
     /// Packs rows as `pack_rows` does. Also returns their squared error at the output, for an input of unit energy.

@@ -12,9 +12,9 @@ mod pack;
 mod precision;
 mod scope;
 
-pub use calibrate::{Calibration, FastProducts, Fit, Fitted};
-pub use error::Error;
+pub use calibrate::{Calibration, CalibrationText, FastProducts, Fit, Fitted, check_overflow};
+pub use error::{Error, MapError, RuleError};
 pub use fits::Fits;
 pub use pack::pack_rows;
-pub use precision::{CacheBits, Precision, Rule, StateBits};
+pub use precision::{CacheBits, Precision, Rule, StateBits, TunedImage};
 pub use scope::{FAMILIES, Runs, Scope, family_name, tensor_kind};

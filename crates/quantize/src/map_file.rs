@@ -1,43 +1,56 @@
-//! Precision maps as TOML.
+//! The schema of a precision map's file. Version 2 added `image` and `image_checksum`.
 
-use millstream_io::{Scalar, Settings};
+use std::path::{Path, PathBuf};
+
+use millstream_io::{Scalar, Settings, files, limits, same_word, whole_number};
 use millstream_isa::Format;
-use toml::Value;
+use toml::{Table, Value};
 
-use crate::{CacheBits, FAMILIES, Precision, Rule, Runs, Scope, StateBits};
+use crate::{CacheBits, FAMILIES, MapError, Precision, Rule, RuleError, Runs, Scope, StateBits, TunedImage};
 
-/// The version of the format that this release writes.
-const MAP_VERSION: u64 = 1;
+/// The keys that each version added, from version 1 on.
+const KEYS: [&[&str]; 2] = [&["weights", "cache_bits", "state_bits", "rule"], &["image", "image_checksum"]];
 const MAX_RULES: usize = 4096;
 const MAX_PATTERN_BYTES: usize = 256;
+const CHECKSUM_DIGITS: usize = 32;
 
 impl Precision {
-    /// Reads a map. An error names the key and the remedy.
-    pub fn from_toml(text: &str) -> Result<Self, String> {
-        let mut map = Settings::parse(text, MAP_VERSION, &["weights", "cache_bits", "state_bits", "rule"])?;
-        let tables = |rules: &Value| rules.as_array()?.iter().map(|rule| rule.as_table().cloned()).collect();
-        let tables: Vec<toml::Table> =
-            map.read("rule", "written as [[rule]] sections", tables)?.unwrap_or_default();
-        if tables.len() > MAX_RULES {
-            return Err(format!(
-                "there are {} rules, but the limit is {MAX_RULES}; merge some",
-                tables.len()
-            ));
+    /// Reads a map's file. An image that it names is looked for from the file's folder.
+    pub fn open(path: &Path) -> Result<Self, millstream_io::Error> {
+        let text = files::read_text(path, limits::SETTINGS_BYTES)?;
+        let mut map = Self::from_toml(&text).map_err(|error| millstream_io::Error::file(path, error))?;
+        if let Some(tuned) = &mut map.tuned {
+            tuned.map = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         }
-        let numbered = |(table, number)| read_rule(table).map_err(|error| format!("rule {number}: {error}"));
-        let default = Self::uniform(read_format(&mut map, "weights")?.unwrap_or(Format::W8));
+        Ok(map)
+    }
+
+    /// Reads a map of any version.
+    pub fn from_toml(text: &str) -> Result<Self, MapError> {
+        let bad = |problem| MapError::Setting { problem };
+        let version = version_to_read(text);
+        let mut map = Settings::parse(text, version as u64, &KEYS[..version].concat()).map_err(bad)?;
+        let default = Self::uniform(read_format(&mut map, "weights").map_err(bad)?.unwrap_or(Format::W8));
         Ok(Self {
-            cache: map.choice("cache_bits", &CacheBits::NAMED)?.unwrap_or(default.cache),
-            state: map.choice("state_bits", &StateBits::NAMED)?.unwrap_or(default.state),
-            rules: tables.into_iter().zip(1..).map(numbered).collect::<Result<_, _>>()?,
-            ..default
+            weights: default.weights,
+            cache: map.choice("cache_bits", &CacheBits::NAMED).map_err(bad)?.unwrap_or(default.cache),
+            state: map.choice("state_bits", &StateBits::NAMED).map_err(bad)?.unwrap_or(default.state),
+            rules: read_rules(&mut map)?,
+            tuned: read_image(&mut map)?,
         })
     }
 
-    /// The map as [`Self::from_toml`] reads it.
+    /// The map as [`Self::from_toml`] reads it, in the oldest version that holds it.
     pub fn to_toml(&self) -> String {
-        let mut text = format!(
-            "version = {MAP_VERSION}\nweights = \"{}\"\ncache_bits = {}\nstate_bits = {}\n",
+        let mut text = match &self.tuned {
+            None => "version = 1\n".to_owned(),
+            Some(TunedImage { file, checksum, .. }) => format!(
+                "version = 2\nimage = {}\nimage_checksum = \"{checksum}\"\n",
+                Value::from(&*file.to_string_lossy())
+            ),
+        };
+        text += &format!(
+            "weights = \"{}\"\ncache_bits = {}\nstate_bits = {}\n",
             self.weights,
             self.cache.format().code_bits(),
             8 * self.state.bytes()
@@ -49,34 +62,64 @@ impl Precision {
     }
 }
 
+/// The version that a map states, if this release has it, and otherwise the latest.
+fn version_to_read(text: &str) -> usize {
+    let table: Table = text.parse().unwrap_or_default();
+    let stated = table.iter().find(|(key, _)| same_word(key, "version"));
+    let stated = stated.and_then(|(_, version)| whole_number(version));
+    stated.filter(|version| (1..=KEYS.len()).contains(version)).unwrap_or(KEYS.len())
+}
+
 fn read_format(settings: &mut Settings, key: &str) -> Result<Option<Format>, String> {
     settings.choice(key, &Precision::WEIGHT_FORMATS.map(|format| (format.name(), format)))
 }
 
-fn read_rule(table: toml::Table) -> Result<Rule, String> {
-    let mut rule = Settings::new(table, &["family", "layers", "tensor", "tokens", "format"])?;
-    let pattern = |value: &Value| {
-        value
-            .as_str()
-            .map(str::trim)
-            .filter(|text| (1..=MAX_PATTERN_BYTES).contains(&text.len()))
-            .map(str::to_owned)
+fn read_image(map: &mut Settings) -> Result<Option<TunedImage>, MapError> {
+    let bad = |problem| MapError::Setting { problem };
+    let path = |value: &Value| value.as_str().filter(|name| !name.is_empty()).map(PathBuf::from);
+    let digits = |value: &Value| {
+        let digits = value.as_str()?.trim().to_ascii_lowercase();
+        (digits.len() == CHECKSUM_DIGITS && digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
+            .then_some(digits)
     };
-    let scope = Scope {
-        family: rule.choice("family", &FAMILIES.map(|(name, _)| (name, name)))?.map(str::to_owned),
-        layers: rule.read("layers", "layers from 0, such as \"0-3, 7\" or [0, 1, 7]", read_runs)?,
-        tokens: rule.read("tokens", "runs of token ids, such as \"0-4095\"", read_runs)?.map(Runs::joined),
-        tensor: rule.read(
-            "tensor",
-            &format!("a name in quotes, of at most {MAX_PATTERN_BYTES} bytes"),
-            pattern,
-        )?,
-    };
-    if scope == Scope::default() {
-        return Err("it names no matrices; give `family`, `layers`, `tensor` or `tokens`".to_owned());
+    let file = map.read("image", "a file's name in quotes", path).map_err(bad)?;
+    let must_be = format!("the {CHECKSUM_DIGITS} hexadecimal digits that `tune` wrote, in quotes");
+    match (file, map.read("image_checksum", &must_be, digits).map_err(bad)?) {
+        (Some(file), Some(checksum)) => Ok(Some(TunedImage { file, checksum, map: PathBuf::new() })),
+        (None, None) => Ok(None),
+        _ => Err(MapError::HalfAnImage),
     }
-    let format =
-        read_format(&mut rule, "format")?.ok_or("`format` is missing; add one such as format = \"w6\"")?;
+}
+
+fn read_rules(map: &mut Settings) -> Result<Vec<Rule>, MapError> {
+    let tables = |rules: &Value| rules.as_array()?.iter().map(|rule| rule.as_table().cloned()).collect();
+    let tables = map.read("rule", "written as [[rule]] sections", tables);
+    let tables: Vec<Table> = tables.map_err(|problem| MapError::Setting { problem })?.unwrap_or_default();
+    if tables.len() > MAX_RULES {
+        return Err(MapError::TooManyRules { count: tables.len(), most: MAX_RULES });
+    }
+    let numbered = |(table, number)| read_rule(table).map_err(|source| MapError::BadRule { number, source });
+    tables.into_iter().zip(1..).map(numbered).collect()
+}
+
+fn read_rule(table: Table) -> Result<Rule, RuleError> {
+    let bad = |problem| RuleError::Setting { problem };
+    let mut rule = Settings::new(table, &["family", "layers", "tensor", "tokens", "format"]).map_err(bad)?;
+    let pattern = |value: &Value| {
+        let text = value.as_str()?.trim();
+        (1..=MAX_PATTERN_BYTES).contains(&text.len()).then(|| text.to_owned())
+    };
+    let family = rule.choice("family", &FAMILIES.map(|(name, _)| (name, name))).map_err(bad)?;
+    let layers =
+        rule.read("layers", "layers from 0, such as \"0-3, 7\" or [0, 1, 7]", read_runs).map_err(bad)?;
+    let tokens = rule.read("tokens", "runs of token ids, such as \"0-4095\"", read_runs).map_err(bad)?;
+    let must_be = format!("a name in quotes, of at most {MAX_PATTERN_BYTES} bytes");
+    let tensor = rule.read("tensor", &must_be, pattern).map_err(bad)?;
+    let scope = Scope { family: family.map(str::to_owned), layers, tensor, tokens: tokens.map(Runs::joined) };
+    if scope == Scope::default() {
+        return Err(RuleError::NoCondition);
+    }
+    let format = read_format(&mut rule, "format").map_err(bad)?.ok_or(RuleError::NoFormat)?;
     Ok(Rule { scope, format })
 }
 

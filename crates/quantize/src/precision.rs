@@ -1,12 +1,13 @@
 //! Which format each matrix, cache and state is kept in.
 
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 use millstream_graph::{Bank, Model, Op, Role};
 use millstream_isa::{Format, GROUP};
 use serde::{Deserialize, Serialize};
 
-use crate::{FAMILIES, Runs, Scope};
+use crate::{FAMILIES, MapError, RuleError, Runs, Scope};
 
 /// Each band of a head costs instructions of its own.
 const MAX_BANDS: usize = 64;
@@ -23,6 +24,33 @@ pub struct Precision {
     /// Where several name a matrix, the last one counts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<Rule>,
+    /// Where its fitted weights are, if `tune` wrote it.
+    #[serde(skip)]
+    pub tuned: Option<TunedImage>,
+}
+
+/// The image that a map was tuned with. Two are equal if their checksums are.
+#[derive(Clone, Debug, Eq)]
+pub struct TunedImage {
+    /// Its file, from the map's folder.
+    pub file: PathBuf,
+    /// Its checksum, in hexadecimal.
+    pub checksum: String,
+    /// The map's own file.
+    pub map: PathBuf,
+}
+
+impl TunedImage {
+    /// Where the image may be: where the map says, or beside a map that was renamed along with it.
+    pub fn places(&self) -> [PathBuf; 2] {
+        [self.map.parent().unwrap_or(Path::new("")).join(&self.file), self.map.with_extension("")]
+    }
+}
+
+impl PartialEq for TunedImage {
+    fn eq(&self, other: &Self) -> bool {
+        self.checksum == other.checksum
+    }
 }
 
 /// A format for some matrices.
@@ -58,7 +86,24 @@ impl Precision {
 
     /// One format for all ordinary matrices, with a 16-bit cache and f32 state.
     pub const fn uniform(weights: Format) -> Self {
-        Self { weights, cache: CacheBits::Sixteen, state: StateBits::ThirtyTwo, rules: Vec::new() }
+        Self {
+            weights,
+            cache: CacheBits::Sixteen,
+            state: StateBits::ThirtyTwo,
+            rules: Vec::new(),
+            tuned: None,
+        }
+    }
+
+    /// The same formats, without the weights that they were tuned with.
+    pub fn formats(&self) -> Self {
+        Self { tuned: None, ..self.clone() }
+    }
+
+    /// Whether calibration takes the mean row out of the head, so that the programs must add its product back.
+    pub fn centres_head(&self, model: &Model) -> bool {
+        let is_narrow = |head| self.bands(&model[head]).iter().any(|(_, format)| format.has_group_scales());
+        model.main.head.soft_cap.is_none() && model.main.head.weights.is_some_and(is_narrow)
     }
 
     /// The rows of a bank's matrices, in bands of one format each. Only a head can have several.
@@ -110,83 +155,74 @@ impl Precision {
     }
 
     /// Refuses whatever the map says that cannot apply to this model.
-    pub fn check(&self, model: &Model) -> Result<(), String> {
-        self.check_rules(model)?;
+    pub fn check(&self, model: &Model) -> Result<(), MapError> {
+        for (number, Rule { scope, .. }) in (1..).zip(&self.rules) {
+            check_scope(scope, model).map_err(|source| MapError::InapplicableRule {
+                number,
+                conditions: scope.conditions().join(", "),
+                source,
+            })?;
+        }
         let has =
             |is: fn(&Op) -> bool| model.graphs().flat_map(|graph| &graph.nodes).any(|node| is(&node.op));
         if self.cache != CacheBits::Sixteen && !has(|op| matches!(op, Op::Cache { .. })) {
-            return Err("`cache_bits` is 8, but this model has no attention, and so no cache; leave it out"
-                .to_owned());
+            return Err(MapError::NoCache);
         }
         if self.state != StateBits::ThirtyTwo && !has(|op| matches!(op, Op::DeltaRule(_) | Op::StateSpace(_)))
         {
-            return Err("`state_bits` is 16, but this model has no recurrent state; leave it out".to_owned());
+            return Err(MapError::NoState);
         }
         match model.banks.iter().map(|bank| self.bands(bank).len()).find(|&bands| bands > MAX_BANDS) {
-            Some(bands) => Err(format!(
-                "`tokens` cuts the head into {bands} bands, but the limit is {MAX_BANDS}; merge some"
-            )),
+            Some(bands) => Err(MapError::TooManyBands { bands, most: MAX_BANDS }),
             None => Ok(()),
         }
     }
+}
 
-    fn check_rules(&self, model: &Model) -> Result<(), String> {
-        for (number, Rule { scope, .. }) in (1..).zip(&self.rules) {
-            let rule = format!("rule {number} of the precision map ({})", scope.conditions().join(", "));
-            if let Some(tokens) = &scope.tokens {
-                check_tokens(tokens, model.vocabulary()).map_err(|problem| format!("{rule} {problem}"))?;
-            }
-            let mut layers = Vec::new();
-            for bank in &model.banks {
-                match scope.count(bank, &bank.matrices) {
-                    0 => {}
-                    all if all == bank.matrices.len() => layers.push(bank.layer),
-                    _ => {
-                        return Err(format!(
-                            "{rule} names only some of a layer's experts, which share one format; write * for the expert's number"
-                        ));
-                    }
-                }
-            }
-            let mut runs = scope.layers.iter().flat_map(|layers| &layers.0);
-            let last_layer = model.banks.iter().filter_map(|bank| bank.layer).max().unwrap_or(0);
-            let is_empty = |&&(first, last): &&(usize, usize)| {
-                last > last_layer || !layers.iter().flatten().any(|layer| (first..=last).contains(layer))
-            };
-            let unmatched = match runs.find(is_empty) {
-                _ if layers.is_empty() => String::new(),
-                Some(&(_, last)) => format!(" in layer {last}"),
-                None => continue,
-            };
-            let present =
-                FAMILIES.iter().filter(|(_, role)| model.banks.iter().any(|bank| bank.role == *role));
-            return Err(format!(
-                "{rule} matches nothing{unmatched}; this model has layers 0 to {last_layer}, the families {}, and tensors such as {}",
-                present.map(|(name, _)| *name).collect::<Vec<_>>().join(", "),
-                model.banks.first().map_or("none", |bank| &bank.matrices[0].tensor)
-            ));
+fn check_scope(scope: &Scope, model: &Model) -> Result<(), RuleError> {
+    scope.tokens.iter().try_for_each(|tokens| check_tokens(tokens, model.vocabulary()))?;
+    let mut layers = Vec::new();
+    for bank in &model.banks {
+        match scope.count(bank, &bank.matrices) {
+            0 => {}
+            all if all == bank.matrices.len() => layers.push(bank.layer),
+            _ => return Err(RuleError::SomeExperts),
         }
-        Ok(())
     }
+    let last_layer = model.banks.iter().filter_map(|bank| bank.layer).max().unwrap_or(0);
+    let is_empty = |&&(first, last): &&(usize, usize)| {
+        last > last_layer || !layers.iter().flatten().any(|layer| (first..=last).contains(layer))
+    };
+    let layer = match scope.layers.iter().flat_map(|layers| &layers.0).find(is_empty) {
+        _ if layers.is_empty() => None,
+        Some(&(_, last)) => Some(last),
+        None => return Ok(()),
+    };
+    let present = FAMILIES.iter().filter(|(_, role)| model.banks.iter().any(|bank| bank.role == *role));
+    Err(RuleError::NoMatch {
+        layer,
+        last_layer,
+        families: present.map(|(name, _)| *name).collect(),
+        tensor: model.banks.first().map_or("none", |bank| &bank.matrices[0].tensor).to_owned(),
+    })
 }
 
 /// A band's logits must start on a group.
-fn check_tokens(tokens: &Runs, vocabulary: usize) -> Result<(), String> {
+fn check_tokens(tokens: &Runs, vocabulary: usize) -> Result<(), RuleError> {
     let is_edge = |id: usize| id.is_multiple_of(GROUP) || id == vocabulary;
     tokens.0.iter().try_for_each(|&(first, last)| match last < vocabulary {
-        false => Err(format!("names token {last}, but this model's ids end at {}", vocabulary - 1)),
+        false => Err(RuleError::UnknownToken { token: last, last: vocabulary - 1 }),
         true if is_edge(first) && is_edge(last + 1) => Ok(()),
-        true => Err(format!(
-            "must name whole groups of {GROUP} tokens; write {}-{}",
-            first / GROUP * GROUP,
-            (last + 1).next_multiple_of(GROUP).min(vocabulary) - 1
-        )),
+        true => Err(RuleError::PartOfAGroup {
+            first: first / GROUP * GROUP,
+            last: (last + 1).next_multiple_of(GROUP).min(vocabulary) - 1,
+        }),
     })
 }
 
 impl std::fmt::Display for Precision {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match *self == Self::uniform(self.weights) {
+        match self.formats() == Self::uniform(self.weights) {
             true => self.weights.fmt(formatter),
             false => formatter.pad("mixed"),
         }

@@ -3,21 +3,22 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use millstream_graph::{BankId, Error, Model, Role, Weights};
+use millstream_graph::{BankId, Model, Role, Weights};
 use millstream_import::Checkpoint;
 use millstream_isa::Format;
-use millstream_quantize::{Calibration, Fit, pack_rows};
+use millstream_quantize::{Calibration, CalibrationText, Fit, pack_rows};
 
 fn fit(name: &str, tokens: u32, threads: usize) -> (Checkpoint, Model, BTreeMap<BankId, Fit>) {
     let checkpoint = Checkpoint::open(format!("../../tests/models/{name}")).unwrap();
     let (model, fits) = (checkpoint.model().unwrap(), Mutex::new(BTreeMap::new()));
     let window =
         |first: u32| (0..tokens).map(|at| (first + at * at / 3) % model.vocabulary() as u32).collect();
-    let calibration =
-        Calibration { model: &model, weights: &checkpoint, windows: &[window(5), window(50), window(9)] };
+    let text =
+        CalibrationText { windows: vec![window(5), window(50), window(9)], ..CalibrationText::default() };
+    let calibration = Calibration { model: &model, weights: &checkpoint, text: &text };
     let keep = |bank, _, fit| {
         assert!(fits.lock().unwrap().insert(bank, fit).is_none());
-        Ok::<_, Error>(())
+        Ok(())
     };
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
     pool.install(|| calibration.run(&|_| vec![Format::W5], &keep, &mut |_| ())).unwrap();

@@ -79,14 +79,17 @@ fn runs_of_tokens_count_together() {
     for tokens in ["'0-15,16-31'", "'16-31, 0-20'", "[0, '1-3.1e1', '4-9']"] {
         assert_eq!(map(tokens), map("'0-31'"), "{tokens}");
     }
-    assert!(map("'0-15, 17-31'").check(&model("llama")).unwrap_err().contains("whole groups"));
+    assert!(map("'0-15, 17-31'").check(&model("llama")).unwrap_err().to_string().contains("whole groups"));
 }
 
 #[test]
 fn a_width_for_what_the_model_lacks_is_refused() {
     for (map, lacks, has) in [("cache_bits = 8", "mamba2", "llama"), ("state_bits = 16", "llama", "mamba2")] {
         let check = |name| Precision::from_toml(map).unwrap().check(&model(name));
-        assert!(check(lacks).unwrap_err().contains("this model has no") && check(has).is_ok(), "{map}");
+        assert!(
+            check(lacks).unwrap_err().to_string().contains("this model has no") && check(has).is_ok(),
+            "{map}"
+        );
     }
 }
 
@@ -101,10 +104,24 @@ fn spelling_does_not_matter() {
 }
 
 #[test]
+fn only_a_map_that_names_an_image_needs_version_2() {
+    let text = format!("image = 'a \"b\".image'\nimage_checksum = '{}'\nweights = 'w5'", "0F".repeat(16));
+    let map = Precision::from_toml(&text).unwrap();
+    let again = Precision::from_toml(&map.to_toml()).unwrap().tuned.unwrap();
+    assert_eq!((again.file.to_str(), again.checksum), (Some("a \"b\".image"), "0f".repeat(16)));
+    assert!(
+        map.to_toml().starts_with("version = 2\n") && map.formats().to_toml().starts_with("version = 1\n")
+    );
+}
+
+#[test]
 fn faults_are_named() {
     let kimi = model("kimi_linear");
     for (map, cause) in [
-        ("version = 2\nnew = 1", "reads version 1"),
+        ("version = 3\nnew = 1", "`version` is 3"),
+        ("version = 1\nimage = 'a'", "`image` is no key"),
+        ("version = 2\nimage = 'a'", "go together"),
+        ("image = 'a'\nimage_checksum = 'abc'", "32 hexadecimal digits"),
         ("weight = 'w8'", "`weight` is no key"),
         ("weights = 'w8'\nWeights = 'w4'", "given twice"),
         ("weights = 'c8'", "one of w16, w8, w6, w5, w4"),
@@ -127,7 +144,7 @@ fn faults_are_named() {
         ("rule = [{family = 'mla', tokens = '0-31', format = 'w4'}]", "matches nothing"),
         ("rule = [{tensor = 'experts.1', format = 'w4'}]", "only some of a layer's experts"),
     ] {
-        let error = Precision::from_toml(map).and_then(|map| map.check(&kimi)).unwrap_err();
+        let error = Precision::from_toml(map).and_then(|map| map.check(&kimi)).unwrap_err().to_string();
         assert!(error.contains(cause), "{map}: {error}");
     }
 }

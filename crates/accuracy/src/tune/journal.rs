@@ -20,7 +20,7 @@ pub(super) fn remembered(
 ) -> Result<Measures> {
     let key = format!("{what} {} {:?}", corpus.first_scored, corpus.windows);
     let path = fits.folder().join(format!("{:032x}.run", xxh3_128(key.as_bytes())));
-    let unreadable = |error| Error::file(&path, format!("{error}; delete this file"));
+    let unreadable = |source| Error::Journal { path: path.clone(), source };
     let json = match files::read_entry(&path) {
         Some(json) => json,
         None => {

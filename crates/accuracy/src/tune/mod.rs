@@ -22,7 +22,7 @@ pub use self::outcome::{Outcome, Tuned};
 use self::parts::{Choice, Parts};
 use self::search::Search;
 use crate::measure::{measure, summarise};
-use crate::{Contract, Corpus, Error, Lab, Measures, Report, Result, Subject, Windows, health};
+use crate::{Contract, Corpus, Error, Invalid, Lab, Measures, Report, Result, Subject, Windows, health};
 
 /// Calibration windows when the model must write them itself.
 const GENERATED_WINDOWS: usize = 48;
@@ -39,6 +39,13 @@ pub enum Goal {
     Contract(Contract),
     /// The best map with at most so many bits per weight.
     Bits(f64),
+}
+
+impl Goal {
+    /// The contract, if it is one.
+    pub fn contract(&self) -> Option<&Contract> {
+        if let Self::Contract(contract) = self { Some(contract) } else { None }
+    }
 }
 
 /// A search. The model writes whichever texts are not given.
@@ -66,19 +73,16 @@ pub struct Tuning<'a> {
 }
 
 impl Tuning<'_> {
-    fn contract(&self) -> Option<&Contract> {
-        if let Goal::Contract(contract) = &self.goal { Some(contract) } else { None }
-    }
-
-    /// Searches. Whatever an earlier search has measured is not measured again.
-    pub fn run(&self) -> Result<Outcome> {
-        let (lab, parts) =
-            (self.lab, Parts::new(&self.lab.bundle.model, &self.options.machine, self.read_bytes_per_cycle));
+    /// Searches, and gives the image of the map that it admits. Whatever an earlier search has measured is not measured again.
+    pub fn run(&self) -> Result<(Outcome, Option<Subject>)> {
+        let lab = self.lab;
+        let parts = Parts::new(&lab.bundle.model, &self.options.machine, self.read_bytes_per_cycle);
         let smallest = parts.choose(|_| Format::W4);
-        let (room, least) = (self.check(&parts, &smallest)?, parts.bits(&smallest));
+        let room = self.check(&parts, &smallest)?;
+        let least = parts.bits(&smallest);
         if matches!(self.goal, Goal::Bits(bits) if bits < least) {
             let why_none = format!("even with everything at w4, this model has {least:.4} bits per weight");
-            return Ok(Outcome { tuned: None, depth: Vec::new(), trials: Vec::new(), why_none });
+            return Ok((Outcome { tuned: None, depth: Vec::new(), trials: Vec::new(), why_none }, None));
         }
         let [calibration, selection, held_out] = self.texts()?;
         let fits = lab.fits(calibration)?;
@@ -110,36 +114,36 @@ impl Tuning<'_> {
             let subject = Subject::new(lab.bundle.image_in_memory(&options, Some(&fits))?);
             let key = format!("{:?}", subject.image().checksum());
             let measures = remembered(&fits, &key, &held_out, || measure(&baseline, &subject, &held_out))?;
-            Ok::<_, Error>(Tuned {
-                held_out: Report::new(measures, subject.image(), &held_out, self.contract()),
-                selection: Report::new(selected, subject.image(), &selection, self.contract()),
+            let tuned = Tuned {
+                held_out: Report::new(measures, subject.image(), &held_out, self.goal.contract()),
+                selection: Report::new(selected, subject.image(), &selection, self.goal.contract()),
                 ledger: outcome::ledger(&lab.bundle.model, &options.precision),
-                subject,
-            })
+                map: options.precision,
+            };
+            Ok::<_, Error>((tuned, subject))
         };
-        let tuned = best.map(|trial| finish(&trial.choice, trial.measures)).transpose()?;
+        let (tuned, subject) = best.map(|trial| finish(&trial.choice, trial.measures)).transpose()?.unzip();
         let last_refusal = trials.last().and_then(|trial| trial.refused.as_ref()).filter(|_| tuned.is_none());
         let why_none =
             last_refusal.map(|reason| format!("in the last one tried, {reason}")).unwrap_or_default();
-        Ok(Outcome { tuned, depth: costs.depth, trials, why_none })
+        Ok((Outcome { tuned, depth: costs.depth, trials, why_none }, subject))
     }
 
     /// Refuses at once what could only fail after the search. Returns the most bits per weight that fit the DRAM.
     fn check(&self, parts: &Parts, smallest: &Choice) -> Result<f64> {
-        let options =
-            Options { precision: parts.map(smallest, &self.options.precision), ..self.options.clone() };
+        if !(0.0..1.0).contains(&self.margin) {
+            return Err(Error::Margin { margin: self.margin });
+        }
+        let precision = parts.map(smallest, &self.options.precision);
+        let options = Options { precision, calibrated: true, ..self.options.clone() };
         let Manifest { context, dram, .. } = compile_programs(parts.model, &options, &[])?.manifest;
+        self.windows.check_context(context)?;
         let most = parts.bits(&parts.choose(|_| Format::W16));
-        match &self.goal {
-            _ if context < self.windows.length => {
-                Err(millstream_runtime::Error::ContextFull { needed: self.windows.length, context }.into())
-            }
-            Goal::Contract(contract) => self.lab.can_judge(contract, self.windows),
-            Goal::Bits(bits) if *bits < most => health::enough_to_judge(self.windows.positions),
-            Goal::Bits(bits) => {
-                Err(Error::Request(format!("--bits is {bits}, but must be below the baseline's {most:.4}")))
-            }
-        }?;
+        match self.goal {
+            Goal::Contract(ref contract) => self.lab.can_judge(contract, self.windows)?,
+            Goal::Bits(bits) if bits > 0.0 && bits < most => health::enough_to_judge(self.windows.positions)?,
+            Goal::Bits(bits) => return Err(Error::Bits { bits, most }),
+        }
         let weights: u64 = parts.model.banks.iter().map(Bank::weights).sum();
         Ok(parts.bits(smallest)
             + 8.0 * (options.machine.memory.bytes - dram.total_bytes) as f64 / weights as f64)
@@ -156,16 +160,17 @@ impl Tuning<'_> {
         ];
         for (first, second) in [(0, 1), (0, 2), (1, 2)] {
             if let (Some(first), Some(second)) = (&files[first], &files[second])
-                && first.overlaps(second)
+                && second.has_any(&first.fingerprints())
             {
-                return Err(Error::Request(format!(
-                    "{} and {} share a passage; the calibration, selection and held-out texts must be disjoint",
-                    first.source, second.source
-                )));
+                return Err(Error::SharedPassage {
+                    first: first.source.clone(),
+                    second: second.source.clone(),
+                    judged: self.goal.contract().is_some(),
+                });
             }
         }
-        let length = lab.windows(None, 0)?.length;
-        let many = Windows { length, positions: GENERATED_WINDOWS * length.div_ceil(2) };
+        let length = lab.usual_window();
+        let many = Windows { length, positions: GENERATED_WINDOWS * length.div_ceil(2), ..windows };
         let [calibration, selection, held_out] = files;
         Ok([
             calibration.map_or_else(|| lab.generate(DRAFTING_FORMAT, "calibration", seed, many, true), Ok)?,
@@ -188,13 +193,16 @@ impl Tuning<'_> {
             let map = parts.map(choice, &uniform);
             let measures = remembered(fits, &reference.key(&map), &corpus, || {
                 let positions = reference.compare("", &self.lab.fitted(&map, fits, self.windows)?)?;
-                health::not_flat(&positions).map(|()| Measures::of(&positions))
+                health::not_flat(&positions)?;
+                Ok(Measures::of(&positions))
             })?;
             differs |= measures.kl_mean > 0.0;
             progress.advance(1);
             Ok(measures)
         })?;
         reference.finish()?;
-        health::probes_differ(differs).map(|()| costs)
+        // One scope may be dead in a model, but not all.
+        health::check(differs, Invalid::DeadProbes)?;
+        Ok(costs)
     }
 }

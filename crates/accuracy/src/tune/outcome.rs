@@ -10,12 +10,12 @@ use serde::Serialize;
 
 use super::costs::DepthPoint;
 use super::search::Trial;
-use crate::{Report, Subject};
+use crate::{Figure, Report};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 /// Everything that a search measured.
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Outcome {
     /// The map that it admitted, if any.
     #[serde(flatten)]
@@ -30,11 +30,11 @@ pub struct Outcome {
 }
 
 /// A map that the selection text admitted. The held-out text may still refuse it.
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Tuned {
-    /// Its image, for the machine that was asked for.
+    /// Its formats.
     #[serde(skip)]
-    pub subject: Subject,
+    pub map: Precision,
     /// How it does on the held-out text.
     #[serde(flatten)]
     pub held_out: Report,
@@ -101,7 +101,7 @@ impl Outcome {
             for point in curve {
                 bars[point.layer.unwrap_or(0)] = BARS[(7.0 * point.kl_mean / peak.kl_mean).round() as usize];
             }
-            write!(out, "{:<15} {}  {:.6}", peak.family, String::from_iter(bars), peak.kl_mean)?;
+            write!(out, "{:<15} {}  {}", peak.family, String::from_iter(bars), Figure(peak.kl_mean))?;
             writeln!(out, "{}", peak.layer.map(|layer| format!(" in layer {layer}")).unwrap_or_default())?;
         }
         Ok(())

@@ -9,7 +9,7 @@ use super::costs::{Cost, Costs};
 use super::ladder::Ladder;
 use super::parts::{Choice, Parts};
 use crate::contract::Line;
-use crate::{Contract, Criterion, Measures, Result};
+use crate::{Contract, Criterion, Figure, Measures, Result};
 
 /// Full runs on one ladder, once one has passed. Until then, twice as many.
 const RUNS: usize = 5;
@@ -207,8 +207,9 @@ impl std::fmt::Display for Trial {
         let Self { bits_per_weight, origin, measures, estimated_kl_mean, .. } = self;
         write!(
             out,
-            "{bits_per_weight:6.3} bits, {origin}: KL {:.6} (its parts sum to {estimated_kl_mean:.6})",
-            measures.kl_mean
+            "{bits_per_weight:6.3} bits, {origin}: KL {} (its parts sum to {})",
+            Figure(measures.kl_mean),
+            Figure(*estimated_kl_mean)
         )?;
         self.refused.iter().try_for_each(|reason| write!(out, "; refused: {reason}"))
     }

@@ -33,14 +33,22 @@ pub(super) fn last_rows(
     Ok(rows)
 }
 
+/// The product with the `centre`, which calibration took out of every row of the `bands`, is added to every logit.
 pub(super) fn logits(
     b: &mut Builder,
     x: Quantized,
     rows: Tokens,
+    centre: Option<Matrix>,
     bands: &[Matrix],
     cap: Option<f32>,
     out: Buffer,
 ) -> Result {
+    let mut shift = None;
+    if let Some(centre) = centre {
+        let products = b.floats(rows.most, 1)?.with_rows(rows.count);
+        b.matmul(products, x, centre, Orientation::Plain);
+        shift = Some(products.column());
+    }
     let fitting = (b.room() as usize / (2 * 4 * rows.most)).min(MOST_LOGITS_IN_PART);
     let width = (fitting / GROUP).max(1) * GROUP;
     let buffers = [b.floats(rows.most, width)?, b.floats(rows.most, width)?];
@@ -50,6 +58,9 @@ pub(super) fn logits(
             let dst = buffers[(parts_before + buffer) % 2].with_rows(rows.count).with_cols(cols);
             let matrix = b.part(weights, width, number);
             b.matmul(dst, x, matrix, Orientation::Plain);
+            if let Some(shift) = shift {
+                b.add(dst, dst, shift);
+            }
             soft_cap(b, dst, cap);
             let address = b.index(band_address, number, 4 * width);
             b.store(address, out.stride, dst);

@@ -97,10 +97,11 @@ pub(crate) fn program(
         b.store(out.address, out.stride, values.tensor(graph.head.input).flat());
         return Ok(builder.finish());
     };
+    let centre = target.head_centre(weights);
     let bands = target.bands(b, weights)?;
     let wanted = Tokens { count: logit_rows, most: max_rows };
     let rows = head::last_rows(b, values.quantized(graph.head.input), tokens, wanted, bands[0].cols)?;
-    head::logits(b, rows, wanted, &bands, graph.head.soft_cap, target.logits())?;
+    head::logits(b, rows, wanted, centre, &bands, graph.head.soft_cap, target.logits())?;
     Ok(builder.finish())
 }
 

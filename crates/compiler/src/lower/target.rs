@@ -2,8 +2,8 @@
 
 use millstream_graph::{BankId, Model, Param};
 use millstream_image::{Buffer, Routes, Span};
-use millstream_isa::MAX_INPUTS;
 use millstream_isa::operand::Space;
+use millstream_isa::{Format, MAX_INPUTS};
 
 use crate::Options;
 use crate::build::{Block, Builder, Matrix, Result, row_bytes};
@@ -60,6 +60,18 @@ impl<'a> Target<'a> {
             Matrix { format, space: Space::Dram, address, rows: rows.len(), cols: bank.inputs() }
         });
         Ok(bands.collect())
+    }
+
+    /// The row that calibration has subtracted from each of a head's, if it has. The draft's head is never calibrated.
+    pub(super) fn head_centre(&mut self, head: BankId) -> Option<Matrix> {
+        let is_centred = Some(head) == self.model.main.head.weights && self.options.centres_head(self.model);
+        is_centred.then(|| Matrix {
+            format: Format::W16,
+            space: Space::Dram,
+            address: self.dram.constant(Constant::HeadCentre(head), self.model).into(),
+            rows: 1,
+            cols: self.model[head].inputs(),
+        })
     }
 
     /// Loads a parameter into a temporary, as rows of `width`.

@@ -7,8 +7,8 @@ use millstream_isa::{DramLayout, Entry, Machine};
 
 use super::v2::{self, EMBEDDINGS, LOGITS};
 use crate::{
-    Argument, Buffer, Calibration, Demand, Description, Element, Embedding, Flaw, Manifest, Needs, Origin,
-    PrecisionMap, ProgramInfo, ProgramKind, Provenance, Recurrence, Routes, Section, Span,
+    Argument, Buffer, Calibration, Demand, Description, Element, Embedding, FittedMatrix, Flaw, Manifest,
+    Needs, Origin, PrecisionMap, ProgramInfo, ProgramKind, Provenance, Recurrence, Routes, Section, Span,
 };
 
 /// A value that is stored as a word.
@@ -110,11 +110,27 @@ pub(super) fn describe(image: v2::Image, isa_version: u32) -> Result<Description
             checkpoint: image.checkpoint,
             config_digest: image.config_digest,
             weights_digest: image.weights_digest,
-            calibration: image
-                .calibration
-                .map(|calibration| Calibration { fingerprints: calibration.fingerprints }),
+            calibration: image.calibration.map(describe_calibration),
         },
     })
+}
+
+fn describe_calibration(stored: v2::Calibration) -> Calibration {
+    let matrix =
+        |v2::FittedMatrix { tensor, first_element, first_row, rows, format, address }| FittedMatrix {
+            tensor,
+            first_element,
+            rows: first_row..first_row.saturating_add(rows),
+            format,
+            address,
+        };
+    let v2::Calibration { fingerprints, matrices, head_centre, copied_from } = stored;
+    Calibration {
+        fingerprints,
+        matrices: matrices.into_iter().map(matrix).collect(),
+        head_centre,
+        copied_from,
+    }
 }
 
 fn describe_machine(stored: &BTreeMap<String, u64>) -> Result<Machine, Flaw> {
@@ -198,11 +214,26 @@ pub(super) fn store(description: &Description) -> v2::Image {
         text_files: text_files.clone(),
         config_digest: provenance.config_digest.clone(),
         weights_digest: provenance.weights_digest.clone(),
-        calibration: provenance
-            .calibration
-            .as_ref()
-            .map(|calibration| v2::Calibration { fingerprints: calibration.fingerprints.clone() }),
+        calibration: provenance.calibration.as_ref().map(store_calibration),
         checkpoint: String::new(),
+    }
+}
+
+fn store_calibration(calibration: &Calibration) -> v2::Calibration {
+    let matrix = |FittedMatrix { tensor, first_element, rows, format, address }| v2::FittedMatrix {
+        tensor,
+        first_element,
+        first_row: rows.start,
+        rows: rows.len(),
+        format,
+        address,
+    };
+    let Calibration { fingerprints, matrices, head_centre, copied_from } = calibration.clone();
+    v2::Calibration {
+        fingerprints,
+        matrices: matrices.into_iter().map(matrix).collect(),
+        head_centre,
+        copied_from,
     }
 }
 

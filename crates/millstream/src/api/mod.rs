@@ -3,6 +3,7 @@
 mod bench;
 mod caching;
 mod compile;
+mod eval;
 mod generation;
 mod machine;
 mod message;
@@ -14,10 +15,13 @@ mod precision;
 mod profiling;
 mod prompter;
 mod reply;
+mod scoring;
+mod tune;
 
 pub use bench::{Speed, bench};
 pub use caching::{CacheEntry, CacheListing, clear_cache, list_cache};
 pub use compile::{Compile, Compiled, compile};
+pub use eval::{Eval, EvalReport, eval};
 pub use generation::Generation;
 pub use machine::Machine;
 pub use message::Message;
@@ -26,6 +30,8 @@ pub use modelled::ModelledStep;
 pub use options::Options;
 pub use precision::Precision;
 pub use profiling::{Operator, Profile, Work, profile};
+pub use scoring::Scoring;
+pub use tune::{Tune, TuneReport, tune};
 
 /// A path need not be UTF-8, but JSON must.
 fn lossy_path<S: serde::Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {

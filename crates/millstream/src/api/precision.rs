@@ -5,7 +5,6 @@ use std::path::Path;
 use millstream_isa::Format;
 
 use crate::outputs::ReadFrom;
-use crate::recipe::read_precision;
 use crate::{Error, Result};
 
 /// One format for all weights, or a map of several.
@@ -28,9 +27,12 @@ impl Precision {
         Self(millstream_quantize::Precision::uniform(format), ReadFrom(None))
     }
 
-    /// Reads a precision map, such as `millstream tune` writes.
+    /// Reads a precision map. One that `tune` wrote brings the fitted weights of its image.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self(read_precision(path.as_ref())?, ReadFrom(Some(path.as_ref().to_owned()))))
+        Ok(Self(
+            millstream_quantize::Precision::open(path.as_ref())?,
+            ReadFrom(Some(path.as_ref().to_owned())),
+        ))
     }
 
     /// A format by its name, such as `w8`, or else a precision map.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use millstream_accuracy::Store;
-use millstream_compiler::{Bundle, LinkError, Linker, Options, machine_limits};
+use millstream_compiler::{Bundle, LinkError, Linker, Options, machine_limits, open_tuned};
 use millstream_graph::Model;
 use millstream_image::Image;
 use millstream_import::Checkpoint;
@@ -48,7 +48,8 @@ impl Shelf {
     }
 
     fn places(&self, model: &Model, options: &Options) -> Result<Places, LinkError> {
-        let Options { machine, precision, context, least_context, chunk, recurrence } = options;
+        let Options { machine, precision, context, least_context, chunk, recurrence, calibrated: _ } =
+            options;
         let [scratchpad, loop_buffer, memory] = machine_limits(machine);
         let wanted = options.context_for(model)?;
         let shape = format!(
@@ -65,6 +66,8 @@ impl Shelf {
 
     /// A sound image for these options, if there is one.
     pub(super) fn find(&self, model: &Model, options: &Options) -> Result<Option<Image>, LinkError> {
+        // Whether a tuned map can be used must not depend on what has been evicted.
+        options.precision.tuned.as_ref().map(open_tuned).transpose()?;
         let Places { whole, shrunk } = self.places(model, options)?;
         Ok([whole, shrunk].iter().find_map(|path| {
             let image = open_own(path)?.retarget(&options.machine).ok()?;

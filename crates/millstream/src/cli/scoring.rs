@@ -1,37 +1,42 @@
-//! What the commands that calibrate or score text share.
+//! What the commands that score text share.
 
-use std::path::Path;
+use clap::Args;
 
-use clap::{Args, value_parser};
-use millstream_accuracy::{LEAST_POSITIONS, Lab, Windows};
-
-use crate::Result;
-use crate::cache::ImageCache;
-
-const MAX_POSITIONS: i64 = 1 << 20;
+use crate::Scoring;
+use crate::cli::numbers::whole;
 
 #[derive(Args)]
 pub struct ScoringFlags {
-    /// Positions to score; a verdict or a search needs at least the default
-    #[arg(long, value_name = "N", default_value_t = LEAST_POSITIONS as u32, value_parser = value_parser!(u32).range(1..=MAX_POSITIONS))]
-    positions: u32,
+    /// Positions to score; a verdict or a search needs at least the default [default: 4096]
+    #[arg(long, value_name = "N", value_parser = whole::<usize>)]
+    positions: Option<usize>,
     /// Tokens in a window, whose second half is scored; long ones expose drift in recurrent state [default: 512]
-    #[arg(long, value_name = "N")]
-    pub window: Option<usize>,
-    /// Seeds the text that the model generates when it is given none
-    #[arg(long, value_name = "S", default_value_t = 0)]
-    pub seed: u64,
+    #[arg(long, value_name = "N", value_parser = whole::<usize>)]
+    window: Option<usize>,
+    /// Score consecutive windows from a file's start, and do not spread them over it
+    #[arg(long)]
+    from_start: bool,
+    /// Seeds the text that the model generates when it is given none [default: 0]
+    #[arg(long, value_name = "S", value_parser = whole::<u64>)]
+    seed: Option<u64>,
     /// What runs the programs; every other device gives the emulator's bits, far more slowly
     #[arg(long, ignore_case = true, value_parser = ["emulator"])]
     device: Option<String>,
 }
 
 impl ScoringFlags {
-    pub fn windows(&self, lab: &Lab) -> Result<Windows> {
-        Ok(lab.windows(self.window, self.positions as usize)?)
+    pub fn scoring(&self) -> Scoring {
+        let mut scoring = Scoring::new().from_start(self.from_start);
+        scoring = set(scoring, self.positions, Scoring::positions);
+        scoring = set(scoring, self.window, Scoring::window);
+        set(scoring, self.seed, Scoring::seed)
     }
 }
 
-pub fn lab(folder: &Path) -> Result<Lab> {
-    ImageCache::from_environment()?.lab(folder)
+/// Sets a part of a request if its flag was given.
+pub fn set<R, T>(request: R, flag: Option<T>, set: impl FnOnce(R, T) -> R) -> R {
+    match flag {
+        Some(value) => set(request, value),
+        None => request,
+    }
 }

@@ -2,23 +2,30 @@
 //!
 //! The inputs are the float model's. So a fit depends on no other matrix's format, and a search can mix fits freely.
 
+mod overflow;
 mod products;
+mod text;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use millstream_graph::{BankId, Error, Graph, Model, Node, Op, Param, Pass, ValueId, Weights};
+use millstream_graph::{BankId, Graph, Model, Node, Op, Param, Pass, ValueId, Weights};
+use millstream_io::check_cancelled;
 use millstream_isa::Format;
 use rayon::prelude::*;
 
+use self::overflow::check_layer;
+pub use self::overflow::check_overflow;
 pub use self::products::FastProducts;
 use self::products::narrow;
-use crate::feedback::Feedback;
-use crate::pack_rows;
+pub use self::text::CalibrationText;
+pub(crate) use self::text::Worth;
+use crate::feedback::{Batch, Feedback};
+use crate::{Error, pack_rows};
 
-/// A matrix that meets fewer inputs than this, as a rare expert does, is simply rounded.
-const LEAST_INPUTS: usize = 128;
+/// A matrix to which the given text brings fewer distinct inputs than this, as to a rare expert, is simply rounded.
+const LEAST_INPUTS: f32 = 128.0;
 /// Rows that one thread fits at once: a whole number of tiles.
 const BATCH_ROWS: usize = 128;
 
@@ -27,6 +34,8 @@ const BATCH_ROWS: usize = 128;
 pub struct Fit {
     /// The tiles of each matrix in turn.
     pub tiles: Vec<u8>,
+    /// What was subtracted from every row, as a `w16` matrix of one row. Only a head without a soft cap has one.
+    pub centre: Vec<u8>,
     /// The squared error at the outputs, for inputs of unit energy. Matrices that were simply rounded add none.
     pub error: f64,
     /// How many were simply rounded.
@@ -35,8 +44,11 @@ pub struct Fit {
 
 /// Supplies fitted tiles in place of plain rounding.
 pub trait Fitted {
-    /// The tiles of a bank's matrices, if it has been fitted in this format.
-    fn tiles(&self, bank: BankId, format: Format) -> std::io::Result<Option<Vec<u8>>>;
+    /// These `bytes` of the tiles of a bank's matrices.
+    fn tiles(&self, bank: BankId, format: Format, bytes: Range<usize>) -> std::io::Result<Vec<u8>>;
+
+    /// The [centre](Fit::centre) of the head.
+    fn head_centre(&self) -> std::io::Result<Vec<u8>>;
 }
 
 /// A model, and text to fit it to.
@@ -45,61 +57,78 @@ pub struct Calibration<'a> {
     pub model: &'a Model,
     /// Its weights.
     pub weights: &'a dyn Weights,
-    /// Sequences of tokens, each run from an empty state.
-    pub windows: &'a [Vec<u32>],
+    /// The text.
+    pub text: &'a CalibrationText,
 }
 
 /// Banks that multiply the same inputs.
 type Siblings = Vec<BankId>;
-/// One window's rows, end to end, for each matrix of the first of some siblings.
-type Inputs = BTreeMap<(BankId, usize), Vec<f32>>;
+
+/// What one window gives the matrices of a layer.
+struct Inputs {
+    /// Rows, end to end, for each matrix of the first of some siblings.
+    rows: BTreeMap<(BankId, usize), Vec<f32>>,
+    tokens: usize,
+    worth: Worth,
+}
+
+/// Takes each finished fit.
+type Keep<'a> = dyn Fn(BankId, Format, Fit) -> Result<(), Error> + Sync + 'a;
 
 impl Calibration<'_> {
     /// Fits each bank in its `wanted` formats, and hands each fit to `keep`.
     /// `progress` is told how many weights each layer had.
-    pub fn run<E: From<Error> + Send>(
+    pub fn run(
         &self,
         wanted: &(dyn Fn(BankId) -> Vec<Format> + Sync),
-        keep: &(dyn Fn(BankId, Format, Fit) -> Result<(), E> + Sync),
+        keep: &Keep,
         progress: &mut dyn FnMut(u64),
-    ) -> Result<(), E> {
-        let (model, weights, graph) = (self.model, self.weights, &self.model.main);
-        let passes = self.windows.iter().map(|ids| Pass::new(model, weights, ids));
-        let (mut passes, mut end) = (passes.collect::<Result<Vec<_>, _>>()?, 0);
-        let fit_all = |groups: &[Siblings], inputs: &[Inputs]| {
-            groups.par_iter().try_for_each(|banks| self.fit(banks, inputs, wanted, keep))
-        };
+    ) -> Result<(), Error> {
+        let Self { model, weights, text } = *self;
+        let graph = &model.main;
+        let windows = text.weighed();
+        let passes = windows.iter().map(|(ids, _)| Pass::new(model, weights, ids));
+        let mut passes = passes.collect::<Result<Vec<_>, _>>()?;
+        let mut end = 0;
         for layer in graph.nodes.chunk_by(|a, b| a.layer == b.layer) {
-            end += layer.len();
+            let nodes = end..end + layer.len();
+            end = nodes.end;
             let mut groups = siblings(layer);
             groups.retain(|banks| banks.iter().any(|&bank| !wanted(bank).is_empty()));
-            let record = |pass: &mut Pass| {
-                let inputs = RefCell::new(Inputs::new());
-                let watch = |bank, matrix, rows: &mut [f32]| {
+            let record = |(pass, &(ids, worth)): (&mut Pass, &(&[u32], Worth))| {
+                let rows = RefCell::new(BTreeMap::new());
+                let watch = |bank, matrix, inputs: &mut [f32]| {
                     if groups.iter().any(|banks| banks[0] == bank) {
-                        inputs.borrow_mut().insert((bank, matrix), rows.to_vec());
+                        rows.borrow_mut().insert((bank, matrix), inputs.to_vec());
                     }
                 };
-                pass.advance(end, &FastProducts { model, weights, watch: &watch }).map(|()| inputs.take())
+                pass.advance(end, &FastProducts { model, weights, watch: &watch })?;
+                Ok(Inputs { rows: rows.take(), tokens: ids.len(), worth })
             };
-            fit_all(&groups, &passes.par_iter_mut().map(record).collect::<Result<Vec<_>, _>>()?)?;
+            let inputs: Vec<Inputs> =
+                passes.par_iter_mut().zip(&windows).map(record).collect::<Result<_, Error>>()?;
+            check_layer(&passes, layer[0].layer, nodes)?;
+            groups.par_iter().try_for_each(|banks| self.fit(banks, &inputs, wanted, keep))?;
             progress(layer.iter().flat_map(|node| node.op.banks()).map(|bank| model[bank].weights()).sum());
         }
         let Some(head) = graph.head.weights else { return Ok(()) };
-        let hidden = |pass: Pass| Inputs::from([((head, 0), narrow(pass.rows(graph.head.input)))]);
-        fit_all(&[vec![head]], &passes.into_iter().map(hidden).collect::<Vec<_>>())?;
+        let hidden = |(pass, &(ids, worth)): (Pass, &(&[u32], Worth))| Inputs {
+            rows: BTreeMap::from([((head, 0), narrow(pass.rows(graph.head.input)))]),
+            tokens: ids.len(),
+            worth,
+        };
+        self.fit(&[head], &Vec::from_iter(passes.into_iter().zip(&windows).map(hidden)), wanted, keep)?;
         progress(model[head].weights());
         Ok(())
     }
 
-    fn fit<E: From<Error>>(
+    fn fit(
         &self,
-        banks: &Siblings,
+        banks: &[BankId],
         inputs: &[Inputs],
         wanted: &dyn Fn(BankId) -> Vec<Format>,
-        keep: &dyn Fn(BankId, Format, Fit) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let (first, cols) = (&self.model[banks[0]], self.model[banks[0]].inputs());
+        keep: &Keep,
+    ) -> Result<(), Error> {
         let mut fits: Vec<(BankId, Format, Fit)> = Vec::new();
         for &bank in banks {
             fits.extend(wanted(bank).into_iter().map(|format| (bank, format, Fit::default())));
@@ -107,58 +136,75 @@ impl Calibration<'_> {
         if fits.is_empty() {
             return Ok(());
         }
-        // The head has no siblings, so one centre serves them all.
-        let (attended, centre) = (feeds_a_cache(&self.model.main, banks), self.centre(banks[0])?);
+        let first = &self.model[banks[0]];
+        let cols = first.inputs();
+        let attended = feeds_a_cache(&self.model.main, banks);
+        let text_weight: f32 = inputs.iter().map(|window| window.tokens as f32 * window.worth.weight).sum();
         for matrix in 0..first.matrices.len() {
-            let batches: Vec<&[f32]> = inputs
-                .iter()
-                .filter_map(|inputs| inputs.get(&(banks[0], matrix)))
-                .map(Vec::as_slice)
-                .collect();
-            let count = batches.iter().map(|batch| batch.len() / cols).sum::<usize>();
+            let batches = inputs.iter().filter_map(|window| {
+                Some(Batch { rows: window.rows.get(&(banks[0], matrix))?, worth: window.worth })
+            });
+            let batches = Vec::from_iter(batches);
+            let distinct =
+                Batch::total(&batches, cols, |worth| if worth.is_given { worth.novelty } else { 0.0 });
             let feedback =
-                (count >= LEAST_INPUTS).then(|| Feedback::learn(&batches, cols, attended)).flatten();
+                if distinct < LEAST_INPUTS { None } else { Feedback::learn(&batches, cols, attended)? };
+            let share_of_text = f64::from(Batch::total(&batches, cols, |worth| worth.weight) / text_weight);
+            // The head has no siblings, so one centre serves them all.
+            let centre = self.centre(banks[0], feedback.is_some())?;
             for (bank, format, fit) in &mut fits {
-                let (param, format) = (&self.model[*bank].matrices[matrix], *format);
-                let pack = |rows| {
-                    let mut weights = self.read(param, rows)?;
-                    for row in weights.chunks_mut(cols) {
-                        row.iter_mut().zip(&centre).for_each(|(weight, centre)| *weight -= centre);
-                    }
-                    Ok(match &feedback {
-                        Some(feedback) if format.has_group_scales() => feedback.pack(format, &weights),
-                        _ => (pack_rows(format, &weights, cols), 0.0),
-                    })
-                };
-                let parts: Result<Vec<_>, Error> = row_batches(param).into_par_iter().map(pack).collect();
-                for (tiles, error) in parts? {
+                let param = &self.model[*bank].matrices[matrix];
+                for (tiles, error) in self.pack(param, *format, &centre, feedback.as_ref())? {
                     fit.tiles.extend(tiles);
-                    fit.error += error * count as f64 / self.tokens() as f64;
+                    fit.error += error * share_of_text;
                 }
                 fit.rounded += usize::from(feedback.is_none());
+                if !centre.is_empty() {
+                    fit.centre = pack_rows(Format::W16, &centre, cols);
+                }
             }
         }
         fits.into_iter().try_for_each(|(bank, format, fit)| keep(bank, format, fit))
     }
 
-    fn tokens(&self) -> usize {
-        self.windows.iter().map(Vec::len).sum()
+    /// The tiles and the error of each batch of a matrix's rows.
+    fn pack(
+        &self,
+        param: &Param,
+        format: Format,
+        centre: &[f32],
+        feedback: Option<&Feedback>,
+    ) -> Result<Vec<(Vec<u8>, f64)>, Error> {
+        let pack = |rows| {
+            let mut weights = self.read(param, rows)?;
+            for row in weights.chunks_mut(param.cols) {
+                row.iter_mut().zip(centre).for_each(|(weight, centre)| *weight -= centre);
+            }
+            Ok(match feedback {
+                Some(feedback) if format.has_group_scales() => feedback.pack(format, &weights),
+                _ => (pack_rows(format, &weights, param.cols), 0.0),
+            })
+        };
+        row_batches(param).into_par_iter().map(pack).collect()
     }
 
     fn read(&self, param: &Param, rows: Range<usize>) -> Result<Vec<f32>, Error> {
+        check_cancelled()?;
         let mut weights = vec![0.0; rows.len() * param.cols];
-        self.weights.read_rows(param, rows, &mut weights).map(|()| weights)
+        self.weights.read_rows(param, rows, &mut weights)?;
+        Ok(weights)
     }
 
-    /// What to subtract from each row; empty for nothing. The head's rows have much in common, which adds the same
-    /// to every logit and so changes no probability, unless a soft cap follows.
-    fn centre(&self, bank: BankId) -> Result<Vec<f32>, Error> {
-        let (head, param) = (&self.model.main.head, &self.model[bank].matrices[0]);
+    /// What to subtract from each row; empty for nothing. The head's rows have much in common, which the device
+    /// multiplies once and nearly exactly. A head that is not `fitted` keeps the very bits of plain rounding.
+    fn centre(&self, bank: BankId, fitted: bool) -> Result<Vec<f32>, Error> {
+        let head = &self.model.main.head;
         if Some(bank) != head.weights || head.soft_cap.is_some() {
             return Ok(Vec::new());
         }
+        let param = &self.model[bank].matrices[0];
         let mut sums = vec![0.0; param.cols];
-        for rows in row_batches(param) {
+        for rows in row_batches(param).into_iter().filter(|_| fitted) {
             for row in self.read(param, rows)?.chunks(param.cols) {
                 sums.iter_mut().zip(row).for_each(|(sum, &weight)| *sum += f64::from(weight));
             }

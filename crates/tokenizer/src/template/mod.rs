@@ -50,6 +50,11 @@ impl ChatTemplate {
         Ok(Self { control_tokens: tokenizer.control_tokens(is_written)?, ..template })
     }
 
+    /// The text of the token that the checkpoint calls its BOS, if it names one.
+    pub fn bos_token(&self) -> Option<&str> {
+        self.defaults.get("bos_token")?.as_str()
+    }
+
     /// The prompt for `messages`. With `add_generation_prompt`, it ends by opening the assistant's turn.
     pub fn render(&self, messages: &[Message], add_generation_prompt: bool) -> Result<String, Error> {
         self.render_with(messages, add_generation_prompt, &Map::new())

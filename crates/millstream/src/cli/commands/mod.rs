@@ -89,7 +89,6 @@ impl Command {
 /// The files that a command writes when it is given this output.
 pub fn files_written(command: &str, output: PathBuf) -> Vec<PathBuf> {
     match command {
-        "tune" => tune::files_written(&output).into(),
         "sweep" => sweep::files_written(&output).into(),
         _ => vec![output],
     }

@@ -1,0 +1,155 @@
+//! What a quantized model loses against its `w16` baseline.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use millstream_accuracy::{Contract, Report, Subject, Verdict, evaluate};
+use millstream_image::Image;
+use serde::Serialize;
+
+use crate::source::Source;
+use crate::{Error, Options, Result, Scoring};
+
+/// What [`eval`] scores, and by which contract it judges.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Eval {
+    text: Option<PathBuf>,
+    contract: Option<String>,
+    calibrate: Option<PathBuf>,
+    baseline: Option<PathBuf>,
+    scoring: Scoring,
+}
+
+impl Eval {
+    /// Scores text that the baseline generates, and asks for no contract.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The file to score: plain text, or JSON records that each have a `text` or `messages`.
+    pub fn text(self, file: impl Into<PathBuf>) -> Self {
+        Self { text: Some(file.into()), ..self }
+    }
+
+    /// The contract to keep: `strict-v1`, `balanced-v1`, `compact-v1` or a file.
+    pub fn contract(self, name: impl Into<String>) -> Self {
+        Self { contract: Some(name.into()), ..self }
+    }
+
+    /// Fits the weights to this file's text first.
+    pub fn calibrate(self, file: impl Into<PathBuf>) -> Self {
+        Self { calibrate: Some(file.into()), ..self }
+    }
+
+    /// An image's checkpoint, unless the image was compiled on this computer and the checkpoint has not moved.
+    pub fn baseline(self, model: impl Into<PathBuf>) -> Self {
+        Self { baseline: Some(model.into()), ..self }
+    }
+
+    /// How much text is scored.
+    pub fn scoring(self, scoring: Scoring) -> Self {
+        Self { scoring, ..self }
+    }
+
+    fn baseline_of(&self, image: &Image, path: &Path, options: &Options) -> Result<Source> {
+        match &self.baseline {
+            Some(name) => Source::find(name),
+            None => Source::of_image(
+                image,
+                path,
+                options.recipe.cache.as_ref(),
+                "name it with the `baseline` option",
+            ),
+        }
+    }
+
+    fn run(&self, model: &Path, options: &Options) -> Result<Report> {
+        let contract = self.contract.as_deref().map(Contract::find).transpose()?;
+        let compiling = self.scoring.compile_options(options, self.text.is_some())?;
+        let (image, folder) = match Source::find(model)? {
+            Source::Image(path) if self.calibrate.is_none() => {
+                let image = options.recipe.open(&path)?;
+                let folder = self.baseline_of(&image, &path, options)?.weights()?;
+                (Some(image), folder)
+            }
+            _ if self.baseline.is_some() => {
+                return Err(Error::refusal(
+                    "the `baseline` option applies only to an image, and without the `calibrate` option",
+                ));
+            }
+            source => (None, source.checkpoint(&compiling)?),
+        };
+        let cache = options.recipe.cache()?;
+        let lab = cache.lab(&folder)?;
+        let windows = self.scoring.windows(&lab)?;
+        if let Some(context) = image.as_ref().map(|image| image.manifest().context).or(compiling.context) {
+            windows.check_context(context)?;
+        }
+        if let Some(contract) = &contract {
+            lab.can_judge(contract, windows)?;
+        }
+        let sample = self.calibrate.as_deref().map(|text| lab.sample(text)).transpose()?;
+        let corpus = lab
+            .held_out(self.text.as_deref(), self.scoring.seed, windows)
+            .map_err(|error| lab.diagnose(error))?;
+        let image = match (image, sample) {
+            (Some(image), _) => image,
+            (None, Some(sample)) => {
+                if contract.is_some() {
+                    corpus.check_unseen(&sample.fingerprints())?;
+                }
+                lab.bundle.image_in_memory(&compiling, Some(&lab.fits(sample)?))?
+            }
+            (None, None) => cache.image(&folder, &compiling)?,
+        };
+        let report = evaluate(&lab.baseline(windows)?, &Subject::new(image), &corpus, contract.as_ref());
+        Ok(report.map_err(|error| lab.diagnose(error))?)
+    }
+}
+
+/// A model's figures on one text, and each contract's verdict on them. It prints and serialises as `millstream eval` does.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub struct EvalReport(pub(super) Report);
+
+impl EvalReport {
+    /// The mean KL divergence from the baseline, in nats.
+    pub fn kl_mean(&self) -> f64 {
+        self.0.measures.kl_mean
+    }
+
+    /// The share of positions that keep their likeliest token.
+    pub fn top1_agreement(&self) -> f64 {
+        self.0.measures.top1_agreement
+    }
+
+    /// Of all the main network's matrices, with their scales.
+    pub fn bits_per_weight(&self) -> f64 {
+        self.0.bits_per_weight
+    }
+
+    /// Whether the contract is kept; `None` if none was asked for.
+    pub fn passes(&self) -> Option<bool> {
+        (self.0.verdict != Verdict::Unjudged).then_some(self.0.verdict == Verdict::Pass)
+    }
+
+    /// An error if the contract refuses the model.
+    pub fn check(&self) -> Result {
+        Ok(self.0.enforce()?)
+    }
+}
+
+impl fmt::Display for EvalReport {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+/// Feeds the same text to a model and to its `w16` image, and measures how far their predictions differ.
+///
+/// A model that breaks the contract still gives a report. A measurement that cannot be trusted is an error.
+pub fn eval(model: impl AsRef<Path>, request: &Eval, options: &Options) -> Result<EvalReport> {
+    let model = model.as_ref();
+    options.run_parallel(|| request.run(model, options).map(EvalReport))
+}
