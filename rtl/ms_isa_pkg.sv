@@ -268,6 +268,51 @@ package ms_isa_pkg;
     endcase
   endfunction
 
+  // A block has as many lines as a code has bits.
+  function automatic logic [4:0] block_lines(logic [2:0] format);
+    unique case (format)
+      FormatW16: return 5'd16;
+      FormatW6: return 5'd6;
+      FormatW5: return 5'd5;
+      FormatW4: return 5'd4;
+      default: return 5'd8;
+    endcase
+  endfunction
+
+  // Whether each 32 codes of a row have a scale.
+  function automatic logic has_group_scales(logic [2:0] format);
+    unique case (format)
+      FormatW16: return 1'd0;
+      FormatC8: return 1'd0;
+      default: return 1'd1;
+    endcase
+  endfunction
+
+  // Whether a code has two bytes.
+  function automatic logic is_wide(logic [2:0] format);
+    unique case (format)
+      FormatW16: return 1'd1;
+      default: return 1'd0;
+    endcase
+  endfunction
+
+  // The bits of a code that lie in a plane after its low four.
+  function automatic logic [1:0] top_bits(logic [2:0] format);
+    unique case (format)
+      FormatW6: return 2'd2;
+      FormatW5: return 2'd1;
+      default: return 2'd0;
+    endcase
+  endfunction
+
+  // Whether a code is an index into `W4Levels`.
+  function automatic logic has_levels(logic [2:0] format);
+    unique case (format)
+      FormatW4: return 1'd1;
+      default: return 1'd0;
+    endcase
+  endfunction
+
   localparam logic [31:0] Nan = 32'h7fc00000;
   localparam logic [31:0] Log2E = 32'h3fb8aa3b;
   localparam logic [31:0] Ln2PerUnit = 32'h33b17218;

@@ -250,21 +250,6 @@ package ms_pkg;
     end
   endfunction
 
-  function automatic logic has_group_scales(logic [2:0] format);
-    return format != FormatW16 && format != FormatC8;
-  endfunction
-
-  // A block has as many lines as a code has bits.
-  function automatic logic [4:0] block_lines(logic [2:0] format);
-    unique case (format)
-      FormatW16: return 5'd16;
-      FormatW6:  return 5'd6;
-      FormatW5:  return 5'd5;
-      FormatW4:  return 5'd4;
-      default:   return 5'd8;
-    endcase
-  endfunction
-
   // `count` divided by a power of two, rounded up.
   function automatic count_t pieces(count_t count, int shift);
     return count_t'((21'(count) + 21'((1 << shift) - 1)) >> shift);

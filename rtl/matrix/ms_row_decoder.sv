@@ -1,4 +1,4 @@
-// Unpacks one tile row's 16 codes of a half-block. A `w16` code gives its two bytes, and any other only `low_o`.
+// Unpacks one tile row's 16 codes of a half-block. A wide code gives its two bytes, and any other only `low_o`.
 module ms_row_decoder
   import ms_isa_pkg::*;
 (
@@ -12,18 +12,20 @@ module ms_row_decoder
   output logic [15:0][7:0]      low_o,
   output logic [15:0][7:0]      high_o
 );
+  logic wide, indexes;
+  logic [1:0] plane_bits;
+
+  assign {wide, indexes, plane_bits} = {is_wide(format_i), has_levels(format_i), top_bits(format_i)};
+
   function automatic logic [7:0] code(int col);
     logic [3:0] nibble;
     logic [1:0] top;
     nibble = words_i[col/8][col%2][4*(col/2%4)+:4];
-    if (format_i == FormatW6) top = words_i[2][col%2][col/2*2+:2];
+    if (plane_bits == 2'd2) top = words_i[2][col%2][col/2*2+:2];
     else top = {2{second_half_i ? words_i[2][col%2][8+col/2] : words_i[2][col%2][col/2]}};
-    unique case (format_i)
-      FormatW16:          return words_i[col/2][col%2][7:0];
-      FormatW6, FormatW5: return {{2{top[1]}}, top, nibble};
-      FormatW4:           return W4Levels[nibble];
-      default:            return bytes_i[col];
-    endcase
+    if (wide) return words_i[col/2][col%2][7:0];
+    if (plane_bits != '0) return {{2{top[1]}}, top, nibble};
+    return indexes ? W4Levels[nibble] : bytes_i[col];
   endfunction
 
   always_ff @(posedge clk_i) begin

@@ -49,8 +49,8 @@ module ms_slice_reader
   assign free_lines_o = pop_o && slice_i.last_group ? half_start + 6'(half_lines) : '0;
   assign group_scales_pop_o = pop_o && slice_i.last_group && scaled && (slice_i.odd_slice || slice_i.last_slice);
 
-  // The halves of a `w5` block share the line of top bits, which lies before the second's low bits.
-  assign shares_line = slice_i.format == FormatW5 && half_o[0];
+  // With one top bit, the halves of a block share its line, which lies before the second's low bits.
+  assign shares_line = top_bits(slice_i.format) == 2'd1 && half_o[0];
   assign read_first_o = half_start + {3'd0, line_o[2], 2'd0};
   for (genvar slot = 0; slot < ReadSlots; slot++) begin : g_slot
     logic [1:0] line;
@@ -60,7 +60,7 @@ module ms_slice_reader
 
   assign scales_o = scaled ? group_scales_i[{slice_i.odd_slice, half_o[1], 7'd0}+:128] : {16{8'd1}};
   assign accumulate_o = '{
-    wide: slice_i.format == FormatW16,
+    wide: is_wide(slice_i.format),
     starts_sum: slice_i.first_slice && half_o == '0,
     ends_sum: slice_i.last_slice && ends_slice,
     group: slice_i.group

@@ -1,6 +1,6 @@
 // Says what each arriving line of a tile is, and where a line of codes belongs in the stream buffer.
 //
-// The lines of `w5` and `w6` are reordered so that each half-block's lie together: the first line of top
+// The lines of a format with top bits are reordered so that each half-block's lie together: the first line of top
 // bits goes after the first two of low bits.
 module ms_stream_sorter
   import ms_isa_pkg::*;
@@ -40,7 +40,7 @@ module ms_stream_sorter
     {row_scales_o, group_scales_o, codes_o, completed_o} = '0;
     for (int index = 0; index < 2; index++) begin
       place = position.line;
-      if (beat_i.tag.format inside {FormatW5, FormatW6}) begin
+      if (top_bits(beat_i.tag.format) != '0) begin
         if (position.line == 4'd4) place = 4'd2;
         else if (position.line inside {4'd2, 4'd3}) place = position.line + 1'b1;
       end

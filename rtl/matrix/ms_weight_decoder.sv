@@ -30,7 +30,7 @@ module ms_weight_decoder
 
   always_ff @(posedge clk_i) begin
     {arrived_q, line_q, decoded_q} <= {read_i, line_i, gathered};
-    if (gathered) {wide_q, transposed_q} <= {format == FormatW16, transposed};
+    if (gathered) {wide_q, transposed_q} <= {is_wide(format), transposed};
   end
 
   for (genvar line = 0; line < 8; line++) begin : g_line

@@ -63,7 +63,7 @@ module ms_commands
   };
 
   assign store_o = '{
-    empty: operation_i.empty, packs: fields.opcode == OpPack, narrow: fields.choice == FormatC8,
+    empty: operation_i.empty, packs: fields.opcode == OpPack, narrow: !is_wide(fields.choice),
     in_dram: fields.in_dram, dst: far, dst_stride: far_stride, src: lines[1], src_stride: line_strides[1],
     scale: words[2], scale_stride: word_strides[2], rows: operation_i.rows, cols: operation_i.cols,
     first: count_t'(operation_i.extra), last_slot: count_t'(fields.number) - 1'b1,

@@ -23,7 +23,7 @@ const PIECE: usize = 8;
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Target {
-    /// Assembly, the disassembler and the verifier
+    /// Assembly, the disassembler and the race checker
     Assembler,
     /// Encoded instructions
     Decoder,

@@ -20,6 +20,7 @@ mod rtl;
 mod scale;
 mod shapes;
 mod shell;
+mod slow;
 mod startup;
 mod studies;
 mod synth;
@@ -44,6 +45,12 @@ enum Task {
         /// Passed on to `cargo test`
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
+    },
+    /// Run the ignored tests and every long check, going on after a failure, and sum them up; it takes hours
+    Slow {
+        /// Leave out the steps whose names start so, such as `synth` or `rtl`; may be repeated
+        #[arg(long, value_name = "STEP")]
+        skip: Vec<String>,
     },
     /// Refresh the generated files that tests keep current
     Bless,
@@ -131,6 +138,7 @@ fn main() -> ExitCode {
                 None => debian::ensure(&[("chromium", "chromium fonts-dejavu-core")]),
             })
             .and_then(|()| run(cargo("test").args(["--workspace", "--no-fail-fast"]).args(arguments))),
+        Task::Slow { skip } => slow::run(&skip),
         Task::Bless => run(cargo("test").args(["--workspace", "is_current"]).env("MILLSTREAM_BLESS", "1")),
         Task::Bench { threads, rounds } => bench::run(threads, rounds),
         Task::Install => install::run(),

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use clap::ValueEnum;
-use millstream_drivers::verilated::Options;
+use millstream_drivers::verilated::CoreOptions;
 use millstream_isa::Machine;
 use serde_json::Value;
 
@@ -15,10 +15,13 @@ const QUESTION: &str = "What is the capital of France?";
 const GENERATED_TOKENS: usize = 8;
 /// Of the prompt's tokens, the last few go through the core's prefill.
 const PREFILLED_TOKENS: usize = 2;
+/// At full size, docs/rtl.md gives the simulator's worst errors as 0.0007% of the whole and 0.004% of a large operator.
+const WHOLE_ERROR: f64 = 0.002e-2;
+const OPERATOR_ERROR: f64 = 0.01e-2;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Run {
-    /// The tests that need other builds than `tiny`'s, or millions of cycles
+    /// The tests that need other builds than `tiny`'s and `kv260`'s, or millions of cycles
     Shapes,
     /// Time a build of the `kv260` core
     Build,
@@ -56,7 +59,7 @@ pub fn run(runs: &[Run]) -> Result {
 
 fn build() -> Result {
     let (cache, started) = (tempfile::tempdir()?, Instant::now());
-    Options::new(cache.path()).build(&Machine::preset("kv260")?)?.make()?;
+    CoreOptions::new(cache.path()).build(&Machine::preset("kv260")?)?.make()?;
     println!("The kv260 core is built in {:.0} s", started.elapsed().as_secs_f64());
     Ok(())
 }
@@ -94,8 +97,8 @@ fn step(shape: &str, most_cycles: f64) -> Result {
     Ok(())
 }
 
-/// Fails unless the bytes are identical, the simulator is within 2% of the whole, and within 5% of each operator
-/// that takes over 5% of it.
+/// Fails unless the bytes are identical, the simulator is close to the whole and to each operator that takes over
+/// 5% of it.
 fn verify<'a>(millstream: &Millstream, model: &Path, flags: impl Iterator<Item = &'a str>) -> Result<Value> {
     let result = json(millstream.command("verify", model).args(flags).stderr(std::io::stderr()))?;
     let error = |part: &Value| -> Result<f64> {
@@ -116,7 +119,7 @@ fn verify<'a>(millstream: &Millstream, model: &Path, flags: impl Iterator<Item =
         100.0 * whole,
         100.0 * worst,
     );
-    if whole.abs() > 0.02 || worst > 0.05 {
+    if whole.abs() > WHOLE_ERROR || worst > OPERATOR_ERROR {
         Err("the simulator is too far from the core".into())
     } else {
         Ok(result)

@@ -11,7 +11,7 @@ use crate::dram::Dram;
 use crate::lower::{self, CHUNKED_ROWS, Target};
 use crate::options::max_context;
 use crate::pipeline::pipelined;
-use crate::{CompileError, Options, Plan, demand, place_waits, verify};
+use crate::{CompileError, Options, Plan, check_races, demand, place_waits};
 
 /// The read-only part is a whole number of these, so that a host can map it and the rest separately.
 const PAGE_BYTES: u64 = 4096;
@@ -51,7 +51,7 @@ pub(crate) fn plan(
     for (info, program) in plan.manifest.programs.iter().zip(&mut plan.programs) {
         if wanted.contains(&info.kind) {
             place_waits(program, &options.machine, &limits)?;
-            verify(program, &options.machine, &limits)?;
+            check_races(program, &options.machine, &limits)?;
         } else {
             program.clear();
         }

@@ -2,7 +2,7 @@
 
 use millstream_io::{ErrorKind, Failure};
 
-use crate::{TunedError, VerifyError};
+use crate::{RaceError, TunedError};
 
 /// A model that does not suit the machine or the options.
 #[derive(Debug, thiserror::Error)]
@@ -33,8 +33,8 @@ pub enum CompileError {
     Internal(String),
 }
 
-impl From<VerifyError> for CompileError {
-    fn from(error: VerifyError) -> Self {
+impl From<RaceError> for CompileError {
+    fn from(error: RaceError) -> Self {
         Self::Internal(error.to_string())
     }
 }

@@ -15,9 +15,9 @@ mod lower;
 mod options;
 mod pipeline;
 mod plan;
+mod races;
 #[cfg(test)]
 mod testing;
-mod verify;
 
 pub use driver::{compile, compile_programs, machine_limits};
 pub use error::{CompileError, LinkError, PackError};
@@ -25,4 +25,4 @@ pub use fitted::{TunedError, checksum_digits, has_tuned_weights, open_tuned};
 pub use link::{Bundle, Linker};
 pub use options::{DEFAULT_CONTEXT, Options};
 pub use plan::Plan;
-pub use verify::{VerifyError, place_waits, verify};
+pub use races::{MissingWait, OperandUse, Race, RaceError, check_races, place_waits};

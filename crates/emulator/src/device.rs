@@ -2,19 +2,18 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
-use std::sync::Arc;
 
 use memmap2::{MmapMut, MmapOptions};
 use millstream_isa::reference::Memory;
 use millstream_isa::{
-    Arguments, Device, DeviceError, Entry, FaultCode, INSTRUCTION_BYTES, Instruction, Machine, Op, Sequencer,
+    Arguments, Device, DeviceError, Entry, FaultCode, Instruction, InstructionSet, Machine, Op, ReadOnlyDram,
+    Sequencer,
 };
 
-use crate::cursor::Cursor;
+use crate::budget::{Budget, CycleLimit};
+use crate::cursor::{Cursor, RunDetails};
+use crate::error::StartError;
 use crate::{Engine, Kernels, MAX_THREADS};
-
-/// The read-only part of DRAM. It is read in place, so it can be a mapped file.
-pub type Image = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
 /// How the emulator uses the host. None of it changes a result.
 #[derive(Clone, Copy, Debug)]
@@ -36,46 +35,67 @@ impl Default for Options {
 
 /// An emulated NPU.
 pub struct Emulator {
-    image: Image,
+    read_only: ReadOnlyDram,
     writable: MmapMut,
     scratchpad: MmapMut,
     loop_buffer: usize,
     /// Programs are read-only, so each is decoded once. A bad instruction faults only when it is reached.
     programs: HashMap<Entry, Vec<Result<Op, FaultCode>>>,
     engine: Engine,
+    instruction_set: InstructionSet,
+    cycle_limit: CycleLimit,
+    last_run: RunDetails,
 }
 
 /// Zeros that take memory only as they are written.
-fn zeros(bytes: u64, what: &str) -> Result<MmapMut, DeviceError> {
-    let mapping = usize::try_from(bytes).map_err(std::io::Error::other);
-    mapping.and_then(|bytes| MmapOptions::new().len(bytes).no_reserve_swap().map_anon()).map_err(|error| {
-        DeviceError::Unavailable(format!("cannot reserve {bytes} bytes for {what}: {error}"))
-    })
+fn zeros(bytes: u64, memory: &'static str) -> Result<MmapMut, StartError> {
+    let length = usize::try_from(bytes).map_err(std::io::Error::other);
+    let mapping = length.and_then(|length| MmapOptions::new().len(length).no_reserve_swap().map_anon());
+    mapping.map_err(|source| StartError::Reserve { bytes, memory, source })
 }
 
 impl Emulator {
-    /// A device whose DRAM is `image` followed by `writable_bytes` of zeros.
+    /// A device whose DRAM is `read_only` followed by `writable_bytes` of zeros.
     pub fn new(
         machine: &Machine,
-        image: Image,
+        read_only: ReadOnlyDram,
         writable_bytes: u64,
         options: Options,
     ) -> Result<Self, DeviceError> {
-        machine.validate().map_err(|error| DeviceError::Unavailable(error.to_string()))?;
+        machine.validate().map_err(StartError::Machine)?;
         Ok(Self {
-            image,
-            writable: zeros(writable_bytes, "the emulated DRAM")?,
-            scratchpad: zeros(machine.core.scratchpad.bytes, "the emulated scratchpad")?,
+            read_only,
+            writable: zeros(writable_bytes, "DRAM")?,
+            scratchpad: zeros(machine.core.scratchpad.bytes, "scratchpad")?,
             loop_buffer: machine.core.sequencer.loop_buffer_instructions as usize,
             programs: HashMap::new(),
             engine: Engine::new(options)?,
+            instruction_set: InstructionSet::default(),
+            cycle_limit: CycleLimit::of(machine),
+            last_run: RunDetails::default(),
         })
+    }
+
+    /// From now on, stops a program once it is certain to take the machine more cycles than this.
+    pub fn set_cycle_limit(&mut self, cycles: Option<u64>) {
+        self.cycle_limit.set(cycles);
+    }
+
+    /// From now on, stands in for a device that has only these forms.
+    pub fn set_instruction_set(&mut self, forms: InstructionSet) {
+        self.instruction_set = forms;
+        self.programs.clear();
+    }
+
+    /// What is known of the last run, beyond its status.
+    pub fn last_run(&self) -> RunDetails {
+        self.last_run
     }
 
     fn host_range(&mut self, address: u64, bytes: usize) -> Result<&mut [u8], DeviceError> {
         let start = usize::try_from(address)
             .ok()
-            .and_then(|address| address.checked_sub((*self.image).as_ref().len()));
+            .and_then(|address| address.checked_sub((*self.read_only).as_ref().len()));
         start.and_then(|start| self.writable.get_mut(start..)?.get_mut(..bytes)).ok_or(DeviceError::Range {
             address,
             bytes: bytes as u64,
@@ -84,22 +104,16 @@ impl Emulator {
     }
 }
 
-fn decode(
-    image: &[u8],
-    Entry { address, instructions }: Entry,
-) -> Result<Vec<Result<Op, FaultCode>>, DeviceError> {
-    let bytes = u64::from(instructions) * INSTRUCTION_BYTES as u64;
-    let code = image.get(address as usize..).and_then(|rest| rest.get(..bytes as usize));
-    let code = code.ok_or(DeviceError::Range { address, bytes, part: "read-only" })?;
-    Ok(code
-        .as_chunks()
-        .0
-        .iter()
-        .map(|word| Instruction::decode(word).map(|instruction| instruction.op))
-        .collect())
+fn decode(code: &[u8]) -> Vec<Result<Op, FaultCode>> {
+    let words = code.as_chunks().0.iter();
+    words.map(|word| Instruction::decode(word).map(|instruction| instruction.op)).collect()
 }
 
 impl Device for Emulator {
+    fn instruction_set(&self) -> InstructionSet {
+        self.instruction_set.clone()
+    }
+
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), DeviceError> {
         self.host_range(address, bytes.len())?.copy_from_slice(bytes);
         Ok(())
@@ -111,15 +125,23 @@ impl Device for Emulator {
     }
 
     fn run(&mut self, entry: Entry, arguments: &Arguments) -> Result<(), DeviceError> {
-        let image = (*self.image).as_ref();
+        self.last_run = RunDetails::default();
+        let read_only = (*self.read_only).as_ref();
         let program = match self.programs.entry(entry) {
             Occupied(known) => known.into_mut(),
-            Vacant(place) => place.insert(decode(image, entry)?),
+            Vacant(place) => {
+                let code = entry.code(read_only)?;
+                self.instruction_set.admit(code)?;
+                place.insert(decode(code))
+            }
         };
-        let mut memory = Memory { image, writable: &mut self.writable, scratchpad: &mut self.scratchpad };
-        let mut cursor =
-            Cursor::new(program, Sequencer::new(program.len(), self.loop_buffer, arguments), &memory);
+        let mut memory =
+            Memory { image: read_only, writable: &mut self.writable, scratchpad: &mut self.scratchpad };
+        let sequencer = Sequencer::new(program.len(), self.loop_buffer, arguments);
+        let mut cursor = Cursor::new(program, sequencer, Budget::new(self.cycle_limit), &memory);
         self.engine.run(&mut cursor, &mut memory);
-        Ok(cursor.finish()?)
+        let status;
+        (status, self.last_run) = cursor.finish();
+        status
     }
 }

@@ -7,6 +7,7 @@ use millstream_isa::reference::Memory;
 use millstream_isa::{DeviceError, FaultCode, GROUP, Op};
 
 use crate::cursor::Cursor;
+use crate::error::StartError;
 use crate::matrix::{self, Errand, Workspace};
 use crate::pool::Pool;
 #[cfg(target_arch = "x86_64")]
@@ -97,10 +98,7 @@ impl Engine {
             Kernels::Portable => Some(with(Portable)),
             Kernels::Scalar => Some(None),
         };
-        let backend = backend.ok_or_else(|| {
-            let (asked, best) = (kernels.name(), Kernels::best().name());
-            DeviceError::Unavailable(format!("this processor cannot run the {asked} kernels; use {best}"))
-        })?;
+        let backend = backend.ok_or(StartError::Kernels(kernels))?;
         Ok(Self { backend, everyone: Crew::new(threads)?, caller: Crew::new(1)? })
     }
 

@@ -2,9 +2,11 @@
 //!
 //! Every kernel gives the bytes of [`millstream_isa::reference`], whatever the processor and thread count.
 
+mod budget;
 mod cursor;
 mod device;
 mod engine;
+mod error;
 mod kernels;
 mod matrix;
 mod pool;
@@ -16,7 +18,8 @@ mod tile;
 mod transfer;
 mod vector;
 
-pub use device::{Emulator, Image, Options};
+pub use cursor::RunDetails;
+pub use device::{Emulator, Options};
 pub use engine::Engine;
 pub use kernels::Kernels;
 pub use pool::MAX_THREADS;

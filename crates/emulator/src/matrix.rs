@@ -62,7 +62,7 @@ unsafe impl<S: Sync> Sync for Product<'_, S> {}
 /// Activation rows that the kernel sees for each real one. Against 16-bit weights, a row is split into its
 /// high and low bytes, since two full 16-bit products could already overflow a lane.
 const fn parts(format: Format) -> usize {
-    if matches!(format, Format::W16) { 2 } else { 1 }
+    if format.is_wide() { 2 } else { 1 }
 }
 
 /// Splits rows into the runs that the kernel takes at once: each run's first row and its length.

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use millstream_isa::{DeviceError, LINE_BYTES};
 
+use crate::error::StartError;
 use crate::simd::prefetch;
 
 /// The most threads that an emulator may be given.
@@ -148,9 +149,7 @@ pub(crate) struct Pool {
 impl Pool {
     pub(crate) fn new(threads: usize) -> Result<Self, DeviceError> {
         if !(1..=MAX_THREADS).contains(&threads) {
-            return Err(DeviceError::Unavailable(format!(
-                "threads must be from 1 to {MAX_THREADS}, not {threads}"
-            )));
+            return Err(StartError::ThreadCount(threads).into());
         }
         let seats = (0..threads).map(|_| Seat::default()).collect();
         let board = Arc::new(Board {
@@ -164,9 +163,7 @@ impl Pool {
         for seat in 0..threads - 1 {
             let board = Arc::clone(&pool.board);
             let worker = thread::Builder::new().spawn(move || board.serve(seat));
-            pool.workers.push(worker.map_err(|error| {
-                DeviceError::Unavailable(format!("cannot start {threads} threads: {error}; ask for fewer"))
-            })?);
+            pool.workers.push(worker.map_err(|source| StartError::Spawn { threads, source })?);
         }
         Ok(pool)
     }

@@ -1,14 +1,14 @@
 //! The inner kernel of a matrix product: one tile of weights against a few rows of activations.
 
 use millstream_isa::Format;
-use millstream_isa::format::{BLOCK_STEPS, W4_LEVELS};
+use millstream_isa::format::{BLOCK_STEPS, Coding, Plane};
 
 use crate::simd::{Simd, VECTOR_BYTES, prefetch};
 
 /// Blocks after which the low part of a [`Wide`] must be carried: each adds at most 2²² to it.
 const BLOCKS_PER_CARRY: usize = 256;
 /// The same for `w16`, where each adds less than 2²⁸.
-const W16_BLOCKS_PER_CARRY: usize = 4;
+const WIDE_BLOCKS_PER_CARRY: usize = 4;
 /// How far ahead weights are prefetched. The hardware's own prefetcher stops at every page.
 const PREFETCH_BYTES: usize = 4096;
 
@@ -43,17 +43,22 @@ impl<S: Simd> Wide<S> {
 pub(crate) unsafe fn codes<S: Simd>(s: S, format: Format, block: *const u8, step: usize) -> S::V {
     // SAFETY: the caller's promise.
     unsafe {
-        match format.code_bits() {
-            16 => s.load(block.add(step * VECTOR_BYTES)),
-            8 => s.load_bytes_as_halves(block.add(step * VECTOR_BYTES / 2)),
-            4 => s.look_up_nibble(&W4_LEVELS, s.load(block.add(step / 4 * VECTOR_BYTES)), step % 4),
-            bits => {
-                let (top_bits, top_at) = (bits - 4, step * (bits - 4));
-                let top = s.load(block.add((4 + top_at / 16) * VECTOR_BYTES));
-                let top = s.halves_shl(top, (16 - top_bits - top_at % 16) as u32);
-                let top = s.and(s.halves_shr_signed(top, (16 - bits) as u32), s.splat(0xfff0_fff0));
-                let low = s.shr(s.load(block.add(step / 4 * VECTOR_BYTES)), 4 * (step % 4) as u32);
-                s.or(top, s.and(low, s.splat(0x000f_000f)))
+        let (low_line, low_bit) = Plane::LOW.locate(step);
+        match format.geometry().coding {
+            Coding::Bytes if format.is_wide() => s.load(block.add(step * VECTOR_BYTES)),
+            Coding::Bytes => s.load_bytes_as_halves(block.add(step * VECTOR_BYTES / 2)),
+            Coding::Levels(levels) => {
+                s.look_up_nibble(levels, s.load(block.add(low_line)), low_bit / Plane::LOW.bits)
+            }
+            Coding::Planes => {
+                const LOW_MASK: u32 = ((1 << Plane::LOW.bits) - 1) * 0x0001_0001;
+                let plane = format.top_plane();
+                let (top_line, top_bit) = plane.locate(step);
+                let top = s.halves_shl(s.load(block.add(top_line)), (16 - plane.bits - top_bit) as u32);
+                let top =
+                    s.and(s.halves_shr_signed(top, (16 - format.code_bits()) as u32), s.splat(!LOW_MASK));
+                let low = s.shr(s.load(block.add(low_line)), low_bit as u32);
+                s.or(top, s.and(low, s.splat(LOW_MASK)))
             }
         }
     }
@@ -110,12 +115,12 @@ pub(crate) unsafe fn sums<S: Simd, const ROWS: usize>(
     activations: *const u32,
 ) -> [Wide<S>; ROWS] {
     let mut totals = [Wide { high: s.splat(0), low: s.splat(0) }; ROWS];
-    let run = if format == Format::W16 { W16_BLOCKS_PER_CARRY } else { BLOCKS_PER_CARRY };
+    let run = if format.is_wide() { WIDE_BLOCKS_PER_CARRY } else { BLOCKS_PER_CARRY };
     let mut first = 0;
     while first < blocks {
         let run = first..blocks.min(first + run);
         first = run.end;
-        if format == Format::W16 {
+        if format.is_wide() {
             let mut sums = [s.splat(0); ROWS];
             for block in run {
                 // SAFETY: the caller's promise.

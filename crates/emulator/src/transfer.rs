@@ -6,7 +6,7 @@ use millstream_isa::format::{self, TILE_ROWS};
 use millstream_isa::op::{Load, Mask, Move, Pack, Store};
 use millstream_isa::operand::{Rows, Short, Source};
 use millstream_isa::reference::Memory;
-use millstream_isa::{Format, GROUP, LINE_BYTES};
+use millstream_isa::{GROUP, LINE_BYTES};
 
 /// A transfer's rows and the bytes in each. Rows that follow each other on both sides count as one.
 fn merged(rows: Short, cols: Short, strides: [u32; 2]) -> (usize, usize) {
@@ -72,7 +72,7 @@ pub(crate) fn pack(op: &Pack, memory: &mut Memory) {
         format::set_row_scale(tile, slot % TILE_ROWS, scale);
         // Without group scales, the steps of all blocks follow each other.
         let (steps, pairs) = (&mut tile[LINE_BYTES..], codes.as_chunks::<4>().0);
-        if op.format == Format::W16 {
+        if op.format.is_wide() {
             for (step, pair) in steps.as_chunks_mut::<LINE_BYTES>().0.iter_mut().zip(pairs) {
                 step.as_chunks_mut().0[slot % TILE_ROWS] = *pair;
             }

@@ -1,6 +1,7 @@
 //! Every kernel against the scalar definition, bit for bit.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 
 use millstream_emulator::{Engine, Kernels, Options};
 use millstream_isa::assembly::assemble;
@@ -48,6 +49,7 @@ impl Bench {
             scratchpad: &mut expected.scratchpad,
         };
         assert_eq!(op.check(&memory.limits()), Ok(()), "{}", Instruction::new(*op));
+        assert_eq!(op.accessing_operands().len(), op.accesses().len());
         memory.execute(op);
         let mut actual = self.start.clone();
         for (options, engine) in &mut self.engines {
@@ -149,5 +151,22 @@ fn the_worst_case_sum_is_exact() {
         let result = bench.agree(&parse(&format!("matmul.{format}.plain {operands}")));
         let expected = (MAX_INPUTS as i64 * weight * -32768) as f32;
         assert_eq!(result.scratchpad[..4], expected.to_le_bytes(), "{format}");
+    }
+}
+
+/// The tests here run every kind of kernels that the processor has. This one says which it has not.
+#[test]
+fn kernels_that_this_processor_lacks_are_refused_and_reported_as_skipped() {
+    for kernels in Kernels::ALL {
+        let is_tested = Kernels::available().any(|available| available == kernels);
+        assert_eq!(Engine::new(Options { threads: 1, kernels }).is_ok(), is_tested, "{kernels:?}");
+        if !is_tested {
+            let remedy =
+                if kernels == Kernels::Neon { "; `cargo xtask arm` tests them under QEMU" } else { "" };
+            // The harness hides what `eprintln!` prints in a test that passes.
+            let line =
+                format!("SKIPPED: the {} kernels, which this processor cannot run{remedy}\n", kernels.name());
+            std::io::stderr().write_all(line.as_bytes()).unwrap();
+        }
     }
 }

@@ -46,12 +46,6 @@ pub enum Flaw {
     Unknown { what: &'static str, name: String },
 }
 
-impl Error {
-    pub(crate) fn file(path: &std::path::Path, problem: impl std::fmt::Display) -> Self {
-        Self::Unusable { path: path.to_owned(), problem: problem.to_string() }
-    }
-}
-
 impl Failure for Error {
     fn kind(&self) -> ErrorKind {
         match self {

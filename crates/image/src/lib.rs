@@ -25,6 +25,6 @@ pub use manifest::{
     Buffer, MAX_CHUNK, MAX_CONTEXT, Manifest, Misfit, Needs, Origin, PrecisionMap, ProgramInfo, ProgramKind,
     Recurrence, Routes, Section, Span,
 };
-pub use program_file::{is_program_file, read_program, write_program};
+pub use program_file::{ProgramError, is_program_file, parse_program, read_program, write_program};
 pub use provenance::{Calibration, FittedMatrix, Provenance};
 pub use write::Writer;

@@ -78,7 +78,18 @@ pub fn field<'a>(object: &'a Map<String, Value>, name: &str) -> Option<&'a Value
 /// Reads a file that is one array of numbers. `convert` takes each entry's text, and refuses any that is not what it
 /// `must_be`. No tree is built, since that would take many times the file's size.
 pub fn read_numbers<T>(path: &Path, must_be: &str, convert: fn(&str) -> Option<T>) -> Result<Vec<T>, Error> {
-    let text = quote_special_floats(read_text(path, limits::NUMBERS_BYTES)?.as_bytes());
+    parse_numbers(path, &read_text(path, limits::NUMBERS_BYTES)?, must_be, convert)
+}
+
+/// The same, for the text of a file that has been read.
+pub fn parse_numbers<T>(
+    path: &Path,
+    text: &str,
+    must_be: &str,
+    convert: fn(&str) -> Option<T>,
+) -> Result<Vec<T>, Error> {
+    crate::files::check_size(path, text.len() as u64, limits::NUMBERS_BYTES)?;
+    let text = quote_special_floats(text.as_bytes());
     let mut parser = serde_json::Deserializer::from_slice(&text);
     let numbers = parser.deserialize_seq(Numbers(convert)).and_then(|numbers| parser.end().map(|()| numbers));
     numbers.map_err(|cause| {

@@ -1,11 +1,11 @@
-//! What each instruction reads and writes. Devices check these; the verifier orders them.
+//! What each instruction reads and writes. Devices check these; the race checker orders them.
 
 use arrayvec::ArrayVec;
 
 use crate::format::TILE_ROWS;
 use crate::op::{ConvertFn, MatMul, Orientation};
 use crate::operand::{DramRows, Rows, Short, Source, Space, Tiles};
-use crate::{DramLayout, FaultCode, GROUP, LINE_BYTES, MAX_COUNT, MAX_INPUTS, Op};
+use crate::{DramLayout, FaultCode, GROUP, LINE_BYTES, MAX_COUNT, MAX_INPUTS, Op, Rule, Violation};
 
 const WORD: u64 = 4;
 const LINE: u64 = LINE_BYTES as u64;
@@ -244,60 +244,119 @@ impl Op {
         uses.list
     }
 
+    /// The names of the operands that make the [accesses](Self::accesses), in their order.
+    pub fn accessing_operands(&self) -> ArrayVec<&'static str, 4> {
+        let with = |sources: &[(&'static str, Source)]| {
+            let in_memory = sources.iter().filter(|(_, source)| !matches!(source, Source::Constant(_)));
+            std::iter::once("dst").chain(in_memory.map(|&(name, _)| name)).collect()
+        };
+        match *self {
+            Op::Sync(_) | Op::Scalar(_) | Op::Bound(_) | Op::Loop(_) => ArrayVec::new(),
+            Op::Read(_) => ArrayVec::from_iter(["src"]),
+            Op::Load(_) | Op::Store(_) | Op::Convert(_) | Op::TopK(_) | Op::Find(_) => {
+                ArrayVec::from_iter(["dst", "src"])
+            }
+            Op::MatMul(_) => ArrayVec::from(["dst", "src", "step", "weights"]),
+            Op::Pack(_) => ArrayVec::from_iter(["dst", "src", "scale"]),
+            Op::Binary(op) => with(&[("a", op.a), ("b", op.b)]),
+            Op::MulAdd(op) => with(&[("a", op.a), ("b", op.b), ("c", op.c)]),
+            Op::Special(op) => with(&[("src", op.src)]),
+            Op::Reduce(op) => with(&[("a", op.a), ("b", op.b)]),
+            Op::Quantize(op) => with(&[("src", op.src), ("step", op.step)]),
+            Op::Move(op) => with(&[("src", op.src)]),
+            Op::Mask(op) => with(&[("fill", op.fill)]),
+        }
+    }
+
+    /// The elements that a resolved operation works on; for a `matmul`, its products. It must have passed its checks.
+    #[inline]
+    pub fn elements(&self) -> u64 {
+        self.counts().iter().map(|count| count.get()).product()
+    }
+
     /// The checks that a device makes before it starts a resolved operation.
     #[inline]
     pub fn check(&self, limits: &Limits) -> Result<(), FaultCode> {
-        self.check_fields()?;
+        self.check_fields().map_err(|violation| violation.rule.code())?;
         if self.is_empty() {
             return Ok(());
         }
-        self.accesses().iter().filter_map(|access| access.fault(limits)).min().map_or(Ok(()), Err)
+        let accesses = self.accesses();
+        let codes = accesses.iter().filter_map(|access| Some(access.broken_rule(limits)?.code()));
+        codes.min().map_or(Ok(()), Err)
+    }
+
+    /// Why a resolved operation fails its [checks](Self::check), if it does.
+    #[cold]
+    pub fn violation(&self, limits: &Limits) -> Option<Violation> {
+        self.check_fields().err().or_else(|| {
+            let operands =
+                self.accessing_operands().into_iter().zip(self.accesses()).filter(|_| !self.is_empty());
+            let violations = operands.filter_map(|(operand, access)| {
+                Some(Violation { operand, rule: access.broken_rule(limits)? })
+            });
+            violations.min_by_key(|violation| violation.rule.code())
+        })
     }
 
     #[inline]
-    fn check_fields(&self) -> Result<(), FaultCode> {
-        let (meaningful, in_range) = if let Op::MatMul(op) = self {
-            (
-                op.orientation == Orientation::Plain || !op.format.has_group_scales(),
-                op.inputs.get() <= MAX_INPUTS,
-            )
+    fn check_fields(&self) -> Result<(), Violation> {
+        const MOST: i64 = MAX_COUNT as i64;
+        let scaled = |format| Err(Violation { operand: "format", rule: Rule::GroupScales(format) });
+        let mut cols_name = "cols";
+        if let Op::MatMul(op) = self {
+            if op.orientation == Orientation::Transposed && op.format.has_group_scales() {
+                return scaled(op.format);
+            }
+            Violation::check_range("inputs", op.inputs.offset, 0, MAX_INPUTS as i64)?;
+            cols_name = "outputs";
         } else if let Op::Pack(op) = self {
-            let capacity = u64::from(op.capacity);
-            let fits = capacity <= MAX_COUNT + 1 && op.first.get() < capacity && op.rows.get() <= capacity;
-            (!op.format.has_group_scales(), fits)
+            if op.format.has_group_scales() {
+                return scaled(op.format);
+            }
+            let capacity = i64::from(op.capacity);
+            Violation::check_range("capacity", capacity, 1, MOST + 1)?;
+            Violation::check_range("first", op.first.offset, 0, capacity - 1)?;
+            Violation::check_range("rows", op.rows.offset, 0, capacity)?;
         } else if let Op::Mask(op) = self {
-            (op.repeat > 0, i32::try_from(op.last.offset).is_ok())
-        } else {
-            (true, true)
-        };
-        if !meaningful {
-            Err(FaultCode::BadField)
-        } else if !in_range || self.counts().iter().any(|count| count.get() > MAX_COUNT) {
-            Err(FaultCode::BadCount)
-        } else {
-            Ok(())
+            if op.repeat == 0 {
+                return Err(Violation { operand: "repeat", rule: Rule::Zero });
+            }
+            Violation::check_range("last", op.last.offset, i32::MIN.into(), i32::MAX.into())?;
         }
+        let [rows, cols, _] = self.counts();
+        Violation::check_range("rows", rows.offset, 0, MOST)?;
+        Violation::check_range(cols_name, cols.offset, 0, MOST)
     }
 }
 
 impl Access {
-    #[inline]
-    fn fault(&self, limits: &Limits) -> Option<FaultCode> {
+    #[inline(always)]
+    fn broken_rule(&self, limits: &Limits) -> Option<Rule> {
         let Self { region, usage, alignment } = *self;
-        let rows_collide = usage == Use::Write && region.rows > 1 && region.stride < region.row_bytes;
-        if (region.start | region.stride) & (alignment - 1) != 0 || rows_collide {
-            return Some(FaultCode::BadLayout);
+        let Region { start, stride, row_bytes, .. } = region;
+        if (start | stride) & (alignment - 1) != 0 {
+            return Some(match start & (alignment - 1) {
+                0 => Rule::Stride { stride, alignment },
+                _ => Rule::Address { address: start, alignment },
+            });
         }
+        if usage == Use::Write && region.rows > 1 && stride < row_bytes {
+            return Some(Rule::RowsOverlap { stride, row_bytes });
+        }
+        let end = region.end();
         if region.space == Space::Scratchpad {
-            return (region.end() > limits.scratchpad_bytes).then_some(FaultCode::ScratchpadRange);
+            let bytes = limits.scratchpad_bytes;
+            return (end > bytes).then_some(Rule::OutsideScratchpad { start, end, bytes });
         }
-        // The image and the writable part are separate allocations in most devices.
-        let DramLayout { read_only_bytes, total_bytes } = limits.dram;
-        let in_image = region.start < read_only_bytes;
-        if region.end() > if in_image { read_only_bytes } else { total_bytes } {
-            Some(FaultCode::DramRange)
+        // The two parts are separate allocations in most devices.
+        let DramLayout { read_only_bytes: boundary, total_bytes: bytes } = limits.dram;
+        if end > bytes {
+            Some(Rule::OutsideDram { start, end, bytes })
+        } else if start < boundary && end > boundary {
+            Some(Rule::SpansParts { start, end, boundary })
         } else {
-            (in_image && usage == Use::Write).then_some(FaultCode::ReadOnly)
+            (start < boundary && usage == Use::Write).then_some(Rule::ReadOnly { start, boundary })
         }
     }
 }

@@ -3,6 +3,7 @@
 use millstream_io::{float, whole_number};
 
 use crate::MAX_OUTSTANDING;
+use crate::assembly::Expected;
 use crate::operand::{DramRows, Reg, Rows, Source, Space, Term, Tiles, Unit, Waits};
 use crate::table::Choice;
 
@@ -55,8 +56,7 @@ pub(crate) trait Field: Copy {
     fn encode(self, bits: &mut Bits);
     fn decode(bits: &mut Bits) -> Option<Self>;
     fn print(self) -> String;
-    /// The error says what was expected.
-    fn parse(text: &str) -> Result<Self, String>;
+    fn parse(text: &str) -> Result<Self, Expected>;
 
     /// For a choice, which one it is.
     fn chosen(self) -> Option<&'static Choice> {
@@ -89,8 +89,8 @@ impl Field for u32 {
         self.to_string()
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
-        whole_number(text).ok_or_else(|| format!("a whole number from 0 to {}", u32::MAX))
+    fn parse(text: &str) -> Result<Self, Expected> {
+        whole_number(text).ok_or_else(|| Expected(format!("a whole number from 0 to {}", u32::MAX)))
     }
 }
 
@@ -110,10 +110,10 @@ impl Field for Reg {
         format!("r{}", self.number())
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &str) -> Result<Self, Expected> {
         text.strip_prefix('r')
             .and_then(|number| Self::new(number.parse().ok()?))
-            .ok_or_else(|| "a register from r0 to r31".to_owned())
+            .ok_or_else(|| Expected("a register from r0 to r31".to_owned()))
     }
 }
 
@@ -139,7 +139,7 @@ impl<const WIDTH: u32> Field for Term<WIDTH> {
         }
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &str) -> Result<Self, Expected> {
         let term = if text.starts_with('r') {
             let (reg, offset) = text.split_at(text.find(['+', '-']).unwrap_or(text.len()));
             let offset = if offset.is_empty() { Some(0) } else { parse_signed(offset, WIDTH) };
@@ -148,7 +148,7 @@ impl<const WIDTH: u32> Field for Term<WIDTH> {
             parse_signed(text, WIDTH).map(|offset| (Reg::ZERO, offset))
         };
         term.map(|(reg, offset)| Self { reg, offset })
-            .ok_or_else(|| format!("a {WIDTH}-bit signed number, a register, or both as in r3+64"))
+            .ok_or_else(|| Expected(format!("a {WIDTH}-bit signed number, a register, or both as in r3+64")))
     }
 
     fn resolve(self, evaluate: &impl Evaluate) -> Self {
@@ -163,11 +163,11 @@ fn print_strided<const WIDTH: u32>(prefix: &str, address: Term<WIDTH>, stride: u
     }
 }
 
-fn parse_strided<const WIDTH: u32>(prefix: &str, text: &str) -> Result<(Term<WIDTH>, u32), String> {
+fn parse_strided<const WIDTH: u32>(prefix: &str, text: &str) -> Result<(Term<WIDTH>, u32), Expected> {
     let inner = text
         .strip_prefix(prefix)
         .and_then(|rest| rest.strip_prefix('[')?.strip_suffix(']'))
-        .ok_or_else(|| format!("{prefix}[address] or {prefix}[address:stride]"))?;
+        .ok_or_else(|| Expected(format!("{prefix}[address] or {prefix}[address:stride]")))?;
     let (address, stride) = inner.split_once(':').unwrap_or((inner, "0"));
     Ok((Term::parse(address)?, u32::parse(stride)?))
 }
@@ -191,7 +191,7 @@ macro_rules! strided_field {
                 print_strided($prefix, self.address, self.stride)
             }
 
-            fn parse(text: &str) -> Result<Self, String> {
+            fn parse(text: &str) -> Result<Self, Expected> {
                 parse_strided($prefix, text).map(|(address, stride)| Self { address, stride })
             }
 
@@ -222,7 +222,7 @@ impl Field for Tiles {
         print_strided(if self.space == Space::Dram { "dram" } else { "" }, self.address, self.stride)
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &str) -> Result<Self, Expected> {
         let (space, prefix) =
             if text.starts_with('[') { (Space::Scratchpad, "") } else { (Space::Dram, "dram") };
         parse_strided(prefix, text).map(|(address, stride)| Self { space, address, stride })
@@ -265,7 +265,7 @@ impl Field for Source {
         }
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &str) -> Result<Self, Expected> {
         if text.starts_with('[') {
             Rows::parse(text).map(Self::Full)
         } else if let Some(rows) = text.strip_prefix("col") {
@@ -274,7 +274,7 @@ impl Field for Source {
             u32::parse(text).map(Self::Constant)
         } else {
             let expected = "[address:stride], col[address:stride], an f32, or its bits in hex";
-            float(text).map(Self::from).ok_or_else(|| expected.to_owned())
+            float(text).map(Self::from).ok_or_else(|| Expected(expected.to_owned()))
         }
     }
 
@@ -312,14 +312,14 @@ impl Field for Waits {
         self.iter().map(|(unit, slack)| format!("{}:{slack}", unit.name())).collect::<Vec<_>>().join(",")
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &str) -> Result<Self, Expected> {
         let mut waits = Self::NONE;
         for part in text.split(',') {
             let (name, slack) = part.split_once(':').unwrap_or((part, "0"));
             let unit = Unit::ALL.into_iter().find(|unit| unit.name() == name);
             let slack = whole_number(slack).filter(|&slack| slack < MAX_OUTSTANDING);
             let (unit, slack) = unit.zip(slack).ok_or_else(|| {
-                format!("load, matrix, vector or store with a slack below {MAX_OUTSTANDING}, as in load:2,vector:0")
+                Expected(format!("load, matrix, vector or store with a slack below {MAX_OUTSTANDING}, as in load:2,vector:0"))
             })?;
             waits.tighten(unit, slack);
         }

@@ -39,40 +39,119 @@ choice! {
     }
 }
 
+/// What a format's stored bits stand for, and how they lie in a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coding {
+    /// Signed integers of whole bytes, in the order of steps and lanes.
+    Bytes,
+    /// Signed integers, split between the [low plane](Plane::LOW) and a [top one](Format::top_plane).
+    Planes,
+    /// Indices of these levels, in the low plane.
+    Levels(&'static [i8; 16]),
+}
+
+/// A row of the table of formats. All else that is known of a format's layout, in the RTL too, derives from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    /// Stored bits for each code, and so the lines in a block.
+    pub code_bits: usize,
+    /// Whether each 32 codes of a row have a signed 8-bit scale.
+    pub group_scales: bool,
+    /// What the bits stand for.
+    pub coding: Coding,
+}
+
 /// Some bits of each code in a block, packed into the 16-bit words of whole lines. A word belongs to one lane
 /// and holds consecutive steps from its low bits up.
-struct Plane {
-    first_line: usize,
-    bits: usize,
-    shift: usize,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Plane {
+    /// How many bits of a code it holds.
+    pub bits: usize,
+    /// The lowest of them. A plane has a line for each bit, so this is also its first line.
+    pub shift: usize,
 }
 
 impl Plane {
-    /// The word that holds a step and lane, and the bit at which they start.
+    /// The first plane of every format whose codes are not whole bytes.
+    pub const LOW: Self = Self { bits: 4, shift: 0 };
+
+    /// Where the line that holds a step starts in its block, and the bit at which the step starts in each word.
     #[inline(always)]
-    fn locate(&self, step: usize, lane: usize) -> (usize, usize) {
+    pub const fn locate(self, step: usize) -> (usize, usize) {
         let bit = step * self.bits;
-        ((self.first_line + bit / 16) * LINE_BYTES + 2 * lane, bit % 16)
+        ((self.shift + bit / 16) * LINE_BYTES, bit % 16)
+    }
+
+    #[inline(always)]
+    fn get(self, block: &[u8], step: usize, lane: usize) -> i16 {
+        let (line, bit) = self.locate(step);
+        let word = i16::from_le_bytes(block[line..].as_chunks().0[lane]);
+        (word >> bit & ((1 << self.bits) - 1)) << self.shift
+    }
+
+    #[inline(always)]
+    fn set(self, block: &mut [u8], step: usize, lane: usize, code: i16) {
+        let (line, bit) = self.locate(step);
+        let (byte, mask) = (&mut block[line + 2 * lane + bit / 8], (1u8 << self.bits) - 1);
+        *byte = *byte & !(mask << (bit % 8)) | ((code >> self.shift) as u8 & mask) << (bit % 8);
     }
 }
 
 impl Format {
+    /// The table of formats.
+    #[inline(always)]
+    pub const fn geometry(self) -> Geometry {
+        let (code_bits, group_scales, coding) = match self {
+            Self::W16 => (16, false, Coding::Bytes),
+            Self::W8 => (8, true, Coding::Bytes),
+            Self::W6 => (6, true, Coding::Planes),
+            Self::W5 => (5, true, Coding::Planes),
+            Self::W4 => (4, true, Coding::Levels(&W4_LEVELS)),
+            Self::C8 => (8, false, Coding::Bytes),
+        };
+        Geometry { code_bits, group_scales, coding }
+    }
+
     /// Stored bits for each code.
     #[inline(always)]
     pub const fn code_bits(self) -> usize {
-        match self {
-            Self::W16 => 16,
-            Self::W8 | Self::C8 => 8,
-            Self::W6 => 6,
-            Self::W5 => 5,
-            Self::W4 => 4,
-        }
+        self.geometry().code_bits
     }
 
     /// Whether each 32 codes of a row have a signed 8-bit scale.
     #[inline(always)]
     pub const fn has_group_scales(self) -> bool {
-        !matches!(self, Self::W16 | Self::C8)
+        self.geometry().group_scales
+    }
+
+    /// Whether a code is more than a byte, so that it takes a multiplier two passes.
+    #[inline(always)]
+    pub const fn is_wide(self) -> bool {
+        self.code_bits() > 8
+    }
+
+    /// The levels that its codes index, if they do.
+    #[inline(always)]
+    pub const fn levels(self) -> Option<&'static [i8; 16]> {
+        match self.geometry().coding {
+            Coding::Levels(levels) => Some(levels),
+            Coding::Bytes | Coding::Planes => None,
+        }
+    }
+
+    /// The plane after the low one. It has no bits in a format that is not split.
+    #[inline(always)]
+    pub const fn top_plane(self) -> Plane {
+        let bits = match self.geometry().coding {
+            Coding::Planes => self.code_bits() - Plane::LOW.bits,
+            Coding::Bytes | Coding::Levels(_) => 0,
+        };
+        Plane { bits, shift: Plane::LOW.bits }
+    }
+
+    /// Stored bits for each weight, with its share of a group scale and without the row scale.
+    pub const fn bits_per_weight(self) -> f64 {
+        self.code_bits() as f64 + if self.has_group_scales() { 8.0 / GROUP as f64 } else { 0.0 }
     }
 
     /// Bytes of codes in a block.
@@ -107,33 +186,19 @@ impl Format {
         self.block_offset(block - within) - LINE_BYTES + within * TILE_ROWS
     }
 
-    /// The layout of a format whose codes are not whole bytes.
-    #[inline(always)]
-    fn planes(self) -> &'static [Plane] {
-        const LOW: Plane = Plane { first_line: 0, bits: 4, shift: 0 };
-        match self {
-            Self::W16 | Self::W8 | Self::C8 => &[],
-            Self::W6 => &[LOW, Plane { first_line: 4, bits: 2, shift: 4 }],
-            Self::W5 => &[LOW, Plane { first_line: 4, bits: 1, shift: 4 }],
-            Self::W4 => &[LOW],
-        }
-    }
-
     /// The code at a row and column of a tile. For `w4` it is the level, not its index.
     pub fn code(self, tile: &[u8], row: usize, col: usize) -> i16 {
         let block = &tile[self.block_offset(col / GROUP)..];
         let (step, lane) = (col % GROUP / 2, 2 * row + col % 2);
-        let word = |at: usize| i16::from_le_bytes([block[at], block[at + 1]]);
-        let mut bits = 0;
-        for plane in self.planes() {
-            let (at, bit) = plane.locate(step, lane);
-            bits |= (word(at) >> bit & ((1 << plane.bits) - 1)) << plane.shift;
-        }
-        match self {
-            Self::W16 => word(2 * (step * 2 * TILE_ROWS + lane)),
-            Self::W8 | Self::C8 => (block[step * 2 * TILE_ROWS + lane] as i8).into(),
-            Self::W6 | Self::W5 => bits << (16 - self.code_bits()) >> (16 - self.code_bits()),
-            Self::W4 => W4_LEVELS[bits as usize].into(),
+        let element = step * 2 * TILE_ROWS + lane;
+        match self.geometry().coding {
+            Coding::Bytes if self.is_wide() => i16::from_le_bytes(block.as_chunks().0[element]),
+            Coding::Bytes => (block[element] as i8).into(),
+            Coding::Planes => {
+                let bits = Plane::LOW.get(block, step, lane) | self.top_plane().get(block, step, lane);
+                bits << (16 - self.code_bits()) >> (16 - self.code_bits())
+            }
+            Coding::Levels(levels) => levels[Plane::LOW.get(block, step, lane) as usize].into(),
         }
     }
 
@@ -143,16 +208,14 @@ impl Format {
         let block = &mut tile[self.block_offset(col / GROUP)..];
         let (step, lane) = (col % GROUP / 2, 2 * row + col % 2);
         let element = step * 2 * TILE_ROWS + lane;
-        match self {
-            Self::W16 => block[2 * element..][..2].copy_from_slice(&code.to_le_bytes()),
-            Self::W8 | Self::C8 => block[element] = code as u8,
-            Self::W6 | Self::W5 | Self::W4 => {
-                for plane in self.planes() {
-                    let (at, bit) = plane.locate(step, lane);
-                    let (byte, mask) = (&mut block[at + bit / 8], (1u8 << plane.bits) - 1);
-                    *byte = *byte & !(mask << (bit % 8)) | ((code >> plane.shift) as u8 & mask) << (bit % 8);
-                }
+        match self.geometry().coding {
+            Coding::Bytes if self.is_wide() => block[2 * element..][..2].copy_from_slice(&code.to_le_bytes()),
+            Coding::Bytes => block[element] = code as u8,
+            Coding::Planes => {
+                Plane::LOW.set(block, step, lane, code);
+                self.top_plane().set(block, step, lane, code);
             }
+            Coding::Levels(_) => Plane::LOW.set(block, step, lane, code),
         }
     }
 

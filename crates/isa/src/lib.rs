@@ -24,9 +24,10 @@ pub mod special;
 pub mod systemverilog;
 mod table;
 mod version;
+mod violation;
 
 pub use counters::Counters;
-pub use device::{Arguments, Device, DeviceError, DramLayout, Entry};
+pub use device::{Arguments, Device, DeviceError, DramLayout, Entry, ReadOnlyDram};
 pub use encoding::{Instruction, decode_program, encode_program};
 pub use fault::{Fault, FaultCode};
 pub use format::Format;
@@ -35,6 +36,7 @@ pub use op::Op;
 pub use operand::{Unit, Waits};
 pub use sequencer::Sequencer;
 pub use version::{Form, InstructionSet, Unsupported, version_needed};
+pub use violation::{Rule, Violation};
 
 /// The latest version. Each adds [`Form`]s, and changes no encoding and no result.
 pub const ISA_VERSION: u32 = 1;

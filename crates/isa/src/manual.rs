@@ -53,7 +53,7 @@ fn table(heading: &str, rows: impl Iterator<Item = String>) -> String {
 
 fn formats() -> String {
     let rows = Format::ALL.iter().map(|format| {
-        let bits = format.code_bits() as f64 + if format.has_group_scales() { 0.25 } else { 0.0 };
+        let bits = format.bits_per_weight();
         format!("`{format}` | {} | {bits}", format.block_bytes())
     });
     table("Format | Bytes of codes in a block | Bits per weight, without the row scale", rows)

@@ -21,7 +21,7 @@ instructions! {
     }
 
     /// Stops the device unless a register lies between 0 and `most`. This is how an argument or an index
-    /// read from data declares its range to the verifier.
+    /// read from data declares its range to the race checker.
     0x03 "bound" Sequencer Bound since 1 {
         /// The register.
         reg: Reg,

@@ -5,7 +5,7 @@ use crate::arith::{self, add, mul};
 use crate::format::{self, TILE_ROWS};
 use crate::op::{ConvertFn, Find, Mask, MatMul, Orientation, Pack, TopK};
 use crate::operand::{Rows, Short, Source, Space};
-use crate::{DramLayout, Format, GROUP, Op};
+use crate::{DramLayout, GROUP, Op};
 
 /// A device's memories.
 pub struct Memory<'a> {
@@ -179,7 +179,7 @@ impl Memory<'_> {
     }
 
     fn pack(&mut self, op: &Pack) {
-        let limit = if op.format == Format::C8 { -127..=127 } else { i16::MIN..=i16::MAX };
+        let limit = if op.format.is_wide() { i16::MIN..=i16::MAX } else { -127..=127 };
         for row in 0..op.rows.index() {
             let slot = (op.first.index() + row) % op.capacity as usize;
             let (tile, within) = (op.dst.tile(slot / TILE_ROWS), slot % TILE_ROWS);

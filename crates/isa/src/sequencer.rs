@@ -2,9 +2,10 @@
 
 use arrayvec::ArrayVec;
 
-use crate::op::{Loop, ScalarFn};
+use crate::access::Limits;
+use crate::op::{Bound, Loop, ScalarFn};
 use crate::operand::Reg;
-use crate::{Arguments, FaultCode, MAX_COUNT, MAX_LOOP_DEPTH, Op, REGISTERS};
+use crate::{Arguments, FaultCode, MAX_COUNT, MAX_LOOP_DEPTH, Op, REGISTERS, Rule, Violation};
 
 /// The state of a running program, apart from its memories.
 pub struct Sequencer {
@@ -57,13 +58,22 @@ impl Sequencer {
         if let Op::Scalar(scalar) = op {
             self.set(scalar.dst, scalar.function.apply(scalar.a.offset, scalar.b.offset));
         } else if let Op::Bound(bound) = op {
-            if self.get(bound.reg) as u64 > bound.most.into() {
-                return Err(FaultCode::OutOfBound);
-            }
+            self.check_bound(bound).map_err(|violation| violation.rule.code())?;
         } else if let Op::Loop(repeat) = op {
-            self.enter(repeat)?;
+            self.check_loop(repeat).map_err(|violation| violation.rule.code())?;
+            self.enter(repeat);
         }
         Ok(op)
+    }
+
+    /// Why the operation that has just been issued faulted, here or in its [checks](Op::check).
+    #[cold]
+    pub fn violation(&self, op: &Op, limits: &Limits) -> Option<Violation> {
+        match op.resolve(|reg, offset| self.get(reg).wrapping_add(offset)) {
+            Op::Bound(bound) => self.check_bound(bound).err(),
+            Op::Loop(repeat) => self.check_loop(repeat).err(),
+            op => op.violation(limits),
+        }
     }
 
     /// A register's value.
@@ -78,22 +88,33 @@ impl Sequencer {
         }
     }
 
-    fn enter(&mut self, Loop { index, count, length }: Loop) -> Result<(), FaultCode> {
-        if count.get() > MAX_COUNT {
-            return Err(FaultCode::BadCount);
+    #[inline]
+    fn check_bound(&self, Bound { reg, most }: Bound) -> Result<(), Violation> {
+        match self.get(reg) {
+            value if value as u64 <= most.into() => Ok(()),
+            value => Err(Violation { operand: "reg", rule: Rule::Bound { reg, value, most } }),
         }
-        let (start, end) = (self.next, self.next + length as usize);
+    }
+
+    fn check_loop(&self, repeat: Loop) -> Result<(), Violation> {
+        Violation::check_range("count", repeat.count.offset, 0, MAX_COUNT as i64)?;
         let parent_end = self.loops.last().map_or(self.program_length, |parent| parent.end);
-        if length == 0 || length as usize > self.loop_buffer || end > parent_end || self.loops.is_full() {
-            return Err(FaultCode::BadLoop);
-        }
+        Violation::check_loop(
+            repeat.length,
+            parent_end.saturating_sub(self.next),
+            self.loops.len(),
+            self.loop_buffer,
+        )
+    }
+
+    fn enter(&mut self, Loop { index, count, length }: Loop) {
+        let (start, end) = (self.next, self.next + length as usize);
         if count.offset == 0 {
             self.next = end;
         } else {
             self.loops.push(Running { start, end, index, iteration: 0, count: count.offset });
             self.set(index, 0);
         }
-        Ok(())
     }
 }
 

@@ -48,7 +48,7 @@ pub fn isa_package() -> String {
     let mut sections = vec![constants(), OPERAND_TYPES.to_owned(), faults.join("\n")];
     sections.extend(choices);
     sections.extend(SPECS.iter().map(instruction));
-    sections.extend([units(), arithmetic(), tables()]);
+    sections.extend([units(), formats(), arithmetic(), tables()]);
     package("ms_isa_pkg", "The instruction set", &sections)
 }
 
@@ -129,6 +129,38 @@ fn units() -> String {
          {}    default: return '0;\n  endcase\nendfunction",
         SPECS.iter().filter_map(arm).collect::<String>()
     )
+}
+
+/// The table of formats, as a function for each column.
+fn formats() -> String {
+    let column = |name: &str, meaning: &str, bits: usize, value: fn(Format) -> usize| {
+        // The decoder refuses a code that names no format, and relies on its having group scales.
+        let usual = value(Format::W8);
+        let unusual = Format::ALL.iter().filter(|&&format| value(format) != usual);
+        let arms: String = unusual
+            .map(|&format| format!("    Format{format:?}: return {bits}'d{};\n", value(format)))
+            .collect();
+        let range = if bits == 1 { String::new() } else { format!("[{}:0] ", bits - 1) };
+        format!(
+            "// {meaning}\nfunction automatic logic {range}{name}(logic [{}:0] format);\n  unique case (format)\n\
+             {arms}    default: return {bits}'d{usual};\n  endcase\nendfunction",
+            Format::BITS - 1
+        )
+    };
+    [
+        column("block_lines", "A block has as many lines as a code has bits.", 5, Format::code_bits),
+        column("has_group_scales", "Whether each 32 codes of a row have a scale.", 1, |format| {
+            format.has_group_scales().into()
+        }),
+        column("is_wide", "Whether a code has two bytes.", 1, |format| format.is_wide().into()),
+        column("top_bits", "The bits of a code that lie in a plane after its low four.", 2, |format| {
+            format.top_plane().bits
+        }),
+        column("has_levels", "Whether a code is an index into `W4Levels`.", 1, |format| {
+            format.levels().is_some().into()
+        }),
+    ]
+    .join("\n\n")
 }
 
 fn arithmetic() -> String {

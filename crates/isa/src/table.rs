@@ -1,5 +1,6 @@
 //! The macros that derive everything mechanical from the instruction table.
 
+use crate::assembly::SyntaxError;
 use crate::field::Field;
 use crate::operand::Unit;
 
@@ -38,19 +39,20 @@ pub(crate) struct Words<'a> {
 }
 
 impl Words<'_> {
-    pub(crate) fn claim<F: Field>(&mut self, name: &str) -> Result<F, String> {
+    pub(crate) fn claim<F: Field>(&mut self, operand: &'static str) -> Result<F, SyntaxError> {
         if !F::CHOICES.is_empty() {
             let suffix = self.suffixes.next().unwrap_or_default();
-            return F::parse(suffix)
-                .map_err(|expected| format!("the mnemonic needs a suffix for `{name}`: {expected}"));
+            return F::parse(suffix).map_err(|expected| SyntaxError::BadSuffix { operand, expected });
         }
-        match self.named.iter().position(|(key, _)| *key == name) {
-            Some(found) => {
-                let (_, text) = self.named.remove(found);
-                F::parse(text).map_err(|expected| format!("`{name}={text:.80}` should be {expected}"))
-            }
-            None => F::DEFAULT.ok_or_else(|| format!("`{name}=` ({}) is missing", F::KIND)),
-        }
+        let Some(found) = self.named.iter().position(|(name, _)| *name == operand) else {
+            return F::DEFAULT.ok_or(SyntaxError::MissingOperand { operand, kind: F::KIND });
+        };
+        let (_, text) = self.named.remove(found);
+        F::parse(text).map_err(|expected| SyntaxError::BadOperand {
+            operand,
+            text: text.to_owned(),
+            expected,
+        })
     }
 }
 
@@ -106,9 +108,9 @@ macro_rules! choice {
                 self.name().to_owned()
             }
 
-            fn parse(text: &str) -> Result<Self, String> {
+            fn parse(text: &str) -> Result<Self, $crate::assembly::Expected> {
                 let found = Self::ALL.iter().find(|choice| choice.name() == text);
-                found.copied().ok_or_else(|| format!("one of {}", [$($text),+].join(", ")))
+                found.copied().ok_or_else(|| $crate::assembly::Expected(format!("one of {}", [$($text),+].join(", "))))
             }
         }
     };
@@ -239,10 +241,10 @@ macro_rules! instructions {
                 line
             }
 
-            pub(crate) fn parse(mnemonic: &str, words: &mut Words) -> Result<Self, String> {
+            pub(crate) fn parse(mnemonic: &str, words: &mut Words) -> Result<Self, $crate::assembly::SyntaxError> {
                 match mnemonic {
                     $($mnemonic => Ok(Self::$name($name { $($field: words.claim(stringify!($field))?,)* })),)+
-                    _ => Err(format!("`{mnemonic:.80}` is no instruction; there are {}", Self::MNEMONICS.join(", "))),
+                    _ => Err($crate::assembly::SyntaxError::UnknownMnemonic(mnemonic.to_owned())),
                 }
             }
         }

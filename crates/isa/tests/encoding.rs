@@ -103,6 +103,18 @@ fn assembly_errors_name_the_line_and_the_cause() {
         ("}", "closes no loop"),
     ] {
         let error = assemble(&format!("sync\n{text}")).unwrap_err();
-        assert!(error.line == 2 && error.problem.contains(cause), "{text}: {error}");
+        assert!(error.line == 2 && error.problem.to_string().contains(cause), "{text}: {error}");
     }
+}
+
+#[test]
+fn the_version_is_that_of_the_latest_form_and_a_program_needs_its_own_forms() {
+    use millstream_isa::{Form, ISA_VERSION, version_needed};
+    assert_eq!(Form::all().map(|form| form.since).max(), Some(ISA_VERSION));
+    let program =
+        assemble("matmul.c8.transposed dst=[0] src=[0] step=[0] weights=[0] rows=1 inputs=1 outputs=1")
+            .unwrap();
+    let forms = ["matmul", "matmul.c8", "matmul.transposed"].map(|name| Form::named(name).unwrap());
+    assert_eq!(program[0].op.forms()[..], forms);
+    assert_eq!((version_needed(&program), Form::named("matmul.log")), (1, None));
 }

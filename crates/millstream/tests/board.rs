@@ -13,17 +13,20 @@ fn desk(model: &str) -> Desk {
 }
 
 #[test]
-fn every_family_is_identical_under_unrelated_clocks_and_stalls() {
-    for (seed, family) in FAMILIES.into_iter().enumerate() {
+fn every_architecture_is_identical_under_unrelated_clocks_and_stalls() {
+    for (seed, architecture) in FAMILIES.into_iter().enumerate() {
         let flags =
             format!("{SIMULATED} --stalls {seed} --precision w4 --position 20 --prefill 0 --tokens 1");
-        let result = desk(family).json(&format!("verify model {flags}"));
+        let result = desk(architecture).json(&format!("verify model {flags}"));
         assert_eq!(
             (&result["identical"], result["calls"].as_array().unwrap().len()),
             (&true.into(), 1),
-            "{family}"
+            "{architecture}"
         );
-        assert!(result["device_cycles"].as_u64() > result["predicted_cycles"].as_u64(), "{family}: {result}");
+        assert!(
+            result["device_cycles"].as_u64() > result["predicted_cycles"].as_u64(),
+            "{architecture}: {result}"
+        );
     }
     assert!(desk("llama").lists_its_build("ms_board"));
 }
@@ -92,7 +95,7 @@ fn what_a_board_would_ignore_is_refused() {
         ("verify model --device board --stalls 1", "--stalls applies only with --device rtl or board-rtl"),
         ("verify model --device board-rtl --waveform top.vcd", "--waveform applies only with --device rtl"),
         ("verify model --device board-rtl --set sequencer.address_bits=40", "must be at most 32"),
-        ("chat model -p a --device board --kernels scalar", "--kernels are the emulator's"),
+        ("chat model -p a --device board --kernels scalar", "--kernels is the emulator's"),
         ("bench model --device board-rtl", "only the simulation"),
     ] {
         desk.refuses(arguments, cause);

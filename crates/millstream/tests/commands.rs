@@ -134,7 +134,7 @@ fn the_manuals_program_runs_and_a_models_program_round_trips() {
     assert_eq!((&result["shown"][0]["values"], desk.read("dram").len()), (&json!([126.0, 64.0]), 4 * 96));
     desk.text("exec mended --arg 2 --input input.json -o mended-dram");
     assert!(desk.read("mended-dram") == desk.read("dram"));
-    desk.refuses("exec double --arg 9", "instruction 0: a register is outside its declared bound (fault 8)");
+    desk.refuses("exec double --arg 9", "instruction 0: `reg` is r1, which holds 9");
 
     desk.text("disasm model --program prefill -o prefill.s");
     desk.text("asm prefill.s -o prefill");

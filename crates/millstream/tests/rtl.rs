@@ -1,11 +1,17 @@
 //! The commands on the Verilated core, and the cycle simulator against it.
 
 mod common;
+#[path = "rtl/handwritten.rs"]
+mod handwritten;
 
 use common::{Desk, FAMILIES, fixture};
+use millstream::{Device, ErrorKind, Machine, Model, Options, Prompt};
 use serde_json::Value;
 
 const FORMATS: [&str; 5] = ["w8", "w4", "w16", "w6", "w5"];
+/// docs/rtl.md gives the simulator's worst errors as 0.18% of a call and 0.23% of a large operator.
+const CALL_ERROR: f64 = 0.002;
+const OPERATOR_ERROR: f64 = 0.0025;
 
 /// The core's cycles, and the simulator's error.
 fn cycles(part: &Value) -> (f64, f64) {
@@ -15,8 +21,8 @@ fn cycles(part: &Value) -> (f64, f64) {
 }
 
 /// Gives the simulator's worst errors: of a call, and of an operator that takes over 5% of the time.
-fn verify(family: &str, flags: &str) -> [f64; 2] {
-    let result = Desk::sharing_builds(family).json(&format!("verify model --device rtl {flags}"));
+fn verify(architecture: &str, flags: &str) -> [f64; 2] {
+    let result = Desk::sharing_builds(architecture).json(&format!("verify model --device rtl {flags}"));
     assert_eq!(result["identical"], true);
     let parts = |name: &str| result[name].as_array().unwrap().iter().map(cycles).collect::<Vec<_>>();
     let (total, calls, mut operators) = (cycles(&result).0, parts("calls"), parts("operators"));
@@ -25,28 +31,40 @@ fn verify(family: &str, flags: &str) -> [f64; 2] {
     let worst =
         [calls, operators].map(|parts| parts.iter().map(|&(_, error)| error).reduce(f64::max).unwrap());
     println!(
-        "{family} {flags}: {total} cycles; calls within {:.3}%, operators {:.3}%",
+        "{architecture} {flags}: {total} cycles; calls within {:.3}%, operators {:.3}%",
         100.0 * worst[0],
         100.0 * worst[1]
     );
-    assert!(worst[0] <= 0.02 && worst[1] <= 0.05, "{family} {flags}: {result}");
+    assert!(worst[0] <= CALL_ERROR && worst[1] <= OPERATOR_ERROR, "{architecture} {flags}: {result}");
     worst
 }
 
 #[test]
-fn every_family_is_identical_and_takes_the_predicted_cycles() {
-    for (family, format) in FAMILIES.into_iter().zip(FORMATS.into_iter().cycle()) {
-        verify(family, &format!("--machine tiny --precision {format} --position 20 --prefill 2 --tokens 1"));
+fn every_architecture_is_identical_and_takes_the_predicted_cycles() {
+    for (architecture, format) in FAMILIES.into_iter().zip(FORMATS.into_iter().cycle()) {
+        verify(
+            architecture,
+            &format!("--machine tiny --precision {format} --position 20 --prefill 2 --tokens 1"),
+        );
     }
 }
 
 #[test]
-#[ignore = "builds another core, and runs for some minutes"]
-fn on_kv260_every_family_does_so_in_every_format() {
+fn the_default_core_does_so_too() {
+    for (architecture, format) in [("llama", "w8"), ("qwen3_5_moe", "w5")] {
+        verify(architecture, &format!("--precision {format} --prefill 5 --tokens 1"));
+    }
+}
+
+#[test]
+#[ignore = "runs for some minutes"]
+fn on_kv260_every_architecture_does_so_in_every_format() {
     let works = ["--prefill 5", "--position 254 --prefill 3", "--prefill 9 --recurrence chunked"];
     let mut works = works.into_iter().cycle();
-    for (family, format) in FAMILIES.into_iter().flat_map(|family| FORMATS.map(|format| (family, format))) {
-        verify(family, &format!("--precision {format} --tokens 1 {}", works.next().unwrap()));
+    for (architecture, format) in
+        FAMILIES.into_iter().flat_map(|architecture| FORMATS.map(|format| (architecture, format)))
+    {
+        verify(architecture, &format!("--precision {format} --tokens 1 {}", works.next().unwrap()));
     }
 }
 
@@ -116,6 +134,22 @@ fn mismatch(desk: &Desk, flags: &str) -> (Value, String) {
 }
 
 #[test]
+fn after_a_prompt_that_passes_the_limit_a_model_answers_the_next_rightly() {
+    let desk = Desk::sharing_builds("qwen3_5");
+    let options = Options::new().machine(Machine::preset("tiny").unwrap()).cache(desk.path("cache"));
+    let load = |options: &Options| Model::load(desk.path("model"), options).unwrap();
+    let expected = load(&options).logits(Prompt::Ids(&[5])).unwrap();
+    let step =
+        desk.json("verify model --machine tiny --prefill 0 --tokens 1")["device_cycles"].as_u64().unwrap();
+    for device in [Device::Emulator, Device::Rtl] {
+        let mut model = load(&options.clone().device(device).cycle_limit(step + step / 10));
+        let failure = model.logits(Prompt::Ids(&Vec::from_iter(1..40))).unwrap_err();
+        assert!(failure.kind() == ErrorKind::Device && failure.to_string().contains("limit of"), "{failure}");
+        assert!(model.logits(Prompt::Ids(&[5])).unwrap() == expected, "{device:?}");
+    }
+}
+
+#[test]
 fn a_core_that_does_not_finish_is_not_identical() {
     let (mismatch, message) = mismatch(&Desk::sharing_builds("llama"), "--cycle-limit 500");
     assert_eq!(mismatch["program"], "prefill");
@@ -161,7 +195,7 @@ fn what_cannot_run_is_refused() {
         ("verify model --waveform nowhere/core.vcd", "cannot write nowhere/core.vcd"),
         ("verify model --waveform core.vcd --waveform-cycles 9..9", "two rising numbers"),
         ("chat model -p a --stalls 1", "--stalls applies only with --device rtl"),
-        ("chat model -p a --device rtl --kernels scalar", "--kernels are the emulator's"),
+        ("chat model -p a --device rtl --kernels scalar", "--kernels is the emulator's"),
         ("bench model --device rtl", "use `verify`"),
         ("profile model --device rtl", "use `verify`"),
     ] {

@@ -99,7 +99,4 @@ fn piped_text_may_have_a_mark_and_commands_in_any_case() {
         notes.split("[emulator").nth(1).unwrap().split_whitespace().find_map(|word| word.parse::<u32>().ok())
     };
     assert_eq!((&plain.0, first_count(&plain.1).unwrap()), (&marked.0, first_count(&marked.1).unwrap()));
-
-    desk.write("sync.s", "sync");
-    assert!(desk.talk("exec sync.s --input /dev/stdin", "[1, 2]\n").1.contains("looks like JSON"));
 }

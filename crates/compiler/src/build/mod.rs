@@ -210,7 +210,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Like [`Self::repeat`], but also tells `body` whether the index is even (0) or odd (1). That lets it
-    /// alternate between two buffers at fixed addresses, which the verifier can tell apart.
+    /// alternate between two buffers at fixed addresses, which the race checker can tell apart.
     pub(crate) fn alternate(
         &mut self,
         count: usize,

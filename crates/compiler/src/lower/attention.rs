@@ -30,12 +30,12 @@ struct Batch {
     head_rows: Num,
     most_rows: usize,
     queries: Quantized,
-    /// The greatest score so far.
-    greatest: Block,
-    /// The sum of `exp(score − greatest)`.
-    total: Block,
+    /// The running maximum of the scores.
+    running_max: Block,
+    /// The running sum of `exp(score − max)`.
+    running_sum: Block,
     /// The values, weighted likewise.
-    mixed: Block,
+    accumulator: Block,
 }
 
 impl Attention<'_> {
@@ -53,10 +53,10 @@ impl Attention<'_> {
                     let block = b.compute(ScalarFn::Add, first_block, index);
                     self.visit(b, &batch, block)
                 })?;
-                b.special(SpecialFn::Recip, batch.total.turned(), batch.total.turned());
-                b.mul(batch.mixed, batch.mixed, batch.total.column());
+                b.special(SpecialFn::Recip, batch.running_sum.turned(), batch.running_sum.turned());
+                b.mul(batch.accumulator, batch.accumulator, batch.running_sum.column());
                 let dst = self.result.heads(first * self.group(), batch.heads.len() * self.group());
-                b.copy(dst, self.by_token(batch.mixed, &batch.heads));
+                b.copy(dst, self.by_token(batch.accumulator, &batch.heads));
                 Ok(())
             })?;
         }
@@ -106,17 +106,18 @@ impl Attention<'_> {
             b.mul(self.by_token(scaled, &heads).with_cols(src.cols), src, self.op.scale);
             Ok(b.quantize(room, scaled.with_rows(rows)))
         })?;
-        let (greatest, total) = (b.column(most_rows)?.with_rows(rows), b.column(most_rows)?.with_rows(rows));
-        let mixed = b.floats(most_rows, self.result.shape.width)?.with_rows(rows);
+        let (running_max, running_sum) =
+            (b.column(most_rows)?.with_rows(rows), b.column(most_rows)?.with_rows(rows));
+        let accumulator = b.floats(most_rows, self.result.shape.width)?.with_rows(rows);
         // Finite, so that a row that is masked throughout a block stays as it was.
-        b.copy(greatest.turned(), f32::MIN);
-        b.copy(total.turned(), 0.0);
-        b.copy(mixed, 0.0);
-        Ok(Batch { heads, head_rows, most_rows, queries, greatest, total, mixed })
+        b.copy(running_max.turned(), f32::MIN);
+        b.copy(running_sum.turned(), 0.0);
+        b.copy(accumulator, 0.0);
+        Ok(Batch { heads, head_rows, most_rows, queries, running_max, running_sum, accumulator })
     }
 
     fn visit(&self, b: &mut Builder, batch: &Batch, block: Num) -> Result {
-        let (group, rows) = (self.group(), batch.mixed.rows);
+        let (group, rows) = (self.group(), batch.accumulator.rows);
         let of_head = |block: Block, within: usize| block.down(within * group).with_rows(batch.head_rows);
         let start = b.times(block, ATTENTION_BLOCK);
         let left = b.compute(ScalarFn::Sub, self.positions.end, start);
@@ -141,7 +142,7 @@ impl Attention<'_> {
             let last = b.compute(ScalarFn::Sub, self.positions.first, start);
             b.mask(scores, f32::NEG_INFINITY, last, self.keys.window, batch.heads.len() * group);
         }
-        let fade = self.soften(b, batch, scores)?;
+        let rescale = self.update_softmax(b, batch, scores)?;
 
         // A value's scale lies along the summed axis, so it goes into the probability.
         for within in 0..batch.heads.len() {
@@ -158,26 +159,24 @@ impl Attention<'_> {
                 Orientation::Transposed,
             );
         }
-        b.mul_add(batch.mixed, batch.mixed, fade.column(), fresh);
+        b.mul_add(batch.accumulator, batch.accumulator, rescale.column(), fresh);
         Ok(())
     }
 
-    /// Turns scores into `exp(score − greatest)`. Returns the factor that brings earlier sums to the new greatest.
-    fn soften(&self, b: &mut Builder, batch: &Batch, scores: Block) -> Result<Block> {
-        let (fade, spare) = (
-            b.column(batch.most_rows)?.with_rows(scores.rows),
-            b.column(batch.most_rows)?.with_rows(scores.rows),
-        );
-        let (greatest, total) = (batch.greatest.turned(), batch.total.turned());
-        b.copy(fade.turned(), greatest);
+    /// Turns scores into `exp(score − max)`. Returns the factor that rescales earlier sums to the new maximum.
+    fn update_softmax(&self, b: &mut Builder, batch: &Batch, scores: Block) -> Result<Block> {
+        let rescale = b.column(batch.most_rows)?.with_rows(scores.rows);
+        let spare = b.column(batch.most_rows)?.with_rows(scores.rows);
+        let (running_max, running_sum) = (batch.running_max.turned(), batch.running_sum.turned());
+        b.copy(rescale.turned(), running_max);
         b.reduce(ReduceFn::Max, spare, scores, 1.0);
-        b.binary(BinaryFn::Max, greatest, greatest, spare.turned());
-        b.sub(fade.turned(), fade.turned(), greatest);
-        b.sub(scores, scores, batch.greatest.column());
-        b.special(SpecialFn::Exp, fade.turned(), fade.turned());
+        b.binary(BinaryFn::Max, running_max, running_max, spare.turned());
+        b.sub(rescale.turned(), rescale.turned(), running_max);
+        b.sub(scores, scores, batch.running_max.column());
+        b.special(SpecialFn::Exp, rescale.turned(), rescale.turned());
         b.special(SpecialFn::Exp, scores, scores);
         b.reduce(ReduceFn::Sum, spare, scores, 1.0);
-        b.mul_add(total, total, fade.turned(), spare.turned());
-        Ok(fade)
+        b.mul_add(running_sum, running_sum, rescale.turned(), spare.turned());
+        Ok(rescale)
     }
 }

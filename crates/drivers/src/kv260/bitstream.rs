@@ -1,63 +1,44 @@
 //! Asks a bitstream what it is, and refuses one that an image was not compiled for.
 
 use millstream_isa::machine::KEYS;
-use millstream_isa::{ISA_VERSION, Machine};
+use millstream_isa::{InstructionSet, Machine};
 
+use crate::kv260::error::{BoardError, DifferingKey};
 use crate::kv260::registers::*;
-use crate::kv260::{Platform, Result, unavailable};
+use crate::kv260::{Platform, Result};
 
-const REBUILD: &str = "build the firmware again from this release with fpga/kv260/build.sh";
-
-/// It only reads, since a design that is not ours might do anything with a write.
-pub(crate) fn check(platform: &mut (impl Platform + ?Sized), machine: &Machine) -> Result {
+/// Gives the forms that the core has. It only reads, since a design that is not ours might do anything with a write.
+pub(crate) fn check(platform: &mut (impl Platform + ?Sized), machine: &Machine) -> Result<InstructionSet> {
     let identity = platform.read_register(REGISTER_IDENTITY)?;
     if identity != IDENTITY {
-        return unavailable(format!(
-            "the FPGA does not hold Millstream: its identity register reads {identity:#010x}; load the firmware \
-             with `sudo ./setup.sh`"
-        ));
+        return Err(BoardError::OtherDesign(identity).into());
     }
-    for (what, offset, ours) in [
-        ("register layout", REGISTER_LAYOUT_VERSION, LAYOUT_VERSION),
-        ("instruction set", REGISTER_ISA_VERSION, ISA_VERSION),
-    ] {
-        let theirs = platform.read_register(offset)?;
-        if theirs != ours {
-            return unavailable(format!(
-                "the bitstream's {what} is version {theirs}, and this program's is {ours}; {REBUILD}"
-            ));
-        }
+    let layout = platform.read_register(REGISTER_LAYOUT_VERSION)?;
+    if layout != LAYOUT_VERSION {
+        return Err(BoardError::OtherLayout(layout).into());
     }
     let mut text = Vec::new();
     for word in 0..MACHINE_WORDS {
         text.extend(platform.read_register(REGISTER_MACHINE + 4 * word)?.to_be_bytes());
     }
-    compare(&String::from_utf8_lossy(&text), machine)
+    compare(&String::from_utf8_lossy(&text), machine)?;
+    Ok(InstructionSet::of_version(platform.read_register(REGISTER_ISA_VERSION)?))
 }
 
-fn compare(parameters: &str, machine: &Machine) -> Result {
-    let garbled =
-        || unavailable(format!("the bitstream's machine is not one that this program knows; {REBUILD}"));
+fn compare(parameters: &str, machine: &Machine) -> std::result::Result<(), BoardError> {
     if parameters.trim().is_empty() {
-        return garbled();
+        return Err(BoardError::UnknownMachine);
     }
-    let (mut differences, mut remedy) = (Vec::new(), String::new());
+    let mut differences = Vec::new();
     for setting in parameters.split_whitespace() {
         let known = setting.split_once('=').and_then(|(name, value)| {
             Some((KEYS.iter().find(|key| key.name == name)?, value.parse::<u64>().ok()?))
         });
-        let Some((key, built)) = known else { return garbled() };
-        let compiled = (key.get)(machine);
-        if compiled != built {
-            differences.push(format!("`{}` is {built} on the board and {compiled} in the image", key.name));
-            remedy += &format!(" --set {setting}");
+        let (key, built) = known.ok_or(BoardError::UnknownMachine)?;
+        let asked = (key.get)(machine);
+        if asked != built {
+            differences.push(DifferingKey { key: key.name, built, asked });
         }
     }
-    if differences.is_empty() {
-        return Ok(());
-    }
-    unavailable(format!(
-        "the bitstream does not match the image: {}. Compile the model for the board's machine, or with{remedy}",
-        differences.join("; ")
-    ))
+    if differences.is_empty() { Ok(()) } else { Err(BoardError::OtherMachine(differences)) }
 }

@@ -3,12 +3,15 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use millstream_io::{Progress, check_cancelled};
 use millstream_isa::{
-    Arguments, Counters, Device, DeviceError, DramLayout, Entry, Fault, FaultCode, LINE_BYTES, Machine,
+    Arguments, Counters, Device, DeviceError, DramLayout, Entry, Fault, FaultCode, InstructionSet,
+    LINE_BYTES, Machine,
 };
 
+use crate::kv260::error::BoardError;
 use crate::kv260::registers::*;
-use crate::kv260::{PAGE_BYTES, Platform, Result, bitstream, unavailable};
+use crate::kv260::{PAGE_BYTES, Platform, Result, bitstream};
 
 /// Four times what the largest model that fits takes for a chunk of 256 tokens.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -25,31 +28,35 @@ pub struct Board<P: Platform + ?Sized = dyn Platform> {
     pub timeout: Duration,
     reset_timeout: Duration,
     layout: DramLayout,
+    instruction_set: InstructionSet,
     platform: Box<P>,
 }
 
 impl<P: Platform + ?Sized> Board<P> {
-    /// A device whose DRAM is a copy of `image` followed by `writable_bytes` of zeros. `progress` is told of each
-    /// page that is ready.
+    /// A device whose DRAM is a copy of `read_only` followed by `writable_bytes` of zeros.
     pub fn new(
         mut platform: Box<P>,
         machine: &Machine,
-        image: &[u8],
+        read_only: &[u8],
         writable_bytes: u64,
-        progress: &mut dyn FnMut(),
     ) -> Result<Self> {
-        bitstream::check(&mut *platform, machine)?;
-        let layout = DramLayout::within(machine, image.len() as u64, writable_bytes)?;
+        let instruction_set = bitstream::check(&mut *platform, machine)?;
+        let layout = DramLayout::within(machine, read_only.len() as u64, writable_bytes)?;
         // The firmware may have been built for half the machine's clock.
         let zeroing = Duration::from_micros(
             2 * machine.core.scratchpad.bytes / ZEROED_BYTES / machine.platform.clock_mhz,
         );
-        let mut board =
-            Self { timeout: DEFAULT_TIMEOUT, reset_timeout: DRAIN_TIME + zeroing, layout, platform };
+        let mut board = Self {
+            timeout: DEFAULT_TIMEOUT,
+            reset_timeout: DRAIN_TIME + zeroing,
+            layout,
+            instruction_set,
+            platform,
+        };
         board.platform.write_register(REGISTER_INTERRUPT_ENABLE, 1)?;
         // A process that was killed may have left a program writing to the very pages that come next.
         board.reset()?;
-        board.load(image, progress)?;
+        board.load(read_only)?;
         board.write_long(REGISTER_READ_ONLY_BYTES, layout.read_only_bytes)?;
         board.write_long(REGISTER_TOTAL_BYTES, layout.total_bytes)?;
         Ok(board)
@@ -69,23 +76,25 @@ impl<P: Platform + ?Sized> Board<P> {
         &mut self.platform
     }
 
-    fn load(&mut self, image: &[u8], progress: &mut dyn FnMut()) -> Result {
+    fn load(&mut self, read_only: &[u8]) -> Result {
         let addresses =
             self.platform.allocate(self.layout.total_bytes.div_ceil(PAGE_BYTES as u64) as usize)?;
         let mut entries = vec![0; PAGES];
         for (entry, &address) in entries.iter_mut().zip(&addresses) {
             if address >> (PAGE_BITS + FRAME_BITS) != 0 {
-                return unavailable(format!("a huge page lies at {address:#x}, where the board has no DDR"));
+                return Err(BoardError::PageBeyondDdr(address).into());
             }
             *entry = PAGE_MAPPED | (address >> PAGE_BITS) as u32;
         }
-        let mut parts = image.chunks(PAGE_BYTES);
+        let mut progress = Progress::new("Loading the board", addresses.len() as u64);
+        let mut parts = read_only.chunks(PAGE_BYTES);
         for start in (0..addresses.len()).map(|page| page * PAGE_BYTES) {
             let part = parts.next().unwrap_or_default();
             self.platform.memory()[start..][..part.len()].copy_from_slice(part);
             // The kernel's zeros came through the caches too.
             self.platform.clean(start..start + PAGE_BYTES);
-            progress();
+            progress.advance(1);
+            check_cancelled()?;
         }
         // Every entry is written, so that none is left from an earlier process.
         let mut entries = (REGISTER_PAGES..).step_by(4).zip(entries);
@@ -101,12 +110,12 @@ impl<P: Platform + ?Sized> Board<P> {
         Ok(self.platform.read_register(REGISTER_STATUS)? & STATUS_BUSY != 0)
     }
 
-    /// Returns whether the command was carried out in time.
+    /// Returns whether the command was carried out in time. Only a program's run can be cancelled.
     fn command(&mut self, command: u32, timeout: Duration) -> Result<bool> {
         self.platform.write_register(REGISTER_COMMAND, command)?;
         let mut left = timeout;
         while self.platform.read_register(REGISTER_STATUS)? & STATUS_DONE == 0 {
-            if left.is_zero() {
+            if left.is_zero() || command == COMMAND_START && check_cancelled().is_err() {
                 return Ok(false);
             }
             left = left.saturating_sub(self.platform.await_interrupt(left.min(LONGEST_SLEEP))?);
@@ -116,30 +125,25 @@ impl<P: Platform + ?Sized> Board<P> {
 
     fn reset(&mut self) -> Result {
         if self.command(COMMAND_RESET, self.reset_timeout)? {
-            return Ok(());
+            Ok(())
+        } else {
+            Err(BoardError::StuckInReset.into())
         }
-        unavailable(
-            "the board does not finish its reset: a memory port has not answered, or the ports' clock is off; \
-             reboot, and run `sudo ./setup.sh`",
-        )
     }
 
-    /// Why the bridge stopped the last program, if it did.
-    fn bridge_error(&mut self) -> Result<Option<String>> {
+    /// How the last program ended.
+    fn status(&mut self) -> Result {
         let [code, port, response, _] = self.platform.read_register(REGISTER_ERROR)?.to_le_bytes();
-        let response = ["OKAY", "EXOKAY", "SLVERR", "DECERR"][usize::from(response) % 4];
-        let access = if matches!(code, ERROR_BUS_READ | ERROR_UNMAPPED_READ) { "read" } else { "write" };
-        let cause = match code {
-            0 => return Ok(None),
-            ERROR_BUS_READ | ERROR_BUS_WRITE => format!("port HP{port} answered a {access} with {response}"),
-            ERROR_UNMAPPED_READ | ERROR_UNMAPPED_WRITE => {
-                let address =
-                    u64::from(self.platform.read_register(REGISTER_ERROR_LINE)?) * LINE_BYTES as u64;
-                format!("a {access} of DRAM address {address:#x} met an unmapped page")
-            }
-            _ => "its cause is unknown".to_owned(),
-        };
-        Ok(Some(format!("the board stopped with error {code}: {cause}; the core has been reset")))
+        if code != 0 {
+            let line = self.platform.read_register(REGISTER_ERROR_LINE)?;
+            return Err(BoardError::Bridge { code, port, response, line }.into());
+        }
+        let fault = self.platform.read_register(REGISTER_FAULT)?;
+        if fault == 0 {
+            return Ok(());
+        }
+        let code = FaultCode::numbered(fault).ok_or(BoardError::UnknownFault(fault))?;
+        Err(Fault { code, index: self.platform.read_register(REGISTER_FAULT_INDEX)? as usize }.into())
     }
 
     /// Finds writable bytes, and drops any stale copy of them from the caches.
@@ -154,6 +158,10 @@ impl<P: Platform + ?Sized> Board<P> {
 }
 
 impl<P: Platform + ?Sized> Device for Board<P> {
+    fn instruction_set(&self) -> InstructionSet {
+        self.instruction_set.clone()
+    }
+
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result {
         // The rest of a line that is partly written goes back to DRAM with it, so it must be fresh.
         let range = self.refreshed(address, bytes.len())?;
@@ -170,6 +178,7 @@ impl<P: Platform + ?Sized> Device for Board<P> {
 
     fn run(&mut self, entry: Entry, arguments: &Arguments) -> Result {
         self.layout.check_entry(entry)?;
+        self.instruction_set.admit(entry.code(self.platform.memory())?)?;
         // Only a reset that has not finished leaves it busy, and it would then ignore all that follows.
         if self.is_busy()? {
             self.reset()?;
@@ -181,23 +190,9 @@ impl<P: Platform + ?Sized> Device for Board<P> {
         }
         if !self.command(COMMAND_START, self.timeout)? {
             self.reset()?;
-            return unavailable(format!(
-                "the program had not ended after {:?}, so the core has been reset; if it needs longer, raise --timeout",
-                self.timeout
-            ));
+            check_cancelled()?;
+            return Err(BoardError::Timeout(self.timeout).into());
         }
-        if let Some(error) = self.bridge_error()? {
-            return unavailable(error);
-        }
-        match self.platform.read_register(REGISTER_FAULT)? {
-            0 => Ok(()),
-            fault => match FaultCode::numbered(fault) {
-                Some(code) => {
-                    Err(Fault { code, index: self.platform.read_register(REGISTER_FAULT_INDEX)? as usize }
-                        .into())
-                }
-                None => unavailable(format!("the board reports the unknown fault {fault}")),
-            },
-        }
+        self.status()
     }
 }

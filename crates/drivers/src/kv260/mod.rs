@@ -4,6 +4,7 @@
 
 mod bitstream;
 mod driver;
+mod error;
 mod linux;
 mod platform;
 pub mod registers;
@@ -13,7 +14,3 @@ pub use linux::Linux;
 pub use platform::{PAGE_BYTES, Platform};
 
 type Result<T = ()> = std::result::Result<T, millstream_isa::DeviceError>;
-
-fn unavailable<T>(message: impl Into<String>) -> Result<T> {
-    Err(millstream_isa::DeviceError::Unavailable(message.into()))
-}

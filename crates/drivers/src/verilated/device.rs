@@ -3,43 +3,41 @@
 use std::convert::Infallible;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use millstream_cost_model::MemoryPort;
+use millstream_io::{Progress, check_cancelled};
 use millstream_isa::{
-    Arguments, Counters, Device, DeviceError, Entry, Fault, FaultCode, LINE_BYTES, Machine,
+    Arguments, Counters, Device, DeviceError, Entry, Fault, FaultCode, InstructionSet, LINE_BYTES, Machine,
+    ReadOnlyDram,
 };
 
 use crate::verilated::dram::Dram;
+use crate::verilated::error::HardwareBug;
 use crate::verilated::pins::CorePins;
 use crate::verilated::simulation::Simulation;
 use crate::verilated::trace::{Retired, Trace};
-use crate::verilated::waveform::PartialFile;
+use crate::verilated::waveform::WaveformFile;
 use crate::verilated::{Build, Sources, Waveform};
-
-/// The read-only part of DRAM. It is read in place, so it can be a mapped file.
-pub type Image = Arc<dyn AsRef<[u8]> + Send + Sync>;
-
-/// Is told the index of each instruction of a run as it retires.
-pub type Watcher = Box<dyn FnMut(usize)>;
 
 /// Long enough to flush the delay lines that have no reset of their own.
 const RESET_CYCLES: usize = 16;
+/// The observer is asked after so many cycles, which take milliseconds.
+pub(crate) const POLL_CYCLES: u64 = 1 << 10;
 
 /// How the core is built and watched. None of it changes a result.
 #[derive(Clone, Debug)]
-pub struct Options {
+pub struct CoreOptions {
     /// The folder that keeps builds.
     pub cache: PathBuf,
     /// What to dump.
     pub waveform: Option<Waveform>,
-    /// A program that takes longer than this is an error, after which the device refuses to run.
+    /// A program that takes longer than this is abandoned, and the core is reset.
     pub cycle_limit: Option<u64>,
     /// Sources to build in place of [`Sources::for_machine`]. They must have the same ports.
     pub sources: Option<Sources>,
 }
 
-impl Options {
+impl CoreOptions {
     /// The core as it is, with no waveform and no limit.
     pub fn new(cache: impl Into<PathBuf>) -> Self {
         Self { cache: cache.into(), waveform: None, cycle_limit: None, sources: None }
@@ -56,55 +54,70 @@ impl Options {
 pub struct Rtl {
     core: Simulation<CorePins>,
     /// Is dropped after the core, which closes it.
-    waveform: Option<PartialFile>,
+    waveform: Option<WaveformFile>,
     dumped: Range<u64>,
     pub(crate) dram: Dram,
-    /// Starts as [`Options::cycle_limit`].
-    pub cycle_limit: u64,
+    instruction_set: InstructionSet,
+    scratchpad_bytes: u64,
+    cycle_limit: u64,
     /// Runs on from one program to the next, as the memory's timing expects.
     cycle: u64,
+    /// The last program was abandoned, so the next must begin with a reset.
+    needs_reset: bool,
     counters: Counters,
     instruction_cycles: Vec<u64>,
-    /// Is called as each run starts.
-    pub progress: Box<dyn FnMut(Entry) -> Watcher + Send>,
 }
 
 impl Rtl {
-    /// A device whose DRAM is `image` followed by `writable_bytes` of zeros, and answers as `memory` says.
+    /// A device whose DRAM is `read_only` followed by `writable_bytes` of zeros, and answers as `memory` says.
     pub fn new(
         machine: &Machine,
-        image: Image,
+        read_only: ReadOnlyDram,
         writable_bytes: u64,
         memory: Box<dyn MemoryPort + Send>,
-        options: &Options,
+        options: &CoreOptions,
     ) -> Result<Self, DeviceError> {
         let build = options.build(machine)?;
-        let dram = Dram::new(machine, image, writable_bytes, memory)?;
+        let dram = Dram::new(machine, read_only, writable_bytes, memory)?;
         let waveform = options.waveform.as_ref();
-        let file = waveform.map(|waveform| PartialFile::create(&waveform.path)).transpose()?;
-        let mut core =
-            Simulation::<CorePins>::new(&build.make()?, file.as_ref().map(|file| file.path.as_path()))?;
-        core.inputs.reset = true;
-        (0..RESET_CYCLES).for_each(|_| core.tick());
-        core.inputs.reset = false;
-        // It zeroes at least a line of the scratchpad in each cycle, unless its sources have been edited.
-        let mut zeroing = 0..machine.core.scratchpad.bytes / LINE_BYTES as u64;
-        while core.outputs.busy != 0 {
-            zeroing.next().ok_or_else(|| stopped("the core stays busy after its reset"))?;
-            core.tick();
-        }
-        let cycle_limit = options.cycle_limit.unwrap_or(u64::MAX);
-        Ok(Self {
-            core,
+        let file = waveform.map(|waveform| WaveformFile::create(&waveform.path)).transpose()?;
+        let mut rtl = Self {
+            core: Simulation::new(build.load()?, file.as_ref().and_then(WaveformFile::file)),
             waveform: file,
             dumped: waveform.map_or(0..0, |waveform| waveform.cycles.clone()),
             dram,
-            cycle_limit,
+            instruction_set: build.instruction_set(),
+            scratchpad_bytes: machine.core.scratchpad.bytes,
+            cycle_limit: options.cycle_limit.unwrap_or(u64::MAX),
             cycle: 0,
+            needs_reset: true,
             counters: Counters::default(),
             instruction_cycles: Vec::new(),
-            progress: Box::new(|_| Box::new(|_| ())),
-        })
+        };
+        rtl.reset()?;
+        Ok(rtl)
+    }
+
+    fn reset(&mut self) -> Result<(), DeviceError> {
+        self.cycle = self.dram.abandon_bursts(self.cycle, &mut self.core.inputs);
+        (self.core.inputs.reset, self.core.inputs.dump) = (true, false);
+        (0..RESET_CYCLES).for_each(|_| self.core.tick());
+        self.core.inputs.reset = false;
+        // It zeroes at least a line of the scratchpad in each cycle, unless its sources have been edited.
+        let mut zeroing = 0..self.scratchpad_bytes / LINE_BYTES as u64;
+        while self.core.outputs.busy != 0 {
+            if zeroing.next().ok_or(HardwareBug::StaysBusy)?.is_multiple_of(POLL_CYCLES) {
+                check_cancelled()?;
+            }
+            self.core.tick();
+        }
+        self.needs_reset = false;
+        Ok(())
+    }
+
+    /// Replaces [`CoreOptions::cycle_limit`].
+    pub fn set_cycle_limit(&mut self, cycles: Option<u64>) {
+        self.cycle_limit = cycles.unwrap_or(u64::MAX);
     }
 
     /// Cycles of all programs so far.
@@ -122,46 +135,56 @@ impl Rtl {
         &self.instruction_cycles
     }
 
-    pub(crate) fn check_entry(&self, entry: Entry) -> Result<(), DeviceError> {
+    /// Refuses a program that the core cannot run, and makes the core ready for one that it can.
+    pub(crate) fn prepare(&mut self, entry: Entry) -> Result<(), DeviceError> {
         self.dram.layout().check_entry(entry)?;
-        if self.core.outputs.busy != 0 {
-            return Err(stopped("an earlier program never ended"));
-        }
-        Ok(())
+        self.instruction_set.admit(entry.code((*self.dram.read_only).as_ref())?)?;
+        if self.needs_reset { self.reset() } else { Ok(()) }
     }
 
-    /// Runs a program whose entry has been checked. `watch` sees each instruction retire, and may abandon the run.
+    /// Runs a program that has been prepared for. `watch` sees each instruction retire, and may abandon the run.
     pub(crate) fn run_with<Reason>(
         &mut self,
         entry: Entry,
         arguments: &Arguments,
         mut watch: impl FnMut(Retired) -> Result<(), Reason>,
     ) -> Result<Result<(), DeviceError>, Reason> {
-        let (inputs, layout) = (&mut self.core.inputs, self.dram.layout());
-        (inputs.program_line, inputs.program_length) =
-            (entry.address / LINE_BYTES as u64, entry.instructions);
-        (inputs.read_only_bytes, inputs.total_bytes) = (layout.read_only_bytes, layout.total_bytes);
-        (inputs.arguments, inputs.start) = (*arguments, true);
-        self.core.tick();
-        self.core.inputs.start = false;
-
-        self.instruction_cycles = vec![0; entry.instructions as usize];
-        let mut progress = (self.progress)(entry);
-        let (mut trace, started, mut charged, mut last) = (Trace::default(), self.cycle, self.cycle, 0);
+        self.start(entry, arguments);
+        let mut progress = Progress::new("Running the core", entry.instructions.into());
+        let mut trace = Trace::default();
+        let (started, mut charged) = (self.cycle, self.cycle);
+        let (mut last, mut furthest) = (0, 0);
         while self.core.outputs.busy != 0 {
-            if let Err(reason) = self.clock(self.cycle - started) {
-                return Ok(Err(stopped(&reason)));
+            if let Err(error) = self.clock(self.cycle - started) {
+                return Ok(Err(error));
             }
             trace.record(&self.core.outputs, &mut self.dram.answered);
             while let Some(retired) = trace.retire() {
                 last = retired.index;
                 self.charge(last, &mut charged);
-                progress(last);
+                progress.advance(last.saturating_sub(furthest) as u64);
+                furthest = furthest.max(last);
                 watch(retired)?;
             }
         }
+        self.needs_reset = false;
         self.charge(last, &mut charged);
         Ok(self.status())
+    }
+
+    fn start(&mut self, entry: Entry, arguments: &Arguments) {
+        let layout = self.dram.layout();
+        let inputs = &mut self.core.inputs;
+        inputs.program_line = entry.address / LINE_BYTES as u64;
+        inputs.program_length = entry.instructions;
+        inputs.read_only_bytes = layout.read_only_bytes;
+        inputs.total_bytes = layout.total_bytes;
+        inputs.arguments = *arguments;
+        inputs.start = true;
+        self.core.tick();
+        self.core.inputs.start = false;
+        self.instruction_cycles = vec![0; entry.instructions as usize];
+        self.needs_reset = true;
     }
 
     /// Must follow every run, however it ended.
@@ -178,19 +201,18 @@ impl Rtl {
     }
 
     #[inline]
-    fn clock(&mut self, elapsed: u64) -> Result<(), String> {
+    fn clock(&mut self, elapsed: u64) -> Result<(), DeviceError> {
         if elapsed >= self.cycle_limit {
-            return Err(format!("the program has not ended within its limit of {elapsed} cycles"));
+            return Err(DeviceError::CycleLimit { limit: self.cycle_limit });
+        }
+        if elapsed.is_multiple_of(POLL_CYCLES) {
+            check_cancelled()?;
         }
         self.dram.serve(self.cycle, &self.core.outputs, &mut self.core.inputs)?;
         self.core.inputs.dump = self.dumped.contains(&self.cycle);
         self.core.tick();
         self.cycle += 1;
-        if self.core.outputs.failed != 0 {
-            Err(format!("an assertion failed in cycle {elapsed}"))
-        } else {
-            Ok(())
-        }
+        if self.core.outputs.failed != 0 { Err(HardwareBug::Assertion(elapsed).into()) } else { Ok(()) }
     }
 
     fn status(&mut self) -> Result<(), DeviceError> {
@@ -203,16 +225,16 @@ impl Rtl {
         match FaultCode::numbered(fault.into()) {
             Some(code) => Err(Fault { code, index }.into()),
             None if fault == 0 => Ok(()),
-            None => Err(stopped(&format!("it reports the unknown fault {fault}"))),
+            None => Err(HardwareBug::UnknownFault(fault).into()),
         }
     }
 }
 
-fn stopped(reason: &str) -> DeviceError {
-    DeviceError::Unavailable(format!("the RTL cannot go on: {reason}"))
-}
-
 impl Device for Rtl {
+    fn instruction_set(&self) -> InstructionSet {
+        self.instruction_set.clone()
+    }
+
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), DeviceError> {
         self.dram.writable(address, bytes.len())?.copy_from_slice(bytes);
         Ok(())
@@ -224,7 +246,7 @@ impl Device for Rtl {
     }
 
     fn run(&mut self, entry: Entry, arguments: &Arguments) -> Result<(), DeviceError> {
-        self.check_entry(entry)?;
+        self.prepare(entry)?;
         let Ok(status) = self.run_with(entry, arguments, |_| Ok::<(), Infallible>(()));
         self.save_waveform()?;
         status

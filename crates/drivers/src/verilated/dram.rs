@@ -9,9 +9,9 @@ use std::ops::Range;
 use memmap2::{MmapMut, MmapOptions};
 use millstream_cost_model::MemoryPort;
 use millstream_isa::operand::Space;
-use millstream_isa::{DeviceError, DramLayout, LINE_BYTES, Machine};
+use millstream_isa::{DeviceError, DramLayout, LINE_BYTES, Machine, ReadOnlyDram};
 
-use crate::verilated::Image;
+use crate::verilated::error::{HardwareBug, SimulationError};
 use crate::verilated::pins::{BEAT_BYTES, Inputs, Outputs};
 use crate::verilated::trace::Write;
 
@@ -24,13 +24,15 @@ struct ReadBeat {
 
 /// Zeros that take memory only as they are written.
 pub(crate) fn zeros(bytes: u64) -> Result<MmapMut, DeviceError> {
-    MmapOptions::new().len(bytes as usize).no_reserve_swap().map_anon().map_err(|error| {
-        DeviceError::Unavailable(format!("cannot reserve {bytes} bytes for the simulated DRAM: {error}"))
-    })
+    MmapOptions::new()
+        .len(bytes as usize)
+        .no_reserve_swap()
+        .map_anon()
+        .map_err(|source| SimulationError::Reserve { bytes, source }.into())
 }
 
 pub(crate) struct Dram {
-    pub(crate) image: Image,
+    pub(crate) read_only: ReadOnlyDram,
     pub(crate) writable: MmapMut,
     /// The beats of the burst that has just been answered.
     pub(crate) answered: Vec<Write>,
@@ -49,13 +51,13 @@ pub(crate) struct Dram {
 impl Dram {
     pub(crate) fn new(
         machine: &Machine,
-        image: Image,
+        read_only: ReadOnlyDram,
         writable_bytes: u64,
         timing: Box<dyn MemoryPort + Send>,
     ) -> Result<Self, DeviceError> {
-        DramLayout::within(machine, (*image).as_ref().len() as u64, writable_bytes)?;
+        DramLayout::within(machine, (*read_only).as_ref().len() as u64, writable_bytes)?;
         Ok(Self {
-            image,
+            read_only,
             writable: zeros(writable_bytes)?,
             answered: Vec::new(),
             timing,
@@ -70,7 +72,7 @@ impl Dram {
     }
 
     pub(crate) fn layout(&self) -> DramLayout {
-        let read_only_bytes = (*self.image).as_ref().len() as u64;
+        let read_only_bytes = (*self.read_only).as_ref().len() as u64;
         DramLayout { read_only_bytes, total_bytes: read_only_bytes + self.writable.len() as u64 }
     }
 
@@ -82,7 +84,12 @@ impl Dram {
 
     /// Answers what the core offers in this cycle. The error is a rule of the port that the core has broken.
     #[inline]
-    pub(crate) fn serve(&mut self, cycle: u64, core: &Outputs, answers: &mut Inputs) -> Result<(), String> {
+    pub(crate) fn serve(
+        &mut self,
+        cycle: u64,
+        core: &Outputs,
+        answers: &mut Inputs,
+    ) -> Result<(), HardwareBug> {
         answers.read_data_valid = !self.reads.is_empty() && self.timing.read_ready(cycle);
         if answers.read_data_valid
             && let Some(beat) = self.reads.pop_front()
@@ -101,26 +108,48 @@ impl Dram {
         Ok(())
     }
 
-    fn burst(&self, line: u64, lines: u8) -> Result<Range<u64>, String> {
+    /// Forgets the bursts under way, as for a core that is reset. Gives the cycle by which the memory is idle again.
+    pub(crate) fn abandon_bursts(&mut self, mut cycle: u64, answers: &mut Inputs) -> u64 {
+        let mut unanswered_reads = self.reads.drain(..).filter(|beat| beat.last).count();
+        while unanswered_reads + self.unanswered_writes > 0 {
+            if unanswered_reads > 0 && self.timing.read_ready(cycle) {
+                self.timing.finish_read();
+                unanswered_reads -= 1;
+            }
+            if self.unanswered_writes > 0 && self.timing.write_answered(cycle) {
+                self.unanswered_writes -= 1;
+            }
+            cycle += 1;
+        }
+        self.writes.clear();
+        self.answered.clear();
+        self.arrived = 0;
+        (answers.read_ready, answers.read_data_valid) = (false, false);
+        (answers.write_ready, answers.write_answered) = (false, false);
+        cycle
+    }
+
+    fn burst(&self, line: u64, lines: u8) -> Result<Range<u64>, HardwareBug> {
         let (address, bytes) = (line * LINE, u64::from(lines) * LINE);
         if bytes == 0
             || bytes > self.burst_bytes
             || address + bytes > self.layout().total_bytes.next_multiple_of(LINE)
         {
-            return Err(format!("a burst of {bytes} bytes at {address} is empty, too long or outside DRAM"));
+            return Err(HardwareBug::BadBurst { address, bytes });
         }
         Ok(address..address + bytes)
     }
 
-    fn offer_read(&mut self, cycle: u64, core: &Outputs) -> Result<bool, String> {
+    fn offer_read(&mut self, cycle: u64, core: &Outputs) -> Result<bool, HardwareBug> {
         let Range { start, end } = self.burst(core.read_line, core.read_lines)?;
         if !self.timing.read(cycle, start, end - start) {
             return Ok(false);
         }
-        let image = (*self.image).as_ref();
+        let read_only = (*self.read_only).as_ref();
         for address in (start as usize..end as usize).step_by(self.read_beat_bytes) {
-            let rest =
-                address.checked_sub(image.len()).map_or_else(|| &image[address..], |at| &self.writable[at..]);
+            let rest = address
+                .checked_sub(read_only.len())
+                .map_or_else(|| &read_only[address..], |at| &self.writable[at..]);
             let left = end as usize - address;
             let bytes = left.min(self.read_beat_bytes).min(rest.len());
             let mut data = [0xa5; BEAT_BYTES];
@@ -130,13 +159,13 @@ impl Dram {
         Ok(true)
     }
 
-    fn offer_write(&mut self, cycle: u64, core: &Outputs) -> Result<bool, String> {
+    fn offer_write(&mut self, cycle: u64, core: &Outputs) -> Result<bool, HardwareBug> {
         let Range { start, end } = self.burst(core.write_line, core.write_lines)?;
         let (address, last) = (start + self.arrived, core.write_last != 0);
         let strobes = u128::from_le_bytes(core.write_strobes);
         let write = Write { space: Space::Dram, address, strobes, data: core.write_data };
         if last != (address + self.write_beat_bytes >= end) || address + write.reach() as u64 > end {
-            return Err(format!("the beats of the burst at {start} do not match its length"));
+            return Err(HardwareBug::BadBeats(start));
         }
         if last && !self.timing.write(cycle, start, end - start) {
             return Ok(false);
@@ -147,10 +176,13 @@ impl Dram {
         Ok(true)
     }
 
-    fn land_write(&mut self) -> Result<(), String> {
+    fn land_write(&mut self) -> Result<(), HardwareBug> {
         self.unanswered_writes -= 1;
         while let Some((write, last)) = self.writes.pop_front() {
-            write.apply(self.writable(write.address, write.reach()).map_err(|error| error.to_string())?);
+            write.apply(
+                self.writable(write.address, write.reach())
+                    .map_err(|_| HardwareBug::StrayWrite(write.address))?,
+            );
             self.answered.push(write);
             if last {
                 break;

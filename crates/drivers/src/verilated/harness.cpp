@@ -1,5 +1,7 @@
 // A C interface to any Verilated top. The shim that follows it adds `ms_tick`.
 
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstdint>
 #include <cstring>
@@ -13,13 +15,18 @@
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
 #if VM_TRACE
-// Verilator aborts the process when a write fails. This file keeps the error, and drops what follows.
+// A file that the caller has open. Verilator aborts the process when a write fails, so this keeps the error, and
+// drops what follows.
 struct WaveformFile : VerilatedVcdFile {
+  int descriptor = -1;
   int error = 0;
+
+  bool open(const std::string&) override { return true; }
+  void close() override {}
 
   ssize_t write(const char* bytes, ssize_t length) override {
     if (error) return length;
-    const ssize_t written = VerilatedVcdFile::write(bytes, length);
+    const ssize_t written = ::write(descriptor, bytes, length);
     if (written >= 0 || errno == EINTR) return written;
     error = errno;
     return length;
@@ -44,7 +51,7 @@ struct Simulation {
   }
 };
 
-EXPORT Simulation* ms_create([[maybe_unused]] const char* waveform) {
+EXPORT Simulation* ms_create([[maybe_unused]] int waveform) {
   auto* simulation = new Simulation;
   Verilated::threadContextp(&simulation->context);
   simulation->context.threads(1);
@@ -55,7 +62,8 @@ EXPORT Simulation* ms_create([[maybe_unused]] const char* waveform) {
   simulation->top = new Vtop(&simulation->context);
 #if VM_TRACE
   simulation->top->trace(&simulation->waveform, 99);
-  simulation->waveform.open(waveform);
+  simulation->file.descriptor = waveform;
+  simulation->waveform.open("waveform");
 #endif
   return simulation;
 }

@@ -1,10 +1,10 @@
 //! Runs a reference beside the core, and compares what each instruction writes.
 
 use millstream_isa::operand::Space;
-use millstream_isa::{Arguments, Device, DeviceError, Entry, Fault, Machine};
+use millstream_isa::{Arguments, Device, DeviceError, Entry, Fault, InstructionSet, Machine};
 
 use crate::verilated::Rtl;
-use crate::verilated::mismatch::{Difference, Mismatch, first_difference};
+use crate::verilated::mismatch::{Difference, Mismatch, Stop, first_difference};
 use crate::verilated::reference::{Execute, Memories, Reference, Span};
 use crate::verilated::trace::{Retired, Write};
 
@@ -28,7 +28,7 @@ fn compare_writes(
     })
 }
 
-/// The core as a device that stops at its first difference from a reference.
+/// The core as a device that stops at its first difference from a reference. The two then stay apart.
 pub struct Lockstep {
     rtl: Rtl,
     reference: Reference,
@@ -42,9 +42,9 @@ pub struct Lockstep {
 impl Lockstep {
     /// The device must be new, and built for this machine.
     pub fn new(rtl: Rtl, machine: &Machine, execute: Execute) -> Result<Self, DeviceError> {
-        let (image, writable_bytes) = (&rtl.dram.image, rtl.dram.writable.len() as u64);
-        let reference = Reference::new(machine, image.clone(), writable_bytes, execute)?;
-        let found = Memories::new(machine, image.clone(), writable_bytes)?;
+        let (read_only, writable_bytes) = (&rtl.dram.read_only, rtl.dram.writable.len() as u64);
+        let reference = Reference::new(machine, read_only.clone(), writable_bytes, execute)?;
+        let found = Memories::new(machine, read_only.clone(), writable_bytes)?;
         Ok(Self { rtl, reference, found, mismatch: None, skipping: false })
     }
 
@@ -59,7 +59,7 @@ impl Lockstep {
     }
 
     /// Gives the status on which the two agree.
-    fn compare(&mut self, entry: Entry, arguments: &Arguments) -> Result<Option<Fault>, Mismatch> {
+    fn compare(&mut self, entry: Entry, arguments: &Arguments) -> Result<Option<Fault>, Stop> {
         let Self { rtl, reference, found, .. } = self;
         let mut sequencer = reference.sequencer(entry, arguments);
         let (mut next, mut executed) = (sequencer.advance(), 0);
@@ -80,8 +80,10 @@ impl Lockstep {
         let status = match (compared.map_err(mismatch)?, expected) {
             (Ok(()), None) => None,
             (Err(DeviceError::Fault(fault)), Some(Some(same))) if fault == same => Some(fault),
-            (Ok(()), Some(_)) => return Err(mismatch(Difference::Course("the core ends here".to_owned()))),
-            (Err(error), _) => return Err(mismatch(Difference::Course(error.to_string()))),
+            (Ok(()), Some(_)) => {
+                return Err(mismatch(Difference::Course("the core ends here".to_owned())).into());
+            }
+            (Err(error), _) => return Err(Stop::failed(error, mismatch)),
         };
         // This does not rest on the trace.
         let start = rtl.dram.layout().read_only_bytes;
@@ -92,6 +94,10 @@ impl Lockstep {
 }
 
 impl Device for Lockstep {
+    fn instruction_set(&self) -> InstructionSet {
+        self.rtl.instruction_set()
+    }
+
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), DeviceError> {
         self.rtl.write(address, bytes)?;
         self.reference.memories.write(address, bytes);
@@ -104,14 +110,14 @@ impl Device for Lockstep {
     }
 
     fn run(&mut self, entry: Entry, arguments: &Arguments) -> Result<(), DeviceError> {
-        self.rtl.check_entry(entry)?;
+        self.rtl.prepare(entry)?;
         if self.skipping {
             return self.reference.stand_in(entry, arguments, |address, bytes| {
                 self.rtl.write(address, bytes).map(|()| self.found.write(address, bytes))
             });
         }
         let status = self.compare(entry, arguments);
-        self.mismatch = status.clone().err();
+        self.mismatch = status.as_ref().err().and_then(Stop::mismatch);
         self.rtl.save_waveform()?;
         status?.map_or(Ok(()), |fault| Err(fault.into()))
     }

@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use millstream_io::{ErrorKind, Failure};
 use millstream_isa::DeviceError;
 use millstream_isa::operand::Space;
 
 /// The first instruction, in program order, at which the core and the reference part.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the core differs from its reference at instruction {index}: {difference}")]
 pub struct Mismatch {
     /// Its index in the program, or the program's length for what is found at the end.
     pub index: usize,
@@ -16,9 +18,48 @@ pub struct Mismatch {
     pub difference: Difference,
 }
 
-impl From<Mismatch> for DeviceError {
-    fn from(Mismatch { index, difference, .. }: Mismatch) -> Self {
-        Self::Unavailable(format!("the core differs from its reference at instruction {index}: {difference}"))
+impl Failure for Mismatch {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::CheckFailed
+    }
+}
+
+/// Why a comparison ended early.
+pub(crate) enum Stop {
+    Differs(Mismatch),
+    /// For a reason that says nothing about the hardware.
+    Excused(DeviceError),
+}
+
+impl Stop {
+    /// A device has failed where its reference has not.
+    pub(crate) fn failed(error: DeviceError, place: impl FnOnce(Difference) -> Mismatch) -> Self {
+        match error {
+            DeviceError::Cancelled(_) | DeviceError::Unsupported(_) => Self::Excused(error),
+            _ => Self::Differs(place(Difference::Course(error.to_string()))),
+        }
+    }
+
+    pub(crate) fn mismatch(&self) -> Option<Mismatch> {
+        match self {
+            Self::Differs(mismatch) => Some(mismatch.clone()),
+            Self::Excused(_) => None,
+        }
+    }
+}
+
+impl From<Mismatch> for Stop {
+    fn from(mismatch: Mismatch) -> Self {
+        Self::Differs(mismatch)
+    }
+}
+
+impl From<Stop> for DeviceError {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Differs(mismatch) => Self::specific(mismatch),
+            Stop::Excused(error) => error,
+        }
     }
 }
 

@@ -4,6 +4,8 @@ use millstream_isa::machine::Allowed::{self, Between, Multiple, PowerOfTwo};
 use millstream_isa::machine::KEYS;
 use millstream_isa::{DeviceError, MAX_OUTSTANDING, Machine};
 
+use crate::verilated::error::{BuildError, UnsupportedKey};
+
 /// These become parameters of `ms_machine_pkg`.
 const PARAMETERS: [(&str, Allowed); 15] = [
     ("sequencer.queue_instructions", Between(1, MAX_OUTSTANDING as u64)),
@@ -46,20 +48,17 @@ pub(crate) fn parameter_keys() -> [&'static str; PARAMETERS.len()] {
 
 /// Refuses a machine that the core cannot be built for, naming every key in the way.
 pub fn check_machine(machine: &Machine) -> Result<(), DeviceError> {
-    machine.validate().map_err(|error| DeviceError::Unavailable(error.to_string()))?;
+    machine.validate().map_err(BuildError::Machine)?;
     let refusals: Vec<_> = KEYS
         .iter()
         .filter_map(|key| {
-            let (_, allowed) = PARAMETERS.iter().chain(&FIXED).find(|(name, _)| *name == key.name)?;
+            let &(_, allowed) = PARAMETERS.iter().chain(&FIXED).find(|(name, _)| *name == key.name)?;
             let value = (key.get)(machine);
-            (!allowed.contains(value)).then(|| format!("`{}` is {value}, but must be {allowed}", key.name))
+            (!allowed.contains(value)).then_some(UnsupportedKey { key: key.name, value, allowed })
         })
         .collect();
     if refusals.is_empty() {
         return Ok(());
     }
-    Err(DeviceError::Unavailable(format!(
-        "the RTL cannot be built for this machine: {}",
-        refusals.join("; ")
-    )))
+    Err(BuildError::Keys(refusals).into())
 }

@@ -7,25 +7,29 @@ use millstream_isa::access::Use;
 use millstream_isa::operand::Space;
 use millstream_isa::reference::Memory;
 use millstream_isa::{
-    Arguments, DeviceError, Entry, Fault, FaultCode, INSTRUCTION_BYTES, Instruction, Machine, Op, Sequencer,
+    Arguments, DeviceError, Entry, Fault, FaultCode, INSTRUCTION_BYTES, Instruction, Machine, Op,
+    ReadOnlyDram, Sequencer,
 };
 
-use crate::verilated::Image;
 use crate::verilated::dram::zeros;
 
 /// Checks and carries out one resolved operation, as the emulator's engine does.
 pub type Execute = Box<dyn FnMut(&Op, &mut Memory) -> Result<(), FaultCode> + Send>;
 
 pub(crate) struct Memories {
-    image: Image,
+    read_only: ReadOnlyDram,
     pub(crate) writable: MmapMut,
     pub(crate) scratchpad: Vec<u8>,
 }
 
 impl Memories {
-    pub(crate) fn new(machine: &Machine, image: Image, writable_bytes: u64) -> Result<Self, DeviceError> {
+    pub(crate) fn new(
+        machine: &Machine,
+        read_only: ReadOnlyDram,
+        writable_bytes: u64,
+    ) -> Result<Self, DeviceError> {
         Ok(Self {
-            image,
+            read_only,
             writable: zeros(writable_bytes)?,
             scratchpad: vec![0; machine.core.scratchpad.bytes as usize],
         })
@@ -38,7 +42,7 @@ impl Memories {
 
     fn view(&mut self) -> Memory<'_> {
         Memory {
-            image: (*self.image).as_ref(),
+            image: (*self.read_only).as_ref(),
             writable: &mut self.writable,
             scratchpad: &mut self.scratchpad,
         }
@@ -49,7 +53,7 @@ impl Memories {
         let rest = match space {
             Space::Scratchpad => self.scratchpad.get_mut(address as usize..),
             Space::Dram => {
-                self.writable.get_mut((address as usize).checked_sub((*self.image).as_ref().len())?..)
+                self.writable.get_mut((address as usize).checked_sub((*self.read_only).as_ref().len())?..)
             }
         };
         rest?.get_mut(..length)
@@ -85,12 +89,12 @@ pub(crate) struct Reference {
 impl Reference {
     pub(crate) fn new(
         machine: &Machine,
-        image: Image,
+        read_only: ReadOnlyDram,
         writable_bytes: u64,
         execute: Execute,
     ) -> Result<Self, DeviceError> {
         let loop_buffer = machine.core.sequencer.loop_buffer_instructions as usize;
-        Ok(Self { memories: Memories::new(machine, image, writable_bytes)?, execute, loop_buffer })
+        Ok(Self { memories: Memories::new(machine, read_only, writable_bytes)?, execute, loop_buffer })
     }
 
     pub(crate) fn sequencer(&self, entry: Entry, arguments: &Arguments) -> Sequencer {
@@ -152,7 +156,7 @@ impl Reference {
 
     /// The bytes must be writable.
     pub(crate) fn dram(&self, address: u64, length: usize) -> &[u8] {
-        let Memories { image, writable, .. } = &self.memories;
-        &writable[address as usize - (**image).as_ref().len()..][..length]
+        let Memories { read_only, writable, .. } = &self.memories;
+        &writable[address as usize - (**read_only).as_ref().len()..][..length]
     }
 }

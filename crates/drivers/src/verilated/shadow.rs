@@ -1,10 +1,11 @@
 //! Runs a reference beside a device that has no trace, and compares what each program leaves in DRAM.
 
 use millstream_isa::operand::Space;
-use millstream_isa::{Arguments, Device, DeviceError, DramLayout, Entry, Machine};
+use millstream_isa::{
+    Arguments, Device, DeviceError, DramLayout, Entry, InstructionSet, Machine, ReadOnlyDram,
+};
 
-use crate::verilated::Image;
-use crate::verilated::mismatch::{Difference, Mismatch, first_difference};
+use crate::verilated::mismatch::{Difference, Mismatch, Stop, first_difference};
 use crate::verilated::reference::{Course, Execute, Reference, Store};
 
 /// DRAM is compared in parts, since a board has no room for another copy.
@@ -26,15 +27,15 @@ impl<D: Device> Shadow<D> {
     pub fn new(
         device: D,
         machine: &Machine,
-        image: Image,
+        read_only: ReadOnlyDram,
         writable_bytes: u64,
         execute: Execute,
     ) -> Result<Self, DeviceError> {
         Ok(Self {
             device,
             skipping: false,
-            layout: DramLayout::within(machine, (*image).as_ref().len() as u64, writable_bytes)?,
-            reference: Reference::new(machine, image, writable_bytes, execute)?,
+            layout: DramLayout::within(machine, (*read_only).as_ref().len() as u64, writable_bytes)?,
+            reference: Reference::new(machine, read_only, writable_bytes, execute)?,
             mismatch: None,
         })
     }
@@ -51,7 +52,7 @@ impl<D: Device> Shadow<D> {
         first_difference(Space::Dram, address, &found, self.reference.dram(address, length))
     }
 
-    fn compare(&mut self, entry: Entry, arguments: &Arguments, course: &Course) -> Result<(), Mismatch> {
+    fn compare(&mut self, entry: Entry, arguments: &Arguments, course: &Course) -> Result<(), Stop> {
         let index = course.fault.map_or(entry.instructions as usize, |fault| fault.index);
         let at_end = |difference| Mismatch { index, executed: course.executed, difference };
         match (self.device.run(entry, arguments), course.fault) {
@@ -59,9 +60,9 @@ impl<D: Device> Shadow<D> {
             // What memory holds after a fault is not defined.
             (Err(DeviceError::Fault(fault)), Some(same)) if fault == same => return Ok(()),
             (Ok(()), Some(fault)) => {
-                return Err(at_end(Difference::Course(format!("the core does not stop at {fault}"))));
+                return Err(at_end(Difference::Course(format!("the core does not stop at {fault}"))).into());
             }
-            (Err(error), _) => return Err(at_end(Difference::Course(error.to_string()))),
+            (Err(error), _) => return Err(Stop::failed(error, at_end)),
         }
         let DramLayout { read_only_bytes, total_bytes } = self.layout;
         let whole = (read_only_bytes..total_bytes).step_by(PART_BYTES).try_for_each(|address| {
@@ -75,11 +76,15 @@ impl<D: Device> Shadow<D> {
                 difference,
             })?;
         }
-        Err(at_end(anywhere))
+        Err(at_end(anywhere).into())
     }
 }
 
 impl<D: Device> Device for Shadow<D> {
+    fn instruction_set(&self) -> InstructionSet {
+        self.device.instruction_set()
+    }
+
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), DeviceError> {
         self.device.write(address, bytes)?;
         self.reference.memories.write(address, bytes);
@@ -99,7 +104,7 @@ impl<D: Device> Device for Shadow<D> {
         }
         let course = self.reference.run(entry, arguments);
         let compared = self.compare(entry, arguments, &course);
-        self.mismatch = compared.clone().err();
+        self.mismatch = compared.as_ref().err().and_then(Stop::mismatch);
         compared?;
         course.fault.map_or(Ok(()), |fault| Err(fault.into()))
     }

@@ -24,6 +24,11 @@ EXPORT void ms_tick(Simulation* simulation, const Inputs* in, Outputs* out) {
   static_assert(sizeof core.arguments_i == sizeof in->arguments && sizeof core.read_data_i <= sizeof in->read_data);
   static_assert(sizeof core.write_data_o <= sizeof out->write_data);
 
+  if (in->reset) {
+    // An assertion that failed in one program says nothing of the next.
+    simulation->context.gotError(false);
+    simulation->context.gotFinish(false);
+  }
   core.rst_ni = !in->reset;
   core.start_i = in->start;
   if (in->start) {

@@ -2,105 +2,42 @@
 
 use std::path::Path;
 
+use include_dir::{Dir, include_dir};
 use millstream_isa::systemverilog::{isa_package, machine_package};
-use millstream_isa::{DeviceError, Machine};
+use millstream_isa::{DeviceError, InstructionSet, Machine};
 
 use crate::verilated::board::registers_package;
+use crate::verilated::error::BuildError;
 use crate::verilated::parameters::{check_machine, parameter_keys};
 
+const ISA_PACKAGE: &str = "ms_isa_pkg.sv";
 const MACHINE_PACKAGE: &str = "ms_machine_pkg.sv";
 const REGISTERS_PACKAGE: &str = "board/ms_registers_pkg.sv";
 
 // The crate's `rtl` is a link, so that `cargo package` takes the files along.
-macro_rules! embedded {
-    ($($path:literal,)+) => { &[$(($path, include_str!(concat!("../../rtl/", $path)))),+] };
+static RTL: Dir = include_dir!("$CARGO_MANIFEST_DIR/rtl");
+
+/// The files that are not generated, of the board top or else of the core.
+fn written(of_board: bool) -> Vec<SourceFile> {
+    let (mut folders, mut files) = (vec![&RTL], Vec::new());
+    while let Some(folder) = folders.pop() {
+        folders.extend(folder.dirs());
+        files.extend(folder.files().filter_map(|file| {
+            Some(SourceFile { path: file.path().to_str()?, text: file.contents_utf8()?.to_owned() })
+        }));
+    }
+    files.retain(|&SourceFile { path, .. }| {
+        let is_generated = [ISA_PACKAGE, MACHINE_PACKAGE, REGISTERS_PACKAGE].contains(&path);
+        path.ends_with(".sv") && !is_generated && path.starts_with("board/") == of_board
+    });
+    // A package must come before its users, and a unit's package uses the one at the root.
+    files.sort_by_key(|file| (file.path != "ms_pkg.sv", !file.path.ends_with("_pkg.sv"), file.path));
+    files
 }
-
-/// What follows the generated packages in `rtl/files.f`.
-const WRITTEN: &[(&str, &str)] = embedded![
-    "ms_pkg.sv",
-    "arithmetic/ms_f32_pkg.sv",
-    "transfer/ms_store_pkg.sv",
-    "arithmetic/ms_exp2.sv",
-    "arithmetic/ms_f32_add.sv",
-    "arithmetic/ms_f32_mul.sv",
-    "arithmetic/ms_int_to_f32.sv",
-    "arithmetic/ms_parabola.sv",
-    "arithmetic/ms_special_lane.sv",
-    "common/ms_counters.sv",
-    "common/ms_delay.sv",
-    "common/ms_fifo.sv",
-    "common/ms_line_ram.sv",
-    "common/ms_queue.sv",
-    "common/ms_scratchpad.sv",
-    "common/ms_tally.sv",
-    "matrix/ms_activations.sv",
-    "matrix/ms_array.sv",
-    "matrix/ms_dot.sv",
-    "matrix/ms_drain.sv",
-    "matrix/ms_matrix.sv",
-    "matrix/ms_matrix_walker.sv",
-    "matrix/ms_row_decoder.sv",
-    "matrix/ms_slice_reader.sv",
-    "matrix/ms_stream_buffer.sv",
-    "matrix/ms_stream_sorter.sv",
-    "matrix/ms_weight_decoder.sv",
-    "matrix/ms_weight_fetch.sv",
-    "ms_core.sv",
-    "sequencer/ms_access_check.sv",
-    "sequencer/ms_checker.sv",
-    "sequencer/ms_commands.sv",
-    "sequencer/ms_decoder.sv",
-    "sequencer/ms_issue.sv",
-    "sequencer/ms_loop_buffer.sv",
-    "sequencer/ms_loops.sv",
-    "sequencer/ms_scalar_alu.sv",
-    "sequencer/ms_sequencer.sv",
-    "transfer/ms_load.sv",
-    "transfer/ms_read_port.sv",
-    "transfer/ms_run_walker.sv",
-    "transfer/ms_store.sv",
-    "transfer/ms_store_beats.sv",
-    "transfer/ms_store_walker.sv",
-    "vector/ms_band.sv",
-    "vector/ms_halving_tree.sv",
-    "vector/ms_lane.sv",
-    "vector/ms_operand.sv",
-    "vector/ms_rotator.sv",
-    "vector/ms_special.sv",
-    "vector/ms_topk.sv",
-    "vector/ms_vector.sv",
-    "vector/ms_vector_walker.sv",
-];
-
-/// What follows those and the registers' package.
-const BOARD: &[(&str, &str)] = embedded![
-    "board/ms_bridge_pkg.sv",
-    "board/ms_board.sv",
-    "board/ms_burst_rules.sv",
-    "board/ms_channel_rules.sv",
-    "board/ms_crossing.sv",
-    "board/ms_gauge.sv",
-    "board/ms_gray_pointer.sv",
-    "board/ms_halt.sv",
-    "board/ms_page_table.sv",
-    "board/ms_port_rules.sv",
-    "board/ms_read_gatherer.sv",
-    "board/ms_read_link.sv",
-    "board/ms_read_splitter.sv",
-    "board/ms_reader.sv",
-    "board/ms_registers.sv",
-    "board/ms_supervisor.sv",
-    "board/ms_sync.sv",
-    "board/ms_write_answers.sv",
-    "board/ms_write_link.sv",
-    "board/ms_write_merger.sv",
-    "board/ms_writer.sv",
-];
 
 /// One SystemVerilog file.
 #[derive(Clone, Debug)]
-pub struct Source {
+pub struct SourceFile {
     /// Its path within `rtl/`.
     pub path: &'static str,
     /// Its contents.
@@ -111,7 +48,7 @@ pub struct Source {
 #[derive(Clone, Debug)]
 pub struct Sources {
     /// In an order that tools can read them in.
-    pub files: Vec<Source>,
+    pub files: Vec<SourceFile>,
 }
 
 impl Sources {
@@ -123,21 +60,19 @@ impl Sources {
     /// Fails if the core cannot be built for this machine.
     pub fn for_machine(machine: &Machine) -> Result<Self, DeviceError> {
         check_machine(machine)?;
-        let generated = [
-            ("ms_isa_pkg.sv", isa_package()),
-            (MACHINE_PACKAGE, machine_package(machine, &parameter_keys())),
+        let mut files = vec![
+            SourceFile { path: ISA_PACKAGE, text: isa_package() },
+            SourceFile { path: MACHINE_PACKAGE, text: machine_package(machine, &parameter_keys()) },
         ];
-        let written = WRITTEN.iter().map(|&(path, text)| (path, text.to_owned()));
-        Ok(Self {
-            files: generated.into_iter().chain(written).map(|(path, text)| Source { path, text }).collect(),
-        })
+        files.extend(written(false));
+        Ok(Self { files })
     }
 
     /// The core with the board top around it.
     pub fn for_board(machine: &Machine) -> Result<Self, DeviceError> {
         let mut sources = Self::for_machine(machine)?;
-        sources.files.push(Source { path: REGISTERS_PACKAGE, text: registers_package(machine)? });
-        sources.files.extend(BOARD.iter().map(|&(path, text)| Source { path, text: text.to_owned() }));
+        sources.files.push(SourceFile { path: REGISTERS_PACKAGE, text: registers_package(machine)? });
+        sources.files.extend(written(true));
         Ok(sources)
     }
 
@@ -147,14 +82,18 @@ impl Sources {
             self.files.iter_mut().filter(|file| ![MACHINE_PACKAGE, REGISTERS_PACKAGE].contains(&file.path))
         {
             let path = folder.join(file.path);
-            file.text = std::fs::read_to_string(&path).map_err(|error| {
-                let path = path.display();
-                DeviceError::Unavailable(format!(
-                    "cannot read {path}: {error}; give a copy of the folder `rtl`"
-                ))
-            })?;
+            file.text =
+                std::fs::read_to_string(&path).map_err(|source| BuildError::Source { path, source })?;
         }
         Ok(self)
+    }
+
+    /// The forms that they have. An edited copy may date from an earlier version of the ISA.
+    pub fn instruction_set(&self) -> InstructionSet {
+        let package = self.files.iter().find(|file| file.path == ISA_PACKAGE);
+        let version = package
+            .and_then(|file| file.text.split_once(" IsaVersion = ")?.1.split_once(';')?.0.parse().ok());
+        version.map_or_else(InstructionSet::default, InstructionSet::of_version)
     }
 
     /// Their paths, in order.

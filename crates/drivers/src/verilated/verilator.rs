@@ -1,21 +1,26 @@
 //! Runs Verilator, and explains its failures.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
+use millstream_io::check_cancelled;
 use millstream_isa::DeviceError;
 
 use crate::verilated::Sources;
+use crate::verilated::error::{BuildError, MAKE_ROOM};
 
 /// What to install when a tool is missing.
 pub const INSTALL: &str = "the RTL device needs Verilator 5.006 or later, make and a C++ compiler: run \
     `sudo apt-get install verilator make g++` on Debian or Ubuntu, `brew install verilator` on macOS, or \
     `conda install -c conda-forge verilator make cxx-compiler`";
 const LIBRARY: &str = "top.so";
-const MAKE_ROOM: &str = "free some space, or set MILLSTREAM_CACHE and TMPDIR to folders that have it";
 /// Enough of a failed tool's output to show its first errors.
-const REPORTED_LINES: usize = 40;
+const REPORTED_LINES: usize = 8;
+/// How often a build asks whether it is cancelled.
+const POLL: Duration = Duration::from_millis(100);
 
 /// State starts at random and assertions are on, so that a missing reset or an overflow cannot hide.
 pub(crate) const FLAGS: &[&str] = &[
@@ -63,14 +68,8 @@ pub fn lint(sources: &Sources, top: &str, folder: &Path) -> Result<(), DeviceErr
 }
 
 /// For `map_err`.
-pub(crate) fn cannot_write(folder: &Path) -> impl Fn(std::io::Error) -> DeviceError + Copy {
-    move |error| {
-        let remedy = match error.kind() {
-            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => MAKE_ROOM,
-            _ => "set MILLSTREAM_CACHE to a folder that can be written",
-        };
-        DeviceError::Unavailable(format!("cannot build the RTL in {}: {error}; {remedy}", folder.display()))
-    }
+pub(crate) fn cannot_write(folder: &Path) -> impl Fn(std::io::Error) -> BuildError + Copy {
+    move |source| BuildError::Folder { folder: folder.to_owned(), source }
 }
 
 fn run<'a>(
@@ -83,30 +82,56 @@ fn run<'a>(
     let mut command = Command::new("verilator");
     command.current_dir(folder).args(options).args(["--top-module", top]).args(sources.paths());
     // `explain` knows the tools' messages only in English.
-    let output = command.env("LC_ALL", "C").output().map_err(|error| match error.kind() {
-        ErrorKind::NotFound => DeviceError::Unavailable(format!("`verilator` is not on the PATH; {INSTALL}")),
-        _ => DeviceError::Unavailable(format!("cannot run `verilator`: {error}")),
+    command.env("LC_ALL", "C").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut child = command.spawn().map_err(|error| match error.kind() {
+        ErrorKind::NotFound => BuildError::NoVerilator,
+        _ => BuildError::Spawn(error),
     })?;
-    if output.status.success() {
+    let errors = read_errors(&mut child);
+    if errors.is_err() {
+        // The compilers that it has started fail once their folder has gone.
+        let _ = child.kill();
+    }
+    let (status, errors) = (child.wait().map_err(BuildError::Spawn)?, errors?);
+    if status.success() {
         return Ok(());
     }
-    let explanation = explain(&String::from_utf8_lossy(&output.stderr));
-    Err(DeviceError::Unavailable(format!("Verilator ended with {}:\n{explanation}", output.status)))
+    Err(BuildError::Verilator { status, explanation: explain(&String::from_utf8_lossy(&errors)) }.into())
+}
+
+/// All that a child writes to stderr, unless the observer cancels the wait.
+fn read_errors(child: &mut Child) -> Result<Vec<u8>, DeviceError> {
+    let mut pipe = child.stderr.take().expect("stderr is piped");
+    let (sender, receiver) = mpsc::channel();
+    let read = move || {
+        let mut errors = Vec::new();
+        // The status tells of a failure, with or without its text; and after a cancellation nobody listens.
+        let _ = pipe.read_to_end(&mut errors);
+        let _ = sender.send(errors);
+    };
+    std::thread::Builder::new().spawn(read).map_err(BuildError::Spawn)?;
+    loop {
+        match receiver.recv_timeout(POLL) {
+            Err(RecvTimeoutError::Timeout) => check_cancelled()?,
+            errors => return Ok(errors.unwrap_or_default()),
+        }
+    }
 }
 
 fn explain(errors: &str) -> String {
-    // The last line only repeats the command, with every file's name.
-    let lines: Vec<_> = errors.lines().filter(|line| !line.starts_with("%Error: Command Failed")).collect();
+    // The last line only repeats the command, with every file's name. Indented ones quote the source.
+    let is_told = |line: &&str| !line.starts_with("%Error: Command Failed") && !line.starts_with(' ');
+    let lines: Vec<_> = errors.lines().filter(is_told).collect();
     let is_full = |line: &str| line.contains("No space left") || line.contains("quota exceeded");
     if let Some(line) = lines.iter().find(|line| is_full(line)) {
-        return format!("{line}\nThe disk is full; {MAKE_ROOM}");
+        return format!("{line}. The disk is full; {MAKE_ROOM}");
     }
     // Warnings come first, and many of them would hide the error.
     let first_error = lines.iter().position(|line| line.to_lowercase().contains("error")).unwrap_or(0);
     let shown = &lines[first_error.saturating_sub(REPORTED_LINES / 2)..];
     format!(
-        "{}\nIf a tool is missing or too old, {INSTALL}",
-        shown[..shown.len().min(REPORTED_LINES)].join("\n")
+        "{}. If a tool is missing or too old, {INSTALL}",
+        shown[..shown.len().min(REPORTED_LINES)].join(" | ")
     )
 }
 
@@ -116,7 +141,7 @@ fn a_failure_is_explained_by_its_cause_however_many_warnings_come_first() {
     let missing = explain(&format!("{warnings}sh: 1: make: not found\n%Error: make exited with 127\n"));
     assert_eq!(explain("%Error: Command Failed verilator_bin --cc\n"), explain(""));
     assert!(missing.contains("make: not found") && missing.contains(INSTALL), "{missing}");
-    assert!(missing.lines().count() <= REPORTED_LINES + 1);
+    assert!(missing.split(" | ").count() <= REPORTED_LINES && !missing.contains('\n'));
     let full = explain(&format!("{warnings}ld: final link failed: No space left on device\n"));
     assert!(full.contains(MAKE_ROOM) && !full.contains(INSTALL), "{full}");
     assert!(explain("").contains(INSTALL));

@@ -2,16 +2,19 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicIsize, Ordering};
 
 use millstream_compiler::place_waits;
 use millstream_cost_model::{Router, Run, simulate};
-use millstream_drivers::verilated::{Image, Options, RandomStalls, Rtl, Sources};
+use millstream_drivers::verilated::{CoreOptions, RandomStalls, Rtl, Sources};
 use millstream_emulator::{Emulator, Kernels};
+use millstream_io::{Observer, observe};
 use millstream_isa::access::Limits;
 use millstream_isa::assembly::assemble;
 use millstream_isa::random::Generator;
 use millstream_isa::{
-    Arguments, Counters, Device, DeviceError, DramLayout, Entry, Fault, Instruction, Machine, encode_program,
+    Arguments, Counters, Device, DeviceError, DramLayout, Entry, Fault, Instruction, Machine, ReadOnlyDram,
+    encode_program,
 };
 
 use crate::latency::FixedLatency;
@@ -36,22 +39,22 @@ pub fn builds() -> PathBuf {
     PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("rtl")
 }
 
-pub fn options(machine: &Machine) -> Options {
+pub fn options(machine: &Machine) -> CoreOptions {
     let sources =
         edited_sources().map(|folder| Sources::for_machine(machine).unwrap().edited(&folder).unwrap());
-    Options { cycle_limit: Some(CYCLE_LIMIT), sources, ..Options::new(builds()) }
+    CoreOptions { cycle_limit: Some(CYCLE_LIMIT), sources, ..CoreOptions::new(builds()) }
 }
 
 /// What is held to the emulator.
-pub trait Subject: Device {
+pub trait Hardware: Device {
     /// Even seeds stall the memory at random.
-    fn open(machine: &Machine, image: Image, writable_bytes: u64, seed: u64) -> Self;
+    fn open(machine: &Machine, image: ReadOnlyDram, writable_bytes: u64, seed: u64) -> Self;
 
     fn last_counters(&mut self) -> Counters;
 }
 
-impl Subject for Rtl {
-    fn open(machine: &Machine, image: Image, writable_bytes: u64, seed: u64) -> Self {
+impl Hardware for Rtl {
+    fn open(machine: &Machine, image: ReadOnlyDram, writable_bytes: u64, seed: u64) -> Self {
         let steady = Box::new(FixedLatency::new(machine));
         let memory =
             if seed.is_multiple_of(2) { Box::new(RandomStalls::new(steady, seed)) as _ } else { steady as _ };
@@ -76,10 +79,10 @@ impl Pair {
     }
 }
 
-impl<S: Subject> Pair<S> {
+impl<S: Hardware> Pair<S> {
     pub fn open(machine: &Machine, image: Vec<u8>, writable_bytes: u64, seed: u64) -> Self {
         let writable = image.len() as u64..image.len() as u64 + writable_bytes;
-        let image: Image = Arc::new(image);
+        let image: ReadOnlyDram = Arc::new(image);
         let rtl = S::open(machine, image.clone(), writable_bytes, seed);
         let alone = millstream_emulator::Options { threads: 1, kernels: Kernels::best() };
         let emulator = Emulator::new(machine, image, writable_bytes, alone).unwrap();
@@ -98,8 +101,10 @@ impl<S: Subject> Pair<S> {
             Err(DeviceError::Fault(fault)) => Some(fault),
             Err(error) => panic!("{error}"),
         };
-        let (ours, theirs) =
-            (fault(self.rtl.run(entry, arguments)), fault(self.emulator.run(entry, arguments)));
+        let ours = fault(self.rtl.run(entry, arguments));
+        // The emulator's count of cycles must never pass the hardware's.
+        self.emulator.set_cycle_limit(ours.is_none().then(|| self.rtl.last_counters().cycles));
+        let theirs = fault(self.emulator.run(entry, arguments));
         assert_eq!(ours, theirs, "the core's fault, then the emulator's, in {entry:?} with {arguments:?}");
         ours
     }
@@ -134,7 +139,7 @@ impl Test {
     }
 }
 
-impl<S: Subject> Test<S> {
+impl<S: Hardware> Test<S> {
     /// The waits that the program lacks are added.
     pub fn open(machine: &Machine, text: &str, data: &[u8], writable_bytes: usize, seed: u64) -> Self {
         let mut program: Vec<Instruction> = assemble(text).unwrap();
@@ -184,4 +189,15 @@ pub fn limits(machine: &Machine, writable_bytes: usize) -> Limits {
 
 pub fn words(bytes: &[u8]) -> Vec<u32> {
     bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
+}
+
+/// Does some work under an observer that cancels it once it has asked so many times.
+pub fn cancelled_after<T>(polls: usize, work: impl FnOnce() -> T) -> T {
+    struct Countdown(AtomicIsize);
+    impl Observer for Countdown {
+        fn is_cancelled(&self) -> bool {
+            self.0.fetch_sub(1, Ordering::Relaxed) <= 0
+        }
+    }
+    observe(Arc::new(Countdown(AtomicIsize::new(polls as isize))), work)
 }

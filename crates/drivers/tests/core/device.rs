@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use millstream_drivers::verilated::{Options, Rtl};
+use millstream_cost_model::FastMemory;
+use millstream_drivers::verilated::{CoreOptions, RandomStalls, Rtl};
 use millstream_isa::assembly::assemble;
 use millstream_isa::{Device, DeviceError, Entry, Unit, encode_program};
 
-use crate::bench::{options, tiny};
+use crate::bench::{cancelled_after, options, tiny};
 use crate::latency::FixedLatency;
 
-fn device(text: &str, options: &Options) -> (Rtl, Entry) {
+fn device(text: &str, options: &CoreOptions) -> (Rtl, Entry) {
     let program = assemble(text).unwrap();
     let (image, memory) = (Arc::new(encode_program(&program)), Box::new(FixedLatency::new(&tiny())));
     let rtl = Rtl::new(&tiny(), image, 4096, memory, options).unwrap_or_else(|error| panic!("{error}"));
@@ -46,10 +47,46 @@ fn the_host_cannot_reach_outside_its_parts_of_dram() {
     rtl.run(Entry { instructions: 0, ..entry }, &[0; 8]).unwrap();
 }
 
+/// Keeps every unit and both ports busy for `r1` turns. One turn leaves four products in DRAM.
+const BUSY: &str = "
+    loop index=r9 count=r1 {
+      load dst=[0] src=dram[0x1000] rows=1 cols=512 wait=matrix:0,store:0
+      store dst=dram[0x2000] src=[0] rows=1 cols=512 wait=load:0
+      matmul.w8.plain dst=[4096] src=[0] step=[256] weights=dram[0x1000] rows=1 inputs=96 outputs=4 wait=load:0,vector:0
+      binary.add dst=[8192] a=[4096] b=1.0 rows=1 cols=4 wait=matrix:0,store:1
+      store dst=dram[0x2800] src=[8192] rows=1 cols=4 wait=vector:0
+    }";
+
 #[test]
-fn a_program_that_outlasts_the_limit_is_an_error() {
-    let limited = Options { cycle_limit: Some(100), ..options(&tiny()) };
-    let (mut rtl, entry) = device("loop index=r9 count=1000 {\nsync\n}", &limited);
-    assert!(rtl.run(entry, &[0; 8]).unwrap_err().to_string().contains("limit of 100 cycles"));
-    assert!(rtl.run(entry, &[0; 8]).unwrap_err().to_string().contains("never ended"));
+fn after_a_limit_or_a_cancellation_the_core_is_reset_and_runs_the_next_program() {
+    let mut code = encode_program(&assemble(BUSY).unwrap());
+    let entry = Entry { address: 0, instructions: 6 };
+    code.resize(0x1000, 0);
+    code.extend([1.5f32.to_le_bytes(); 1024].concat());
+    let open = |limit: u64| {
+        let memory = Box::new(RandomStalls::new(Box::new(FastMemory::new(&tiny())), limit));
+        let options = CoreOptions { cycle_limit: Some(limit), ..options(&tiny()) };
+        Rtl::new(&tiny(), Arc::new(code.clone()), 0x1000, memory, &options).unwrap()
+    };
+    let one_turn = move |rtl: &mut Rtl| {
+        let mut dram = vec![0; 0x1000];
+        rtl.write(0x2000, &dram).unwrap();
+        rtl.run(entry, &[1; 8]).unwrap();
+        rtl.read(0x2000, &mut dram).unwrap();
+        dram
+    };
+    let expected = one_turn(&mut open(u64::MAX));
+    assert_ne!(expected[0x800..0x810], [0; 16]);
+    // The limits fall in every part of a turn.
+    for limit in (2000..2600).step_by(50) {
+        let mut rtl = open(limit);
+        let stopped = rtl.run(entry, &[1000; 8]);
+        assert!(matches!(stopped, Err(DeviceError::CycleLimit { limit: named }) if named == limit));
+        assert!(one_turn(&mut rtl) == expected, "after a limit of {limit}");
+    }
+    let mut rtl = open(u64::MAX);
+    let stopped = cancelled_after(2, || rtl.run(entry, &[1_000_000; 8]));
+    assert!(matches!(stopped, Err(DeviceError::Cancelled(_))));
+    let moved = std::thread::spawn(move || one_turn(&mut rtl));
+    assert!(moved.join().unwrap() == expected);
 }

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use millstream_drivers::verilated::{
-    Difference, Execute, Image, Lockstep, Mismatch, RandomStalls, Rtl, Shadow,
-};
+use millstream_drivers::verilated::{Difference, Execute, Lockstep, Mismatch, RandomStalls, Rtl, Shadow};
 use millstream_emulator::{Engine, Kernels};
 use millstream_isa::assembly::assemble;
 use millstream_isa::operand::Space;
 use millstream_isa::reference::Memory;
-use millstream_isa::{Device, DeviceError, Entry, Fault, FaultCode, Op, encode_program};
+use millstream_isa::{Device, DeviceError, Entry, Fault, FaultCode, Op, ReadOnlyDram, encode_program};
 
 use crate::bench::{options, tiny};
 use crate::latency::FixedLatency;
@@ -31,10 +29,10 @@ const ENTRY: Entry = Entry { address: 0, instructions: 8 };
 type Spoil = fn(&mut Memory) -> Result<(), FaultCode>;
 
 /// `spoil` follows the instruction that runs after `before` others.
-fn parts(before: usize, spoil: Spoil) -> (Rtl, Image, Execute) {
+fn parts(before: usize, spoil: Spoil) -> (Rtl, ReadOnlyDram, Execute) {
     let mut image = encode_program(&assemble(PROGRAM).unwrap());
     image.resize(IMAGE_BYTES, 0);
-    let image: Image = Arc::new(image);
+    let image: ReadOnlyDram = Arc::new(image);
     let memory = Box::new(RandomStalls::new(Box::new(FixedLatency::new(&tiny())), before as u64));
     let rtl = Rtl::new(&tiny(), image.clone(), 0x1000, memory, &options(&tiny())).unwrap();
     let mut engine =
@@ -125,7 +123,7 @@ fn a_shadow_finds_wrong_bytes_in_dram_and_a_wrong_status() {
         let (rtl, image, execute) = parts(before, spoil);
         let mut shadow = with_input(Shadow::new(rtl, &tiny(), image, 0x1000, execute).unwrap());
         let result = shadow.run(ENTRY, &[argument; 8]);
-        assert_eq!(matches!(result, Err(DeviceError::Unavailable(_))), shadow.mismatch().is_some());
+        assert_eq!(matches!(result, Err(DeviceError::Specific(_))), shadow.mismatch().is_some());
         (result, shadow.mismatch().map(|found| (found.index, found.difference.to_string())))
     };
     assert!(matches!(run(0, |_| Ok(()), 0), (Ok(()), None)));

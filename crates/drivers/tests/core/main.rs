@@ -7,6 +7,7 @@ mod corners;
 mod device;
 mod faults;
 mod latency;
+mod leftovers;
 mod lockstep;
 mod models;
 mod programs;

@@ -2,16 +2,16 @@
 
 use millstream_compiler::{Options, compile};
 use millstream_drivers::verilated::Rtl;
-use millstream_image::{Call, ProgramKind, Recurrence, Slot};
+use millstream_image::{Call, Manifest, ProgramKind, Recurrence, Slot};
 use millstream_import::Checkpoint;
 use millstream_isa::{Format, Machine};
 use millstream_quantize::{CacheBits, Precision, StateBits};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::bench::{Pair, Subject, tiny};
+use crate::bench::{Hardware, Pair, tiny};
 
-/// Each family, with its weights' format and whether its cache and state are narrow and its prefill chunked.
+/// Each architecture, with its weights' format and whether its cache and state are narrow and its prefill chunked.
 pub const MODELS: [(&str, Format, bool); 8] = [
     ("llama", Format::W8, false),
     ("qwen3", Format::W4, true),
@@ -24,16 +24,18 @@ pub const MODELS: [(&str, Format, bool); 8] = [
 ];
 const PROMPT_ROWS: usize = 3;
 
-pub fn check_model<S: Subject>(
+/// The model's manifest, and the read-only part of its DRAM.
+pub fn compiled(
     machine: &Machine,
-    seed: u64,
-    (family, weights, narrow): (&str, Format, bool),
-) {
+    context: usize,
+    (architecture, weights, narrow): (&str, Format, bool),
+) -> (Manifest, Vec<u8>) {
     let checkpoint =
-        Checkpoint::open(format!("{}/../../tests/models/{family}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        Checkpoint::open(format!("{}/../../tests/models/{architecture}", env!("CARGO_MANIFEST_DIR")))
+            .unwrap();
     let model = checkpoint.model().unwrap();
     let mut options =
-        Options { context: Some(64), ..Options::new(machine.clone(), Precision::uniform(weights)) };
+        Options { context: Some(context), ..Options::new(machine.clone(), Precision::uniform(weights)) };
     if narrow {
         let wide = options.precision;
         let narrower = [
@@ -47,7 +49,15 @@ pub fn check_model<S: Subject>(
     }
     let (plan, mut image) = (compile(&model, &options).unwrap(), Vec::new());
     plan.write_image(&checkpoint, None, &mut image).unwrap();
-    let manifest = &plan.manifest;
+    (plan.manifest, image)
+}
+
+pub fn check_model<S: Hardware>(
+    machine: &Machine,
+    seed: u64,
+    model @ (architecture, ..): (&str, Format, bool),
+) {
+    let (manifest, image) = compiled(machine, 64, model);
     let (writable, logits) = (manifest.dram.read_only_bytes, manifest.logits);
     let mut pair = Pair::<S>::open(machine, image, manifest.dram.total_bytes - writable, seed);
 
@@ -63,9 +73,12 @@ pub fn check_model<S: Subject>(
         }
         let program = manifest.program(kind).unwrap();
         assert_eq!(pair.run(program.entry, &program.registers(&call)), None);
-        let dram = pair.compare(|_| format!("{family}, {}", kind.name()));
+        let dram = pair.compare(|_| format!("{architecture}, {}", kind.name()));
         let logits = &dram[(logits.address - writable) as usize..].as_chunks().0[..logits.width];
-        assert!(logits.iter().all(|&logit| f32::from_le_bytes(logit).is_normal()), "{family} gave no logits");
+        assert!(
+            logits.iter().all(|&logit| f32::from_le_bytes(logit).is_normal()),
+            "{architecture} gave no logits"
+        );
     }
 }
 
@@ -74,6 +87,6 @@ pub fn check_on(machine: &Machine) {
 }
 
 #[test]
-fn every_family_gives_the_emulators_logits_caches_and_state() {
+fn every_architecture_gives_the_emulators_logits_caches_and_state() {
     check_on(&tiny());
 }

@@ -1,4 +1,4 @@
-//! Seeded random programs, in which the units run side by side as far as the verifier lets them.
+//! Seeded random programs, in which the units run side by side as far as the race checker lets them.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -12,7 +12,7 @@ use millstream_isa::{Counters, Format, Instruction, Machine, Op, Unit};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::bench::{PROGRAM, Subject, Test, WRITABLE, limits, tiny};
+use crate::bench::{Hardware, PROGRAM, Test, WRITABLE, limits, tiny};
 
 const OPERATIONS: usize = 60;
 /// Each result is copied to its own place from here on, before a later operation can overwrite it.
@@ -83,7 +83,7 @@ impl Writer {
 }
 
 /// Odd seeds also hold the simulator to the core's cycles.
-pub fn check_program<S: Subject>(machine: &Machine, seed: u64, coverage: &mut Coverage) {
+pub fn check_program<S: Hardware>(machine: &Machine, seed: u64, coverage: &mut Coverage) {
     let (mut generator, mut rng) = (Generator::new(seed), ChaCha8Rng::seed_from_u64(!seed));
     let (mut image, mut writable) = (vec![0; PROGRAM], vec![0; LOG - WRITABLE]);
     let data = Data::ALL[seed as usize / 2 % Data::ALL.len()];

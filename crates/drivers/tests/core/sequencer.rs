@@ -123,7 +123,7 @@ fn waits_hold_while_a_semaphore_wraps() {
          }}"
     );
     let mut test = Test::new(&tiny(), &text, &[], 4, 2);
-    test.pair.rtl.cycle_limit = 5_000_000;
+    test.pair.rtl.set_cycle_limit(Some(5_000_000));
     let (dram, _) = test.run(&[0; 8], |_| "the count".to_owned());
     assert_eq!(words(&dram), [1100f32.to_bits()]);
 }

@@ -1,4 +1,4 @@
-//! Machines other than `tiny`. Each needs a build of its own, so only their lint runs by default.
+//! Machines other than `tiny`. Each needs a build of its own, so by default only `kv260` is simulated.
 
 use millstream_drivers::verilated::{Sources, lint};
 use millstream_isa::Machine;
@@ -51,7 +51,6 @@ fn check_on(machine: &Machine) {
 }
 
 #[test]
-#[ignore = "builds another core, for some minutes"]
 fn kv260_gives_the_emulators_bytes_in_the_simulators_cycles() {
     check_on(&kv260());
 }

@@ -12,6 +12,6 @@ pub use lock::Lock;
 pub use mapped::Mapped;
 pub use read::{check_size, decode_text, read, read_text, refuse_lfs_pointer, require_regular, starts_with};
 pub use write::{
-    check_folder, partial_id, read_entry, remove_abandoned, write, write_entry, write_private,
+    Replacement, check_folder, partial_id, read_entry, remove_abandoned, write, write_entry, write_private,
     write_together, write_with,
 };

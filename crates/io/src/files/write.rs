@@ -83,46 +83,82 @@ fn all_of(bytes: &[u8], path: &Path) -> impl FnOnce(&mut dyn Write) -> Result {
     move |out| out.write_all(bytes).map_err(Error::io("write", path))
 }
 
-/// A file's new contents, complete and beside it. They are deleted unless they are committed.
-struct Replacement<'a> {
-    path: &'a Path,
-    /// With the place that it goes to. `None` for a stream, which has been written already.
-    partial: Option<(NamedTempFile, PathBuf)>,
+/// A file's new contents, beside it. They are deleted unless they are committed. A stream is written into at once.
+#[derive(Debug)]
+pub struct Replacement {
+    path: PathBuf,
+    contents: Contents,
 }
 
-impl<'a> Replacement<'a> {
-    fn new<E: From<Error>>(
-        path: &'a Path,
-        mode: u32,
-        fill: impl FnOnce(&mut dyn Write) -> Result<(), E>,
-    ) -> Result<Self, E> {
+#[derive(Debug)]
+enum Contents {
+    /// With the place that it goes to.
+    Partial(NamedTempFile, PathBuf),
+    Stream(File),
+}
+
+impl Replacement {
+    /// Like [`write_with`], for contents that come over a long time.
+    pub fn begin(path: &Path) -> Result<Self> {
+        remove_abandoned_beside(path);
+        Self::empty(path, PUBLIC)
+    }
+
+    fn empty(path: &Path, mode: u32) -> Result<Self> {
         let failed = Error::io("write", path);
-        let fill = |file: &File| {
-            let mut out = BufWriter::with_capacity(WRITE_BUFFER_BYTES, file);
-            fill(&mut out)?;
-            Ok::<_, E>(out.flush().map_err(&failed)?)
-        };
-        let stream = match Destination::of(path).map_err(&failed)? {
-            Destination::Descriptor(descriptor) => duplicate(descriptor),
-            Destination::Special => File::options().write(true).open(path),
+        let contents = match Destination::of(path).map_err(&failed)? {
+            Destination::Descriptor(descriptor) => Contents::Stream(duplicate(descriptor).map_err(&failed)?),
+            Destination::Special => {
+                Contents::Stream(File::options().write(true).open(path).map_err(&failed)?)
+            }
             Destination::File(place) => {
                 let partial = locked_partial(folder_of(&place), mode).map_err(&failed)?;
                 if let (Ok(old), PUBLIC) = (place.metadata(), mode) {
                     // Some file systems keep no permissions.
                     let _ = partial.as_file().set_permissions(old.permissions());
                 }
-                fill(partial.as_file())?;
-                partial.as_file().sync_all().map_err(&failed)?;
-                return Ok(Self { path, partial: Some((partial, place)) });
+                Contents::Partial(partial, place)
             }
         };
-        fill(&stream.map_err(&failed)?)?;
-        Ok(Self { path, partial: None })
+        Ok(Self { path: path.to_owned(), contents })
     }
 
-    fn commit(self) -> Result {
-        let renamed = self.partial.map(|(partial, place)| partial.persist(place)).transpose();
-        renamed.map(drop).map_err(|error| Error::io("write", self.path)(error.error))
+    fn new<E: From<Error>>(
+        path: &Path,
+        mode: u32,
+        fill: impl FnOnce(&mut dyn Write) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        let replacement = Self::empty(path, mode)?;
+        let mut out = BufWriter::with_capacity(WRITE_BUFFER_BYTES, replacement.file());
+        fill(&mut out)?;
+        out.flush().map_err(Error::io("write", path))?;
+        drop(out);
+        replacement.sync()?;
+        Ok(replacement)
+    }
+
+    /// Where the contents are written.
+    pub fn file(&self) -> &File {
+        match &self.contents {
+            Contents::Partial(partial, _) => partial.as_file(),
+            Contents::Stream(stream) => stream,
+        }
+    }
+
+    /// Waits until what has been written is on the disk.
+    pub fn sync(&self) -> Result {
+        match &self.contents {
+            Contents::Partial(partial, _) => {
+                partial.as_file().sync_all().map_err(Error::io("write", &self.path))
+            }
+            Contents::Stream(_) => Ok(()),
+        }
+    }
+
+    /// Gives the contents the file's name.
+    pub fn commit(self) -> Result {
+        let Contents::Partial(partial, place) = self.contents else { return Ok(()) };
+        partial.persist(place).map(drop).map_err(|error| Error::io("write", &self.path)(error.error))
     }
 }
 

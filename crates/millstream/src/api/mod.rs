@@ -1,9 +1,11 @@
 //! The public library: one call for each job.
 
+mod assembly;
 mod bench;
 mod caching;
 mod compile;
 mod eval;
+mod exec;
 mod generation;
 mod machine;
 mod message;
@@ -13,15 +15,19 @@ pub mod network;
 mod options;
 mod precision;
 mod profiling;
+mod program;
 mod prompter;
 mod reply;
 mod scoring;
 mod tune;
+mod verify;
 
+pub use assembly::{Assemble, Disassemble, Listing, assemble, disassemble};
 pub use bench::{Speed, bench};
 pub use caching::{CacheEntry, CacheListing, clear_cache, list_cache};
 pub use compile::{Compile, Compiled, compile};
 pub use eval::{Eval, EvalReport, eval};
+pub use exec::{Exec, Executed, Shown, exec};
 pub use generation::Generation;
 pub use machine::Machine;
 pub use message::Message;
@@ -32,6 +38,8 @@ pub use precision::Precision;
 pub use profiling::{Operator, Profile, Work, profile};
 pub use scoring::Scoring;
 pub use tune::{Tune, TuneReport, tune};
+pub use program::Program;
+pub use verify::{CycleCounts, Divergence, Verification, Verify, verify};
 
 /// A path need not be UTF-8, but JSON must.
 fn lossy_path<S: serde::Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {

@@ -7,12 +7,13 @@ use std::time::Duration;
 use clap::Args;
 
 use crate::cli::choice::one_of;
+use crate::cli::numbers::{real, whole};
 use crate::{Device, Kernels, Options, Result};
 
 #[derive(Args, Default)]
 pub struct Threads {
     /// Threads to use [default: the cores available]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = whole::<usize>)]
     threads: Option<usize>,
 }
 
@@ -41,7 +42,7 @@ pub struct DeviceFlags {
     #[arg(long, ignore_case = true, value_parser = one_of(&Kernels::ALL, Kernels::name))]
     kernels: Option<Kernels>,
     /// RTL: stall the memory at random from this seed, and unsettle the board top's clocks; it changes cycles and never bytes
-    #[arg(long, value_name = "SEED")]
+    #[arg(long, value_name = "SEED", value_parser = whole::<u64>)]
     stalls: Option<u64>,
     /// RTL: dump every signal to a VCD file; this needs a slower build of its own
     #[arg(long, value_name = "FILE.vcd")]
@@ -52,8 +53,8 @@ pub struct DeviceFlags {
     /// RTL: build the core from this edited copy of the folder `rtl`
     #[arg(long, value_name = "FOLDER")]
     rtl_sources: Option<PathBuf>,
-    /// RTL: give up on a program after so many cycles
-    #[arg(long, value_name = "N")]
+    /// Give up on a program after so many cycles; the emulator counts the fewest that the machine could take
+    #[arg(long, value_name = "N", value_parser = whole::<u64>)]
     cycle_limit: Option<u64>,
     /// Board: reset the core if one program takes longer than this; board-rtl counts simulated time [default: 60]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
@@ -80,11 +81,11 @@ impl DeviceFlags {
 }
 
 fn cycles(text: &str) -> std::result::Result<Range<u64>, &'static str> {
-    let range = text.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
+    let range = text.split_once("..").and_then(|(first, end)| Some(whole(first).ok()?..whole(end).ok()?));
     range.filter(|range| !range.is_empty()).ok_or("expected two rising numbers, such as 500..2000")
 }
 
 fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
-    let time = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time = real(text).ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     time.filter(|time| !time.is_zero()).ok_or("expected a positive number of seconds, such as 120 or 0.5")
 }

@@ -28,21 +28,6 @@ impl Ids {
         Ok(Self { path: path.to_owned(), ids })
     }
 
-    /// The ids, if there are from `least` to `most` of them.
-    pub fn between(&self, least: usize, most: usize) -> Result<&[u32]> {
-        let count = self.ids.len();
-        let remedy = match count {
-            _ if count < least => {
-                format!("{least} are to be read; give more, or lower --position or --prefill")
-            }
-            _ if count > most => {
-                format!("only {most} are to be run; give fewer, or raise --prefill or --tokens")
-            }
-            _ => return Ok(&self.ids),
-        };
-        Err(Error::file(&self.path, format!("there are {count} ids, but {remedy}")))
-    }
-
     /// Refuses ids that a model does not have.
     pub fn check(&self, session: &Session) -> Result {
         let vocabulary = session.image().vocabulary();

@@ -2,12 +2,10 @@
 
 mod arm_outputs;
 mod board_profile;
-mod checked;
 mod choice;
 mod commands;
 mod device_flags;
 mod flags;
-mod handwritten;
 mod ids;
 mod journal;
 pub mod messages;

@@ -1,10 +1,9 @@
-//! The board as a device to choose: its option, where its files are, and its progress.
+//! The board as a device to choose: its option, and where its files are.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use millstream_drivers::kv260::{Board, DEFAULT_TIMEOUT, Linux, PAGE_BYTES, Platform};
-use millstream_io::Progress;
+use millstream_drivers::kv260::{Board, DEFAULT_TIMEOUT, Linux, Platform};
 use millstream_isa::Machine;
 
 use super::kind::{Device, DeviceOption};
@@ -30,12 +29,10 @@ impl BoardOptions {
         &self,
         platform: Box<dyn Platform>,
         machine: &Machine,
-        image: &[u8],
+        read_only: &[u8],
         writable_bytes: u64,
     ) -> Result<Board> {
-        let pages = (image.len() as u64).saturating_add(writable_bytes).div_ceil(PAGE_BYTES as u64);
-        let mut progress = Progress::new("Loading the board", pages);
-        let mut board = Board::new(platform, machine, image, writable_bytes, &mut || progress.advance(1))?;
+        let mut board = Board::new(platform, machine, read_only, writable_bytes)?;
         board.timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
         Ok(board)
     }

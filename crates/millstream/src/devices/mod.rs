@@ -5,11 +5,14 @@ mod kind;
 mod rtl;
 mod threads;
 
+use std::sync::Arc;
+
 pub use kind::Device;
+use millstream_drivers::checked::Checked;
 use millstream_drivers::kv260::Board;
 use millstream_emulator::{Emulator, Engine, Kernels};
-use millstream_image::Manifest;
-use millstream_isa::Machine;
+use millstream_image::{Image, Manifest};
+use millstream_isa::{Machine, ReadOnlyDram};
 pub use threads::Threads;
 
 use self::board::BoardOptions;
@@ -31,9 +34,9 @@ impl Devices {
     pub fn load(
         &self,
         manifest: &Manifest,
-        image: millstream_emulator::Image,
+        read_only: ReadOnlyDram,
     ) -> Result<Box<dyn millstream_isa::Device>> {
-        self.start(&manifest.machine, image, manifest.dram.writable_bytes())
+        self.start(&manifest.machine, read_only, manifest.dram.writable_bytes())
     }
 
     pub fn kernels(&self) -> Kernels {
@@ -46,10 +49,6 @@ impl Devices {
 
     fn emulator_options(&self) -> millstream_emulator::Options {
         millstream_emulator::Options { threads: self.threads.count(), kernels: self.kernels() }
-    }
-
-    pub fn engine(&self) -> Result<Engine> {
-        Ok(Engine::new(self.emulator_options())?)
     }
 
     /// For a command that measures the emulator or a board.
@@ -73,6 +72,10 @@ impl Devices {
     }
 
     fn check_for(&self, kind: Device) -> Result {
+        self.rtl.check()?;
+        if self.board.timeout.is_some_and(|time| time.is_zero()) {
+            return Err(Error::refusal("the `timeout` option is 0; give a positive number of seconds"));
+        }
         self.rtl.given().into_iter().chain([self.board.given()]).try_for_each(|flag| kind.admit(flag))
     }
 
@@ -87,34 +90,54 @@ impl Devices {
         self.check_for(self.kind())
     }
 
+    pub fn start_emulator(
+        &self,
+        machine: &Machine,
+        read_only: ReadOnlyDram,
+        writable_bytes: u64,
+    ) -> Result<Emulator> {
+        let mut emulator = Emulator::new(machine, read_only, writable_bytes, self.emulator_options())?;
+        emulator.set_cycle_limit(self.rtl.cycle_limit);
+        Ok(emulator)
+    }
+
     /// The real board, or its simulation if that was asked for.
     pub fn start_board(
         &self,
         machine: &Machine,
-        image: &millstream_emulator::Image,
+        read_only: &ReadOnlyDram,
         writable_bytes: u64,
     ) -> Result<Board> {
         let platform = match self.kind() {
             Device::BoardRtl => Box::new(self.rtl.simulate_board(machine)?),
             _ => board::real_platform()?,
         };
-        self.board.start(platform, machine, (**image).as_ref(), writable_bytes)
+        self.board.start(platform, machine, (**read_only).as_ref(), writable_bytes)
+    }
+
+    /// Starts the RTL or a board with an image on it, and holds it to the emulator.
+    pub fn start_checked(&self, image: Arc<Image>) -> Result<Checked> {
+        let Manifest { machine, dram, .. } = image.manifest();
+        let engine = Engine::new(self.emulator_options())?;
+        Ok(if self.kind().is_board() {
+            Checked::board(self.start_board(machine, &image.dram(), dram.writable_bytes())?, image, engine)?
+        } else {
+            Checked::core(self.rtl.start(machine, image.dram(), dram.writable_bytes())?, image, engine)?
+        })
     }
 
     pub fn start(
         &self,
         machine: &Machine,
-        image: millstream_emulator::Image,
+        read_only: ReadOnlyDram,
         writable_bytes: u64,
     ) -> Result<Box<dyn millstream_isa::Device>> {
         self.check()?;
         Ok(match self.kind() {
-            Device::Emulator => {
-                Box::new(Emulator::new(machine, image, writable_bytes, self.emulator_options())?)
-            }
-            Device::Rtl => Box::new(self.rtl.start(machine, image, writable_bytes)?),
+            Device::Emulator => Box::new(self.start_emulator(machine, read_only, writable_bytes)?),
+            Device::Rtl => Box::new(self.rtl.start(machine, read_only, writable_bytes)?),
             Device::Board | Device::BoardRtl => {
-                Box::new(self.start_board(machine, &image, writable_bytes)?)
+                Box::new(self.start_board(machine, &read_only, writable_bytes)?)
             }
         })
     }

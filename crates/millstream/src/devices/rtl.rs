@@ -1,18 +1,17 @@
-//! The Verilated core and board top as devices to choose: their options, their memory and their progress.
+//! The Verilated core and board top as devices to choose: their options and their memory.
 
 use std::ops::Range;
 use std::path::PathBuf;
 
 use millstream_cost_model::{FastMemory, MemoryPort};
 use millstream_drivers::verilated::{
-    BoardOptions, Build, Image, Options, RandomStalls, Rtl, SimulatedBoard, Sources, Waveform,
+    BoardOptions, CoreOptions, RandomStalls, Rtl, SimulatedBoard, Sources, Waveform,
 };
-use millstream_io::{Progress, note};
-use millstream_isa::Machine;
+use millstream_isa::{Machine, ReadOnlyDram};
 
 use super::kind::{Device, DeviceOption};
-use crate::Result;
 use crate::cache::ImageCache;
+use crate::{Error, Result};
 
 #[derive(Clone, Debug, Default)]
 pub struct RtlOptions {
@@ -27,14 +26,6 @@ pub struct RtlOptions {
 /// A dump grows by kilobytes a cycle, so a whole model's would fill a disk.
 const DUMPED_CYCLES: Range<u64> = 0..10_000;
 
-fn announce(build: &Build, what: &str) {
-    if !build.is_made() {
-        note(format_args!(
-            "Building the {what} for this machine with Verilator, once; this takes a minute or two"
-        ));
-    }
-}
-
 impl RtlOptions {
     fn builds(&self) -> Result<PathBuf> {
         Ok(ImageCache::chosen(self.cache.as_ref())?.builds())
@@ -44,17 +35,26 @@ impl RtlOptions {
         self.stalls.is_some()
     }
 
-    pub fn dumps(&self) -> bool {
-        self.waveform.is_some()
+    pub fn check(&self) -> Result {
+        match &self.waveform_cycles {
+            Some(_) if self.waveform.is_none() => Err(Error::refusal(
+                "the `waveform_cycles` option needs the `waveform` option; give both, or neither",
+            )),
+            Some(cycles) if cycles.is_empty() => Err(Error::refusal(
+                "the `waveform_cycles` option is empty; give two rising numbers, such as 500..2000",
+            )),
+            _ => Ok(()),
+        }
     }
 
-    pub fn given(&self) -> [DeviceOption; 4] {
-        use Device::{BoardRtl, Rtl};
+    pub fn given(&self) -> [DeviceOption; 5] {
+        use Device::{BoardRtl, Emulator, Rtl};
         [
             ("stalls", self.stalls.is_some(), &[Rtl, BoardRtl]),
             ("waveform", self.waveform.is_some(), &[Rtl]),
+            ("waveform_cycles", self.waveform_cycles.is_some(), &[Rtl]),
             ("rtl_sources", self.rtl_sources.is_some(), &[Rtl, BoardRtl]),
-            ("cycle_limit", self.cycle_limit.is_some(), &[Rtl]),
+            ("cycle_limit", self.cycle_limit.is_some(), &[Emulator, Rtl]),
         ]
     }
 
@@ -62,19 +62,13 @@ impl RtlOptions {
     pub fn simulate_board(&self, machine: &Machine) -> Result<SimulatedBoard> {
         let options =
             BoardOptions { cache: self.builds()?, sources: self.rtl_sources.clone(), stalls: self.stalls };
-        announce(&options.build(machine)?, "board top");
-        let mut board = SimulatedBoard::new(machine, &options)?;
-        let (mut progress, mut shown) = (Progress::new("Cycles of the board top", 0), 0);
-        board.progress = Box::new(move |cycles| {
-            progress.advance(cycles.saturating_sub(std::mem::replace(&mut shown, cycles)))
-        });
-        Ok(board)
+        Ok(SimulatedBoard::new(machine, &options)?)
     }
 
     /// Builds the core unless the cache has it.
-    pub fn start(&self, machine: &Machine, image: Image, writable_bytes: u64) -> Result<Rtl> {
+    pub fn start(&self, machine: &Machine, read_only: ReadOnlyDram, writable_bytes: u64) -> Result<Rtl> {
         let cycles = self.waveform_cycles.clone().unwrap_or(DUMPED_CYCLES);
-        let options = Options {
+        let options = CoreOptions {
             cache: self.builds()?,
             waveform: self.waveform.clone().map(|path| Waveform { path, cycles }),
             cycle_limit: self.cycle_limit,
@@ -84,21 +78,10 @@ impl RtlOptions {
                 .map(|path| Sources::for_machine(machine)?.edited(path))
                 .transpose()?,
         };
-        announce(&options.build(machine)?, "core");
         let mut memory: Box<dyn MemoryPort + Send> = Box::new(FastMemory::new(machine));
         if let Some(seed) = self.stalls {
             memory = Box::new(RandomStalls::new(memory, seed));
         }
-        let mut rtl = Rtl::new(machine, image, writable_bytes, memory, &options)?;
-        rtl.progress = Box::new(|entry| {
-            let mut progress = Progress::new("Running the core", entry.instructions.into());
-            let mut reached = 0;
-            Box::new(move |index| {
-                let further = index.saturating_sub(reached);
-                reached += further;
-                progress.advance(further as u64);
-            })
-        });
-        Ok(rtl)
+        Ok(Rtl::new(machine, read_only, writable_bytes, memory, &options)?)
     }
 }

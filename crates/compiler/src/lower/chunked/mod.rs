@@ -85,7 +85,7 @@ pub(super) fn lower(b: &mut Builder, stream: &Stream) -> Result {
     })
 }
 
-/// Copies a piece's operands to temporaries. Fixed addresses free the registers, and let the verifier see that
+/// Copies a piece's operands to temporaries. Fixed addresses free the registers, and let the race checker see that
 /// the later stages stay within their own rows.
 fn stage(
     b: &mut Builder,
@@ -93,7 +93,7 @@ fn stage(
     rows: Num,
     locate: impl FnOnce(&mut Builder) -> Head,
 ) -> Result<Head> {
-    // Walking the diagonals reads from a later row on, so the verifier sees that many more rows.
+    // Walking the diagonals reads from a later row on, so the race checker sees that many more rows.
     let mut room =
         |cols: usize| b.floats(sizes.tokens + pairs::BAND, cols).map(|block| block.with_rows(rows));
     let (queries, keys, decay) = (room(sizes.key_width)?, room(sizes.key_width)?, room(sizes.decay_width)?);

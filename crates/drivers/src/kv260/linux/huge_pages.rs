@@ -7,7 +7,8 @@ use std::path::Path;
 use memmap2::{MmapMut, MmapOptions};
 
 use super::failed;
-use crate::kv260::{PAGE_BYTES, Result, unavailable};
+use crate::kv260::error::BoardError;
+use crate::kv260::{PAGE_BYTES, Result};
 
 pub(super) const MOUNT: &str = "dev/hugepages";
 pub(super) const PAGE_MAP: &str = "proc/self/pagemap";
@@ -30,10 +31,7 @@ impl HugePages {
         let free: usize =
             free.trim().parse().map_err(std::io::Error::other).map_err(failed("read", &count))?;
         if free < pages {
-            return unavailable(format!(
-                "the model needs {pages} huge pages of 2 MiB, and {free} are free; run `sudo ./setup.sh {pages}`, or \
-                 lower --context or --precision"
-            ));
+            return Err(BoardError::TooFewPages { pages, free }.into());
         }
         // The file has no name, so its pages go back to the pool however the process ends.
         let file = tempfile::tempfile_in(&mount).map_err(failed("make a file in", &mount))?;
@@ -56,19 +54,13 @@ impl HugePages {
                 entries.as_chunks().0.iter().map(|&entry| u64::from_ne_bytes(entry) & (PRESENT | FRAME));
             let first = frames.clone().next().unwrap_or_default();
             if first == PRESENT {
-                return unavailable(format!(
-                    "{} hides physical addresses; the board needs root, so use sudo",
-                    path.display()
-                ));
+                return Err(BoardError::HiddenAddresses(path.clone()).into());
             }
             let address = (first & FRAME).saturating_mul(small as u64);
             let whole =
                 first & PRESENT != 0 && frames.zip(first..).all(|(found, expected)| found == expected);
             if !whole || !address.is_multiple_of(PAGE_BYTES as u64) {
-                return unavailable(format!(
-                    "{} does not give whole pages of 2 MiB; mount hugetlbfs there with `sudo ./setup.sh`",
-                    root.join(MOUNT).display()
-                ));
+                return Err(BoardError::BrokenPages(root.join(MOUNT)).into());
             }
             Ok(address)
         };

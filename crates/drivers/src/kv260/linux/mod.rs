@@ -15,6 +15,7 @@ use millstream_isa::DeviceError;
 
 use self::huge_pages::HugePages;
 use self::uio::Uio;
+use crate::kv260::error::BoardError;
 use crate::kv260::{Platform, Result};
 
 /// A KV260 that `fpga/kv260/setup.sh` has prepared. Only one process can hold it.
@@ -32,14 +33,8 @@ impl Linux {
 }
 
 /// For `map_err`.
-fn failed(action: &str, path: &Path) -> impl Fn(std::io::Error) -> DeviceError {
-    move |error| {
-        let remedy = match error.kind() {
-            std::io::ErrorKind::PermissionDenied => "the board needs root, so use sudo",
-            _ => "prepare the board with `sudo ./setup.sh`",
-        };
-        DeviceError::Unavailable(format!("cannot {action} {}: {error}; {remedy}", path.display()))
-    }
+fn failed(action: &'static str, path: &Path) -> impl Fn(std::io::Error) -> DeviceError {
+    move |source| BoardError::System { action, path: path.to_owned(), source }.into()
 }
 
 impl Platform for Linux {

@@ -143,7 +143,7 @@ fn a_bitstream_that_does_not_match_is_refused_before_anything_is_written() {
     let (root, machine) = (Root::new(), Machine::preset("kv260").unwrap());
     let check = |cause: &str| {
         let before = fs::read(root.0.path().join(REGISTERS)).unwrap();
-        refused(Board::new(Box::new(root.open().unwrap()), &machine, &[], 64, &mut || ()), cause);
+        refused(Board::new(Box::new(root.open().unwrap()), &machine, &[], 64), cause);
         fs::read(root.0.path().join(REGISTERS)).unwrap() == before
     };
     let set = |offset, value: u32| root.patch(REGISTERS, offset, &value.to_ne_bytes());
@@ -156,8 +156,6 @@ fn a_bitstream_that_does_not_match_is_refused_before_anything_is_written() {
     set(REGISTER_IDENTITY, IDENTITY);
     assert!(check("register layout is version 0"));
     set(REGISTER_LAYOUT_VERSION, LAYOUT_VERSION);
-    set(REGISTER_ISA_VERSION, ISA_VERSION + 1);
-    assert!(check("instruction set is version"));
     set(REGISTER_ISA_VERSION, ISA_VERSION);
     for unknown in ["", "vector.warps=2", "vector.lanes=many"] {
         describe(unknown);
@@ -165,8 +163,11 @@ fn a_bitstream_that_does_not_match_is_refused_before_anything_is_written() {
     }
     describe("vector.lanes=32 scratchpad.bytes=4096");
     assert!(check("`scratchpad.bytes` is 4096 on the board and 1048576 in the image"));
-    assert!(check("with --set scratchpad.bytes=4096"));
+    assert!(check("with the `set` option scratchpad.bytes=4096"));
     describe("vector.lanes=32");
     set(REGISTER_STATUS, STATUS_DONE);
     assert!(!check(PAGE_MAP));
+    // A later ISA only adds forms.
+    set(REGISTER_ISA_VERSION, ISA_VERSION + 1);
+    check(PAGE_MAP);
 }

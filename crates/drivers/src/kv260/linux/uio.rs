@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::failed;
+use crate::kv260::Result;
+use crate::kv260::error::BoardError;
 use crate::kv260::registers::OFFSET_BITS;
-use crate::kv260::{Result, unavailable};
 
 pub(super) const CLASS: &str = "sys/class/uio";
 /// That of the overlay's node.
@@ -33,30 +34,20 @@ impl Uio {
         let Some(found) =
             class.read_dir().into_iter().flatten().flatten().find(|entry| is_ours(&entry.path()))
         else {
-            return unavailable(format!(
-                "there is no board: {} has no device named `{NAME}`. On a KV260, load the firmware with `sudo \
-                 ./setup.sh`; elsewhere, --device board-rtl simulates one",
-                class.display()
-            ));
+            return Err(BoardError::Absent { class, name: NAME }.into());
         };
         let path = root.join("dev").join(found.file_name());
         let file = File::options().read(true).write(true).open(&path).map_err(failed("open", &path))?;
         match file.try_lock() {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => {
-                return unavailable(format!(
-                    "another process holds {}; wait for it, or end it",
-                    path.display()
-                ));
+                return Err(BoardError::Taken(path).into());
             }
             Err(TryLockError::Error(error)) => return Err(failed("lock", &path)(error)),
         }
         // Using a mapping beyond the end of a plain file would kill the process.
         if file.metadata().is_ok_and(|found| found.is_file() && found.len() < 1 << OFFSET_BITS) {
-            return unavailable(format!(
-                "{} is a plain file, too short to hold the registers; check MILLSTREAM_SYSROOT",
-                path.display()
-            ));
+            return Err(BoardError::ShortFile(path).into());
         }
         let registers =
             MmapOptions::new().len(1 << OFFSET_BITS).map_raw(&file).map_err(failed("map", &path))?;
@@ -65,7 +56,7 @@ impl Uio {
 
     fn register(&self, offset: usize) -> Result<*mut u32> {
         if offset >= self.registers.len() || !offset.is_multiple_of(4) {
-            return unavailable(format!("the board has no register at {offset:#x}"));
+            return Err(BoardError::NoRegister(offset).into());
         }
         Ok(self.registers.as_mut_ptr().wrapping_add(offset).cast())
     }

@@ -13,12 +13,13 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::kv260::PAGE_BYTES;
 use crate::verilated::dram::zeros;
+use crate::verilated::error::HardwareBug;
 
 /// The starts of the two halves of the board's 4 GiB.
 const BANKS: [u64; 2] = [0, 0x8_0000_0000];
 const BANK_BYTES: u64 = 2 << 30;
 
-pub(super) struct Memory {
+pub(super) struct PagedMemory {
     pub(super) cached: MmapMut,
     /// In the order of the pages, whatever their physical addresses.
     pub(super) ddr: MmapMut,
@@ -29,7 +30,7 @@ fn lines(bytes: Range<usize>) -> Range<usize> {
     bytes.start / LINE_BYTES * LINE_BYTES..bytes.end.next_multiple_of(LINE_BYTES)
 }
 
-impl Memory {
+impl PagedMemory {
     /// Also gives each page's physical address.
     pub(super) fn new(pages: usize, seed: u64) -> Result<(Self, Vec<u64>), DeviceError> {
         let mut addresses: Vec<_> =
@@ -55,11 +56,10 @@ impl Memory {
     }
 
     /// Where a burst lies in `ddr`.
-    pub(super) fn find(&self, physical: u64, bytes: usize) -> Result<Range<usize>, String> {
+    pub(super) fn find(&self, physical: u64, bytes: usize) -> Result<Range<usize>, HardwareBug> {
         let offset = physical as usize % PAGE_BYTES;
         let page = self.pages.get(&(physical - offset as u64)).filter(|_| offset + bytes <= PAGE_BYTES);
-        let start =
-            page.ok_or_else(|| format!("a burst at {physical:#x} strays outside the driver's pages"))?;
+        let start = page.ok_or(HardwareBug::StrayBurst(physical))?;
         Ok(start * PAGE_BYTES + offset..start * PAGE_BYTES + offset + bytes)
     }
 }

@@ -12,16 +12,19 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use millstream_io::{Progress, check_cancelled};
 use millstream_isa::{DeviceError, Machine};
 
 use self::clocks::Clocks;
-use self::memory::Memory;
+use self::memory::PagedMemory;
 pub(crate) use self::package::registers_package;
 use self::pins::{BoardPins, Outputs};
 use self::ports::Ports;
 pub use self::ports::{Traffic, Trouble};
 pub use self::wrapper::vivado_wrapper;
 use crate::kv260::Platform;
+use crate::verilated::device::POLL_CYCLES;
+use crate::verilated::error::HardwareBug;
 use crate::verilated::simulation::Simulation;
 use crate::verilated::stalls::Stalls;
 use crate::verilated::{Build, Sources};
@@ -30,7 +33,6 @@ use crate::verilated::{Build, Sources};
 const RESET_CYCLES: [u64; 2] = [32, 16];
 /// A register that has not answered after so many never will.
 const ACCESS_CYCLES: usize = 10_000;
-const PROGRESS_CYCLES: u64 = 1 << 12;
 
 /// How the board top is built and driven. None of it changes a result.
 #[derive(Clone, Debug)]
@@ -63,25 +65,18 @@ pub struct SimulatedBoard {
     /// Of AXI-Lite's addresses, its data and its answers.
     stalls: Option<Stalls<3>>,
     cycle: u64,
-    /// Is told the core's cycles so far, every few thousand.
-    pub progress: Box<dyn FnMut(u64) + Send>,
-}
-
-fn stopped(reason: impl std::fmt::Display) -> DeviceError {
-    DeviceError::Unavailable(format!("the board top's simulation cannot go on: {reason}"))
 }
 
 impl SimulatedBoard {
     /// A board that has just been given the bitstream of this machine.
     pub fn new(machine: &Machine, options: &BoardOptions) -> Result<Self, DeviceError> {
         let mut board = Self {
-            top: Simulation::new(&options.build(machine)?.make()?, None)?,
+            top: Simulation::new(options.build(machine)?.load()?, None),
             clocks: Clocks::new(machine, options.stalls),
-            ports: Ports::new(machine, Memory::new(1, 0)?.0, options.stalls),
+            ports: Ports::new(machine, PagedMemory::new(1, 0)?.0, options.stalls),
             seed: options.stalls.unwrap_or_default(),
             stalls: options.stalls.map(Stalls::new),
             cycle: 0,
-            progress: Box::new(|_| ()),
         };
         board.top.inputs.reset = true;
         while !board.clocks.have_risen(RESET_CYCLES) {
@@ -110,18 +105,14 @@ impl SimulatedBoard {
             let inputs = &mut self.top.inputs;
             [inputs.core_edge, inputs.hp_edge] = self.clocks.advance();
             if inputs.hp_edge && !inputs.reset {
-                inputs.ports =
-                    self.ports.serve(self.clocks.time as f64, &self.top.outputs.ports).map_err(stopped)?;
+                inputs.ports = self.ports.serve(self.clocks.time as f64, &self.top.outputs.ports)?;
             }
             self.top.tick();
             if self.top.outputs.failed {
-                return Err(stopped(format!("an assertion failed in cycle {}", self.cycle)));
+                return Err(HardwareBug::Assertion(self.cycle).into());
             }
             if self.top.inputs.core_edge {
                 self.cycle += 1;
-                if self.cycle.is_multiple_of(PROGRESS_CYCLES) {
-                    (self.progress)(self.cycle);
-                }
                 return Ok(before);
             }
         }
@@ -142,11 +133,11 @@ impl Platform for SimulatedBoard {
             inputs.ar_valid = !asked && (inputs.ar_valid || address);
             let seen = self.core_cycle()?;
             if seen.r_valid && answer {
-                return if asked { Ok(seen.r_data) } else { Err(stopped("a read was answered too early")) };
+                return if asked { Ok(seen.r_data) } else { Err(HardwareBug::EarlyAnswer(offset).into()) };
             }
             asked |= self.top.inputs.ar_valid && seen.ar_ready;
         }
-        Err(stopped(format!("register {offset:#x} does not answer")))
+        Err(HardwareBug::NoAnswer(offset).into())
     }
 
     fn write_register(&mut self, offset: usize, value: u32) -> Result<(), DeviceError> {
@@ -158,31 +149,35 @@ impl Platform for SimulatedBoard {
             inputs.w_valid = !sent && (inputs.w_valid || data);
             let seen = self.core_cycle()?;
             if seen.b_valid && answer {
-                return if addressed && sent {
-                    Ok(())
-                } else {
-                    Err(stopped("a write was answered too early"))
-                };
+                return if addressed && sent { Ok(()) } else { Err(HardwareBug::EarlyAnswer(offset).into()) };
             }
             addressed |= self.top.inputs.aw_valid && seen.aw_ready;
             sent |= self.top.inputs.w_valid && seen.w_ready;
         }
-        Err(stopped(format!("register {offset:#x} does not answer")))
+        Err(HardwareBug::NoAnswer(offset).into())
     }
 
     fn await_interrupt(&mut self, most: Duration) -> Result<Duration, DeviceError> {
         let started = self.clocks.time;
+        let mut progress = Progress::new("Cycles of the board top", 0);
         loop {
             self.core_cycle()?;
             let passed = Duration::from_nanos((self.clocks.time - started).div_ceil(1000));
             if self.top.outputs.interrupt || passed >= most {
                 return Ok(passed);
             }
+            if self.cycle.is_multiple_of(POLL_CYCLES) {
+                progress.advance(POLL_CYCLES);
+                // A wait that is short for a board is long here. The driver sees the cancellation, and resets the core.
+                if check_cancelled().is_err() {
+                    return Ok(passed);
+                }
+            }
         }
     }
 
     fn allocate(&mut self, pages: usize) -> Result<Vec<u64>, DeviceError> {
-        let (memory, addresses) = Memory::new(pages, self.seed)?;
+        let (memory, addresses) = PagedMemory::new(pages, self.seed)?;
         self.ports.memory = memory;
         Ok(addresses)
     }

@@ -4,6 +4,7 @@ use millstream_isa::machine::KEYS;
 use millstream_isa::{DeviceError, Machine};
 
 use crate::kv260::registers::{ERRORS, MACHINE_WORDS, OFFSETS, PAGE_BITS, PAGES, SIZES, VALUES};
+use crate::verilated::error::BuildError;
 use crate::verilated::parameters::parameter_keys;
 
 fn parameters<T: Copy>(table: &[(&str, T, &str)], kind: &str, literal: impl Fn(T) -> String) -> String {
@@ -20,10 +21,7 @@ fn parameters<T: Copy>(table: &[(&str, T, &str)], kind: &str, literal: impl Fn(T
 pub(crate) fn registers_package(machine: &Machine) -> Result<String, DeviceError> {
     let (bits, most) = (machine.core.sequencer.address_bits, u64::from(PAGES.ilog2()) + PAGE_BITS as u64);
     if bits > most {
-        return Err(DeviceError::Unavailable(format!(
-            "the board top cannot be built for this machine: `sequencer.address_bits` is {bits}, but must be at \
-             most {most}"
-        )));
+        return Err(BuildError::AddressBits { bits, most }.into());
     }
     let keys = KEYS.iter().filter(|key| parameter_keys().contains(&key.name));
     let settings: Vec<_> = keys.map(|key| format!("{}={} ", key.name, (key.get)(machine))).collect();

@@ -8,8 +8,9 @@ use std::ops::Range;
 use millstream_isa::Machine;
 
 use super::ddr::{Booking, Ddr, DdrTime, Direction};
-use super::memory::Memory;
+use super::memory::PagedMemory;
 use super::pins::{PORTS, PortInputs, PortOutputs, WORD_BYTES};
+use crate::verilated::error::HardwareBug;
 use crate::verilated::stalls::Stalls;
 
 /// The bursts that a port accepts each way, and the words of write data.
@@ -72,7 +73,7 @@ enum Channel {
 }
 
 pub(super) struct Ports {
-    pub(super) memory: Memory,
+    pub(super) memory: PagedMemory,
     pub(super) traffic: Traffic,
     /// With the address in the core's DRAM whose bursts meet it.
     pub(super) trouble: Option<(Trouble, u64)>,
@@ -83,7 +84,7 @@ pub(super) struct Ports {
 }
 
 impl Ports {
-    pub(super) fn new(machine: &Machine, memory: Memory, stalls: Option<u64>) -> Self {
+    pub(super) fn new(machine: &Machine, memory: PagedMemory, stalls: Option<u64>) -> Self {
         Self {
             memory,
             traffic: Traffic::default(),
@@ -100,7 +101,7 @@ impl Ports {
         &mut self,
         time: f64,
         offers: &[PortOutputs; PORTS],
-    ) -> Result<[PortInputs; PORTS], String> {
+    ) -> Result<[PortInputs; PORTS], HardwareBug> {
         let (mut answers, now) = ([PortInputs::default(); PORTS], DdrTime::of(time));
         for (port, (offer, answer)) in offers.iter().zip(&mut answers).enumerate() {
             self.answer_read(port, now, answer);
@@ -130,7 +131,7 @@ impl Ports {
         time: f64,
         offer: &PortOutputs,
         answer: &mut PortInputs,
-    ) -> Result<(), String> {
+    ) -> Result<(), HardwareBug> {
         answer.ar_ready = self.ports[port].reads.len() < COMMANDS && self.is_open(port, Channel::Ar);
         if offer.ar_valid && answer.ar_ready {
             let words = usize::from(offer.ar_length) + 1;
@@ -167,7 +168,7 @@ impl Ports {
         time: f64,
         offer: &PortOutputs,
         answer: &mut PortInputs,
-    ) -> Result<(), String> {
+    ) -> Result<(), HardwareBug> {
         let open = [Channel::Aw, Channel::W].map(|channel| self.is_open(port, channel));
         let Port { write_addresses, write_words, writes, .. } = &mut self.ports[port];
         // AXI lets a port wait for either channel before it takes the other. Under stalls, two of them do.
@@ -226,7 +227,7 @@ mod tests {
     /// Reads 256 bytes whenever `wants` says so of a port and a cycle. Gives GB/s, and each read's nanoseconds to its
     /// first word.
     fn measure(wants: impl Fn(usize, u64) -> bool) -> (f64, Vec<f64>) {
-        let (memory, pages) = Memory::new(1, 0).unwrap();
+        let (memory, pages) = PagedMemory::new(1, 0).unwrap();
         let mut ports = Ports::new(&Machine::preset("kv260").unwrap(), memory, None);
         let (mut asked, mut words, mut latencies) =
             (<[VecDeque<u64>; PORTS]>::default(), [0; PORTS], Vec::new());

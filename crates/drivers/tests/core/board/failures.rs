@@ -10,7 +10,7 @@ use millstream_isa::assembly::assemble;
 use millstream_isa::{Device, DeviceError, Entry, FaultCode, Machine, encode_program};
 
 use super::{Bench, SEEDS, Top, eager};
-use crate::bench::{Subject, Test, WRITABLE};
+use crate::bench::{Hardware, Test, WRITABLE, cancelled_after};
 
 /// In the middle of what the program reads, and of what it writes.
 const READ: u64 = PAGE_BYTES as u64 + 0x1240;
@@ -101,6 +101,16 @@ fn an_unmapped_page_stops_the_core_with_its_address() {
 #[test]
 fn a_program_that_outlasts_its_time_is_abandoned_between_bursts() {
     check_timeouts(&eager());
+}
+
+#[test]
+fn an_endless_program_is_cancelled_and_the_next_one_runs() {
+    let (mut board, entry) = board("loop index=r9 count=r1 {\nloop index=r10 count=r1 {\nsync\n}\n}");
+    board.timeout = Duration::MAX;
+    let stopped = cancelled_after(3, || board.run(entry, &[1_000_000; 8]));
+    assert!(matches!(stopped, Err(DeviceError::Cancelled(_))));
+    board.run(entry, &[3; 8]).unwrap();
+    assert_eq!(board.counters().unwrap().issued, 1 + 3 + 9);
 }
 
 #[test]
@@ -206,7 +216,7 @@ fn the_interrupt_follows_done_and_a_run_cannot_be_disturbed() {
 fn an_image_for_another_machine_is_refused() {
     let other = eager().with_settings(&["memory.burst_bytes=128", "clock_mhz=50"]).unwrap();
     let top = Box::new(<SimulatedBoard as Bench>::new(&eager(), 1));
-    let message = Board::new(top, &other, &[], 64, &mut || ()).err().unwrap().to_string();
+    let message = Board::new(top, &other, &[], 64).err().unwrap().to_string();
     assert!(
         message.contains(": `memory.burst_bytes` is 256 on the board and 128 in the image. "),
         "{message}"

@@ -7,10 +7,10 @@ mod transfers;
 use std::time::Duration;
 
 use millstream_drivers::kv260::{Board, Platform};
-use millstream_drivers::verilated::{BoardOptions, Image, SimulatedBoard};
-use millstream_isa::{Counters, Machine};
+use millstream_drivers::verilated::{BoardOptions, SimulatedBoard};
+use millstream_isa::{Counters, Machine, ReadOnlyDram};
 
-use crate::bench::{Subject, Test, WRITABLE, builds, edited_sources, tiny};
+use crate::bench::{Hardware, Test, WRITABLE, builds, edited_sources, tiny};
 use crate::programs::{Coverage, check_program};
 
 type Top = Board<SimulatedBoard>;
@@ -38,10 +38,10 @@ impl Bench for SimulatedBoard {
     }
 }
 
-impl<P: Bench> Subject for Board<P> {
-    fn open(machine: &Machine, image: Image, writable_bytes: u64, seed: u64) -> Self {
+impl<P: Bench> Hardware for Board<P> {
+    fn open(machine: &Machine, image: ReadOnlyDram, writable_bytes: u64, seed: u64) -> Self {
         let platform = Box::new(P::new(machine, seed));
-        let mut board = Board::new(platform, machine, (*image).as_ref(), writable_bytes, &mut || ()).unwrap();
+        let mut board = Board::new(platform, machine, (*image).as_ref(), writable_bytes).unwrap();
         board.timeout = Duration::from_millis(20);
         board
     }

@@ -1,6 +1,6 @@
 //! Networks of your own, built from the graph's operators and run on any device.
 //!
-//! A network takes separate samples, each a vector or an image. Everything is laid out with channels last: an image
+//! A network takes separate samples, each a vector or a picture. Everything is laid out with channels last: a picture
 //! is its rows of pixels in order, and each pixel is its channels.
 //!
 //! ```
@@ -61,28 +61,32 @@ impl Network {
 
     /// Quantizes and compiles the network, and puts it on the options' device.
     pub fn load(&self, options: &Options) -> Result<Runner> {
-        let devices = &options.devices;
-        let plan = compile(&self.model, &Self::compiler_options(options)?)?;
-        let mut image = Vec::new();
-        let packed = devices.threads.install(|| Ok(plan.write_image(&self.tensors, None, &mut image)));
-        packed?.map_err(Error::refusal)?;
-        Runner::new(&devices, plan.manifest, image)
+        let (manifest, read_only) = options.run_parallel(|| {
+            options.devices.check()?;
+            let plan = compile(&self.model, &Self::compiler_options(options)?)?;
+            let mut read_only = Vec::new();
+            plan.write_image(&self.tensors, None, &mut read_only)?;
+            Ok((plan.manifest, read_only))
+        })?;
+        Runner::new(options, manifest, read_only)
     }
 
     /// Simulates a lone sample on the options' machine.
     pub fn profile(&self, options: &Options) -> Result<Profile> {
-        let programs =
-            Programs::compile(&self.model, &Self::compiler_options(options)?, &[ProgramKind::Decode]);
-        Profile::simulate(&programs?, Work::Decode(0))
+        options.run(|| {
+            let programs =
+                Programs::compile(&self.model, &Self::compiler_options(options)?, &[ProgramKind::Decode]);
+            Profile::simulate(&programs?, Work::Decode(0))
+        })
     }
 
     fn compiler_options(options: &Options) -> Result<millstream_compiler::Options> {
         if options.recipe.context.is_some() {
             return Err(Error::refusal(
-                "a network takes separate samples, so it has no context; leave that option out",
+                "a network takes separate samples, so it has no context; leave the `context` option out",
             ));
         }
-        options.recipe.options(0).map_err(Error::from)
+        options.recipe.options(0)
     }
 }
 

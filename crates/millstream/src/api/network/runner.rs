@@ -3,59 +3,70 @@
 use std::sync::Arc;
 
 use millstream_image::{Call, Manifest, ProgramKind, Slot};
-use millstream_isa::{Device, DeviceError};
+use millstream_io::check_cancelled;
+use millstream_isa::Device;
 
 use super::check_samples;
-use crate::Result;
-use crate::devices::Devices;
+use crate::{Options, Result};
 
-/// A compiled network on a device. It stays on the thread that loads it.
+/// A compiled network on a device. Its runs report to the observer of the options that it was loaded with.
 pub struct Runner {
+    loaded: Loaded,
+    options: Options,
+}
+
+struct Loaded {
     manifest: Manifest,
     device: Box<dyn Device>,
 }
 
+const _: () = {
+    const fn is_send<T: Send>() {}
+    is_send::<Runner>();
+};
+
 impl std::fmt::Debug for Runner {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.debug_struct("Runner").field("inputs", &self.manifest.embeddings.width).finish_non_exhaustive()
+        out.debug_struct("Runner")
+            .field("inputs", &self.loaded.manifest.embeddings.width)
+            .finish_non_exhaustive()
     }
 }
 
 impl Runner {
-    pub(super) fn new(devices: &Devices, manifest: Manifest, image: Vec<u8>) -> Result<Self> {
-        Ok(Self { device: devices.load(&manifest, Arc::new(image))?, manifest })
+    pub(super) fn new(options: &Options, manifest: Manifest, read_only: Vec<u8>) -> Result<Self> {
+        let device = options.run(|| options.devices.load(&manifest, Arc::new(read_only)))?;
+        Ok(Self { loaded: Loaded { manifest, device }, options: options.clone() })
     }
 
     /// Each sample's outputs. They have the same bits on every device and machine, and in any company.
     pub fn run(&mut self, samples: &[impl AsRef<[f32]>]) -> Result<Vec<Vec<f32>>> {
-        check_samples(samples, self.manifest.embeddings.width)?;
+        check_samples(samples, self.loaded.manifest.embeddings.width)?;
+        self.options.run(|| self.loaded.run(samples))
+    }
+}
+
+impl Loaded {
+    fn run(&mut self, samples: &[impl AsRef<[f32]>]) -> Result<Vec<Vec<f32>>> {
         let program = |kind| self.manifest.program(kind).expect("every plan has both programs");
         let (lone, several) = (program(ProgramKind::Decode), program(ProgramKind::Prefill));
-        let programs = [lone.clone(), several.clone()];
-        let most = several.max_rows;
         let mut outputs = Vec::with_capacity(samples.len());
-        for batch in samples.chunks(most) {
+        for batch in samples.chunks(several.max_rows) {
+            check_cancelled()?;
             let rows = batch.len();
-            let program = &programs[usize::from(rows > 1)];
+            let program = if rows == 1 { lone } else { several };
+            for (row, sample) in batch.iter().enumerate() {
+                let bytes = Vec::from_iter(sample.as_ref().iter().flat_map(|element| element.to_le_bytes()));
+                self.device.write(program.embeddings.row(row), &bytes)?;
+            }
             let call = Call { position: 0, rows, logit_rows: rows, from: Slot::EMPTY, to: Slot::working(0) };
-            self.write(batch).and_then(|()| self.device.run(program.entry, &program.registers(&call)))?;
+            self.device.run(program.entry, &program.registers(&call))?;
+            let mut bytes = vec![0; 4 * program.logits.width];
             for row in 0..rows {
-                outputs.push(self.read(row)?);
+                self.device.read(program.logits.row(row), &mut bytes)?;
+                outputs.push(bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect());
             }
         }
         Ok(outputs)
-    }
-
-    fn write(&mut self, batch: &[impl AsRef<[f32]>]) -> std::result::Result<(), DeviceError> {
-        batch.iter().enumerate().try_for_each(|(row, sample)| {
-            let bytes: Vec<u8> = sample.as_ref().iter().flat_map(|element| element.to_le_bytes()).collect();
-            self.device.write(self.manifest.embeddings.row(row), &bytes)
-        })
-    }
-
-    fn read(&mut self, row: usize) -> std::result::Result<Vec<f32>, DeviceError> {
-        let mut bytes = vec![0; 4 * self.manifest.logits.width];
-        self.device.read(self.manifest.logits.row(row), &mut bytes)?;
-        Ok(bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect())
     }
 }

@@ -3,14 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use millstream_compiler::place_waits;
-use millstream_image::write_program;
-use serde_json::json;
 
 use crate::cli::flags::MachineFlags;
-use crate::cli::handwritten;
 use crate::cli::output::Output;
-use crate::{Error, Result};
+use crate::{Assemble, Program, Result};
 
 #[derive(Args)]
 pub struct Asm {
@@ -30,13 +26,8 @@ pub struct Asm {
 
 impl Asm {
     pub fn run(&self) -> Result {
-        let (mut program, machine) = (handwritten::read(&self.source)?, self.machine.machine()?);
-        if self.place_waits {
-            place_waits(&mut program, &machine, &handwritten::limits(&machine))
-                .map_err(|error| Error::file(&self.source, error))?;
-        }
-        write_program(&self.out, &program)?;
-        let text = format!("Wrote {} instructions to {}", program.len(), self.out.display());
-        self.output.report(&json!({"instructions": program.len()}), text)
+        let request = Assemble::new().place_waits(self.place_waits).out(&self.out);
+        let program = Program::open(&self.source)?;
+        self.output.show(&crate::assemble(&program, &request, &self.machine.library_options()?)?)
     }
 }

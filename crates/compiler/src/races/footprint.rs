@@ -1,39 +1,52 @@
 //! All the memory that an instruction can touch, given the ranges of its registers.
 
+use millstream_isa::Op;
 use millstream_isa::access::{Access, Limits, Use};
 use millstream_isa::operand::{Rows, Source, Space};
-use millstream_isa::{FaultCode, Op};
 
+use super::RaceError;
 use super::ranges::Registers;
 
-pub(super) struct Footprint {
-    /// Those that could race. Reads of the read-only image cannot.
-    pub(super) accesses: Vec<Access>,
-    pub(super) overlaps_itself: bool,
-}
+/// The accesses that could race, each with its operand's name. Reads of DRAM's read-only part cannot.
+pub(super) struct Footprint(pub(super) Vec<(&'static str, Access)>);
 
 impl Footprint {
-    /// Fails if the registers do not matter to the operation and a device would refuse it.
-    pub(super) fn of(op: &Op, registers: &Registers, limits: &Limits) -> Result<Self, FaultCode> {
+    /// Fails if the operation may write what it reads, or if the registers do not matter to it and a device would
+    /// refuse it.
+    pub(super) fn of(
+        index: usize,
+        op: &Op,
+        registers: &Registers,
+        limits: &Limits,
+    ) -> Result<Self, RaceError> {
         let lowest = op.resolve(|reg, offset| registers.term(reg, offset).least);
-        if lowest == op.resolve(|reg, offset| registers.term(reg, offset).most) {
-            lowest.check(limits)?;
+        if lowest == op.resolve(|reg, offset| registers.term(reg, offset).most)
+            && let Some(violation) = lowest.violation(limits)
+        {
+            return Err(RaceError::Fault { index, violation });
         }
         let mut accesses = hull(&without_in_place_reads(*op), registers);
-        let overlaps_itself = accesses.iter().filter(|access| access.usage == Use::Write).any(|write| {
-            accesses.iter().any(|read| read.usage != Use::Write && read.region.may_overlap(&write.region))
-        });
+        for (_, write) in accesses.iter().filter(|(_, access)| access.usage == Use::Write) {
+            let overlaps = |read: &Access| read.usage != Use::Write && read.region.may_overlap(&write.region);
+            if let Some(&(source_operand, _)) = accesses.iter().find(|(_, read)| overlaps(read)) {
+                return Err(RaceError::SelfOverlap { index, source_operand });
+            }
+        }
         if without_in_place_reads(*op) != *op {
             accesses = hull(op, registers);
         }
-        accesses.retain(|Access { region, .. }| {
+        accesses.retain(|(_, Access { region, .. })| {
             region.space != Space::Dram || region.end() > limits.dram.read_only_bytes
         });
-        Ok(Self { accesses, overlaps_itself })
+        Ok(Self(accesses))
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &(&'static str, Access)> {
+        self.0.iter()
     }
 }
 
-fn hull(op: &Op, registers: &Registers) -> Vec<Access> {
+fn hull(op: &Op, registers: &Registers) -> Vec<(&'static str, Access)> {
     // A negative address or count stops the device before it touches anything.
     let lowest = op.resolve(|reg, offset| registers.term(reg, offset).least.max(0));
     let highest = op.resolve(|reg, offset| registers.term(reg, offset).most.max(0));
@@ -45,7 +58,8 @@ fn hull(op: &Op, registers: &Registers) -> Vec<Access> {
         high.region.start = low.region.start;
         high
     };
-    lowest.accesses().into_iter().zip(highest.accesses()).map(widen).collect()
+    let accesses = lowest.accesses().into_iter().zip(highest.accesses()).map(widen);
+    op.accessing_operands().into_iter().zip(accesses).collect()
 }
 
 /// The operation without the sources that it is allowed to overwrite as it goes.

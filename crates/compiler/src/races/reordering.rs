@@ -1,4 +1,4 @@
-//! Holds the verifier to account: compiled programs are run with their units as far out of step as the waits
+//! Holds the race checker to account: compiled programs are run with their units as far out of step as the waits
 //! allow, by code that shares nothing with it.
 
 use std::collections::VecDeque;
@@ -11,7 +11,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::testing::{Bench, Fixture, arguments, options};
-use crate::{Options, Plan, VerifyError, compile, verify};
+use crate::{Options, Plan, RaceError, check_races, compile};
 
 const FETCH: usize = 4;
 const SEQUENCER: usize = 5;
@@ -175,7 +175,7 @@ fn a_dropped_wait_is_refused_whenever_it_can_change_the_result() {
         broken[index].waits = Waits::NONE;
         if (0..3).any(|seed| outcome(&fixture, &plan, &broken, 1, Some((128, seed))) != expected) {
             assert!(
-                matches!(verify(&broken, machine, &limits), Err(VerifyError::Race { .. })),
+                matches!(check_races(&broken, machine, &limits), Err(RaceError::Race { .. })),
                 "instruction {index}"
             );
             harmful += 1;

@@ -1,9 +1,9 @@
-//! The verifier on programs that are small enough to judge by eye.
+//! The race checker on programs that are small enough to judge by eye.
 
-use millstream_compiler::{VerifyError, place_waits, verify};
+use millstream_compiler::{RaceError, check_races, place_waits};
 use millstream_isa::access::Limits;
 use millstream_isa::assembly::assemble;
-use millstream_isa::{DramLayout, Fault, FaultCode, Machine};
+use millstream_isa::{DramLayout, FaultCode, Machine};
 
 const LIMITS: Limits =
     Limits { scratchpad_bytes: 1 << 20, dram: DramLayout { read_only_bytes: 4096, total_bytes: 1 << 20 } };
@@ -34,15 +34,15 @@ fn program(text: &str) -> Vec<millstream_isa::Instruction> {
     assemble(&text.split(';').map(|line| expand(line) + "\n").collect::<String>()).unwrap()
 }
 
-fn check(text: &str) -> Result<(), VerifyError> {
-    verify(&program(text), &Machine::preset("tiny").unwrap(), &LIMITS)
+fn check(text: &str) -> Result<(), RaceError> {
+    check_races(&program(text), &Machine::preset("tiny").unwrap(), &LIMITS)
 }
 
 /// The race in a program, as its two instructions and the remedy.
 fn race(text: &str) -> Option<(usize, usize, String)> {
     match check(text) {
         Ok(()) => None,
-        Err(VerifyError::Race { earlier, later, remedy, .. }) => Some((earlier, later, remedy)),
+        Err(RaceError::Race(race)) => Some((race.earlier.index, race.later.index, race.remedy.to_string())),
         Err(other) => panic!("{text}: {other}"),
     }
 }
@@ -105,7 +105,7 @@ fn races_are_found_and_named() {
         assert_eq!(race(text), Some((earlier, later, remedy.to_owned())), "{text}");
         let mut mended = program(text);
         place_waits(&mut mended, &Machine::preset("tiny").unwrap(), &LIMITS).unwrap();
-        assert_eq!(verify(&mended, &Machine::preset("tiny").unwrap(), &LIMITS), Ok(()), "{text}");
+        assert_eq!(check_races(&mended, &Machine::preset("tiny").unwrap(), &LIMITS), Ok(()), "{text}");
     }
 }
 
@@ -133,10 +133,15 @@ fn what_is_ordered_or_apart_passes() {
 }
 
 #[test]
-fn a_race_names_its_memory() {
-    for (text, memory) in
-        [("LOAD 0; STORE 0", "in the scratchpad;"), ("STORE 0; PRODUCT 128 dram[8192]", "in DRAM;")]
-    {
+fn a_race_names_its_memory_and_both_operands() {
+    for (text, memory) in [
+        ("LOAD 0; STORE 0", "in the scratchpad: its `src` reads what the other's `dst` may still be writing"),
+        ("STORE 0; PRODUCT 128 dram[8192]", "in DRAM: its `weights` reads"),
+        (
+            "muladd dst=[128] a=1.0 b=[128] c=[0] rows=1 cols=32; LOAD 0",
+            "its `dst` writes what the other's `c` may still be reading",
+        ),
+    ] {
         assert!(check(text).unwrap_err().to_string().contains(memory), "{text}");
     }
 }
@@ -153,15 +158,15 @@ fn hangs_overlaps_and_certain_faults_are_refused() {
         |length: usize| check(&format!("sync; loop index=r9 count=2 {{; {} }}", "sync;".repeat(length)));
     assert_eq!(
         (long_loop(128), long_loop(129)),
-        (Ok(()), Err(VerifyError::Deadlock { index: 1, length: 129, buffer: 128 }))
+        (Ok(()), Err(RaceError::Deadlock { index: 1, length: 129, buffer: 128 }))
     );
-    for text in [
-        "binary.add dst=[128] a=[0] b=1.0 rows=1 cols=64",
-        "copy dst=[0] src=[0] rows=1 cols=1",
-        "ADD r1 0",
-        "PRODUCT 64 [0]",
+    for (text, source_operand) in [
+        ("binary.add dst=[128] a=[128] b=[0] rows=1 cols=64", "b"),
+        ("copy dst=[0] src=[0] rows=1 cols=1", "src"),
+        ("ADD r1 0", "a"),
+        ("PRODUCT 64 [0]", "weights"),
     ] {
-        assert_eq!(check(text), Err(VerifyError::SelfOverlap { index: 0 }), "{text}");
+        assert_eq!(check(text), Err(RaceError::SelfOverlap { index: 0, source_operand }), "{text}");
     }
     let nested = format!("{} sync; {}", "loop index=r9 count=2 {;".repeat(5), "};".repeat(5));
     for (text, code, index) in [
@@ -170,6 +175,9 @@ fn hangs_overlaps_and_certain_faults_are_refused() {
         ("loop index=r9 count=2 length=0", FaultCode::BadLoop, 0),
         (&nested, FaultCode::BadLoop, 4),
     ] {
-        assert_eq!(check(text), Err(Fault { code, index }.into()), "{text}");
+        let Err(RaceError::Fault { index: found, violation }) = check(text) else {
+            panic!("{text} should fault")
+        };
+        assert_eq!((found, violation.rule.code()), (index, code), "{text}");
     }
 }
