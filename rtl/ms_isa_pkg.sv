@@ -19,11 +19,11 @@ package ms_isa_pkg;
 
   typedef logic [4:0] register_t;
   typedef logic [31:0] number_t;
-  typedef struct packed {logic [31:0] offset; register_t reg_id;} short_t;
-  typedef struct packed {logic [63:0] offset; register_t reg_id;} long_t;
-  typedef struct packed {number_t stride; short_t address;} rows_t;
-  typedef struct packed {number_t stride; long_t address;} dram_rows_t;
-  typedef struct packed {number_t stride; long_t address; logic in_scratchpad;} tiles_t;
+  typedef struct packed {logic [31:0] offset; register_t reg_id;} term32_t;
+  typedef struct packed {logic [63:0] offset; register_t reg_id;} term64_t;
+  typedef struct packed {number_t stride; term32_t address;} rows_t;
+  typedef struct packed {number_t stride; term64_t address;} dram_rows_t;
+  typedef struct packed {number_t stride; term64_t address; logic in_scratchpad;} tiles_t;
   typedef struct packed {rows_t rows; logic [1:0] mode;} source_t;
   localparam logic [1:0] SourceFull = 2'd0, SourceColumn = 2'd1, SourceConstant = 2'd2;
   typedef struct packed {logic present; logic [6:0] slack;} wait_t;
@@ -88,8 +88,8 @@ package ms_isa_pkg;
 
   localparam logic [7:0] OpReg = 8'h02;
   typedef struct packed {
-    long_t b;
-    long_t a;
+    term64_t b;
+    term64_t a;
     register_t dst;
     logic [2:0] function_;
   } reg_op_t;
@@ -103,20 +103,20 @@ package ms_isa_pkg;
   localparam logic [7:0] OpLoop = 8'h04;
   typedef struct packed {
     number_t length;
-    short_t count;
+    term32_t count;
     register_t index;
   } loop_op_t;
 
   localparam logic [7:0] OpRead = 8'h05;
   typedef struct packed {
-    short_t src;
+    term32_t src;
     register_t dst;
   } read_op_t;
 
   localparam logic [7:0] OpLoad = 8'h10;
   typedef struct packed {
-    short_t cols;
-    short_t rows;
+    term32_t cols;
+    term32_t rows;
     dram_rows_t src;
     rows_t dst;
   } load_op_t;
@@ -124,9 +124,9 @@ package ms_isa_pkg;
   localparam logic [7:0] OpMatmul = 8'h20;
   typedef struct packed {
     waits_t fetch;
-    short_t outputs;
-    short_t inputs;
-    short_t rows;
+    term32_t outputs;
+    term32_t inputs;
+    term32_t rows;
     tiles_t weights;
     rows_t step;
     rows_t src;
@@ -137,8 +137,8 @@ package ms_isa_pkg;
 
   localparam logic [7:0] OpBinary = 8'h30;
   typedef struct packed {
-    short_t cols;
-    short_t rows;
+    term32_t cols;
+    term32_t rows;
     source_t b;
     source_t a;
     rows_t dst;
@@ -147,8 +147,8 @@ package ms_isa_pkg;
 
   localparam logic [7:0] OpMuladd = 8'h31;
   typedef struct packed {
-    short_t cols;
-    short_t rows;
+    term32_t cols;
+    term32_t rows;
     source_t c;
     source_t b;
     source_t a;
@@ -157,8 +157,8 @@ package ms_isa_pkg;
 
   localparam logic [7:0] OpSpecial = 8'h32;
   typedef struct packed {
-    short_t cols;
-    short_t rows;
+    term32_t cols;
+    term32_t rows;
     source_t src;
     rows_t dst;
     logic [2:0] function_;
@@ -166,8 +166,8 @@ package ms_isa_pkg;
 
   localparam logic [7:0] OpReduce = 8'h33;
   typedef struct packed {
-    short_t cols;
-    short_t rows;
+    term32_t cols;
+    term32_t rows;
     source_t b;
     source_t a;
     rows_t dst;
@@ -176,8 +176,8 @@ package ms_isa_pkg;
 
   localparam logic [7:0] OpQuantize = 8'h34;
   typedef struct packed {
-    short_t cols;
-    short_t rows;
+    term32_t cols;
+    term32_t rows;
     source_t step;
     source_t src;
     rows_t dst;
@@ -185,8 +185,8 @@ package ms_isa_pkg;
 
   localparam logic [7:0] OpConvert = 8'h35;
   typedef struct packed {
-    short_t cols;
-    short_t rows;
+    term32_t cols;
+    term32_t rows;
     rows_t src;
     rows_t dst;
     logic [0:0] function_;
@@ -194,27 +194,27 @@ package ms_isa_pkg;
 
   localparam logic [7:0] OpCopy = 8'h36;
   typedef struct packed {
-    short_t cols;
-    short_t rows;
+    term32_t cols;
+    term32_t rows;
     source_t src;
     rows_t dst;
   } copy_op_t;
 
   localparam logic [7:0] OpMask = 8'h37;
   typedef struct packed {
-    short_t cols;
-    short_t rows;
+    term32_t cols;
+    term32_t rows;
     number_t repeat_;
     number_t width;
-    short_t last;
+    term32_t last;
     source_t fill;
     rows_t dst;
   } mask_op_t;
 
   localparam logic [7:0] OpTopk = 8'h38;
   typedef struct packed {
-    short_t cols;
-    short_t rows;
+    term32_t cols;
+    term32_t rows;
     number_t count;
     rows_t src;
     rows_t dst;
@@ -222,25 +222,25 @@ package ms_isa_pkg;
 
   localparam logic [7:0] OpFind = 8'h39;
   typedef struct packed {
-    short_t rows;
+    term32_t rows;
     rows_t src;
-    short_t dst;
+    term32_t dst;
   } find_op_t;
 
   localparam logic [7:0] OpStore = 8'h40;
   typedef struct packed {
-    short_t cols;
-    short_t rows;
+    term32_t cols;
+    term32_t rows;
     rows_t src;
     dram_rows_t dst;
   } store_op_t;
 
   localparam logic [7:0] OpPack = 8'h41;
   typedef struct packed {
-    short_t cols;
-    short_t rows;
+    term32_t cols;
+    term32_t rows;
     number_t capacity;
-    short_t first;
+    term32_t first;
     rows_t scale;
     rows_t src;
     tiles_t dst;

@@ -9,20 +9,20 @@ module ms_decoder
 (
   input  line_t      word_i,
   output fields_t    fields_o,
-  output long_t      terms_o[Terms],
+  output term64_t    terms_o[Terms],
   output logic [3:0] fault_o
 );
   typedef struct packed {
     logic  bad;
     slot_t slot;
-    long_t address;
+    term64_t address;
   } placed_t;
 
-  function automatic long_t widened(short_t term);
+  function automatic term64_t widened(term32_t term);
     return '{offset: 64'($signed(term.offset)), reg_id: term.reg_id};
   endfunction
 
-  function automatic placed_t far(long_t address, logic [31:0] stride);
+  function automatic placed_t far(term64_t address, logic [31:0] stride);
     return {1'b0, SourceFull, 1'b0, AlignLine, stride, address};
   endfunction
 
@@ -43,7 +43,7 @@ module ms_decoder
   endfunction
 
   function automatic placed_t constant(f32_t value);
-    return {1'b0, SourceConstant, 1'b0, AlignWord, value, long_t'(0)};
+    return {1'b0, SourceConstant, 1'b0, AlignWord, value, term64_t'(0)};
   endfunction
 
   function automatic placed_t source(source_t from, alignment_e alignment);
@@ -98,10 +98,10 @@ module ms_decoder
   assign store = body[$bits(store)-1:0];
   assign pack = body[$bits(pack)-1:0];
 
-  localparam short_t Once = '{offset: 32'd1, reg_id: '0};
+  localparam term32_t Once = '{offset: 32'd1, reg_id: '0};
 
   placed_t dst, a, b, c;
-  short_t rows, cols, extra;
+  term32_t rows, cols, extra;
   logic known, bad;
 
   always_comb begin

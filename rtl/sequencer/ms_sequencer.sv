@@ -78,7 +78,7 @@ module ms_sequencer
   end
 
   // Decode.
-  long_t terms[Terms], terms_q[Terms];
+  term64_t terms[Terms], terms_q[Terms];
   logic [3:0] decode_fault, decoded_fault_q, resolved_fault_q;
   logic [31:0] decoded_index_q, resolved_index_q;
   logic decoded_sets_index_q, resolved_sets_index_q;

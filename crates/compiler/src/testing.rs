@@ -4,7 +4,7 @@ use millstream_emulator::{Engine, Kernels};
 use millstream_graph::{Model, Weights};
 use millstream_image::Argument;
 use millstream_import::Checkpoint;
-use millstream_isa::reference::Memory;
+use millstream_isa::reference::MemoryView;
 use millstream_isa::{Arguments, Instruction, Machine, Op, Sequencer};
 use millstream_quantize::Precision;
 
@@ -28,9 +28,9 @@ impl Fixture {
 
     /// A device with the plan's image, and the embeddings of so many tokens.
     pub(crate) fn device(&self, plan: &Plan, tokens: usize) -> Bench {
-        let (mut image, manifest) = (Vec::new(), &plan.manifest);
-        plan.write_image(&self.checkpoint, None, &mut image).unwrap();
-        let mut bench = Bench::new(&manifest.machine, image, manifest.dram.writable_bytes());
+        let (mut read_only, manifest) = (Vec::new(), &plan.manifest);
+        plan.write_image(&self.checkpoint, None, &mut read_only).unwrap();
+        let mut bench = Bench::new(&manifest.machine, read_only, manifest.dram.writable_bytes());
         let table = self.checkpoint.read(&self.model.embedding).unwrap();
         for (row, embedding) in table.chunks(self.model.hidden()).skip(50).take(tokens).enumerate() {
             bench.write(manifest.embeddings.row(row), embedding);
@@ -41,7 +41,7 @@ impl Fixture {
 
 /// A device whose memories a test can see.
 pub(crate) struct Bench {
-    pub(crate) image: Vec<u8>,
+    pub(crate) read_only: Vec<u8>,
     pub(crate) writable: Vec<u8>,
     pub(crate) scratchpad: Vec<u8>,
     engine: Engine,
@@ -60,11 +60,11 @@ pub(crate) fn arguments(position: usize, rows: usize) -> Arguments {
 }
 
 impl Bench {
-    pub(crate) fn new(machine: &Machine, image: Vec<u8>, writable_bytes: u64) -> Self {
+    pub(crate) fn new(machine: &Machine, read_only: Vec<u8>, writable_bytes: u64) -> Self {
         let engine =
             Engine::new(millstream_emulator::Options { threads: 1, kernels: Kernels::best() }).unwrap();
         Self {
-            image,
+            read_only,
             writable: vec![0; writable_bytes as usize],
             scratchpad: vec![0; machine.core.scratchpad.bytes as usize],
             engine,
@@ -72,22 +72,30 @@ impl Bench {
     }
 
     pub(crate) fn write(&mut self, address: u64, values: &[f32]) {
-        let words = self.writable[address as usize - self.image.len()..].as_chunks_mut().0;
+        let words = self.writable[address as usize - self.read_only.len()..].as_chunks_mut().0;
         words.iter_mut().zip(values).for_each(|(word, x)| *word = x.to_le_bytes());
     }
 
     pub(crate) fn logits(&self, plan: &Plan, rows: usize) -> Vec<u8> {
         let logits = plan.manifest.logits;
-        self.writable[logits.address as usize - self.image.len()..][..rows * logits.stride as usize].to_vec()
+        self.writable[logits.address as usize - self.read_only.len()..][..rows * logits.stride as usize]
+            .to_vec()
     }
 
-    pub(crate) fn memory(&mut self) -> Memory<'_> {
-        Memory { image: &self.image, writable: &mut self.writable, scratchpad: &mut self.scratchpad }
+    pub(crate) fn memory(&mut self) -> MemoryView<'_> {
+        MemoryView {
+            read_only: &self.read_only,
+            writable: &mut self.writable,
+            scratchpad: &mut self.scratchpad,
+        }
     }
 
     pub(crate) fn execute(&mut self, op: &Op) {
-        let mut memory =
-            Memory { image: &self.image, writable: &mut self.writable, scratchpad: &mut self.scratchpad };
+        let mut memory = MemoryView {
+            read_only: &self.read_only,
+            writable: &mut self.writable,
+            scratchpad: &mut self.scratchpad,
+        };
         self.engine.execute(op, &mut memory).unwrap();
     }
 

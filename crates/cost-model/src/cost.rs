@@ -3,7 +3,7 @@
 use millstream_isa::format::TILE_ROWS;
 use millstream_isa::machine::SramPort;
 use millstream_isa::op::{MatMul, Orientation, SpecialFn};
-use millstream_isa::operand::{DramRows, Rows, Short, Source, Space};
+use millstream_isa::operand::{DramRows, Rows, Space, Term32, VectorSource};
 use millstream_isa::{DramLayout, Format, GROUP, LINE_BYTES, Machine, Op, Waits};
 
 use crate::Traffic;
@@ -38,7 +38,7 @@ impl Runs {
         Self { in_dram: true, bytes, count: 1, passes: 1, ..Self::default() }
     }
 
-    fn rows(at: DramRows, rows: Short, cols: Short, machine: &Machine) -> Self {
+    fn rows(at: DramRows, rows: Term32, cols: Term32, machine: &Machine) -> Self {
         let (address, bytes) = (at.address.get(), (4 * cols.get()).next_multiple_of(LINE));
         if machine.experiments.whole_blocks {
             let block = machine.core.vector.lanes * port_bytes(machine);
@@ -209,7 +209,7 @@ impl Cost {
 /// The cost of a resolved operation that has passed its checks.
 pub(crate) fn cost(op: &Op, machine: &Machine, dram: DramLayout) -> Cost {
     let latencies = &machine.core.latencies;
-    let shape = |rows: Short, cols: Short| Shape { machine, rows: rows.get(), cols: cols.get() };
+    let shape = |rows: Term32, cols: Term32| Shape { machine, rows: rows.get(), cols: cols.get() };
     match *op {
         Op::Sync(_) | Op::Bound(_) | Op::Loop(_) | Op::Scalar(_) | Op::Read(_) => Cost::Sequencer,
         Op::Load(op) => Cost::Load(Runs::rows(op.src, op.rows, op.cols, machine)),
@@ -232,18 +232,18 @@ pub(crate) fn cost(op: &Op, machine: &Machine, dram: DramLayout) -> Cost {
         Op::Binary(op) => shape(op.rows, op.cols).map(&[op.a, op.b], latencies.arithmetic),
         Op::MulAdd(op) => shape(op.rows, op.cols).map(&[op.a, op.b, op.c], latencies.arithmetic),
         Op::Quantize(op) => shape(op.rows, op.cols).map(&[op.src, op.step], latencies.arithmetic),
-        Op::Convert(op) => shape(op.rows, op.cols).map(&[Source::Full(op.src)], latencies.copy),
+        Op::Convert(op) => shape(op.rows, op.cols).map(&[VectorSource::Full(op.src)], latencies.copy),
         Op::Mask(op) => shape(op.rows, op.cols).map(&[op.fill], latencies.copy),
         Op::Special(op) => shape(op.rows, op.cols).special(op.src, op.function),
         Op::Move(op) => shape(op.rows, op.cols).copy(op.dst, op.src),
         Op::Reduce(op) => shape(op.rows, op.cols).chain(Walk::Reduce, &[op.a, op.b], latencies.reduce),
         Op::TopK(op) => {
             let walk = Walk::Rank(op.cols.get().min(op.count.into()));
-            shape(op.rows, op.cols).chain(walk, &[Source::Full(op.src)], latencies.arithmetic)
+            shape(op.rows, op.cols).chain(walk, &[VectorSource::Full(op.src)], latencies.arithmetic)
         }
         Op::Find(op) => {
-            let shape = shape(op.rows, Short::constant(1));
-            Cost::Vector(shape.steps(Walk::List, (1, LANES), &[Source::Column(op.src)], latencies.copy))
+            let shape = shape(op.rows, Term32::constant(1));
+            Cost::Vector(shape.steps(Walk::List, (1, LANES), &[VectorSource::Column(op.src)], latencies.copy))
         }
     }
 }
@@ -320,7 +320,7 @@ impl Shape<'_> {
     }
 
     /// Equal sources are read once.
-    fn steps(self, walk: Walk, (rows, cols): (u64, u64), sources: &[Source], latency: u64) -> Steps {
+    fn steps(self, walk: Walk, (rows, cols): (u64, u64), sources: &[VectorSource], latency: u64) -> Steps {
         let mut steps = Steps {
             walk,
             rows: self.rows.div_ceil(rows),
@@ -335,23 +335,25 @@ impl Shape<'_> {
         for (place, source) in sources.iter().enumerate() {
             match *source {
                 _ if sources[..place].contains(source) => {}
-                Source::Full(at) if at.stride == 0 && self.cols <= BROADCAST_COLS => steps.broadcast += 1,
-                Source::Full(_) => steps.streamed += 1,
-                Source::Column(at) => {
+                VectorSource::Full(at) if at.stride == 0 && self.cols <= BROADCAST_COLS => {
+                    steps.broadcast += 1
+                }
+                VectorSource::Full(_) => steps.streamed += 1,
+                VectorSource::Column(at) => {
                     steps.columns[place] = Some((at.address.get(), rows * u64::from(at.stride)))
                 }
-                Source::Constant(_) => {}
+                VectorSource::Constant(_) => {}
             }
         }
         steps
     }
 
-    fn map(self, sources: &[Source], latency: u64) -> Cost {
+    fn map(self, sources: &[VectorSource], latency: u64) -> Cost {
         Cost::Vector(self.steps(Walk::Map, self.packed(), sources, latency))
     }
 
     /// A row's partial results form one chain, so however wide the unit is, its groups go one at a time.
-    fn chain(self, walk: Walk, sources: &[Source], latency: u64) -> Cost {
+    fn chain(self, walk: Walk, sources: &[VectorSource], latency: u64) -> Cost {
         Cost::Vector(self.steps(
             walk,
             (self.abreast(self.machine.core.vector.lanes / LANES), LANES),
@@ -360,7 +362,7 @@ impl Shape<'_> {
         ))
     }
 
-    fn special(self, source: Source, function: SpecialFn) -> Cost {
+    fn special(self, source: VectorSource, function: SpecialFn) -> Cost {
         let latencies = &self.machine.core.latencies;
         let latency = match function {
             SpecialFn::Recip | SpecialFn::Rsqrt => latencies.inverse,
@@ -375,10 +377,10 @@ impl Shape<'_> {
     }
 
     /// Rows that do not start on lines go through a rotator of half the unit's width.
-    fn copy(self, dst: Rows, source: Source) -> Cost {
+    fn copy(self, dst: Rows, source: VectorSource) -> Cost {
         let latencies = &self.machine.core.latencies;
         let aligned = |at: Rows| (at.address.get() | u64::from(at.stride)).is_multiple_of(LINE);
-        if aligned(dst) && !matches!(source, Source::Full(src) if !aligned(src)) {
+        if aligned(dst) && !matches!(source, VectorSource::Full(src) if !aligned(src)) {
             return self.map(&[source], latencies.copy);
         }
         let cols = self.machine.core.vector.lanes / 2;

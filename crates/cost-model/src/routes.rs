@@ -1,7 +1,7 @@
 //! The only data that timing depends on: which columns each `topk` marks, and so what `read` returns.
 
 use millstream_isa::Op;
-use millstream_isa::reference::Memory;
+use millstream_isa::reference::MemoryView;
 
 /// Decides the results of `topk`.
 pub trait Router {
@@ -20,8 +20,8 @@ impl<'a> Shadow<'a> {
         Self { scratchpad: vec![0; bytes as usize], router }
     }
 
-    fn memory(&mut self) -> Memory<'_> {
-        Memory { image: &[], writable: &mut [], scratchpad: &mut self.scratchpad }
+    fn memory(&mut self) -> MemoryView<'_> {
+        MemoryView { read_only: &[], writable: &mut [], scratchpad: &mut self.scratchpad }
     }
 
     /// Follows an operation that has passed its checks.

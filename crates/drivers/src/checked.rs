@@ -8,7 +8,7 @@ use millstream_cost_model::{FastMemory, Router, Run, Timing, TimingError, simula
 use millstream_emulator::Engine;
 use millstream_image::{Image, Manifest, ProgramInfo};
 use millstream_io::{ErrorKind, Failure};
-use millstream_isa::reference::Memory;
+use millstream_isa::reference::MemoryView;
 use millstream_isa::{Arguments, Device, DeviceError, Entry, InstructionSet, Op, decode_program};
 
 use crate::kv260::Board;
@@ -87,7 +87,7 @@ impl Monitor {
     /// The emulator as a reference, which notes the routes that the simulator must follow.
     fn reference(&self, mut engine: Engine) -> Execute {
         let monitor = self.clone();
-        Box::new(move |op: &Op, memory: &mut Memory| {
+        Box::new(move |op: &Op, memory: &mut MemoryView| {
             engine.execute(op, memory)?;
             if let (Op::TopK(top), false) = (op, op.is_empty()) {
                 for row in (0..top.rows.index()).map(|row| top.dst.row(row)) {

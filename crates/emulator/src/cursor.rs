@@ -2,7 +2,7 @@
 
 use millstream_isa::access::Use;
 use millstream_isa::operand::Space;
-use millstream_isa::reference::Memory;
+use millstream_isa::reference::MemoryView;
 use millstream_isa::{DeviceError, Fault, FaultCode, Op, Sequencer, Unit, Violation};
 
 use crate::budget::Budget;
@@ -30,7 +30,7 @@ impl<'a> Cursor<'a> {
         program: &'a [Result<Op, FaultCode>],
         sequencer: Sequencer,
         budget: Budget,
-        memory: &Memory,
+        memory: &MemoryView,
     ) -> Self {
         let mut cursor =
             Self { program, sequencer, budget, current: None, failure: None, details: RunDetails::default() };
@@ -44,7 +44,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Does the sequencer's part of the current operation, and goes on to the next.
-    pub(crate) fn step(&mut self, memory: &Memory) {
+    pub(crate) fn step(&mut self, memory: &MemoryView) {
         if let Some(Op::Read(read)) = &self.current {
             self.sequencer.set(read.dst, memory.word(read.src.index()).into());
         }
@@ -52,7 +52,7 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline]
-    fn issue(&mut self, index: usize, memory: &Memory) -> Option<Op> {
+    fn issue(&mut self, index: usize, memory: &MemoryView) -> Option<Op> {
         let op = self.program[index].as_ref().map_err(|&code| code).and_then(|op| self.sequencer.issue(op));
         let op = match op.and_then(|op| op.check(&memory.limits()).map(|()| op)) {
             Ok(op) => op,
@@ -81,7 +81,7 @@ impl<'a> Cursor<'a> {
     }
 
     #[cold]
-    fn fault(&mut self, fault: Fault, memory: &Memory) {
+    fn fault(&mut self, fault: Fault, memory: &MemoryView) {
         let op = self.program[fault.index].ok();
         self.details.violation = op.and_then(|op| self.sequencer.violation(&op, &memory.limits()));
         self.failure = Some(fault.into());

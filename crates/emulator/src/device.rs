@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 
 use memmap2::{MmapMut, MmapOptions};
-use millstream_isa::reference::Memory;
+use millstream_isa::reference::MemoryView;
 use millstream_isa::{
     Arguments, Device, DeviceError, Entry, FaultCode, Instruction, InstructionSet, Machine, Op, ReadOnlyDram,
     Sequencer,
@@ -136,7 +136,7 @@ impl Device for Emulator {
             }
         };
         let mut memory =
-            Memory { image: read_only, writable: &mut self.writable, scratchpad: &mut self.scratchpad };
+            MemoryView { read_only, writable: &mut self.writable, scratchpad: &mut self.scratchpad };
         let sequencer = Sequencer::new(program.len(), self.loop_buffer, arguments);
         let mut cursor = Cursor::new(program, sequencer, Budget::new(self.cycle_limit), &memory);
         self.engine.run(&mut cursor, &mut memory);

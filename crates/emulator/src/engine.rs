@@ -3,7 +3,7 @@
 use millstream_isa::access::Region;
 use millstream_isa::op::{MatMul, SpecialFn};
 use millstream_isa::operand::Space;
-use millstream_isa::reference::Memory;
+use millstream_isa::reference::MemoryView;
 use millstream_isa::{DeviceError, FaultCode, GROUP, Op};
 
 use crate::cursor::Cursor;
@@ -21,16 +21,16 @@ const MOST_BESIDE: usize = 8;
 
 /// One kind of kernels. Operations must have passed their checks.
 trait Backend: Send {
-    fn execute(&self, op: &Op, memory: &mut Memory, crew: &mut Crew);
-    fn multiply_beside(&self, ops: &[MatMul], memory: &mut Memory, crew: &mut Crew, errand: Errand);
+    fn execute(&self, op: &Op, memory: &mut MemoryView, crew: &mut Crew);
+    fn multiply_beside(&self, ops: &[MatMul], memory: &mut MemoryView, crew: &mut Crew, errand: Errand);
 }
 
 impl<S: Simd> Backend for S {
-    fn execute(&self, op: &Op, memory: &mut Memory, crew: &mut Crew) {
+    fn execute(&self, op: &Op, memory: &mut MemoryView, crew: &mut Crew) {
         dispatch(*self, op, memory, &mut crew.pool, &mut crew.workspace);
     }
 
-    fn multiply_beside(&self, ops: &[MatMul], memory: &mut Memory, crew: &mut Crew, errand: Errand) {
+    fn multiply_beside(&self, ops: &[MatMul], memory: &mut MemoryView, crew: &mut Crew, errand: Errand) {
         // SAFETY: `Engine::run` has checked each product, and that it can run beside other work.
         unsafe { matrix::multiply_beside(*self, ops, memory, (&mut crew.pool, &mut crew.workspace), errand) }
     }
@@ -60,7 +60,7 @@ fn with(simd: impl Simd) -> Option<Box<dyn Backend>> {
     Some(Box::new(simd))
 }
 
-fn execute_checked(backend: Option<&dyn Backend>, op: &Op, memory: &mut Memory, crew: &mut Crew) {
+fn execute_checked(backend: Option<&dyn Backend>, op: &Op, memory: &mut MemoryView, crew: &mut Crew) {
     // Kernels read whole vectors, up to the end of a row's last group.
     assert!(memory.scratchpad.len().is_multiple_of(4 * GROUP));
     match backend {
@@ -106,7 +106,7 @@ impl Engine {
     ///
     /// # Panics
     /// If the scratchpad is not a whole number of groups of f32, as that of every valid machine is.
-    pub fn execute(&mut self, op: &Op, memory: &mut Memory) -> Result<(), FaultCode> {
+    pub fn execute(&mut self, op: &Op, memory: &mut MemoryView) -> Result<(), FaultCode> {
         op.check(&memory.limits())?;
         execute_checked(self.backend.as_deref(), op, memory, &mut self.everyone);
         Ok(())
@@ -114,10 +114,10 @@ impl Engine {
 
     /// Runs a program, with the result of program order. Programs put vector work that the threads cannot share beside
     /// large products, for the hardware's sake; so the workers start on those while this thread goes ahead.
-    pub(crate) fn run(&mut self, cursor: &mut Cursor, memory: &mut Memory) {
+    pub(crate) fn run(&mut self, cursor: &mut Cursor, memory: &mut MemoryView) {
         let (backend, mut products) = (self.backend.as_deref(), Vec::new());
         let helped = backend.filter(|_| !self.everyone.pool.is_alone());
-        let large = |op: &Op, memory: &Memory| match op {
+        let large = |op: &Op, memory: &MemoryView| match op {
             Op::MatMul(product) if helped.is_some() && matrix::can_run_beside(product, memory) => {
                 Some(*product)
             }
@@ -150,7 +150,7 @@ impl Engine {
     }
 }
 
-fn dispatch<S: Simd>(simd: S, op: &Op, memory: &mut Memory, pool: &mut Pool, workspace: &mut Workspace) {
+fn dispatch<S: Simd>(simd: S, op: &Op, memory: &mut MemoryView, pool: &mut Pool, workspace: &mut Workspace) {
     // SAFETY: the engine has checked that every access of `op` is aligned and inside `memory`.
     unsafe {
         match op {

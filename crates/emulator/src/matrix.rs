@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use millstream_isa::format::{BLOCK_STEPS, TILE_ROWS};
 use millstream_isa::op::{MatMul, Orientation};
-use millstream_isa::operand::{Rows, Short, Space};
-use millstream_isa::reference::Memory;
+use millstream_isa::operand::{Rows, Space, Term32};
+use millstream_isa::reference::MemoryView;
 use millstream_isa::{Format, GROUP, arith};
 
 use crate::pool::Pool;
@@ -31,7 +31,7 @@ pub(crate) struct Workspace {
 }
 
 /// Work for the calling thread while others multiply. It can ask whether they still have tiles to take.
-pub(crate) type Errand<'a> = &'a mut dyn FnMut(&mut Memory, &dyn Fn() -> bool);
+pub(crate) type Errand<'a> = &'a mut dyn FnMut(&mut MemoryView, &dyn Fn() -> bool);
 
 fn at_least(lines: &mut Vec<Line>, count: usize) -> &mut [Line] {
     lines.resize(lines.len().max(count), Line([0; BLOCK_STEPS]));
@@ -81,7 +81,7 @@ fn runs(rows: usize, most: usize) -> impl Iterator<Item = (usize, usize)> {
 pub(crate) unsafe fn multiply<S: Simd>(
     simd: S,
     op: &MatMul,
-    memory: &mut Memory,
+    memory: &mut MemoryView,
     pool: &mut Pool,
     workspace: &mut Workspace,
 ) {
@@ -104,7 +104,7 @@ pub(crate) unsafe fn multiply<S: Simd>(
         let product = Product { simd, op, format, blocks, rows, weights, activations, scratchpad };
         let tiles = op.outputs.index().div_ceil(TILE_ROWS);
         if op.rows.index() < S::MATRIX_ROWS {
-            read_ahead(op, memory.image, pool);
+            read_ahead(op, memory.read_only, pool);
         }
         // SAFETY: the caller's promise.
         pool.run(tiles, worth_sharing, &|mut tasks| unsafe { product.work(&mut tasks) });
@@ -112,17 +112,17 @@ pub(crate) unsafe fn multiply<S: Simd>(
 }
 
 /// Weights lie in the order of their use, so an idle worker can play the stream buffer's part.
-fn read_ahead(op: &MatMul, image: &[u8], pool: &Pool) {
+fn read_ahead(op: &MatMul, read_only: &[u8], pool: &Pool) {
     let end = op.weights.tile(op.outputs.index().div_ceil(TILE_ROWS));
-    if op.weights.space == Space::Dram && end < image.len() {
-        pool.read_ahead_after_next_job(&image[end..]);
+    if op.weights.space == Space::Dram && end < read_only.len() {
+        pool.read_ahead_after_next_job(&read_only[end..]);
     }
 }
 
 /// Whether a product is one of a decode step's large ones, whose weights nothing can change.
-pub(crate) fn can_run_beside(op: &MatMul, memory: &Memory) -> bool {
+pub(crate) fn can_run_beside(op: &MatMul, memory: &MemoryView) -> bool {
     (op.rows.index(), op.orientation, op.weights.space) == (1, Orientation::Plain, Space::Dram)
-        && op.weights.tile(0) < memory.image.len()
+        && op.weights.tile(0) < memory.read_only.len()
         && op.inputs.index() * op.outputs.index() >= SHARED_PRODUCTS
 }
 
@@ -134,7 +134,7 @@ pub(crate) fn can_run_beside(op: &MatMul, memory: &Memory) -> bool {
 pub(crate) unsafe fn multiply_beside<S: Simd>(
     simd: S,
     ops: &[MatMul],
-    memory: &mut Memory,
+    memory: &mut MemoryView,
     (pool, workspace): (&mut Pool, &mut Workspace),
     errand: Errand,
 ) {
@@ -147,7 +147,7 @@ pub(crate) unsafe fn multiply_beside<S: Simd>(
     let (mut moved, mut end) = (Vec::with_capacity(ops.len()), 0);
     for op in ops {
         let [step, dst] =
-            [end, end + VECTOR_BYTES].map(|at| Rows { address: Short::constant(at as i64), stride: 0 });
+            [end, end + VECTOR_BYTES].map(|at| Rows { address: Term32::constant(at as i64), stride: 0 });
         results[end..][..4].copy_from_slice(&memory.word(op.step.row(0)).to_le_bytes());
         moved.push(MatMul { step, dst, ..*op });
         end += (1 + tiles(op)) * VECTOR_BYTES;
@@ -160,13 +160,14 @@ pub(crate) unsafe fn multiply_beside<S: Simd>(
             #[inline(always)]
             || lay_out(simd, op, op.format, 0..1, memory.scratchpad, activations),
         );
-        let (weights, blocks) = (memory.image[op.weights.tile(0)..].as_ptr(), lines(op) / parts(op.format));
+        let (weights, blocks) =
+            (memory.read_only[op.weights.tile(0)..].as_ptr(), lines(op) / parts(op.format));
         products.push((
             total,
             Product { simd, op, format: op.format, blocks, rows: 0..1, weights, activations, scratchpad },
         ));
         total += tiles(op);
-        read_ahead(op, memory.image, pool);
+        read_ahead(op, memory.read_only, pool);
     }
     let work = |task: usize| {
         let (first, product) = &products[products.partition_point(|(first, _)| *first <= task) - 1];

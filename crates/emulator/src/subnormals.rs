@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use millstream_isa::arith::{NAN_BITS, SIGN_MASK};
-use millstream_isa::operand::Source;
+use millstream_isa::operand::VectorSource;
 
 use crate::shared::Shared;
 use crate::simd::{LANES, Simd, VECTOR_BYTES};
@@ -29,7 +29,7 @@ impl Subnormals {
     pub(crate) unsafe fn among<S: Simd>(
         s: S,
         scratchpad: Shared,
-        sources: &[Source],
+        sources: &[VectorSource],
         rows: Range<usize>,
         cols: usize,
     ) -> Self {
@@ -38,14 +38,14 @@ impl Subnormals {
         let (mut lanes, mut word) = (s.splat(SIGN_MASK), i32::MIN);
         for source in sources {
             match *source {
-                Source::Constant(bits) => word = word.max(smallness(bits) as i32),
-                Source::Column(at) => {
+                VectorSource::Constant(bits) => word = word.max(smallness(bits) as i32),
+                VectorSource::Column(at) => {
                     for row in rows.clone() {
                         // SAFETY: the caller's promise.
                         word = word.max(smallness(unsafe { scratchpad.word(at.row(row)) }) as i32);
                     }
                 }
-                Source::Full(at) => {
+                VectorSource::Full(at) => {
                     for row in rows.clone().take(if at.stride == 0 { 1 } else { usize::MAX }) {
                         for vector in 0..cols.div_ceil(LANES) {
                             // SAFETY: a row's last vector is inside the scratchpad. Its padding can only raise a false alarm.

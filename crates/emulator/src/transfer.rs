@@ -4,42 +4,42 @@ use std::ops::Range;
 
 use millstream_isa::format::{self, TILE_ROWS};
 use millstream_isa::op::{Load, Mask, Move, Pack, Store};
-use millstream_isa::operand::{Rows, Short, Source};
-use millstream_isa::reference::Memory;
+use millstream_isa::operand::{Rows, Term32, VectorSource};
+use millstream_isa::reference::MemoryView;
 use millstream_isa::{GROUP, LINE_BYTES};
 
 /// A transfer's rows and the bytes in each. Rows that follow each other on both sides count as one.
-fn merged(rows: Short, cols: Short, strides: [u32; 2]) -> (usize, usize) {
+fn merged(rows: Term32, cols: Term32, strides: [u32; 2]) -> (usize, usize) {
     let (rows, bytes) = (rows.index(), 4 * cols.index());
     if strides.iter().all(|&stride| stride as usize == bytes) { (1, rows * bytes) } else { (rows, bytes) }
 }
 
-pub(crate) fn load(op: &Load, memory: &mut Memory) {
+pub(crate) fn load(op: &Load, memory: &mut MemoryView) {
     let (rows, bytes) = merged(op.rows, op.cols, [op.src.stride, op.dst.stride]);
     for row in 0..rows {
-        let from = match op.src.row(row).checked_sub(memory.image.len()) {
+        let from = match op.src.row(row).checked_sub(memory.read_only.len()) {
             Some(offset) => &memory.writable[offset..],
-            None => &memory.image[op.src.row(row)..],
+            None => &memory.read_only[op.src.row(row)..],
         };
         memory.scratchpad[op.dst.row(row)..][..bytes].copy_from_slice(&from[..bytes]);
     }
 }
 
-pub(crate) fn store(op: &Store, memory: &mut Memory) {
+pub(crate) fn store(op: &Store, memory: &mut MemoryView) {
     let (rows, bytes) = merged(op.rows, op.cols, [op.src.stride, op.dst.stride]);
     for row in 0..rows {
-        let to = &mut memory.writable[op.dst.row(row) - memory.image.len()..][..bytes];
+        let to = &mut memory.writable[op.dst.row(row) - memory.read_only.len()..][..bytes];
         to.copy_from_slice(&memory.scratchpad[op.src.row(row)..][..bytes]);
     }
 }
 
-pub(crate) fn copy(op: &Move, memory: &mut Memory) {
+pub(crate) fn copy(op: &Move, memory: &mut MemoryView) {
     for row in 0..op.rows.index() {
         copy_columns(memory, op.dst, op.src, row, 0..op.cols.index());
     }
 }
 
-pub(crate) fn mask(op: &Mask, memory: &mut Memory) {
+pub(crate) fn mask(op: &Mask, memory: &mut MemoryView) {
     for row in 0..op.rows.index() {
         let band = op.band(row);
         copy_columns(memory, op.dst, op.fill, row, 0..band.start);
@@ -48,20 +48,20 @@ pub(crate) fn mask(op: &Mask, memory: &mut Memory) {
 }
 
 #[inline]
-fn copy_columns(memory: &mut Memory, dst: Rows, src: Source, row: usize, cols: Range<usize>) {
+fn copy_columns(memory: &mut MemoryView, dst: Rows, src: VectorSource, row: usize, cols: Range<usize>) {
     let (to, bytes) = (dst.row(row) + 4 * cols.start, 4 * cols.len());
     let word = match src {
-        Source::Full(at) => {
+        VectorSource::Full(at) => {
             let from = at.row(row) + 4 * cols.start;
             return memory.scratchpad.copy_within(from..from + bytes, to);
         }
-        Source::Column(at) => memory.word(at.row(row)),
-        Source::Constant(bits) => bits,
+        VectorSource::Column(at) => memory.word(at.row(row)),
+        VectorSource::Constant(bits) => bits,
     };
     memory.scratchpad[to..][..bytes].as_chunks_mut().0.fill(word.to_le_bytes());
 }
 
-pub(crate) fn pack(op: &Pack, memory: &mut Memory) {
+pub(crate) fn pack(op: &Pack, memory: &mut MemoryView) {
     let (cols, tile_bytes) = (op.cols.index(), op.format.tile_bytes(op.cols.index()));
     let mut codes = vec![0; 2 * cols.next_multiple_of(GROUP)];
     for row in 0..op.rows.index() {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use millstream_isa::GROUP;
 use millstream_isa::arith::{self, EXPONENT_MASK, INT16_LIMIT, SIGN_MASK};
 use millstream_isa::op::{Binary, BinaryFn, MulAdd, Quantize, Reduce, ReduceFn, Special};
-use millstream_isa::operand::{Rows, Short, Source};
-use millstream_isa::reference::Memory;
+use millstream_isa::operand::{Rows, Term32, VectorSource};
+use millstream_isa::reference::MemoryView;
 use millstream_isa::special::{EXP2, RECIP};
 
 use crate::pool::Pool;
@@ -48,12 +48,18 @@ struct Feed {
 impl Feed {
     /// A broadcast value is kept in `spare`, which must outlive the feed.
     #[inline(always)]
-    unsafe fn new<S: Simd>(s: S, scratchpad: Shared, source: Source, row: usize, spare: &mut S::V) -> Self {
+    unsafe fn new<S: Simd>(
+        s: S,
+        scratchpad: Shared,
+        source: VectorSource,
+        row: usize,
+        spare: &mut S::V,
+    ) -> Self {
         *spare = s.splat(match source {
-            Source::Full(at) => return Self { row: scratchpad.at(at.row(row)), step: VECTOR_BYTES },
+            VectorSource::Full(at) => return Self { row: scratchpad.at(at.row(row)), step: VECTOR_BYTES },
             // SAFETY: the operation's checks cover this word.
-            Source::Column(at) => unsafe { scratchpad.word(at.row(row)) },
-            Source::Constant(bits) => bits,
+            VectorSource::Column(at) => unsafe { scratchpad.word(at.row(row)) },
+            VectorSource::Constant(bits) => bits,
         });
         Self { row: std::ptr::from_ref(spare).cast(), step: 0 }
     }
@@ -82,7 +88,7 @@ fn max<S: Simd>(s: S, a: S::V, b: S::V) -> S::V {
 }
 
 impl<'a, S: Simd> VectorUnit<'a, S> {
-    pub(crate) fn new(simd: S, memory: &'a mut Memory, pool: &'a mut Pool) -> Self {
+    pub(crate) fn new(simd: S, memory: &'a mut MemoryView, pool: &'a mut Pool) -> Self {
         Self { simd, scratchpad: Shared::new(memory.scratchpad), pool }
     }
 
@@ -90,8 +96,8 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
     #[inline(always)]
     unsafe fn each_row(
         self,
-        (rows, cols): (Short, Short),
-        sources: &[Source],
+        (rows, cols): (Term32, Term32),
+        sources: &[VectorSource],
         kind: Work,
         work: impl Fn(usize, Subnormals) + Sync,
     ) {
@@ -130,8 +136,8 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
     #[inline(always)]
     unsafe fn each_vector<const SOURCES: usize>(
         self,
-        (dst, rows, cols): (Rows, Short, Short),
-        sources: [Source; SOURCES],
+        (dst, rows, cols): (Rows, Term32, Term32),
+        sources: [VectorSource; SOURCES],
         kind: Work,
         emit: impl Fn([S::V; SOURCES], Subnormals, *mut u8, usize, usize) + Sync,
     ) {
@@ -174,8 +180,8 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
     #[inline(always)]
     unsafe fn map<const SOURCES: usize>(
         self,
-        shape: (Rows, Short, Short),
-        sources: [Source; SOURCES],
+        shape: (Rows, Term32, Term32),
+        sources: [VectorSource; SOURCES],
         kind: Work,
         function: impl Fn([S::V; SOURCES], Subnormals) -> S::V + Sync,
     ) {
@@ -352,7 +358,7 @@ impl<'a, S: Simd> VectorUnit<'a, S> {
         leave: impl Fn(u32) -> f32 + Sync,
     ) {
         let (s, scratchpad, cols) = (self.simd, self.scratchpad, op.cols.index());
-        let plain = op.b == Source::from(1.0);
+        let plain = op.b == VectorSource::from(1.0);
         let (sources, dst) = ([op.a, op.b], op.dst);
         // SAFETY: the caller's promise.
         unsafe {

@@ -6,7 +6,7 @@ use std::io::Write;
 use millstream_emulator::{Engine, Kernels, Options};
 use millstream_isa::assembly::assemble;
 use millstream_isa::random::{Data, Generator};
-use millstream_isa::reference::Memory;
+use millstream_isa::reference::MemoryView;
 use millstream_isa::{Format, Instruction, MAX_INPUTS, Op};
 
 #[derive(Clone, PartialEq)]
@@ -18,7 +18,7 @@ struct Memories {
 /// Engines of every kind that this processor runs, on one thread and on three.
 struct Bench {
     engines: Vec<(Options, Engine)>,
-    image: Vec<u8>,
+    read_only: Vec<u8>,
     start: Memories,
 }
 
@@ -29,13 +29,13 @@ impl Bench {
         let engines = options.map(|options| (options, Engine::new(options).unwrap())).collect();
         Self {
             engines,
-            image: vec![0; bytes],
+            read_only: vec![0; bytes],
             start: Memories { writable: vec![0; bytes], scratchpad: vec![0; bytes] },
         }
     }
 
     fn fill(&mut self, generator: &mut Generator, data: Data) {
-        for memory in [&mut self.image, &mut self.start.writable, &mut self.start.scratchpad] {
+        for memory in [&mut self.read_only, &mut self.start.writable, &mut self.start.scratchpad] {
             generator.fill(memory, data);
         }
     }
@@ -43,8 +43,8 @@ impl Bench {
     /// Returns what the definition leaves in memory, once every engine has left the same.
     fn agree(&mut self, op: &Op) -> Memories {
         let mut expected = self.start.clone();
-        let mut memory = Memory {
-            image: &self.image,
+        let mut memory = MemoryView {
+            read_only: &self.read_only,
             writable: &mut expected.writable,
             scratchpad: &mut expected.scratchpad,
         };
@@ -54,8 +54,8 @@ impl Bench {
         let mut actual = self.start.clone();
         for (options, engine) in &mut self.engines {
             actual.clone_from(&self.start);
-            let mut memory = Memory {
-                image: &self.image,
+            let mut memory = MemoryView {
+                read_only: &self.read_only,
                 writable: &mut actual.writable,
                 scratchpad: &mut actual.scratchpad,
             };
@@ -144,8 +144,8 @@ fn the_worst_case_sum_is_exact() {
     for (format, fill, weight) in
         [(Format::W16, [0, 0x80], -32768), (Format::W8, [0x80; 2], 128 * 128), (Format::C8, [0x80; 2], -128)]
     {
-        bench.image.as_chunks_mut().0.fill(fill);
-        bench.image[..4].copy_from_slice(&1f32.to_le_bytes());
+        bench.read_only.as_chunks_mut().0.fill(fill);
+        bench.read_only[..4].copy_from_slice(&1f32.to_le_bytes());
         let operands =
             format!("dst=[0] src=[1024] step=[64] weights=dram[0] rows=1 inputs={MAX_INPUTS} outputs=1");
         let result = bench.agree(&parse(&format!("matmul.{format}.plain {operands}")));

@@ -8,7 +8,7 @@ use millstream_isa::random::{Data, Generator};
 use millstream_isa::{Device, DeviceError, Entry, Machine, encode_program};
 
 const WEIGHT_BYTES: usize = 1 << 20;
-const IMAGE_BYTES: u64 = 1 << 21;
+const READ_ONLY_BYTES: u64 = 1 << 21;
 const SLOTS: usize = 6;
 const SLOT_BYTES: usize = 2048;
 
@@ -28,7 +28,7 @@ fn program(seed: u64) -> String {
             5 => format!("binary.add dst=[{dst}] a=[{src}] b=1.5 rows=1 cols=512"),
             6 => format!(
                 "store dst=dram[{}] src=[{src}] rows=1 cols=512",
-                IMAGE_BYTES as usize + SLOT_BYTES * usize::from(b)
+                READ_ONLY_BYTES as usize + SLOT_BYTES * usize::from(b)
             ),
             _ => format!(
                 "read dst=r9 src={src}\nreg.min dst=r9 a=r9 b=9\nreg.max dst=r9 a=r9 b=3\ncopy dst=[{dst}] src=2.5 rows=1 cols=r9"
@@ -44,27 +44,27 @@ fn program(seed: u64) -> String {
 #[test]
 fn hazards_and_faults_keep_program_order() {
     for seed in 0..20 {
-        let mut image = vec![0; WEIGHT_BYTES];
-        Generator::new(seed).fill(&mut image, Data::Moderate);
+        let mut read_only = vec![0; WEIGHT_BYTES];
+        Generator::new(seed).fill(&mut read_only, Data::Moderate);
         let dump = format!(
             "store dst=dram[{}] src=[0] rows=1 cols={}",
-            IMAGE_BYTES + (1 << 19),
+            READ_ONLY_BYTES + (1 << 19),
             SLOTS * SLOT_BYTES / 4
         );
         let entries = [program(seed), dump].map(|text| {
-            let (address, code) = (image.len() as u64, assemble(&text).unwrap());
-            image.extend(encode_program(&code));
+            let (address, code) = (read_only.len() as u64, assemble(&text).unwrap());
+            read_only.extend(encode_program(&code));
             Entry { address, instructions: code.len() as u32 }
         });
-        image.resize(IMAGE_BYTES as usize, 0);
-        let image = Arc::new(image);
+        read_only.resize(READ_ONLY_BYTES as usize, 0);
+        let read_only = Arc::new(read_only);
         let [expected, actual] = [1, 3].map(|threads| {
             let (machine, mut written) = (Machine::preset("tiny").unwrap(), vec![0; 1 << 20]);
-            let mut device = Emulator::new(&machine, image.clone(), 1 << 20, Options { threads, ..Options::default() }).unwrap();
+            let mut device = Emulator::new(&machine, read_only.clone(), 1 << 20, Options { threads, ..Options::default() }).unwrap();
             let ending = device.run(entries[0], &[1; 8]);
             assert!(matches!(ending, Err(DeviceError::Fault(fault)) if fault.index + 1 == entries[0].instructions as usize), "{ending:?}");
             device.run(entries[1], &[0; 8]).unwrap();
-            device.read(IMAGE_BYTES, &mut written).map(|()| written).unwrap()
+            device.read(READ_ONLY_BYTES, &mut written).map(|()| written).unwrap()
         });
         assert!(actual == expected && expected.iter().any(|&byte| byte != 0), "{seed}");
     }

@@ -10,18 +10,18 @@ use millstream_isa::{
     Device, DeviceError, Entry, Fault, FaultCode, Form, InstructionSet, Machine, encode_program,
 };
 
-const IMAGE_BYTES: u64 = 4096;
+const READ_ONLY_BYTES: u64 = 4096;
 
-fn run_bytes(mut image: Vec<u8>, argument: i64, input: &[f32]) -> Result<Vec<f32>, DeviceError> {
-    let entry = Entry { address: 0, instructions: image.len() as u32 / 64 };
-    image.resize(IMAGE_BYTES as usize, 0);
+fn run_bytes(mut read_only: Vec<u8>, argument: i64, input: &[f32]) -> Result<Vec<f32>, DeviceError> {
+    let entry = Entry { address: 0, instructions: read_only.len() as u32 / 64 };
+    read_only.resize(READ_ONLY_BYTES as usize, 0);
     let machine =
         Machine::preset("tiny").unwrap().with_settings(&["sequencer.loop_buffer_instructions=8"]).unwrap();
-    let mut device = Emulator::new(&machine, Arc::new(image), 4096, Options::default())?;
+    let mut device = Emulator::new(&machine, Arc::new(read_only), 4096, Options::default())?;
     let mut bytes: Vec<u8> = input.iter().flat_map(|x| x.to_le_bytes()).collect();
-    device.write(IMAGE_BYTES, &bytes)?;
+    device.write(READ_ONLY_BYTES, &bytes)?;
     device.run(entry, &[argument, 0, 0, 0, 0, 0, 0, 0])?;
-    device.read(IMAGE_BYTES, &mut bytes)?;
+    device.read(READ_ONLY_BYTES, &mut bytes)?;
     Ok(bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect())
 }
 
@@ -145,7 +145,7 @@ fn the_host_cannot_reach_outside_writable_dram() {
 fn emulator(text: &str) -> (Emulator, Entry) {
     let program = assemble(text).unwrap();
     let mut code = encode_program(&program);
-    code.resize(IMAGE_BYTES as usize, 0);
+    code.resize(READ_ONLY_BYTES as usize, 0);
     let device = Emulator::new(&Machine::preset("tiny").unwrap(), Arc::new(code), 4096, Options::default());
     (device.unwrap(), Entry { address: 0, instructions: program.len() as u32 })
 }
@@ -211,11 +211,11 @@ fn a_device_that_lacks_a_form_refuses_it_by_name_before_anything_runs() {
         assert!(message.contains(refusal) && device.instruction_set() == forms, "{message}");
     }
     let mut word = [1; 4];
-    device.read(IMAGE_BYTES, &mut word).unwrap();
+    device.read(READ_ONLY_BYTES, &mut word).unwrap();
     assert_eq!(word, [0; 4]);
     device.set_instruction_set(without("matmul.w4"));
     device.run(entry, &[0; 8]).unwrap();
-    assert_eq!(device.last_run().written_end, IMAGE_BYTES + 4);
+    assert_eq!(device.last_run().written_end, READ_ONLY_BYTES + 4);
     // A program that has run is judged again.
     device.set_instruction_set(without("store"));
     device.run(entry, &[0; 8]).unwrap_err();

@@ -4,7 +4,7 @@ use arrayvec::ArrayVec;
 
 use crate::format::TILE_ROWS;
 use crate::op::{ConvertFn, MatMul, Orientation};
-use crate::operand::{DramRows, Rows, Short, Source, Space, Tiles};
+use crate::operand::{DramRows, Rows, Space, Term32, Tiles, VectorSource};
 use crate::{DramLayout, FaultCode, GROUP, LINE_BYTES, MAX_COUNT, MAX_INPUTS, Op, Rule, Violation};
 
 const WORD: u64 = 4;
@@ -89,13 +89,13 @@ struct Collector {
 }
 
 /// A count, limited so that sums and products of a faulty one cannot overflow.
-fn limited(count: Short) -> u64 {
+fn limited(count: Term32) -> u64 {
     count.offset.clamp(0, MAX_COUNT as i64) as u64
 }
 
 impl Collector {
     #[inline]
-    fn new(rows: Short, cols: Short) -> Self {
+    fn new(rows: Term32, cols: Term32) -> Self {
         Self { list: ArrayVec::new(), rows: limited(rows), cols: limited(cols) }
     }
 
@@ -126,11 +126,11 @@ impl Collector {
     }
 
     #[inline]
-    fn source(self, source: Source) -> Self {
+    fn source(self, source: VectorSource) -> Self {
         match source {
-            Source::Full(at) => self.elements(Use::Read, at, WORD),
-            Source::Column(at) => self.column(Use::Read, at),
-            Source::Constant(_) => self,
+            VectorSource::Full(at) => self.elements(Use::Read, at, WORD),
+            VectorSource::Column(at) => self.column(Use::Read, at),
+            VectorSource::Constant(_) => self,
         }
     }
 
@@ -163,8 +163,8 @@ impl MatMul {
 impl Op {
     /// The counts of a resolved operation. If one is zero, the operation touches no memory.
     #[inline]
-    fn counts(&self) -> [Short; 3] {
-        let one = Short::constant(1);
+    fn counts(&self) -> [Term32; 3] {
+        let one = Term32::constant(1);
         match self {
             Op::Sync(_) | Op::Scalar(_) | Op::Bound(_) | Op::Loop(_) | Op::Read(_) => [one; 3],
             Op::MatMul(op) => [op.rows, op.outputs, op.inputs],
@@ -224,8 +224,10 @@ impl Op {
                 ConvertFn::Widen => uses.elements(Write, op.dst, WORD).elements(Read, op.src, 2),
             },
             Op::Move(op) => match op.src {
-                Source::Full(src) => uses.words(Write, op.dst, WORD).words(Read, src, WORD),
-                Source::Column(_) | Source::Constant(_) => uses.words(Write, op.dst, WORD).source(op.src),
+                VectorSource::Full(src) => uses.words(Write, op.dst, WORD).words(Read, src, WORD),
+                VectorSource::Column(_) | VectorSource::Constant(_) => {
+                    uses.words(Write, op.dst, WORD).source(op.src)
+                }
             },
             Op::Mask(op) => uses.elements(Write, op.dst, WORD).source(op.fill),
             Op::TopK(op) => uses.elements(Write, op.dst, WORD).elements(Read, op.src, WORD),
@@ -246,8 +248,8 @@ impl Op {
 
     /// The names of the operands that make the [accesses](Self::accesses), in their order.
     pub fn accessing_operands(&self) -> ArrayVec<&'static str, 4> {
-        let with = |sources: &[(&'static str, Source)]| {
-            let in_memory = sources.iter().filter(|(_, source)| !matches!(source, Source::Constant(_)));
+        let with = |sources: &[(&'static str, VectorSource)]| {
+            let in_memory = sources.iter().filter(|(_, source)| !matches!(source, VectorSource::Constant(_)));
             std::iter::once("dst").chain(in_memory.map(|&(name, _)| name)).collect()
         };
         match *self {

@@ -21,7 +21,7 @@ impl Instruction {
         Self { op: op.into(), waits: Waits::NONE }
     }
 
-    /// Its encoding. The constant of a short term is cut to 32 bits.
+    /// Its encoding. The constant of a `Term32` is cut to 32 bits.
     pub fn encode(&self) -> [u8; INSTRUCTION_BYTES] {
         let mut bits = Bits::default();
         bits.put(self.op.opcode().into(), 8);

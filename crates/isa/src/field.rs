@@ -4,7 +4,7 @@ use millstream_io::{float, whole_number};
 
 use crate::MAX_OUTSTANDING;
 use crate::assembly::Expected;
-use crate::operand::{DramRows, Reg, Rows, Source, Space, Term, Tiles, Unit, Waits};
+use crate::operand::{DramRows, Reg, Rows, Space, Term, Tiles, Unit, VectorSource, Waits};
 use crate::table::Choice;
 
 /// An instruction word, filled or read from bit 0 upwards.
@@ -119,7 +119,7 @@ impl Field for Reg {
 
 impl<const WIDTH: u32> Field for Term<WIDTH> {
     const BITS: u32 = Reg::BITS + WIDTH;
-    const KIND: &'static str = if WIDTH == 64 { "long" } else { "short" };
+    const KIND: &'static str = if WIDTH == 64 { "term64" } else { "term32" };
 
     fn encode(self, bits: &mut Bits) {
         self.reg.encode(bits);
@@ -233,7 +233,7 @@ impl Field for Tiles {
     }
 }
 
-impl Field for Source {
+impl Field for VectorSource {
     const BITS: u32 = 2 + Rows::BITS;
     const KIND: &'static str = "source";
 

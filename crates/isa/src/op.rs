@@ -1,7 +1,7 @@
 //! The instruction table. The encoder, decoder, assembler, disassembler and manual derive from it.
 
 use crate::format::Format;
-use crate::operand::{DramRows, Long, Reg, Rows, Short, Source, Tiles, Waits};
+use crate::operand::{DramRows, Reg, Rows, Term32, Term64, Tiles, VectorSource, Waits};
 use crate::table::{choice, instructions};
 
 instructions! {
@@ -15,9 +15,9 @@ instructions! {
         /// Receives the result.
         dst: Reg,
         /// The first operand.
-        a: Long,
+        a: Term64,
         /// The second operand.
-        b: Long,
+        b: Term64,
     }
 
     /// Stops the device unless a register lies between 0 and `most`. This is how an argument or an index
@@ -35,7 +35,7 @@ instructions! {
         /// Set to the iteration's number, from 0, as each iteration begins.
         index: Reg,
         /// Read once, on entry.
-        count: Short,
+        count: Term32,
         /// Instructions in the body; at least 1.
         length: u32,
     }
@@ -45,7 +45,7 @@ instructions! {
         /// Receives the word.
         dst: Reg,
         /// Its address.
-        src: Short,
+        src: Term32,
     }
 
     /// Copies rows of 32-bit words from DRAM to the scratchpad.
@@ -55,9 +55,9 @@ instructions! {
         /// Starts on a line.
         src: DramRows,
         /// Number of rows.
-        rows: Short,
+        rows: Term32,
         /// Words in each row.
-        cols: Short,
+        cols: Term32,
     }
 
     /// Multiplies rows of int16 by a packed matrix. Each sum of `src × code × group scale` is exact and is
@@ -77,11 +77,11 @@ instructions! {
         /// The matrix.
         weights: Tiles,
         /// Number of rows of `src`. The matrix is fetched once for all of them.
-        rows: Short,
+        rows: Term32,
         /// Terms in each sum.
-        inputs: Short,
+        inputs: Term32,
         /// Sums for each row.
-        outputs: Short,
+        outputs: Term32,
         /// What the fetch of `weights` waits for. It runs ahead of the product, under these waits alone.
         fetch: Waits,
     }
@@ -93,13 +93,13 @@ instructions! {
         /// Receives the result.
         dst: Rows,
         /// The first operand.
-        a: Source,
+        a: VectorSource,
         /// The second operand.
-        b: Source,
+        b: VectorSource,
         /// Number of rows.
-        rows: Short,
+        rows: Term32,
         /// Number of columns.
-        cols: Short,
+        cols: Term32,
     }
 
     /// `a × b + c`, rounded after the product and again after the sum.
@@ -107,15 +107,15 @@ instructions! {
         /// Receives the result.
         dst: Rows,
         /// A factor.
-        a: Source,
+        a: VectorSource,
         /// The other factor.
-        b: Source,
+        b: VectorSource,
         /// The addend.
-        c: Source,
+        c: VectorSource,
         /// Number of rows.
-        rows: Short,
+        rows: Term32,
         /// Number of columns.
-        cols: Short,
+        cols: Term32,
     }
 
     /// A special function of one f32 operand.
@@ -125,11 +125,11 @@ instructions! {
         /// Receives the result.
         dst: Rows,
         /// The operand.
-        src: Source,
+        src: VectorSource,
         /// Number of rows.
-        rows: Short,
+        rows: Term32,
         /// Number of columns.
-        cols: Short,
+        cols: Term32,
     }
 
     /// Reduces each row of the products `a × b` to one f32.
@@ -139,13 +139,13 @@ instructions! {
         /// One f32 for each row, at any word.
         dst: Rows,
         /// A factor.
-        a: Source,
+        a: VectorSource,
         /// The other factor; 1.0 reduces `a` itself.
-        b: Source,
+        b: VectorSource,
         /// Number of rows.
-        rows: Short,
+        rows: Term32,
         /// Number of columns.
-        cols: Short,
+        cols: Term32,
     }
 
     /// Divides f32 by the power of two in `step` and rounds to int16, ties to even. The result saturates at
@@ -154,13 +154,13 @@ instructions! {
         /// int16. Starts on a line.
         dst: Rows,
         /// The operand.
-        src: Source,
+        src: VectorSource,
         /// Only its exponent is read.
-        step: Source,
+        step: VectorSource,
         /// Number of rows.
-        rows: Short,
+        rows: Term32,
         /// Number of columns.
-        cols: Short,
+        cols: Term32,
     }
 
     /// Converts between f32 and IEEE half precision.
@@ -172,9 +172,9 @@ instructions! {
         /// The operand.
         src: Rows,
         /// Number of rows.
-        rows: Short,
+        rows: Term32,
         /// Number of columns.
-        cols: Short,
+        cols: Term32,
     }
 
     /// Copies 32-bit words unchanged. It is the one instruction whose rows may start at any word.
@@ -182,11 +182,11 @@ instructions! {
         /// Receives the words.
         dst: Rows,
         /// The words.
-        src: Source,
+        src: VectorSource,
         /// Number of rows.
-        rows: Short,
+        rows: Term32,
         /// Number of columns.
-        cols: Short,
+        cols: Term32,
     }
 
     /// Overwrites what lies outside a diagonal band. Row `r` keeps the `width` columns that end with column
@@ -195,17 +195,17 @@ instructions! {
         /// Changed in place.
         dst: Rows,
         /// Written, unchanged, outside the band.
-        fill: Source,
+        fill: VectorSource,
         /// The last column that row 0 keeps. It may be negative or beyond the row, within 32 signed bits.
-        last: Short,
+        last: Term32,
         /// Columns in the band.
         width: u32,
         /// Rows that share a band; at least 1.
         repeat: u32,
         /// Number of rows.
-        rows: Short,
+        rows: Term32,
         /// Number of columns.
-        cols: Short,
+        cols: Term32,
     }
 
     /// Writes 1.0 for the `count` greatest elements of each row and 0.0 for the others. Elements rank as in
@@ -218,20 +218,20 @@ instructions! {
         /// How many to mark.
         count: u32,
         /// Number of rows.
-        rows: Short,
+        rows: Term32,
         /// Number of columns.
-        cols: Short,
+        cols: Term32,
     }
 
     /// Lists the rows whose word is not zero: first how many there are, then their numbers in ascending
     /// order, as 32-bit integers for `read`. Later words of `dst` are left alone.
     0x39 "find" Vector Find since 1 {
         /// Room for `rows + 1` words.
-        dst: Short,
+        dst: Term32,
         /// One word for each row.
         src: Rows,
         /// Number of rows.
-        rows: Short,
+        rows: Term32,
     }
 
     /// Copies rows of 32-bit words from the scratchpad to DRAM.
@@ -241,9 +241,9 @@ instructions! {
         /// Starts on a line.
         src: Rows,
         /// Number of rows.
-        rows: Short,
+        rows: Term32,
         /// Words in each row.
-        cols: Short,
+        cols: Term32,
     }
 
     /// Writes rows of int16, with their scales, into a packed matrix: row `r` becomes its row
@@ -258,13 +258,13 @@ instructions! {
         /// One f32 for each row, which becomes its row scale.
         scale: Rows,
         /// Less than `capacity`.
-        first: Short,
+        first: Term32,
         /// Rows in the matrix; no fewer than `rows`.
         capacity: u32,
         /// Number of rows.
-        rows: Short,
+        rows: Term32,
         /// Number of columns.
-        cols: Short,
+        cols: Term32,
     }
 }
 

@@ -31,9 +31,9 @@ pub struct Term<const BITS: u32> {
 }
 
 /// A count, an index or a scratchpad address.
-pub type Short = Term<32>;
+pub type Term32 = Term<32>;
 /// A DRAM address, or an operand of register arithmetic.
-pub type Long = Term<64>;
+pub type Term64 = Term<64>;
 
 impl<const BITS: u32> Term<BITS> {
     /// A term with no register.
@@ -56,7 +56,7 @@ impl<const BITS: u32> Term<BITS> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Rows {
     /// Byte address of the first row.
-    pub address: Short,
+    pub address: Term32,
     /// Bytes from one row to the next. With zero, every row reads the first.
     pub stride: u32,
 }
@@ -72,7 +72,7 @@ impl Rows {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct DramRows {
     /// Byte address of the first row.
-    pub address: Long,
+    pub address: Term64,
     /// Bytes from one row to the next.
     pub stride: u32,
 }
@@ -86,7 +86,7 @@ impl DramRows {
 
 /// Where a vector instruction takes an f32 operand from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Source {
+pub enum VectorSource {
     /// An element for each row and column.
     Full(Rows),
     /// One element for each row, which all columns share.
@@ -95,7 +95,7 @@ pub enum Source {
     Constant(u32),
 }
 
-impl From<f32> for Source {
+impl From<f32> for VectorSource {
     fn from(value: f32) -> Self {
         Self::Constant(value.to_bits())
     }
@@ -116,7 +116,7 @@ pub struct Tiles {
     /// The memory that holds them.
     pub space: Space,
     /// Byte address of the first tile.
-    pub address: Long,
+    pub address: Term64,
     /// Bytes from one tile to the next.
     pub stride: u32,
 }

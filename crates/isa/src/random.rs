@@ -5,7 +5,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::format::TILE_ROWS;
 use crate::op::*;
-use crate::operand::{DramRows, Long, Rows, Short, Source, Space, Tiles};
+use crate::operand::{DramRows, Rows, Space, Term32, Term64, Tiles, VectorSource};
 use crate::{Format, GROUP, LINE_BYTES, Op, Waits};
 
 /// What a memory is filled with. Each kind exposes faults that the others hide.
@@ -113,7 +113,7 @@ impl Generator {
 
     fn rows(&mut self, rows: usize, row_bytes: usize, alignment: usize) -> Rows {
         let (address, stride) = self.reserve(SCRATCHPAD, rows, row_bytes, alignment);
-        Rows { address: Short::constant(address), stride }
+        Rows { address: Term32::constant(address), stride }
     }
 
     fn floats(&mut self, rows: usize, cols: usize) -> Rows {
@@ -126,7 +126,7 @@ impl Generator {
 
     fn dram(&mut self, part: usize, rows: usize, row_bytes: usize) -> DramRows {
         let (address, stride) = self.reserve(part, rows, row_bytes, LINE_BYTES);
-        DramRows { address: Long::constant(address), stride }
+        DramRows { address: Term64::constant(address), stride }
     }
 
     fn tiles(&mut self, part: usize, format: Format, rows: usize, cols: usize) -> Tiles {
@@ -134,14 +134,14 @@ impl Generator {
         Tiles { space: if part == SCRATCHPAD { Space::Scratchpad } else { Space::Dram }, address, stride }
     }
 
-    fn source(&mut self, rows: usize, cols: usize, in_place: Option<Rows>) -> Source {
+    fn source(&mut self, rows: usize, cols: usize, in_place: Option<Rows>) -> VectorSource {
         match (self.rng.random_range(0..8), in_place) {
-            (0, _) => Source::Constant(self.word(Data::Edges)),
-            (1, _) => Source::Constant(self.pick(&[1.0f32, 0.37]).to_bits()),
-            (2, _) => Source::Column(self.rows(rows, 4, 4)),
-            (3, _) => Source::Full(Rows { stride: 0, ..self.floats(1, cols) }),
-            (4, Some(dst)) => Source::Full(dst),
-            _ => Source::Full(self.floats(rows, cols)),
+            (0, _) => VectorSource::Constant(self.word(Data::Edges)),
+            (1, _) => VectorSource::Constant(self.pick(&[1.0f32, 0.37]).to_bits()),
+            (2, _) => VectorSource::Column(self.rows(rows, 4, 4)),
+            (3, _) => VectorSource::Full(Rows { stride: 0, ..self.floats(1, cols) }),
+            (4, Some(dst)) => VectorSource::Full(dst),
+            _ => VectorSource::Full(self.floats(rows, cols)),
         }
     }
 
@@ -149,7 +149,7 @@ impl Generator {
     pub fn operation(&mut self) -> Op {
         self.free = [0; 3];
         let (r, c) = (self.count(20), self.count(300));
-        let (rows, cols) = (Short::constant(r as i64), Short::constant(c as i64));
+        let (rows, cols) = (Term32::constant(r as i64), Term32::constant(c as i64));
         let dst = self.floats(r, c);
         let [a, b, third] = [(); 3].map(|()| self.source(r, c, Some(dst)));
         let apart = self.source(r, c, None);
@@ -178,11 +178,11 @@ impl Generator {
                 }
             },
             11 => {
-                let unaligned = Source::Full(self.rows(r, 4 * c, 4));
+                let unaligned = VectorSource::Full(self.rows(r, 4 * c, 4));
                 Move { dst: self.rows(r, 4 * c, 4), src: self.pick(&[a, unaligned]), rows, cols }.into()
             }
             12 => {
-                let last = Short::constant(self.rng.random_range(-20..c as i64 + 20));
+                let last = Term32::constant(self.rng.random_range(-20..c as i64 + 20));
                 let (width, repeat) = (self.pick(&[0, 1, 24, 100, u32::MAX]), self.pick(&[1, 1, 3]));
                 Mask { dst, fill: apart, last, width, repeat, rows, cols }.into()
             }
@@ -195,7 +195,7 @@ impl Generator {
                 let part = self.pick(&[SCRATCHPAD, WRITABLE]);
                 let (dst, src, scale) =
                     (self.tiles(part, format, capacity, c), self.halves(r, c), self.rows(r, 4, 4));
-                let first = Short::constant(self.rng.random_range(0..capacity as i64));
+                let first = Term32::constant(self.rng.random_range(0..capacity as i64));
                 Pack { format, dst, src, scale, first, capacity: capacity as u32, rows, cols }.into()
             }
             _ => self.matmul(r, c).into(),
@@ -213,7 +213,7 @@ impl Generator {
         };
         let (dst, src, step) =
             (self.rows(rows, 4 * outputs, LINE_BYTES), self.halves(rows, inputs), self.rows(rows, 4, 4));
-        let [rows, inputs, outputs] = [rows, inputs, outputs].map(|count| Short::constant(count as i64));
+        let [rows, inputs, outputs] = [rows, inputs, outputs].map(|count| Term32::constant(count as i64));
         MatMul { format, orientation, dst, src, step, weights, rows, inputs, outputs, fetch: Waits::NONE }
     }
 }

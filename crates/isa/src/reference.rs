@@ -4,41 +4,41 @@ use crate::access::Limits;
 use crate::arith::{self, add, mul};
 use crate::format::{self, TILE_ROWS};
 use crate::op::{ConvertFn, Find, Mask, MatMul, Orientation, Pack, TopK};
-use crate::operand::{Rows, Short, Source, Space};
+use crate::operand::{Rows, Space, Term32, VectorSource};
 use crate::{DramLayout, GROUP, Op};
 
 /// A device's memories.
-pub struct Memory<'a> {
+pub struct MemoryView<'a> {
     /// The read-only start of DRAM.
-    pub image: &'a [u8],
+    pub read_only: &'a [u8],
     /// The rest of DRAM.
     pub writable: &'a mut [u8],
     /// The scratchpad.
     pub scratchpad: &'a mut [u8],
 }
 
-impl Memory<'_> {
+impl MemoryView<'_> {
     /// The sizes that operations are checked against.
     pub fn limits(&self) -> Limits {
-        let read_only_bytes = self.image.len() as u64;
+        let read_only_bytes = self.read_only.len() as u64;
         let dram = DramLayout { read_only_bytes, total_bytes: read_only_bytes + self.writable.len() as u64 };
         Limits { scratchpad_bytes: self.scratchpad.len() as u64, dram }
     }
 
     /// The bytes from an address to the end of its part of memory.
     pub fn from(&self, space: Space, address: usize) -> &[u8] {
-        match (space, address.checked_sub(self.image.len())) {
+        match (space, address.checked_sub(self.read_only.len())) {
             (Space::Scratchpad, _) => &self.scratchpad[address..],
-            (Space::Dram, None) => &self.image[address..],
+            (Space::Dram, None) => &self.read_only[address..],
             (Space::Dram, Some(offset)) => &self.writable[offset..],
         }
     }
 
-    /// As [`Self::from`], for an address outside the image.
+    /// As [`Self::from`], for an address that is writable.
     pub fn from_mut(&mut self, space: Space, address: usize) -> &mut [u8] {
         match space {
             Space::Scratchpad => &mut self.scratchpad[address..],
-            Space::Dram => &mut self.writable[address - self.image.len()..],
+            Space::Dram => &mut self.writable[address - self.read_only.len()..],
         }
     }
 
@@ -55,11 +55,11 @@ impl Memory<'_> {
         self.scratchpad[row..].as_chunks_mut().0[col] = bytes;
     }
 
-    fn float(&self, source: Source, row: usize, col: usize) -> f32 {
+    fn float(&self, source: VectorSource, row: usize, col: usize) -> f32 {
         match source {
-            Source::Full(at) => f32::from_le_bytes(self.element(at.row(row), col)),
-            Source::Column(at) => f32::from_le_bytes(self.element(at.row(row), 0)),
-            Source::Constant(bits) => f32::from_bits(bits),
+            VectorSource::Full(at) => f32::from_le_bytes(self.element(at.row(row), col)),
+            VectorSource::Column(at) => f32::from_le_bytes(self.element(at.row(row), 0)),
+            VectorSource::Constant(bits) => f32::from_bits(bits),
         }
     }
 
@@ -70,7 +70,7 @@ impl Memory<'_> {
     /// Writes `value(memory, row, col)` to each element of `dst`.
     fn each<const BYTES: usize>(
         &mut self,
-        (dst, rows, cols): (Rows, Short, Short),
+        (dst, rows, cols): (Rows, Term32, Term32),
         value: impl Fn(&Self, usize, usize) -> [u8; BYTES],
     ) {
         for row in 0..rows.index() {
@@ -109,7 +109,7 @@ impl Memory<'_> {
             Op::Special(op) => self.each((op.dst, op.rows, op.cols), |memory, row, col| {
                 op.function.apply(memory.float(op.src, row, col)).to_le_bytes()
             }),
-            Op::Reduce(op) => self.each((op.dst, op.rows, Short::constant(1)), |memory, row, _| {
+            Op::Reduce(op) => self.each((op.dst, op.rows, Term32::constant(1)), |memory, row, _| {
                 let product = |col| mul(memory.float(op.a, row, col), memory.float(op.b, row, col));
                 op.function.apply((0..op.cols.index()).map(product)).to_le_bytes()
             }),
@@ -118,7 +118,7 @@ impl Memory<'_> {
             }),
             Op::Convert(op) => match op.function {
                 ConvertFn::Narrow => self.each((op.dst, op.rows, op.cols), |memory, row, col| {
-                    arith::narrow(memory.float(Source::Full(op.src), row, col)).to_le_bytes()
+                    arith::narrow(memory.float(VectorSource::Full(op.src), row, col)).to_le_bytes()
                 }),
                 ConvertFn::Widen => self.each((op.dst, op.rows, op.cols), |memory, row, col| {
                     arith::widen(memory.int16(op.src, row, col) as u16).to_le_bytes()
@@ -130,7 +130,7 @@ impl Memory<'_> {
                 });
             }
             Op::Mask(op) => self.each((op.dst, op.rows, op.cols), |memory, row, col| {
-                let source = if op.band(row).contains(&col) { Source::Full(op.dst) } else { op.fill };
+                let source = if op.band(row).contains(&col) { VectorSource::Full(op.dst) } else { op.fill };
                 memory.float(source, row, col).to_le_bytes()
             }),
             Op::TopK(op) => self.top_k(&op),
@@ -155,7 +155,7 @@ impl Memory<'_> {
             ),
             Orientation::Transposed => (activations.map(|(input, x)| x * weight(input, output)).sum(), 1.0),
         };
-        arith::scale_sum(sum, row_scale, self.float(Source::Column(op.step), row, 0))
+        arith::scale_sum(sum, row_scale, self.float(VectorSource::Column(op.step), row, 0))
     }
 
     fn top_k(&mut self, op: &TopK) {
@@ -163,7 +163,7 @@ impl Memory<'_> {
             let mut order: Vec<usize> = (0..op.cols.index()).collect();
             // The sort is stable, so ties keep the lower column first.
             order.sort_by_cached_key(|&col| {
-                std::cmp::Reverse(arith::rank(self.float(Source::Full(op.src), row, col)))
+                std::cmp::Reverse(arith::rank(self.float(VectorSource::Full(op.src), row, col)))
             });
             for (place, col) in order.into_iter().enumerate() {
                 self.set(op.dst.row(row), col, f32::from(place < op.count as usize).to_le_bytes());
@@ -183,7 +183,7 @@ impl Memory<'_> {
         for row in 0..op.rows.index() {
             let slot = (op.first.index() + row) % op.capacity as usize;
             let (tile, within) = (op.dst.tile(slot / TILE_ROWS), slot % TILE_ROWS);
-            let scale = self.float(Source::Column(op.scale), row, 0);
+            let scale = self.float(VectorSource::Column(op.scale), row, 0);
             format::set_row_scale(self.from_mut(op.dst.space, tile), within, scale);
             for col in 0..op.cols.index().next_multiple_of(GROUP) {
                 let code = if col < op.cols.index() { self.int16(op.src, row, col) } else { 0 };

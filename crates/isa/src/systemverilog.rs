@@ -19,11 +19,11 @@ use crate::{
 const OPERAND_TYPES: &str = "\
 typedef logic [4:0] register_t;
 typedef logic [31:0] number_t;
-typedef struct packed {logic [31:0] offset; register_t reg_id;} short_t;
-typedef struct packed {logic [63:0] offset; register_t reg_id;} long_t;
-typedef struct packed {number_t stride; short_t address;} rows_t;
-typedef struct packed {number_t stride; long_t address;} dram_rows_t;
-typedef struct packed {number_t stride; long_t address; logic in_scratchpad;} tiles_t;
+typedef struct packed {logic [31:0] offset; register_t reg_id;} term32_t;
+typedef struct packed {logic [63:0] offset; register_t reg_id;} term64_t;
+typedef struct packed {number_t stride; term32_t address;} rows_t;
+typedef struct packed {number_t stride; term64_t address;} dram_rows_t;
+typedef struct packed {number_t stride; term64_t address; logic in_scratchpad;} tiles_t;
 typedef struct packed {rows_t rows; logic [1:0] mode;} source_t;
 localparam logic [1:0] SourceFull = 2'd0, SourceColumn = 2'd1, SourceConstant = 2'd2;
 typedef struct packed {logic present; logic [6:0] slack;} wait_t;

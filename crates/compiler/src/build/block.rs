@@ -1,7 +1,7 @@
 //! Rectangles of the scratchpad.
 
 use millstream_isa::GROUP;
-use millstream_isa::operand::{Rows, Source};
+use millstream_isa::operand::{Rows, VectorSource};
 
 use super::{Builder, Num, Result};
 
@@ -61,17 +61,17 @@ impl Block {
     }
 
     /// The first element of each row, as a source for all columns.
-    pub(crate) fn column(self) -> Source {
-        Source::Column(self.into())
+    pub(crate) fn column(self) -> VectorSource {
+        VectorSource::Column(self.into())
     }
 
     /// The first element, as a source for all rows and columns.
-    pub(crate) fn scalar(self) -> Source {
+    pub(crate) fn scalar(self) -> VectorSource {
         Self { stride: 0, ..self }.column()
     }
 
     /// The first row, as a source for all rows.
-    pub(crate) fn shared_row(self) -> Source {
+    pub(crate) fn shared_row(self) -> VectorSource {
         Self { stride: 0, ..self }.into()
     }
 
@@ -89,7 +89,7 @@ impl From<Block> for Rows {
     }
 }
 
-impl From<Block> for Source {
+impl From<Block> for VectorSource {
     fn from(block: Block) -> Self {
         Self::Full(block.into())
     }

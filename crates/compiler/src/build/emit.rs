@@ -2,7 +2,7 @@
 
 use millstream_isa::format::TILE_ROWS;
 use millstream_isa::op::*;
-use millstream_isa::operand::{DramRows, Source, Space, Tiles};
+use millstream_isa::operand::{DramRows, Space, Tiles, VectorSource};
 use millstream_isa::{Format, Waits};
 
 use super::{Block, Builder, Num, Quantized, Result};
@@ -36,8 +36,8 @@ impl Builder<'_> {
         &mut self,
         function: BinaryFn,
         dst: Block,
-        a: impl Into<Source>,
-        b: impl Into<Source>,
+        a: impl Into<VectorSource>,
+        b: impl Into<VectorSource>,
     ) {
         self.push(Binary {
             function,
@@ -49,30 +49,30 @@ impl Builder<'_> {
         });
     }
 
-    pub(crate) fn add(&mut self, dst: Block, a: impl Into<Source>, b: impl Into<Source>) {
+    pub(crate) fn add(&mut self, dst: Block, a: impl Into<VectorSource>, b: impl Into<VectorSource>) {
         self.binary(BinaryFn::Add, dst, a, b);
     }
 
-    pub(crate) fn sub(&mut self, dst: Block, a: impl Into<Source>, b: impl Into<Source>) {
+    pub(crate) fn sub(&mut self, dst: Block, a: impl Into<VectorSource>, b: impl Into<VectorSource>) {
         self.binary(BinaryFn::Sub, dst, a, b);
     }
 
-    pub(crate) fn mul(&mut self, dst: Block, a: impl Into<Source>, b: impl Into<Source>) {
+    pub(crate) fn mul(&mut self, dst: Block, a: impl Into<VectorSource>, b: impl Into<VectorSource>) {
         self.binary(BinaryFn::Mul, dst, a, b);
     }
 
     pub(crate) fn mul_add(
         &mut self,
         dst: Block,
-        a: impl Into<Source>,
-        b: impl Into<Source>,
-        c: impl Into<Source>,
+        a: impl Into<VectorSource>,
+        b: impl Into<VectorSource>,
+        c: impl Into<VectorSource>,
     ) {
         let (rows, cols) = (dst.rows.into(), dst.cols.into());
         self.push(MulAdd { dst: dst.into(), a: a.into(), b: b.into(), c: c.into(), rows, cols });
     }
 
-    pub(crate) fn special(&mut self, function: SpecialFn, dst: Block, src: impl Into<Source>) {
+    pub(crate) fn special(&mut self, function: SpecialFn, dst: Block, src: impl Into<VectorSource>) {
         self.push(Special {
             function,
             dst: dst.into(),
@@ -83,7 +83,7 @@ impl Builder<'_> {
     }
 
     /// Reduces each row of `a × b`, which has the shape of `a`, into a column.
-    pub(crate) fn reduce(&mut self, function: ReduceFn, dst: Block, a: Block, b: impl Into<Source>) {
+    pub(crate) fn reduce(&mut self, function: ReduceFn, dst: Block, a: Block, b: impl Into<VectorSource>) {
         let dst = dst.with_rows(a.rows).into();
         self.push(Reduce {
             function,
@@ -95,7 +95,7 @@ impl Builder<'_> {
         });
     }
 
-    pub(crate) fn copy(&mut self, dst: Block, src: impl Into<Source>) {
+    pub(crate) fn copy(&mut self, dst: Block, src: impl Into<VectorSource>) {
         self.push(Move { dst: dst.into(), src: src.into(), rows: dst.rows.into(), cols: dst.cols.into() });
     }
 
@@ -147,7 +147,7 @@ impl Builder<'_> {
     }
 
     /// Rounds `src` to multiples of the power of two in `step`.
-    pub(crate) fn round(&mut self, codes: Block, src: Block, step: impl Into<Source>) {
+    pub(crate) fn round(&mut self, codes: Block, src: Block, step: impl Into<VectorSource>) {
         let dst = codes.with_rows(src.rows).into();
         self.push(Quantize {
             dst,

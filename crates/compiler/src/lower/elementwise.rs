@@ -2,7 +2,7 @@
 
 use millstream_graph::{Binary, Unary};
 use millstream_isa::op::{BinaryFn, SpecialFn};
-use millstream_isa::operand::Source;
+use millstream_isa::operand::VectorSource;
 
 use super::tensor::Tensor;
 use crate::build::{Block, Builder, Result};
@@ -13,7 +13,7 @@ const GELU_CUBIC: f32 = GELU_LINEAR * 0.044715;
 /// Above this, softplus is `x` to within f32's precision.
 const SOFTPLUS_LINEAR_ABOVE: f32 = 20.0;
 
-pub(super) fn binary(b: &mut Builder, function: Binary, result: Tensor, x: Tensor, operand: Source) {
+pub(super) fn binary(b: &mut Builder, function: Binary, result: Tensor, x: Tensor, operand: VectorSource) {
     let function = match function {
         Binary::Add => BinaryFn::Add,
         Binary::Mul => BinaryFn::Mul,

@@ -2,7 +2,7 @@
 
 use millstream_isa::Op;
 use millstream_isa::access::{Access, Limits, Use};
-use millstream_isa::operand::{Rows, Source, Space};
+use millstream_isa::operand::{Rows, Space, VectorSource};
 
 use super::RaceError;
 use super::ranges::Registers;
@@ -64,11 +64,11 @@ fn hull(op: &Op, registers: &Registers) -> Vec<(&'static str, Access)> {
 
 /// The operation without the sources that it is allowed to overwrite as it goes.
 fn without_in_place_reads(mut op: Op) -> Op {
-    let drop_equal = |dst: Rows, sources: &mut [&mut Source]| {
+    let drop_equal = |dst: Rows, sources: &mut [&mut VectorSource]| {
         sources
             .iter_mut()
-            .filter(|source| ***source == Source::Full(dst))
-            .for_each(|source| **source = Source::Constant(0));
+            .filter(|source| ***source == VectorSource::Full(dst))
+            .for_each(|source| **source = VectorSource::Constant(0));
     };
     if let Op::Binary(op) = &mut op {
         drop_equal(op.dst, &mut [&mut op.a, &mut op.b]);

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use millstream_image::{ProgramKind, Recurrence};
 use millstream_isa::access::{Limits, Use};
-use millstream_isa::operand::{Long, Space, Tiles};
+use millstream_isa::operand::{Space, Term64, Tiles};
 use millstream_isa::{Arguments, Instruction, Op, Sequencer, Unit, Waits};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -110,7 +110,7 @@ impl Racer<'_> {
         // A product uses its weights as they were when fetched, from a place beyond the real DRAM.
         let real_bytes = self.bench.writable.len();
         if let Op::MatMul(product) = &mut op {
-            let address = Long::constant((self.bench.image.len() + real_bytes) as i64);
+            let address = Term64::constant((self.bench.read_only.len() + real_bytes) as i64);
             product.weights = Tiles { space: Space::Dram, address, ..product.weights };
             self.bench.writable.extend(self.stream.pop_front().unwrap());
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use memmap2::MmapMut;
 use millstream_isa::access::Use;
 use millstream_isa::operand::Space;
-use millstream_isa::reference::Memory;
+use millstream_isa::reference::MemoryView;
 use millstream_isa::{
     Arguments, DeviceError, Entry, Fault, FaultCode, INSTRUCTION_BYTES, Instruction, Machine, Op,
     ReadOnlyDram, Sequencer,
@@ -14,7 +14,7 @@ use millstream_isa::{
 use crate::verilated::dram::zeros;
 
 /// Checks and carries out one resolved operation, as the emulator's engine does.
-pub type Execute = Box<dyn FnMut(&Op, &mut Memory) -> Result<(), FaultCode> + Send>;
+pub type Execute = Box<dyn FnMut(&Op, &mut MemoryView) -> Result<(), FaultCode> + Send>;
 
 pub(crate) struct Memories {
     read_only: ReadOnlyDram,
@@ -40,9 +40,9 @@ impl Memories {
         self.view().from_mut(Space::Dram, address as usize)[..bytes.len()].copy_from_slice(bytes);
     }
 
-    fn view(&mut self) -> Memory<'_> {
-        Memory {
-            image: (*self.read_only).as_ref(),
+    fn view(&mut self) -> MemoryView<'_> {
+        MemoryView {
+            read_only: (*self.read_only).as_ref(),
             writable: &mut self.writable,
             scratchpad: &mut self.scratchpad,
         }
@@ -109,7 +109,7 @@ impl Reference {
         sequencer: &mut Sequencer,
     ) -> Result<Vec<Span>, Fault> {
         let (mut memory, fault) = (self.memories.view(), |code| Fault { code, index });
-        let words = memory.image[entry.address as usize..].as_chunks::<INSTRUCTION_BYTES>().0;
+        let words = memory.read_only[entry.address as usize..].as_chunks::<INSTRUCTION_BYTES>().0;
         let op = sequencer.issue(&Instruction::decode(&words[index]).map_err(fault)?.op).map_err(fault)?;
         (self.execute)(&op, &mut memory).map_err(fault)?;
         if let Op::Read(read) = op {

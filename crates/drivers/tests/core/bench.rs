@@ -48,17 +48,17 @@ pub fn options(machine: &Machine) -> CoreOptions {
 /// What is held to the emulator.
 pub trait Hardware: Device {
     /// Even seeds stall the memory at random.
-    fn open(machine: &Machine, image: ReadOnlyDram, writable_bytes: u64, seed: u64) -> Self;
+    fn open(machine: &Machine, read_only: ReadOnlyDram, writable_bytes: u64, seed: u64) -> Self;
 
     fn last_counters(&mut self) -> Counters;
 }
 
 impl Hardware for Rtl {
-    fn open(machine: &Machine, image: ReadOnlyDram, writable_bytes: u64, seed: u64) -> Self {
+    fn open(machine: &Machine, read_only: ReadOnlyDram, writable_bytes: u64, seed: u64) -> Self {
         let steady = Box::new(FixedLatency::new(machine));
         let memory =
             if seed.is_multiple_of(2) { Box::new(RandomStalls::new(steady, seed)) as _ } else { steady as _ };
-        Rtl::new(machine, image, writable_bytes, memory, &options(machine))
+        Rtl::new(machine, read_only, writable_bytes, memory, &options(machine))
             .unwrap_or_else(|error| panic!("{error}"))
     }
 
@@ -74,18 +74,18 @@ pub struct Pair<S = Rtl> {
 }
 
 impl Pair {
-    pub fn new(machine: &Machine, image: Vec<u8>, writable_bytes: u64, seed: u64) -> Self {
-        Self::open(machine, image, writable_bytes, seed)
+    pub fn new(machine: &Machine, read_only: Vec<u8>, writable_bytes: u64, seed: u64) -> Self {
+        Self::open(machine, read_only, writable_bytes, seed)
     }
 }
 
 impl<S: Hardware> Pair<S> {
-    pub fn open(machine: &Machine, image: Vec<u8>, writable_bytes: u64, seed: u64) -> Self {
-        let writable = image.len() as u64..image.len() as u64 + writable_bytes;
-        let image: ReadOnlyDram = Arc::new(image);
-        let rtl = S::open(machine, image.clone(), writable_bytes, seed);
+    pub fn open(machine: &Machine, read_only: Vec<u8>, writable_bytes: u64, seed: u64) -> Self {
+        let writable = read_only.len() as u64..read_only.len() as u64 + writable_bytes;
+        let read_only: ReadOnlyDram = Arc::new(read_only);
+        let rtl = S::open(machine, read_only.clone(), writable_bytes, seed);
         let alone = millstream_emulator::Options { threads: 1, kernels: Kernels::best() };
-        let emulator = Emulator::new(machine, image, writable_bytes, alone).unwrap();
+        let emulator = Emulator::new(machine, read_only, writable_bytes, alone).unwrap();
         Self { rtl, emulator, writable }
     }
 
@@ -144,13 +144,13 @@ impl<S: Hardware> Test<S> {
     pub fn open(machine: &Machine, text: &str, data: &[u8], writable_bytes: usize, seed: u64) -> Self {
         let mut program: Vec<Instruction> = assemble(text).unwrap();
         place_waits(&mut program, machine, &limits(machine, writable_bytes)).unwrap();
-        let (mut image, code) = (data.to_vec(), encode_program(&program));
-        assert!(image.len() <= PROGRAM && PROGRAM + code.len() <= WRITABLE);
-        image.resize(PROGRAM, 0);
-        image.extend(code);
-        image.resize(WRITABLE, 0);
+        let (mut read_only, code) = (data.to_vec(), encode_program(&program));
+        assert!(read_only.len() <= PROGRAM && PROGRAM + code.len() <= WRITABLE);
+        read_only.resize(PROGRAM, 0);
+        read_only.extend(code);
+        read_only.resize(WRITABLE, 0);
         let entry = Entry { address: PROGRAM as u64, instructions: program.len() as u32 };
-        Self { pair: Pair::open(machine, image, writable_bytes as u64, seed), entry, program }
+        Self { pair: Pair::open(machine, read_only, writable_bytes as u64, seed), entry, program }
     }
 
     /// Gives writable DRAM and the core's counters.

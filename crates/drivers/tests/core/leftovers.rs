@@ -4,7 +4,7 @@ use millstream_emulator::{Engine, Kernels};
 use millstream_image::{Call, Manifest, ProgramKind, Slot};
 use millstream_isa::access::{Region, Use};
 use millstream_isa::operand::Space;
-use millstream_isa::reference::Memory;
+use millstream_isa::reference::MemoryView;
 use millstream_isa::{Machine, Op, Sequencer, decode_program};
 
 use crate::models::{MODELS, compiled};
@@ -13,7 +13,7 @@ use crate::models::{MODELS, compiled};
 const POISON: u8 = 0xff;
 
 /// Runs the first calls of a sequence. Gives their logits, and adds what they may write in DRAM to `written`.
-fn begin_sequence(manifest: &Manifest, memory: &mut Memory, written: &mut Vec<Region>) -> Vec<u8> {
+fn begin_sequence(manifest: &Manifest, memory: &mut MemoryView, written: &mut Vec<Region>) -> Vec<u8> {
     let mut engine =
         Engine::new(millstream_emulator::Options { threads: 1, kernels: Kernels::best() }).unwrap();
     let prefill = Call { position: 0, rows: 3, logit_rows: 1, from: Slot::EMPTY, to: Slot::working(0) };
@@ -33,7 +33,7 @@ fn begin_sequence(manifest: &Manifest, memory: &mut Memory, written: &mut Vec<Re
                 *word = ((7 * (call.position + row) + col) as f32).sin().to_le_bytes();
             }
         }
-        let program = decode_program(info.entry.code(memory.image).unwrap()).unwrap();
+        let program = decode_program(info.entry.code(memory.read_only).unwrap()).unwrap();
         let mut sequencer = Sequencer::new(program.len(), usize::MAX, &info.registers(&call));
         while let Some(index) = sequencer.advance() {
             let op = sequencer.issue(&program[index].op).unwrap();
@@ -60,7 +60,8 @@ fn a_new_sequence_gives_the_same_logits_whatever_an_abandoned_one_left() {
         let (manifest, read_only) = compiled(&machine, 1024, model);
         let mut writable = vec![0; manifest.dram.writable_bytes() as usize];
         let mut scratchpad = vec![0; machine.core.scratchpad.bytes as usize];
-        let mut memory = Memory { image: &read_only, writable: &mut writable, scratchpad: &mut scratchpad };
+        let mut memory =
+            MemoryView { read_only: &read_only, writable: &mut writable, scratchpad: &mut scratchpad };
         let mut written = Vec::new();
         let clean = begin_sequence(&manifest, &mut memory, &mut written);
         assert!(clean.as_chunks().0.iter().all(|&logit| f32::from_le_bytes(logit).is_normal()), "{model:?}");

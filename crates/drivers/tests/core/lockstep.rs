@@ -6,7 +6,7 @@ use millstream_drivers::verilated::{Difference, Execute, Lockstep, Mismatch, Ran
 use millstream_emulator::{Engine, Kernels};
 use millstream_isa::assembly::assemble;
 use millstream_isa::operand::Space;
-use millstream_isa::reference::Memory;
+use millstream_isa::reference::MemoryView;
 use millstream_isa::{Device, DeviceError, Entry, Fault, FaultCode, Op, ReadOnlyDram, encode_program};
 
 use crate::bench::{options, tiny};
@@ -23,30 +23,30 @@ const PROGRAM: &str = "
     store dst=dram[0x1800] src=[0] rows=1 cols=1
     copy dst=[256] src=0.0 rows=1 cols=40
     bound reg=r1 most=0";
-const IMAGE_BYTES: usize = 0x1000;
+const READ_ONLY_BYTES: usize = 0x1000;
 const ENTRY: Entry = Entry { address: 0, instructions: 8 };
 
-type Spoil = fn(&mut Memory) -> Result<(), FaultCode>;
+type Spoil = fn(&mut MemoryView) -> Result<(), FaultCode>;
 
 /// `spoil` follows the instruction that runs after `before` others.
 fn parts(before: usize, spoil: Spoil) -> (Rtl, ReadOnlyDram, Execute) {
-    let mut image = encode_program(&assemble(PROGRAM).unwrap());
-    image.resize(IMAGE_BYTES, 0);
-    let image: ReadOnlyDram = Arc::new(image);
+    let mut read_only = encode_program(&assemble(PROGRAM).unwrap());
+    read_only.resize(READ_ONLY_BYTES, 0);
+    let read_only: ReadOnlyDram = Arc::new(read_only);
     let memory = Box::new(RandomStalls::new(Box::new(FixedLatency::new(&tiny())), before as u64));
-    let rtl = Rtl::new(&tiny(), image.clone(), 0x1000, memory, &options(&tiny())).unwrap();
+    let rtl = Rtl::new(&tiny(), read_only.clone(), 0x1000, memory, &options(&tiny())).unwrap();
     let mut engine =
         Engine::new(millstream_emulator::Options { threads: 1, kernels: Kernels::best() }).unwrap();
     let mut executed = 0..;
-    let execute = move |op: &Op, memory: &mut Memory| {
+    let execute = move |op: &Op, memory: &mut MemoryView| {
         engine.execute(op, memory)?;
         if executed.next() == Some(before) { spoil(memory) } else { Ok(()) }
     };
-    (rtl, image, Box::new(execute))
+    (rtl, read_only, Box::new(execute))
 }
 
 fn with_input<D: Device>(mut device: D) -> D {
-    device.write(IMAGE_BYTES as u64, &2f32.to_le_bytes().repeat(64)).unwrap();
+    device.write(READ_ONLY_BYTES as u64, &2f32.to_le_bytes().repeat(64)).unwrap();
     device
 }
 
@@ -55,7 +55,7 @@ fn spoiled(before: usize, spoil: Spoil) -> Lockstep {
     with_input(Lockstep::new(rtl, &tiny(), execute).unwrap())
 }
 
-fn mismatch(before: usize, spoil: fn(&mut Memory) -> Result<(), FaultCode>) -> Mismatch {
+fn mismatch(before: usize, spoil: fn(&mut MemoryView) -> Result<(), FaultCode>) -> Mismatch {
     let mut lockstep = spoiled(before, spoil);
     lockstep.run(ENTRY, &[0; 8]).unwrap_err();
     lockstep.mismatch().unwrap().clone()
@@ -120,8 +120,8 @@ fn a_skipped_program_that_faults_leaves_both_sides_alike() {
 #[test]
 fn a_shadow_finds_wrong_bytes_in_dram_and_a_wrong_status() {
     let run = |before: usize, spoil: Spoil, argument: i64| {
-        let (rtl, image, execute) = parts(before, spoil);
-        let mut shadow = with_input(Shadow::new(rtl, &tiny(), image, 0x1000, execute).unwrap());
+        let (rtl, read_only, execute) = parts(before, spoil);
+        let mut shadow = with_input(Shadow::new(rtl, &tiny(), read_only, 0x1000, execute).unwrap());
         let result = shadow.run(ENTRY, &[argument; 8]);
         assert_eq!(matches!(result, Err(DeviceError::Specific(_))), shadow.mismatch().is_some());
         (result, shadow.mismatch().map(|found| (found.index, found.difference.to_string())))

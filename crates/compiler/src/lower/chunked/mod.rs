@@ -17,7 +17,7 @@ mod product;
 mod tests;
 
 use millstream_isa::op::{BinaryFn, ScalarFn, SpecialFn};
-use millstream_isa::operand::Source;
+use millstream_isa::operand::VectorSource;
 
 use self::pairs::Pairs;
 use self::product::{Identity, Packed};
@@ -42,7 +42,7 @@ struct Sizes {
 
 impl Sizes {
     /// A block of decays as a source for rows of keys.
-    fn across_keys(self, decays: Block) -> Source {
+    fn across_keys(self, decays: Block) -> VectorSource {
         if self.decay_width == 1 { decays.column() } else { decays.into() }
     }
 }

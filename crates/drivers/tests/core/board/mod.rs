@@ -39,9 +39,9 @@ impl Bench for SimulatedBoard {
 }
 
 impl<P: Bench> Hardware for Board<P> {
-    fn open(machine: &Machine, image: ReadOnlyDram, writable_bytes: u64, seed: u64) -> Self {
+    fn open(machine: &Machine, read_only: ReadOnlyDram, writable_bytes: u64, seed: u64) -> Self {
         let platform = Box::new(P::new(machine, seed));
-        let mut board = Board::new(platform, machine, (*image).as_ref(), writable_bytes).unwrap();
+        let mut board = Board::new(platform, machine, (*read_only).as_ref(), writable_bytes).unwrap();
         board.timeout = Duration::from_millis(20);
         board
     }
