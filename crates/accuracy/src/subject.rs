@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use millstream_emulator::{Emulator, Options};
+use millstream_emulator::{Emulator, EmulatorOptions};
 use millstream_image::{Image, Manifest};
 use millstream_io::{Progress, check_cancelled};
 use millstream_isa::Device;
@@ -92,7 +92,8 @@ impl Subject {
     /// An empty session of its own.
     pub fn start(&self, threads: usize) -> Result<Session> {
         let Manifest { machine, dram, .. } = self.image.manifest();
-        let (writable, options) = (dram.writable_bytes(), Options { threads, ..Options::default() });
+        let (writable, options) =
+            (dram.writable_bytes(), EmulatorOptions { threads, ..EmulatorOptions::default() });
         let emulator = Emulator::new(machine, self.image.dram(), writable, options)?;
         Ok(Session::new(Arc::clone(&self.image), (self.wrap)(emulator)))
     }

@@ -62,7 +62,8 @@ pub(crate) fn arguments(position: usize, rows: usize) -> Arguments {
 impl Bench {
     pub(crate) fn new(machine: &Machine, read_only: Vec<u8>, writable_bytes: u64) -> Self {
         let engine =
-            Engine::new(millstream_emulator::Options { threads: 1, kernels: Kernels::best() }).unwrap();
+            Engine::new(millstream_emulator::EmulatorOptions { threads: 1, kernels: Kernels::best() })
+                .unwrap();
         Self {
             read_only,
             writable: vec![0; writable_bytes as usize],

@@ -17,14 +17,14 @@ use crate::{Engine, Kernels, MAX_THREADS};
 
 /// How the emulator uses the host. None of it changes a result.
 #[derive(Clone, Copy, Debug)]
-pub struct Options {
+pub struct EmulatorOptions {
     /// Threads to work with, the caller's included.
     pub threads: usize,
     /// Which kernels to use.
     pub kernels: Kernels,
 }
 
-impl Default for Options {
+impl Default for EmulatorOptions {
     fn default() -> Self {
         Self {
             threads: std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS)),
@@ -60,7 +60,7 @@ impl Emulator {
         machine: &Machine,
         read_only: ReadOnlyDram,
         writable_bytes: u64,
-        options: Options,
+        options: EmulatorOptions,
     ) -> Result<Self, DeviceError> {
         machine.validate().map_err(StartError::Machine)?;
         Ok(Self {

@@ -14,7 +14,7 @@ use crate::pool::Pool;
 use crate::simd::{Avx2, Avx512};
 use crate::simd::{Portable, Simd};
 use crate::vector::VectorUnit;
-use crate::{Kernels, Options, transfer};
+use crate::{EmulatorOptions, Kernels, transfer};
 
 /// The most products that run as one job.
 const MOST_BESIDE: usize = 8;
@@ -83,7 +83,7 @@ fn depends(op: &Op, products: &[MatMul]) -> bool {
 
 impl Engine {
     /// Starts the threads. Fails if this processor cannot run the kernels.
-    pub fn new(Options { threads, kernels }: Options) -> Result<Self, DeviceError> {
+    pub fn new(EmulatorOptions { threads, kernels }: EmulatorOptions) -> Result<Self, DeviceError> {
         let backend = match kernels {
             #[cfg(target_arch = "x86_64")]
             Kernels::Avx512 => Avx512::detect().map(with),

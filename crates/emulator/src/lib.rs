@@ -19,7 +19,7 @@ mod transfer;
 mod vector;
 
 pub use cursor::RunDetails;
-pub use device::{Emulator, Options};
+pub use device::{Emulator, EmulatorOptions};
 pub use engine::Engine;
 pub use kernels::Kernels;
 pub use pool::MAX_THREADS;

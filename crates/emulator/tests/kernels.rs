@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
-use millstream_emulator::{Engine, Kernels, Options};
+use millstream_emulator::{EmulatorOptions, Engine, Kernels};
 use millstream_isa::assembly::assemble;
 use millstream_isa::random::{Data, Generator};
 use millstream_isa::reference::MemoryView;
@@ -17,7 +17,7 @@ struct Memories {
 
 /// Engines of every kind that this processor runs, on one thread and on three.
 struct Bench {
-    engines: Vec<(Options, Engine)>,
+    engines: Vec<(EmulatorOptions, Engine)>,
     read_only: Vec<u8>,
     start: Memories,
 }
@@ -25,7 +25,7 @@ struct Bench {
 impl Bench {
     fn new(bytes: usize) -> Self {
         let kinds = Kernels::available().filter(|&kernels| kernels != Kernels::Scalar);
-        let options = kinds.flat_map(|kernels| [1, 3].map(|threads| Options { threads, kernels }));
+        let options = kinds.flat_map(|kernels| [1, 3].map(|threads| EmulatorOptions { threads, kernels }));
         let engines = options.map(|options| (options, Engine::new(options).unwrap())).collect();
         Self {
             engines,
@@ -159,7 +159,7 @@ fn the_worst_case_sum_is_exact() {
 fn kernels_that_this_processor_lacks_are_refused_and_reported_as_skipped() {
     for kernels in Kernels::ALL {
         let is_tested = Kernels::available().any(|available| available == kernels);
-        assert_eq!(Engine::new(Options { threads: 1, kernels }).is_ok(), is_tested, "{kernels:?}");
+        assert_eq!(Engine::new(EmulatorOptions { threads: 1, kernels }).is_ok(), is_tested, "{kernels:?}");
         if !is_tested {
             let remedy =
                 if kernels == Kernels::Neon { "; `cargo xtask arm` tests them under QEMU" } else { "" };

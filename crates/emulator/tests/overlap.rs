@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use millstream_emulator::{Emulator, Options};
+use millstream_emulator::{Emulator, EmulatorOptions};
 use millstream_isa::assembly::assemble;
 use millstream_isa::random::{Data, Generator};
 use millstream_isa::{Device, DeviceError, Entry, Machine, encode_program};
@@ -60,7 +60,7 @@ fn hazards_and_faults_keep_program_order() {
         let read_only = Arc::new(read_only);
         let [expected, actual] = [1, 3].map(|threads| {
             let (machine, mut written) = (Machine::preset("tiny").unwrap(), vec![0; 1 << 20]);
-            let mut device = Emulator::new(&machine, read_only.clone(), 1 << 20, Options { threads, ..Options::default() }).unwrap();
+            let mut device = Emulator::new(&machine, read_only.clone(), 1 << 20, EmulatorOptions { threads, ..EmulatorOptions::default() }).unwrap();
             let ending = device.run(entries[0], &[1; 8]);
             assert!(matches!(ending, Err(DeviceError::Fault(fault)) if fault.index + 1 == entries[0].instructions as usize), "{ending:?}");
             device.run(entries[1], &[0; 8]).unwrap();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use millstream_emulator::{Emulator, Options};
+use millstream_emulator::{Emulator, EmulatorOptions};
 use millstream_io::{ErrorKind, Failure, Observer, observe};
 use millstream_isa::assembly::assemble;
 use millstream_isa::{
@@ -17,7 +17,7 @@ fn run_bytes(mut read_only: Vec<u8>, argument: i64, input: &[f32]) -> Result<Vec
     read_only.resize(READ_ONLY_BYTES as usize, 0);
     let machine =
         Machine::preset("tiny").unwrap().with_settings(&["sequencer.loop_buffer_instructions=8"]).unwrap();
-    let mut device = Emulator::new(&machine, Arc::new(read_only), 4096, Options::default())?;
+    let mut device = Emulator::new(&machine, Arc::new(read_only), 4096, EmulatorOptions::default())?;
     let mut bytes: Vec<u8> = input.iter().flat_map(|x| x.to_le_bytes()).collect();
     device.write(READ_ONLY_BYTES, &bytes)?;
     device.run(entry, &[argument, 0, 0, 0, 0, 0, 0, 0])?;
@@ -146,7 +146,8 @@ fn emulator(text: &str) -> (Emulator, Entry) {
     let program = assemble(text).unwrap();
     let mut code = encode_program(&program);
     code.resize(READ_ONLY_BYTES as usize, 0);
-    let device = Emulator::new(&Machine::preset("tiny").unwrap(), Arc::new(code), 4096, Options::default());
+    let device =
+        Emulator::new(&Machine::preset("tiny").unwrap(), Arc::new(code), 4096, EmulatorOptions::default());
     (device.unwrap(), Entry { address: 0, instructions: program.len() as u32 })
 }
 

@@ -84,7 +84,7 @@ impl<S: Hardware> Pair<S> {
         let writable = read_only.len() as u64..read_only.len() as u64 + writable_bytes;
         let read_only: ReadOnlyDram = Arc::new(read_only);
         let rtl = S::open(machine, read_only.clone(), writable_bytes, seed);
-        let alone = millstream_emulator::Options { threads: 1, kernels: Kernels::best() };
+        let alone = millstream_emulator::EmulatorOptions { threads: 1, kernels: Kernels::best() };
         let emulator = Emulator::new(machine, read_only, writable_bytes, alone).unwrap();
         Self { rtl, emulator, writable }
     }

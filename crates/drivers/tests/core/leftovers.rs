@@ -15,7 +15,7 @@ const POISON: u8 = 0xff;
 /// Runs the first calls of a sequence. Gives their logits, and adds what they may write in DRAM to `written`.
 fn begin_sequence(manifest: &Manifest, memory: &mut MemoryView, written: &mut Vec<Region>) -> Vec<u8> {
     let mut engine =
-        Engine::new(millstream_emulator::Options { threads: 1, kernels: Kernels::best() }).unwrap();
+        Engine::new(millstream_emulator::EmulatorOptions { threads: 1, kernels: Kernels::best() }).unwrap();
     let prefill = Call { position: 0, rows: 3, logit_rows: 1, from: Slot::EMPTY, to: Slot::working(0) };
     let decode = Call { position: 3, rows: 1, from: prefill.to, ..prefill };
     let verify = Call { position: 4, rows: 2, logit_rows: 2, ..decode };

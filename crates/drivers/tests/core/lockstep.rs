@@ -36,7 +36,7 @@ fn parts(before: usize, spoil: Spoil) -> (Rtl, ReadOnlyDram, Execute) {
     let memory = Box::new(RandomStalls::new(Box::new(FixedLatency::new(&tiny())), before as u64));
     let rtl = Rtl::new(&tiny(), read_only.clone(), 0x1000, memory, &options(&tiny())).unwrap();
     let mut engine =
-        Engine::new(millstream_emulator::Options { threads: 1, kernels: Kernels::best() }).unwrap();
+        Engine::new(millstream_emulator::EmulatorOptions { threads: 1, kernels: Kernels::best() }).unwrap();
     let mut executed = 0..;
     let execute = move |op: &Op, memory: &mut MemoryView| {
         engine.execute(op, memory)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use millstream_compiler::check_races;
 use millstream_emulator::RunDetails;
-use millstream_io::{ErrorKind, Failure, files, float, json};
+use millstream_io::{ErrorKind, Failure, files, float, json, note};
 use millstream_isa::{
     ARGUMENTS, Arguments, Device, DeviceError, DramLayout, Entry, Machine, ReadOnlyDram, Unsupported,
     Violation, encode_program,
@@ -132,20 +132,32 @@ fn read_input(path: &Path) -> Result<Vec<u8>> {
         return Ok(little_endian(&json::read_numbers(path, ENTRY, float)?));
     }
     let bytes = files::read(path, WRITABLE_BYTES)?;
-    let Some(text) = files::decode_text(path, &bytes).ok().filter(|text| is_meant_as_json(text)) else {
-        return Ok(bytes);
-    };
-    Ok(little_endian(&json::parse_numbers(path, &text, ENTRY, float)?))
+    let text = files::decode_text(path, &bytes).ok().filter(|text| is_printable(text));
+    match text {
+        Some(text) if is_meant_as_json(&text) => {
+            return Ok(little_endian(&json::parse_numbers(path, &text, ENTRY, float)?));
+        }
+        Some(text) if text.contains(char::is_whitespace) => {
+            note(format_args!(
+                "{} looks like text, but is no JSON array, so its raw bytes are taken",
+                path.display()
+            ));
+        }
+        _ => {}
+    }
+    Ok(bytes)
 }
 
-/// Faulty or truncated JSON counts too, since its bytes would make a wrong result. Raw words are hardly ever like it.
+fn is_printable(text: &str) -> bool {
+    text.chars().all(|letter| !letter.is_control() || letter.is_whitespace())
+}
+
+/// Faulty, truncated or wrapped JSON counts too, since its bytes would make a wrong result.
 fn is_meant_as_json(text: &str) -> bool {
     let text = text.trim();
-    let is_closed = text.ends_with([']', '}']);
-    let is_cut_list = text.contains(',') || text.chars().all(|letter| "[+-.0123456789".contains(letter));
-    text.starts_with(['[', '{'])
-        && (is_closed || is_cut_list)
-        && text.chars().all(|letter| !letter.is_control() || letter.is_whitespace())
+    let is_closed = text.starts_with(['[', '{']) && text.ends_with([']', '}']);
+    let is_cut = text.starts_with('[') && text.chars().all(|letter| "[+-.0123456789".contains(letter));
+    is_closed || is_cut || text.contains('[') && text.contains(',')
 }
 
 /// Words of DRAM after a run.

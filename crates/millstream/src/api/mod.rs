@@ -36,9 +36,9 @@ pub use modelled::ModelledStep;
 pub use options::Options;
 pub use precision::Precision;
 pub use profiling::{Operator, Profile, Work, profile};
+pub use program::Program;
 pub use scoring::Scoring;
 pub use tune::{Tune, TuneReport, tune};
-pub use program::Program;
 pub use verify::{CycleCounts, Divergence, Verification, Verify, verify};
 
 /// A path need not be UTF-8, but JSON must.

@@ -47,8 +47,8 @@ impl Devices {
         self.device.unwrap_or(Device::Emulator)
     }
 
-    fn emulator_options(&self) -> millstream_emulator::Options {
-        millstream_emulator::Options { threads: self.threads.count(), kernels: self.kernels() }
+    fn emulator_options(&self) -> millstream_emulator::EmulatorOptions {
+        millstream_emulator::EmulatorOptions { threads: self.threads.count(), kernels: self.kernels() }
     }
 
     /// For a command that measures the emulator or a board.

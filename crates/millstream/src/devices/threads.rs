@@ -10,7 +10,7 @@ pub struct Threads(pub Option<usize>);
 
 impl Threads {
     pub fn count(self) -> usize {
-        self.0.unwrap_or_else(|| millstream_emulator::Options::default().threads)
+        self.0.unwrap_or_else(|| millstream_emulator::EmulatorOptions::default().threads)
     }
 
     pub fn check(self) -> Result {

@@ -71,7 +71,7 @@ fn input_is_json_by_its_contents_and_a_program_may_be_piped() {
     desk.write("raw", b"[\x01\x80\x3fabc]");
     let bits = desk.json(&format!("exec sync.s --input raw {show}"))["shown"][0]["bits"].clone();
     assert_eq!(bits, serde_json::json!([0x3f80_015b, 0x5d63_6261]));
-    for faulty in ["[1, 2", "[1, two]", "[[1], [2]]", "{\"rows\": [1]}"] {
+    for faulty in ["[1, 2", "[1, two]", "// rows\n[1, 2]", "[[1], [2]]", "{\"rows\": [1]}"] {
         desk.write("faulty", faulty);
         desk.refuses("exec sync.s --input faulty", "write a JSON array");
     }

@@ -57,7 +57,7 @@ pub fn image(folder: &Path, options: &Options) -> Arc<Image> {
 }
 
 pub fn session_with(image: &Arc<Image>, threads: usize, kernels: Kernels) -> Session {
-    let (manifest, options) = (image.manifest(), millstream_emulator::Options { threads, kernels });
+    let (manifest, options) = (image.manifest(), millstream_emulator::EmulatorOptions { threads, kernels });
     let writable = manifest.dram.writable_bytes();
     Session::new(
         Arc::clone(image),

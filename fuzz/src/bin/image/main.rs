@@ -6,7 +6,7 @@ mod mutate;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use millstream_emulator::{Emulator, Options};
+use millstream_emulator::{Emulator, EmulatorOptions};
 use millstream_fuzz::as_file;
 use millstream_image::Image;
 use millstream_runtime::{Error, Generation, Session, generate};
@@ -45,7 +45,7 @@ fn run(image: Arc<Image>) -> Result<(), Error> {
         }
     }
     let (writable_bytes, options) =
-        (manifest.dram.writable_bytes(), Options { threads: 1, ..Options::default() });
+        (manifest.dram.writable_bytes(), EmulatorOptions { threads: 1, ..EmulatorOptions::default() });
     let device = Emulator::new(&manifest.machine, image.dram(), writable_bytes, options)?;
     let (mut session, last) =
         (Session::new(Arc::clone(&image), Box::new(device)), image.vocabulary() as u32 - 1);
