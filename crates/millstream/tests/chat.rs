@@ -171,7 +171,11 @@ fn settings_that_are_not_applied_are_named_and_bad_ones_refused() {
         (json!({"top_p": 7}), "generation_config.json: top_p must be from 0 to 1"),
         (json!({"repetition_penalty": 0}), "generation_config.json: repetition_penalty must be"),
         (json!({"bad_words_ids": [5]}), "generation_config.json: bad_words_ids must be a list of lists"),
-        (json!({"sequence_bias": [[[512], 1.0]]}), "must hold ids below 512"),
+        (
+            json!({"sequence_bias": [[[512], 1.0]]}),
+            "generation_config.json: sequence_bias must hold ids below 512",
+        ),
+        (json!({"stop_strings": [""]}), "generation_config.json: stop_strings must be"),
     ] {
         configure(&desk, &settings);
         desk.refuses("chat model -p Hi", cause);

@@ -6,12 +6,13 @@ use std::ops::ControlFlow;
 use serde::Serialize;
 
 use crate::sampling::History;
-use crate::{Error, Processors, Result, Sampler, Sampling, Session, lookup};
+use crate::{Error, Processors, Result, Sampler, Sampling, Session, SettingError, lookup};
 
 /// The most tokens in a reply, unless another limit is asked for.
 const DEFAULT_MAX_TOKENS: usize = 1024;
 /// Each is sought at every token.
-const MAX_STOP_STRINGS: usize = 16;
+const MAX_STOP_STRINGS: usize = 256;
+const MAX_ADDED_STOP_STRINGS: usize = 16;
 const MAX_STOP_STRING_BYTES: usize = 1024;
 
 /// How to generate.
@@ -53,14 +54,27 @@ impl Generation {
     pub fn check(&self) -> Result {
         self.sampling.check()?;
         self.processors.check()?;
-        if self.stop_strings.len() > MAX_STOP_STRINGS {
-            return Err(Error::StopStringCount { count: self.stop_strings.len(), most: MAX_STOP_STRINGS });
+        let fits = |string: &String| (1..=MAX_STOP_STRING_BYTES).contains(&string.len());
+        if self.stop_strings.len() > MAX_STOP_STRINGS || !self.stop_strings.iter().all(fits) {
+            let requirement =
+                format!("be at most {MAX_STOP_STRINGS} strings of 1 to {MAX_STOP_STRING_BYTES} bytes");
+            return Err(SettingError::new("stop_strings", requirement).into());
         }
-        let mut lengths = self.stop_strings.iter().map(String::len);
-        match lengths.find(|bytes| !(1..=MAX_STOP_STRING_BYTES).contains(bytes)) {
-            Some(bytes) => Err(Error::StopStringLength { bytes, most: MAX_STOP_STRING_BYTES }),
-            None => Ok(()),
+        Ok(())
+    }
+
+    /// Adds a caller's stop strings to the checkpoint's.
+    pub fn add_stop_strings(&mut self, strings: &[String]) -> Result {
+        if strings.len() > MAX_ADDED_STOP_STRINGS {
+            return Err(Error::StopStringCount { count: strings.len(), most: MAX_ADDED_STOP_STRINGS });
         }
+        if let Some(string) =
+            strings.iter().find(|string| !(1..=MAX_STOP_STRING_BYTES).contains(&string.len()))
+        {
+            return Err(Error::StopStringLength { bytes: string.len(), most: MAX_STOP_STRING_BYTES });
+        }
+        self.stop_strings.extend_from_slice(strings);
+        Ok(())
     }
 
     /// Also refuses what cannot be done with this vocabulary, after a prompt of so many tokens.

@@ -65,7 +65,7 @@ impl Prompter {
 
     /// The checkpoint's own settings. A note names any that is not applied.
     pub fn default_generation(&self) -> Result<Generation> {
-        checkpoint_generation(&self.files, &self.tokenizer)
+        checkpoint_generation(&self.files, &self.tokenizer, self.vocabulary)
     }
 
     /// The most tokens in a prompt and its reply.

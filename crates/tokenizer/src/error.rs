@@ -14,9 +14,6 @@ pub enum Error {
     #[error(transparent)]
     Input(#[from] millstream_io::Error),
 
-    #[error("{file}: {problem}")]
-    File { file: String, problem: String },
-
     #[error("tokenizer.json: {problem}: {source}; download it again")]
     TokenizerJson { problem: &'static str, source: Box<dyn std::error::Error + Send + Sync> },
 
@@ -60,7 +57,7 @@ pub enum Error {
 }
 
 pub(crate) fn in_file(file: &str, problem: impl Into<String>) -> Error {
-    Error::File { file: file.to_owned(), problem: problem.into() }
+    millstream_io::Error::file(file.as_ref(), problem.into()).into()
 }
 
 /// For a value of the wrong kind.

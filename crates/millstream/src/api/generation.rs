@@ -74,7 +74,7 @@ impl Generation {
     pub(super) fn over(&self, defaults: &runtime::Generation) -> Result<runtime::Generation> {
         let mut generation = self.settings.over(defaults);
         generation.sampling.seed = self.seed;
-        generation.stop_strings.extend(self.stop.iter().cloned());
+        generation.add_stop_strings(&self.stop)?;
         generation.speculate = self.speculate;
         generation.check()?;
         Ok(generation)

@@ -3,6 +3,8 @@
 mod cutoffs;
 mod processors;
 mod sampler;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use processors::History;
 pub use processors::Processors;

@@ -37,9 +37,13 @@ const WITHOUT_EFFECT: &str = "bos_token_id pad_token_id decoder_start_token_id t
     speculation_type";
 
 /// How the checkpoint generates when nothing else is asked for.
-pub(crate) fn checkpoint_generation(files: &TextFiles, tokenizer: &Tokenizer) -> Result<Generation> {
+pub(crate) fn checkpoint_generation(
+    files: &TextFiles,
+    tokenizer: &Tokenizer,
+    vocabulary: usize,
+) -> Result<Generation> {
     let (file, fields) = generation_config(files)?;
-    let (generation, unapplied) = read(file, &fields).map_err(|error| match error {
+    let (generation, unapplied) = read(file, &fields, vocabulary).map_err(|error| match error {
         Error::Setting(source) => Error::CheckpointSetting { file, source },
         error => error,
     })?;
@@ -51,7 +55,7 @@ pub(crate) fn checkpoint_generation(files: &TextFiles, tokenizer: &Tokenizer) ->
 }
 
 /// Also gives the names of the fields that it does not apply.
-fn read(file: &str, fields: &Map<String, Value>) -> Result<(Generation, Vec<String>)> {
+fn read(file: &str, fields: &Map<String, Value>, vocabulary: usize) -> Result<(Generation, Vec<String>)> {
     let mut settings = Settings::default();
     let mut samples = false;
     let mut unapplied = Vec::new();
@@ -84,6 +88,7 @@ fn read(file: &str, fields: &Map<String, Value>) -> Result<(Generation, Vec<Stri
     }
     let mut generation = settings.over(&Generation::default());
     generation.check()?;
+    generation.processors.check_ids(vocabulary)?;
     if !samples {
         generation.sampling.temperature = 0.0;
     }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use millstream_runtime::{Error, Sampler, Sampling};
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
+
+use crate::{Error, Sampler, Sampling};
 
 #[track_caller]
 fn assert_says<T>(result: Result<T, Error>, words: &str) {
