@@ -59,16 +59,18 @@ impl Conversation<'_> {
         let as_lists = self.probe(&roles);
         let mut shape = Shape::default();
         for &role in &roles {
-            let reads_parts = |prompt: &String| prompt.contains(&(mark(role) + ESCAPED));
-            // A template that fails on lists may fail on those of one role only.
-            if as_lists
-                .as_ref()
-                .map_or_else(|_| self.probe(&[role].into()).as_ref().is_ok_and(reads_parts), reads_parts)
-            {
+            let listed = match &as_lists {
+                Ok(prompt) => prompt.clone(),
+                // A template that fails on lists may fail on those of one role only.
+                Err(_) => self.probe(&[role].into()).unwrap_or_default(),
+            };
+            let mark = mark(role);
+            let needs_parts = listed.contains(&mark) && !as_strings.contains(&mark);
+            if needs_parts {
+                shape.needs_parts.insert(role);
+            }
+            if needs_parts || listed.contains(&(mark + ESCAPED)) {
                 shape.keeps_parts.insert(role);
-                if !as_strings.contains(&mark(role)) {
-                    shape.needs_parts.insert(role);
-                }
             }
         }
         self.write(&shape, false).map_err(|error| match as_lists {

@@ -42,6 +42,7 @@ fn content_has_the_form_that_the_template_takes() {
     for (each, content, expected) in [
         (looping, parts.clone(), "cs<a><b>cs<a><b>"),
         (looping, json!("t"), "<t><t>"),
+        ("{% for part in m.content %}{{ part.text | tojson }}{% endfor %}", parts.clone(), r#""a""b""a""b""#),
         (&either, parts.clone(), "cs<a><b>cs<a><b>"),
         (&either, json!("t"), "tt"),
         (&only_users, parts.clone(), "cs<a><b>ab"),
