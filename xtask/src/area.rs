@@ -11,7 +11,7 @@ use crate::netlist::Area;
 use crate::shell::{Result, root, work_folder};
 use crate::yosys::{PARTS, elaborate, map};
 
-const RUNS: &str = "crates/design-space/src/area/runs.csv";
+const RUNS: &str = "crates/cost-model/src/area/runs.csv";
 
 const KEYS: [&str; 13] = [
     "matrix.weights_per_cycle",

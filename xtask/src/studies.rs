@@ -18,9 +18,9 @@ const FAR_STEP: Work = Work::Decode(4095);
 const PROMPT: Work = Work::Prefill(256, usize::MAX);
 
 /// A shape, compiled for a preset.
-struct Subject(Programs);
+struct Compiled(Programs);
 
-impl Subject {
+impl Compiled {
     fn new(shape: &str, preset: &str, change: impl FnOnce(&mut Options)) -> Result<Self> {
         let model = Config::read(root().join(config(shape)))?.model()?;
         let mut options = Options::new(Machine::preset(preset)?, Precision::uniform(Format::W8));
@@ -34,7 +34,7 @@ impl Subject {
     }
 
     fn estimate(&self, work: Work, settings: &str) -> Result<Profile> {
-        Ok(Estimator::new(&self.0, work, &RecordedRoutes::new(), 0)?.profile(&self.machine(settings)?))
+        Ok(Estimator::new(&self.0, work, &RecordedRoutes::new(), 0)?.profile(&self.machine(settings)?)?)
     }
 
     fn simulate(&self, work: Work, settings: &str) -> Result<f64> {
@@ -68,23 +68,22 @@ pub fn run(number: u8) -> Result {
 
 fn mechanisms() -> Result {
     let (kimi, nemotron) =
-        (Subject::new(KIMI, "hbm", |_| ())?, Subject::new("nemotron-3-nano-30b", "hbm", |_| ())?);
+        (Compiled::new(KIMI, "hbm", |_| ())?, Compiled::new("nemotron-3-nano-30b", "hbm", |_| ())?);
     let operators = [
         ("KDA", &kimi, "delta.state"),
         ("Mamba-2", &nemotron, "mamba.state"),
         ("Attention", &nemotron, "attention.core"),
         ("MoE", &kimi, "moe.experts"),
     ];
-    let operator = |subject: &Subject, label: &str, lanes: u64, packing: &str| {
-        let profile =
-            subject.estimate(FAR_STEP, &format!("{} vector.row_packing={packing}", width(lanes)))?;
+    let operator = |case: &Compiled, label: &str, lanes: u64, packing: &str| {
+        let profile = case.estimate(FAR_STEP, &format!("{} vector.row_packing={packing}", width(lanes)))?;
         Result::Ok(profile.operators.into_iter().find(|share| share.name == label).ok_or("no such operator")?)
     };
     heading("Steps for a million FLOPs, at this width", WIDTHS);
-    for (name, subject, label) in operators {
+    for (name, case, label) in operators {
         for (packing, words) in [("on", "packed"), ("off", "not packed")] {
             row(&format!("{name}, {words}"), &WIDTHS, |lanes| {
-                let share = operator(subject, label, lanes, packing)?;
+                let share = operator(case, label, lanes, packing)?;
                 Ok(format!(
                     "{:.0}",
                     1e6 * (share.matrix_steps + share.vector_steps) as f64 / share.flops as f64
@@ -106,7 +105,7 @@ fn mechanisms() -> Result {
 }
 
 fn bandwidth() -> Result {
-    let kimi = Subject::new(KIMI, "hbm", |_| ())?;
+    let kimi = Compiled::new(KIMI, "hbm", |_| ())?;
     let rate =
         |work, settings: String| Result::Ok(format!("{:.1}", kimi.estimate(work, &settings)?.tokens_per_s));
     heading("Decode, tokens/s, at this width", WIDTHS);
@@ -128,7 +127,7 @@ fn bandwidth() -> Result {
         [("KDA", KIMI), ("Gated DeltaNet", "qwen3.5-0.8b"), ("Mamba-2", "nemotron-3-nano-30b")]
     {
         let [stepwise, chunked] =
-            Recurrence::ALL.map(|form| Subject::new(shape, "hbm", |options| options.recurrence = form));
+            Recurrence::ALL.map(|form| Compiled::new(shape, "hbm", |options| options.recurrence = form));
         let (stepwise, chunked) = (stepwise?, chunked?);
         row(name, &WIDTHS, |lanes| {
             let settings = format!("vector.lanes={lanes} vector.special_lanes={}", lanes / 8);
@@ -144,7 +143,7 @@ fn bandwidth() -> Result {
 
 fn tricks() -> Result {
     const LOADED: &str = "bus.other_mb_per_s=23500";
-    let qwen = Subject::new("qwen3-0.6b", "rk3588", |_| ())?;
+    let qwen = Compiled::new("qwen3-0.6b", "rk3588", |_| ())?;
     let columns = [(STEP, ""), (STEP, LOADED), (PROMPT, ""), (PROMPT, LOADED)];
     heading("Speed-up", ["Decode, quiet", "Decode, loaded", "Prefill, quiet", "Prefill, loaded"]);
     for (name, without, with) in [
@@ -173,32 +172,33 @@ fn tricks() -> Result {
 }
 
 fn speculation() -> Result {
-    let subjects = [("qwen3-0.6b", "kv260"), ("qwen3.5-0.8b", "kv260"), (KIMI, "hbm")];
-    heading("Simulated", subjects.map(|(shape, preset)| format!("{shape} on `{preset}`")));
+    let cases = [("qwen3-0.6b", "kv260"), ("qwen3.5-0.8b", "kv260"), (KIMI, "hbm")];
+    heading("Simulated", cases.map(|(shape, preset)| format!("{shape} on `{preset}`")));
     let ratio = |(shape, preset), [first, second]: [(Work, &str); 2]| {
-        let subject = Subject::new(shape, preset, |_| ())?;
-        Result::Ok(subject.simulate(first.0, first.1)? / subject.simulate(second.0, second.1)?)
+        let case = Compiled::new(shape, preset, |_| ())?;
+        Result::Ok(case.simulate(first.0, first.1)? / case.simulate(second.0, second.1)?)
     };
     for (name, settings) in [
         ("Hit rate at which a round pays", ""),
         ("The same with one row of multipliers", "matrix.rows_per_cycle=1"),
     ] {
-        row(name, &subjects, |subject| {
+        row(name, &cases, |case| {
             Ok(format!(
                 "{:.0}%",
-                100.0 * (ratio(subject, [(Work::Round(16), settings), (STEP, settings)])? - 1.0)
+                100.0 * (ratio(case, [(Work::Round(16), settings), (STEP, settings)])? - 1.0)
             ))
         })?;
     }
     for (name, work) in
         [("16-bit state, decode", STEP), ("16-bit state, a prompt of 32", Work::Prefill(32, 32))]
     {
-        row(name, &subjects, |(shape, preset)| {
-            let wide = Subject::new(shape, preset, |_| ())?;
+        row(name, &cases, |(shape, preset)| {
+            let wide = Compiled::new(shape, preset, |_| ())?;
             if !wide.0.manifest.recurrent {
                 return Ok("no state".to_owned());
             }
-            let narrow = Subject::new(shape, preset, |options| options.precision.state = StateBits::Sixteen)?;
+            let narrow =
+                Compiled::new(shape, preset, |options| options.precision.state = StateBits::Sixteen)?;
             Ok(format!("{:.3}×", wide.simulate(work, "")? / narrow.simulate(work, "")?))
         })?;
     }
@@ -207,8 +207,8 @@ fn speculation() -> Result {
         ("2 banks, a prompt of 32", Work::Prefill(32, 32), 2),
         ("4 banks, a prompt of 32", Work::Prefill(32, 32), 4),
     ] {
-        row(name, &subjects, |subject| {
-            Ok(format!("{:.3}×", ratio(subject, [(work, ""), (work, &format!("scratchpad.banks={banks}"))])?))
+        row(name, &cases, |case| {
+            Ok(format!("{:.3}×", ratio(case, [(work, ""), (work, &format!("scratchpad.banks={banks}"))])?))
         })?;
     }
     Ok(())

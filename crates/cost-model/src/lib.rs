@@ -1,10 +1,12 @@
 //! Counts the cycles that a program takes on a machine, with no weights and no arithmetic.
 //!
-//! [`simulate`] steps every unit once a cycle, and an [`Outline`] estimates the same from closed forms.
-//! `docs/timing.md` states the rules.
+//! [`simulate`] steps every unit once a cycle, and an [`Execution`] estimates the same from closed forms.
+//! `docs/timing.md` states the rules. The [`AreaModel`] says what the machine would take of an FPGA.
 
 mod analytic;
+mod area;
 mod cost;
+mod error;
 mod host;
 mod memory;
 mod queue;
@@ -13,12 +15,14 @@ mod routes;
 mod simulator;
 mod units;
 
-pub use analytic::Outline;
+pub use analytic::Execution;
+pub use area::{Area, AreaModel};
 pub use cost::pinned_share;
+pub use error::TimingError;
 pub use host::host_steps_in;
 #[cfg(feature = "dramsim3")]
 pub use memory::DetailedMemory;
 pub use memory::{Dram, FastMemory, MemoryPort, Rates, Stream};
-pub use report::{Activity, Event, Lane, Timing, Traffic, Wait};
+pub use report::{Activity, Component, Event, Timing, Traffic, Wait};
 pub use routes::Router;
-pub use simulator::{Run, TimingError, simulate};
+pub use simulator::{Run, simulate};

@@ -6,7 +6,7 @@ use millstream_isa::{Unit, Waits};
 
 use crate::Wait;
 
-/// What a lane did in a cycle: work, or wait for a reason.
+/// What a component did in a cycle: work, or wait for a reason.
 pub(crate) type Status = Result<(), Wait>;
 
 /// Each unit's counts of instructions.
@@ -44,11 +44,11 @@ impl Semaphores {
 pub(crate) struct Ticket {
     pub(crate) index: usize,
     pub(crate) thresholds: Thresholds,
-    /// The first cycle in which its lane may start it.
+    /// The first cycle in which its component may start it.
     pub(crate) from: u64,
 }
 
-/// Instructions that a lane has not started yet.
+/// Instructions that a component has not started yet.
 pub(crate) struct Queue<Work>(VecDeque<(Ticket, Work)>);
 
 impl<Work> Default for Queue<Work> {

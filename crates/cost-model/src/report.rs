@@ -2,9 +2,11 @@
 
 use millstream_isa::Unit;
 
-/// Something that works beside the others.
+use crate::TimingError;
+
+/// A part of the core that works beside the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lane {
+pub enum Component {
     /// Issues instructions.
     Sequencer,
     /// Brings weights into the stream buffer.
@@ -13,8 +15,8 @@ pub enum Lane {
     Unit(Unit),
 }
 
-impl Lane {
-    /// In the order of [`Timing::lanes`].
+impl Component {
+    /// In the order of [`Timing::components`].
     pub const ALL: [Self; 6] = [
         Self::Unit(Unit::Load),
         Self::Unit(Unit::Matrix),
@@ -43,7 +45,7 @@ impl Lane {
     }
 }
 
-/// Why a lane did no work in a cycle.
+/// Why a component did no work in a cycle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
     /// It had no instruction.
@@ -54,7 +56,7 @@ pub enum Wait {
     Memory,
     /// The stream buffer was empty, for the matrix unit, or full, for the fetch.
     StreamBuffer,
-    /// Another lane had the scratchpad's port.
+    /// Another component had the scratchpad's port.
     ScratchpadPort,
     /// A unit's queue was full, or finished sums had not drained.
     BackPressure,
@@ -104,7 +106,7 @@ impl Wait {
     }
 }
 
-/// How a lane spent its cycles. They add up to the total.
+/// How a component spent its cycles. They add up to the total.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Activity {
     /// Cycles of work.
@@ -113,7 +115,7 @@ pub struct Activity {
     pub waits: [u64; Wait::ALL.len()],
 }
 
-/// What some instructions cost.
+/// What some instructions cost. Sums and multiples saturate, and [`Self::checked`] finds those that have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Traffic {
     /// Cycles in which one of them was the oldest unfinished instruction.
@@ -134,16 +136,35 @@ pub struct Traffic {
     pub issued: u64,
 }
 
+impl Traffic {
+    /// Bytes read and written.
+    pub fn dram_bytes(&self) -> u64 {
+        self.dram_read_bytes.saturating_add(self.dram_write_bytes)
+    }
+
+    /// Refuses counts that have saturated. Those of any part of these instructions are then sound too.
+    pub fn checked(self) -> Result<Self, TimingError> {
+        let counts = [
+            ("cycles", self.cycles.max(self.matrix_steps).max(self.vector_steps)),
+            ("bytes", self.dram_bytes()),
+            ("operations", self.products.max(self.elements)),
+            ("instructions", self.issued),
+        ];
+        counts.into_iter().try_for_each(|(what, count)| TimingError::check_count(what, count).map(drop))?;
+        Ok(self)
+    }
+}
+
 impl std::ops::AddAssign for Traffic {
     fn add_assign(&mut self, other: Self) {
-        self.cycles += other.cycles;
-        self.dram_read_bytes += other.dram_read_bytes;
-        self.dram_write_bytes += other.dram_write_bytes;
-        self.products += other.products;
-        self.elements += other.elements;
-        self.matrix_steps += other.matrix_steps;
-        self.vector_steps += other.vector_steps;
-        self.issued += other.issued;
+        self.cycles = self.cycles.saturating_add(other.cycles);
+        self.dram_read_bytes = self.dram_read_bytes.saturating_add(other.dram_read_bytes);
+        self.dram_write_bytes = self.dram_write_bytes.saturating_add(other.dram_write_bytes);
+        self.products = self.products.saturating_add(other.products);
+        self.elements = self.elements.saturating_add(other.elements);
+        self.matrix_steps = self.matrix_steps.saturating_add(other.matrix_steps);
+        self.vector_steps = self.vector_steps.saturating_add(other.vector_steps);
+        self.issued = self.issued.saturating_add(other.issued);
     }
 }
 
@@ -152,14 +173,14 @@ impl std::ops::Mul<u64> for Traffic {
 
     fn mul(self, times: u64) -> Self {
         Self {
-            cycles: self.cycles * times,
-            dram_read_bytes: self.dram_read_bytes * times,
-            dram_write_bytes: self.dram_write_bytes * times,
-            products: self.products * times,
-            elements: self.elements * times,
-            matrix_steps: self.matrix_steps * times,
-            vector_steps: self.vector_steps * times,
-            issued: self.issued * times,
+            cycles: self.cycles.saturating_mul(times),
+            dram_read_bytes: self.dram_read_bytes.saturating_mul(times),
+            dram_write_bytes: self.dram_write_bytes.saturating_mul(times),
+            products: self.products.saturating_mul(times),
+            elements: self.elements.saturating_mul(times),
+            matrix_steps: self.matrix_steps.saturating_mul(times),
+            vector_steps: self.vector_steps.saturating_mul(times),
+            issued: self.issued.saturating_mul(times),
         }
     }
 }
@@ -169,8 +190,8 @@ impl std::ops::Mul<u64> for Traffic {
 pub struct Timing {
     /// For each instruction of the program.
     pub instructions: Vec<Traffic>,
-    /// By [`Lane::number`].
-    pub lanes: [Activity; Lane::ALL.len()],
+    /// By [`Component::number`].
+    pub components: [Activity; Component::ALL.len()],
     /// Cycles in which the sequencer waited for the host.
     pub host_cycles: u64,
 }
@@ -184,11 +205,11 @@ impl Timing {
     }
 }
 
-/// The time that a lane spent on one instruction, after its waits.
+/// The time that a component spent on one instruction, after its waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Event {
     /// Who.
-    pub lane: Lane,
+    pub component: Component,
     /// The instruction's index in its program.
     pub index: usize,
     /// The first cycle.

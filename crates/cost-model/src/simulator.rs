@@ -1,15 +1,18 @@
-//! The clock: steps the lanes in the order of their claims on the scratchpad, and keeps the accounts.
+//! The clock: steps the components in the order of their claims on the scratchpad, and keeps the accounts.
 
+use millstream_io::check_cancelled;
 use millstream_isa::access::Limits;
-use millstream_isa::{Arguments, DramLayout, Entry, Fault, Instruction, Machine, Sequencer, Unit};
+use millstream_isa::{Arguments, DramLayout, Entry, Instruction, Machine, Sequencer, Unit};
 
 use crate::queue::{Semaphores, Status};
 use crate::routes::Shadow;
 use crate::units::{Client, Core, Fetch, Front, Load, Matrix, Queues, ReadPort, Store, StreamBuffer, Vector};
-use crate::{Activity, Event, Lane, MemoryPort, Router, Timing, Wait};
+use crate::{Activity, Component, Event, MemoryPort, Router, Timing, TimingError, Wait};
 
 /// How often the caller hears of progress, and a machine that has stopped is noticed.
-const REPORT_CYCLES: u64 = 1 << 22;
+pub(crate) const REPORT_CYCLES: u64 = 1 << 22;
+/// How often the observer is asked whether to go on.
+const CANCEL_CYCLES: u64 = 1 << 18;
 
 /// One run of a program.
 pub struct Run<'a> {
@@ -25,23 +28,10 @@ pub struct Run<'a> {
     pub arguments: Arguments,
     /// Decides the routes.
     pub router: &'a mut dyn Router,
-    /// Is told of each lane's work on each instruction.
+    /// Is told of each component's work on each instruction.
     pub trace: Option<&'a mut dyn FnMut(Event)>,
     /// Is told now and then which instruction has been reached.
     pub progress: &'a mut dyn FnMut(usize),
-}
-
-/// Why a program has no timing.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum TimingError {
-    /// A device would stop it.
-    #[error("the device would stop at {0}")]
-    Fault(#[from] Fault),
-    /// Nothing worked for millions of cycles.
-    #[error(
-        "the machine made no progress at instruction {0} for {REPORT_CYCLES} cycles; check its memory's rates"
-    )]
-    Stuck(usize),
 }
 
 /// Runs a program from an idle machine to an idle machine.
@@ -67,8 +57,10 @@ pub fn simulate(run: Run, memory: &mut impl MemoryPort) -> Result<Timing, Timing
     let (mut queues, mut port) = (Queues::default(), ReadPort::default());
     let (mut load, mut fetch, mut matrix) = (Load::default(), Fetch::default(), Matrix::default());
     let (mut vector, mut store) = (Vector::default(), Store::default());
-    let mut lanes = [Activity::default(); Lane::ALL.len()];
-    let (mut oldest, mut work_at_last_report, mut ended) = (None, 0, program.is_empty());
+    let mut components = [Activity::default(); Component::ALL.len()];
+    let mut oldest = None;
+    let mut work_at_last_report = 0;
+    let mut ended = program.is_empty();
 
     while !ended {
         oldest = oldest.or_else(|| queues.oldest());
@@ -78,19 +70,22 @@ pub fn simulate(run: Run, memory: &mut impl MemoryPort) -> Result<Timing, Timing
         (core.reads, core.writes) = (machine.scratchpad_reads(), machine.scratchpad_writes());
         let beat = port.clock(memory, core.now, machine);
         let beat_for = |client: Client| beat.filter(|beat| beat.client == client);
-        let mut note = |lane: Lane, status: Status| match status {
-            Ok(()) => lanes[lane.number()].busy += 1,
-            Err(wait) => lanes[lane.number()].waits[wait.number()] += 1,
+        let mut note = |component: Component, status: Status| match status {
+            Ok(()) => components[component.number()].busy += 1,
+            Err(wait) => components[component.number()].waits[wait.number()] += 1,
         };
-        note(Lane::Sequencer, front.step(&mut core, &mut queues, &mut port, beat_for(Client::Instructions)));
         note(
-            Lane::Unit(Unit::Load),
+            Component::Sequencer,
+            front.step(&mut core, &mut queues, &mut port, beat_for(Client::Instructions)),
+        );
+        note(
+            Component::Unit(Unit::Load),
             load.step(&mut core, &mut queues.load, &mut port, beat_for(Client::Load)),
         );
-        note(Lane::Unit(Unit::Matrix), matrix.step(&mut core, &mut queues.matrix));
-        note(Lane::Unit(Unit::Store), store.step(&mut core, &mut queues.store, memory));
-        note(Lane::Fetch, fetch.step(&mut core, &mut queues.fetch, &mut port, beat_for(Client::Fetch)));
-        note(Lane::Unit(Unit::Vector), vector.step(&mut core, &mut queues.vector));
+        note(Component::Unit(Unit::Matrix), matrix.step(&mut core, &mut queues.matrix));
+        note(Component::Unit(Unit::Store), store.step(&mut core, &mut queues.store, memory));
+        note(Component::Fetch, fetch.step(&mut core, &mut queues.fetch, &mut port, beat_for(Client::Fetch)));
+        note(Component::Unit(Unit::Vector), vector.step(&mut core, &mut queues.vector));
         core.stream.clock(core.now);
 
         if core.completing != 0 {
@@ -101,19 +96,21 @@ pub fn simulate(run: Run, memory: &mut impl MemoryPort) -> Result<Timing, Timing
             return Err(fault.into());
         }
         core.now += 1;
+        if core.now.is_multiple_of(CANCEL_CYCLES) {
+            check_cancelled()?;
+        }
         if core.now.is_multiple_of(REPORT_CYCLES) {
-            let (work, reached) = (
-                lanes.iter().map(|lane| lane.busy + lane.waits[Wait::Host.number()]).sum(),
-                oldest.unwrap_or(front.last),
-            );
+            let work =
+                components.iter().map(|activity| activity.busy + activity.waits[Wait::Host.number()]).sum();
+            let reached = oldest.unwrap_or(front.last);
             if std::mem::replace(&mut work_at_last_report, work) == work {
                 return Err(TimingError::Stuck(reached));
             }
             progress(reached);
         }
     }
-    let host_cycles = lanes[Lane::Sequencer.number()].waits[Wait::Host.number()];
-    Ok(Timing { instructions: front.into_traffic(), lanes, host_cycles })
+    let host_cycles = components[Component::Sequencer.number()].waits[Wait::Host.number()];
+    Ok(Timing { instructions: front.into_traffic(), components, host_cycles })
 }
 
 /// Counts the instructions that this cycle has completed.

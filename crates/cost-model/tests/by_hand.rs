@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use millstream_cost_model::{Lane, MemoryPort, Router, Run, Timing, TimingError, Wait, simulate};
+use millstream_cost_model::{Component, MemoryPort, Router, Run, Timing, TimingError, Wait, simulate};
 use millstream_isa::assembly::assemble;
 use millstream_isa::{DramLayout, Entry, Machine, Unit};
 
@@ -109,8 +109,8 @@ fn bursts(lines: &[&str], settings: &[&str]) -> Vec<(u64, u64)> {
     memory.bursts
 }
 
-fn waited(timing: &Timing, lane: Lane, wait: Wait) -> u64 {
-    timing.lanes[lane.number()].waits[wait.number()]
+fn waited(timing: &Timing, component: Component, wait: Wait) -> u64 {
+    timing.components[component.number()].waits[wait.number()]
 }
 
 #[test]
@@ -185,7 +185,7 @@ fn vector_instructions_do_not_overlap() {
     // The second cannot issue in 38 to 58.
     let one_place = ["sequencer.queue_instructions=1"];
     assert_eq!(end(&[ADD, ADD], &one_place), 61 + 10 + 10);
-    assert_eq!(waited(&run(&[ADD, ADD], &one_place), Lane::Sequencer, Wait::BackPressure), 21);
+    assert_eq!(waited(&run(&[ADD, ADD], &one_place), Component::Sequencer, Wait::BackPressure), 21);
 }
 
 #[test]
@@ -231,7 +231,7 @@ fn a_load_overlaps_compute_and_wins_the_write_port() {
     assert_eq!(end(&[LOAD, ADD], &["scratchpad.write_ports=2"]), 60);
     // With one port it stalls for the beats in 51 to 60, and then has nine more results to write.
     assert_eq!(end(&[LOAD, ADD], &[]), 60 + 9 + 1);
-    assert_eq!(waited(&run(&[LOAD, ADD], &[]), Lane::Unit(Unit::Vector), Wait::ScratchpadPort), 10);
+    assert_eq!(waited(&run(&[LOAD, ADD], &[]), Component::Unit(Unit::Vector), Wait::ScratchpadPort), 10);
 }
 
 #[test]
@@ -276,7 +276,7 @@ fn a_full_stream_buffer_holds_the_fetch_back() {
     // the third come in 173 to 187.
     let small = ["stream_buffer.bytes=4480"];
     assert_eq!(end(&program, &small), 192 + TAIL);
-    assert_eq!(waited(&run(&program, &small), Lane::Fetch, Wait::StreamBuffer), 160 - 88);
+    assert_eq!(waited(&run(&program, &small), Component::Fetch, Wait::StreamBuffer), 160 - 88);
 }
 
 #[test]

@@ -74,20 +74,39 @@ fn the_reported_products() {
         );
         (error, fitted)
     });
-    assert!(errors.iter().all(|(error, fitted)| error.abs() < if *fitted { 0.25 } else { 0.4 }));
+    assert!(errors.iter().all(|(error, fitted)| error.abs() < if *fitted { 0.235 } else { 0.345 }));
+}
+
+/// The slowdown of a product on one engine under other traffic.
+fn slowdown(shape: [u64; 3], other_mb_per_s: u64, settings: &[&str]) -> f64 {
+    let time = |other: u64| {
+        let settings = settings.iter().chain(&["matrix.engines=1"]).map(|&setting| setting.to_owned());
+        microseconds(shape, 128, &Vec::from_iter(settings.chain([format!("bus.other_mb_per_s={other}")])))
+    };
+    time(other_mb_per_s) / time(0)
+}
+
+/// The preset's `host.contention_percent` comes from the one report of this, so that report cannot check it.
+#[test]
+fn the_hosts_cost_grows_with_the_share_of_the_bus_that_others_take() {
+    let nearly_empty = [1, 32, 16];
+    // Half of a bus of 32 GB/s, which would triple the cost if it were full.
+    assert!((slowdown(nearly_empty, 16_000, &["host.contention_percent=200"]) - 2.0).abs() < 0.02);
+    assert!(slowdown(nearly_empty, 16_000, &["host.contention_percent=0"]) < 1.001);
 }
 
 #[test]
-fn other_traffic_slows_the_host_more_than_the_stream() {
-    let slowdown = |shape| {
-        let time = |other: u64| {
-            microseconds(shape, 128, &["matrix.engines=1".to_owned(), format!("bus.other_mb_per_s={other}")])
-        };
-        time(23_500) / time(0)
-    };
-    let (fixed, streaming) = (slowdown([1, 32, 16]), slowdown([1, 3584, 3584]));
-    println!(
-        "Under 23.5 GB/s: the fixed cost {fixed:.2}×, against 2.23×; streaming {streaming:.2}×, against 1.26×"
-    );
-    assert!((fixed - 2.23).abs() < 0.05 && (1.0..1.3).contains(&streaming));
+fn a_stream_slows_once_others_leave_it_less_than_its_link_carries() {
+    let streaming = |other| slowdown([1, 3584, 3584], other, &["host.submission_ns=0"]);
+    // An engine's link carries 8.6 GB/s: 16 are left of the bus, and then half of 8.6.
+    assert!(streaming(16_000) < 1.001);
+    assert!((streaming(27_700) - 2.0).abs() < 0.02, "{}", streaming(27_700));
+}
+
+/// The preset does not reproduce this report, and `docs/system.md` says so.
+#[test]
+fn streaming_under_load_slows_by_as_little_as_is_stated() {
+    let modelled = slowdown([1, 3584, 3584], 23_500, &[]);
+    println!("Streaming under 23.5 GB/s: {modelled:.2}×, against a reported 1.26×");
+    assert!((modelled - 1.05).abs() < 0.005);
 }

@@ -1,11 +1,12 @@
 //! The analytic engine over the calls of some work.
 
-use millstream_cost_model::{Outline, TimingError};
+use millstream_cost_model::{Execution, TimingError};
 use millstream_image::ProgramInfo;
+use millstream_io::check_cancelled;
 use millstream_isa::Machine;
 use millstream_isa::access::Limits;
 
-use crate::books::{Books, floor_cycles};
+use crate::accounts::Accounts;
 use crate::floor::Needs;
 use crate::routes::{CallRouter, UsedExperts};
 use crate::{Engine, Profile, ProfileError, Programs, RecordedRoutes, Work};
@@ -18,12 +19,13 @@ const RUNS_OF_CHUNKS: usize = 8;
 /// Some work on a compiled model, ready to be estimated on any machine that has the same programs.
 pub struct Estimator<'a> {
     programs: &'a Programs,
+    work: Work,
     /// Each with the number of calls that it stands for.
-    outlines: Vec<(&'a ProgramInfo, Outline, u64)>,
+    executions: Vec<(&'a ProgramInfo, Execution, u64)>,
     needs: Needs<'a>,
 }
 
-/// The calls to outline, and how many each stands for. The last has the head, and may be short.
+/// The calls to estimate, and how many each stands for. The last has the head, and may be short.
 fn samples(calls: usize) -> Vec<(usize, u64)> {
     let earlier = calls.saturating_sub(1);
     let runs =
@@ -40,37 +42,44 @@ impl<'a> Estimator<'a> {
         routes: &RecordedRoutes,
         seed: u64,
     ) -> Result<Self, ProfileError> {
-        let (submissions, mut used, manifest) =
-            (programs.submissions(work)?, UsedExperts::new(), &programs.manifest);
+        let manifest = &programs.manifest;
+        let submissions = programs.submissions(work)?;
         let limits = Limits { scratchpad_bytes: manifest.machine.core.scratchpad.bytes, dram: manifest.dram };
-        let outline = |(number, times): (usize, u64)| {
+        let mut used = UsedExperts::new();
+        let mut executions = Vec::new();
+        for (number, times) in samples(submissions.len()) {
+            check_cancelled()?;
             let next = &submissions[number];
             let router = &mut CallRouter::new(next, seed, routes, &mut used);
-            Ok((
-                next.info,
-                Outline::new(next.program, limits, &next.info.registers(&next.call), router)?,
-                times,
-            ))
-        };
-        let outlines =
-            samples(submissions.len()).into_iter().map(outline).collect::<Result<_, TimingError>>()?;
-        Ok(Self { programs, outlines, needs: Needs::of(manifest, &submissions, &used) })
+            let execution = Execution::new(next.program, limits, &next.info.registers(&next.call), router);
+            executions.push((next.info, execution.map_err(TimingError::from)?, times));
+        }
+        Ok(Self { programs, work, executions, needs: Needs::of(manifest, &submissions, &used)? })
     }
 
-    /// The whole estimate.
-    pub fn profile(&self, machine: &Machine) -> Profile {
-        let mut books = Books::default();
-        self.outlines
-            .iter()
-            .for_each(|(info, outline, times)| books.add(info, &outline.estimate(machine), *times));
-        books.close(Engine::Analytic, machine, self.programs.manifest.dram, &self.needs)
+    /// The whole estimate. Closed forms can lose a little of a saturated memory's time, so it is raised to the floor if
+    /// it falls below that.
+    pub fn profile(&self, machine: &Machine) -> Result<Profile, ProfileError> {
+        let manifest = &self.programs.manifest;
+        let mut accounts = Accounts::default();
+        for (info, execution, times) in &self.executions {
+            check_cancelled()?;
+            accounts.add(info, &execution.estimate(machine)?, *times)?;
+        }
+        accounts.stretch_to(self.needs.floor_cycles(machine, manifest.dram)?);
+        Ok(accounts.close(Engine::Analytic, (manifest, machine), self.work, &self.needs)?)
     }
 
     /// Only its cycles and its floor.
-    pub fn cycles(&self, machine: &Machine) -> (u64, u64) {
-        let cycles =
-            self.outlines.iter().map(|(_, outline, times)| outline.estimate(machine).total().cycles * times);
-        (cycles.sum(), floor_cycles(machine, self.programs.manifest.dram, &self.needs))
+    pub fn cycles(&self, machine: &Machine) -> Result<(u64, u64), ProfileError> {
+        let mut cycles = 0u64;
+        for (_, execution, times) in &self.executions {
+            check_cancelled()?;
+            cycles =
+                cycles.saturating_add(execution.estimate(machine)?.total().cycles.saturating_mul(*times));
+        }
+        let floor = self.needs.floor_cycles(machine, self.programs.manifest.dram)?;
+        Ok((TimingError::check_count("cycles", cycles)?.max(floor), floor))
     }
 }
 

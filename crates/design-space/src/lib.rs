@@ -1,10 +1,11 @@
 //! Answers an architect's questions: how many cycles a model takes and where they go, which machine to build, and
 //! which trick pays.
 
-mod area;
-mod books;
+mod accounts;
+mod assumptions;
 mod compare;
 mod design;
+mod error;
 mod estimator;
 mod floor;
 mod numbers;
@@ -13,19 +14,24 @@ mod profiler;
 mod programs;
 mod report;
 mod routes;
+mod setting;
 mod sweep;
+mod table;
 mod trace;
 mod work;
 
-pub use area::{Area, AreaModel};
-pub use compare::Comparison;
-pub use design::{Design, Setting};
+pub use assumptions::{Assumptions, MachineLabel};
+pub use compare::{Comparison, OutputCheck, check_outputs};
+pub use design::Design;
+pub use error::{DesignError, ProfileError};
 pub use estimator::{ANALYTIC_ERROR, Estimator};
 pub use millstream_cost_model::Dram;
-pub use profile::{Engine, LaneProfile, LayerProfile, Ledger, Profile, Share};
-pub use profiler::{ProfileError, Profiler};
+pub use profile::{Engine, LayerProfile, Ledger, Profile, Share, UnitProfile};
+pub use profiler::{Profiler, show_progress};
 pub use programs::Programs;
 pub use report::{DepthCurve, Report};
 pub use routes::RecordedRoutes;
-pub use sweep::{Axis, Findings, MAX_POINTS, Phase, Point, Recheck, Sweep};
-pub use work::Work;
+pub use setting::{FindPrecision, Setting, SettingError};
+pub use sweep::{Axis, Results, Shard, Shortfall, Sweep, SweepError, SweptModel, result_files};
+pub use table::{Rows, text_table};
+pub use work::{DEFAULT_POSITION, Work};

@@ -17,3 +17,17 @@ impl Display for Grouped {
         formatter.pad(&groups.join(","))
     }
 }
+
+/// With so many decimals, or below 1 with as many more as three significant figures take.
+pub(crate) fn decimals(value: f64, least: usize) -> String {
+    let needed = if value > 0.0 && value < 1.0 { (2.0 - value.log10().floor()) as usize } else { 0 };
+    format!("{value:.*}", least.max(needed))
+}
+
+#[test]
+fn a_small_figure_is_not_printed_as_zero() {
+    assert_eq!(
+        [20.04, 0.5, 0.000_123_4, 0.0].map(|value| decimals(value, 1)),
+        ["20.0", "0.500", "0.000123", "0.0"]
+    );
+}

@@ -2,39 +2,28 @@
 
 use std::io::Write;
 
-use millstream_cost_model::{Dram, Event, FastMemory, MemoryPort, Run, TimingError, simulate};
-use millstream_image::{Origin, ProgramKind};
-use millstream_io::{ErrorKind, Failure};
+use millstream_cost_model::{Dram, Event, FastMemory, MemoryPort, Run, simulate};
+use millstream_image::Origin;
+use millstream_io::{Progress, check_cancelled};
 use millstream_isa::Machine;
 
-use crate::books::Books;
+use crate::accounts::Accounts;
 use crate::floor::Needs;
 use crate::routes::{CallRouter, UsedExperts};
 use crate::trace::Trace;
-use crate::{Engine, Profile, Programs, RecordedRoutes, Work};
+use crate::{Engine, Profile, ProfileError, Programs, RecordedRoutes, Work};
 
-/// Why some work has no profile.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs, reason = "the messages are the documentation")]
-pub enum ProfileError {
-    #[error(
-        "{needed} positions are needed, but the context is {context}; ask for fewer, or raise --context unless that is the model's own limit"
-    )]
-    Context { needed: usize, context: usize },
-    #[error("the model has no {} program for {rows} tokens on this machine; raise `scratchpad.bytes`", .kind.name())]
-    NoProgram { kind: ProgramKind, rows: usize },
-    #[error("cannot write the trace: {0}")]
-    Trace(#[from] std::io::Error),
-    #[error(
-        "this build has no detailed models of DRAM; install cmake and a C++ compiler, and build with `--features dramsim3`"
-    )]
-    NoDetailedMemory,
-    #[error("the detailed models of DRAM serve one engine alone; use --memory fast with `{0}`")]
-    SharedMemory(&'static str),
-    #[error("cannot hand DRAMsim3 its configuration in a temporary folder: {0}")]
-    DetailedMemory(std::io::Error),
-    #[error(transparent)]
-    Timing(#[from] TimingError),
+/// Progress is counted in so many steps.
+const PROGRESS_STEPS: u64 = 10_000;
+
+/// For [`Profiler::progress`]: shows the observer the share of a task that is done.
+pub fn show_progress(task: &str) -> impl FnMut(f64) + use<> {
+    let mut progress = Progress::new(task, PROGRESS_STEPS);
+    let mut shown = 0;
+    move |share| {
+        let steps = shown.max((share * PROGRESS_STEPS as f64) as u64);
+        progress.advance(steps - std::mem::replace(&mut shown, steps));
+    }
 }
 
 /// Is told of a call's number, an event with its cycles counted from the start of the work, and its operator.
@@ -103,12 +92,14 @@ impl<'a> Profiler<'a> {
         work: Work,
         new_memory: impl Fn(&Machine) -> Result<Memory, ProfileError>,
     ) -> Result<Profile, ProfileError> {
-        let (machine, manifest, submissions) =
-            (self.machine, &self.programs.manifest, self.programs.submissions(work)?);
+        let (machine, manifest) = (self.machine, &self.programs.manifest);
+        let submissions = self.programs.submissions(work)?;
         let mut trace = self.trace.take().map(|out| Trace::new(out, machine.platform.clock_mhz));
-        let (mut books, mut used) = (Books::default(), UsedExperts::new());
+        let (mut accounts, mut used) = (Accounts::default(), UsedExperts::new());
         for (number, next) in submissions.iter().enumerate() {
-            let (offset, is_watched) = (books.total.cycles, trace.is_some() || self.watcher.is_some());
+            check_cancelled()?;
+            let offset = accounts.total.cycles;
+            let is_watched = trace.is_some() || self.watcher.is_some();
             let record = &mut |event: Event| {
                 let event = Event { start: offset + event.start, end: offset + event.end, ..event };
                 let origin = next.info.origin(event.index);
@@ -130,19 +121,12 @@ impl<'a> Profiler<'a> {
                 trace: is_watched.then_some(record),
                 progress,
             };
-            books.add(next.info, &simulate(run, &mut new_memory(machine)?)?, 1);
+            accounts.add(next.info, &simulate(run, &mut new_memory(machine)?)?, 1)?;
+            trace.as_mut().map(Trace::check).transpose()?;
             progress(next.program.len());
         }
         trace.map(Trace::finish).transpose()?;
-        Ok(books.close(Engine::Cycle, machine, manifest.dram, &Needs::of(manifest, &submissions, &used)))
-    }
-}
-
-impl Failure for ProfileError {
-    fn kind(&self) -> ErrorKind {
-        match self {
-            Self::Context { .. } => ErrorKind::ContextFull,
-            _ => ErrorKind::Input,
-        }
+        let needs = Needs::of(manifest, &submissions, &used)?;
+        Ok(accounts.close(Engine::Cycle, (manifest, machine), work, &needs)?)
     }
 }

@@ -2,9 +2,10 @@
 
 use millstream_compiler::{CompileError, Options, compile_programs};
 use millstream_graph::Model;
-use millstream_image::{Call, Manifest, ProgramInfo, ProgramKind};
+use millstream_image::{Call, MAX_CHUNK, MAX_CONTEXT, Manifest, ProgramInfo, ProgramKind, Recurrence};
 use millstream_isa::Instruction;
 
+use crate::work::largest_chunk;
 use crate::{ProfileError, Work};
 
 /// All that timing needs of a compiled model.
@@ -31,11 +32,40 @@ impl Programs {
         Ok(Self { manifest: plan.manifest, instructions })
     }
 
-    pub(crate) fn submissions(&self, work: Work) -> Result<Vec<Submission<'_>>, ProfileError> {
-        let context = self.manifest.context;
-        if work.positions() > context {
-            return Err(ProfileError::Context { needed: work.positions(), context });
+    /// The most tokens that a call of prefill takes.
+    pub(crate) fn chunk(&self) -> usize {
+        largest_chunk(&self.manifest)
+    }
+
+    /// What to tell someone who asked for chunks that are larger than these programs take.
+    pub fn lowered_chunk(&self, asked: usize) -> Option<String> {
+        let why = match self.chunk() {
+            chunk if chunk >= asked => return None,
+            MAX_CHUNK => "that is the most that any call takes",
+            chunk if chunk == self.manifest.context => "that is the whole context",
+            _ if self.manifest.recurrence == Recurrence::Chunked => {
+                "the chunked recurrence takes whole pieces, as many as fit that and the scratchpad"
+            }
+            _ => "no more fit the scratchpad",
+        };
+        Some(format!("Using chunks of {} tokens, not {asked}: {why}", self.chunk()))
+    }
+
+    /// Refuses work that reaches past the context.
+    pub fn check_room(&self, work: Work) -> Result<(), ProfileError> {
+        let (needed, context) = (work.positions(), self.manifest.context);
+        let limit = self.manifest.max_context.unwrap_or(MAX_CONTEXT);
+        if needed > limit {
+            return Err(ProfileError::ModelLimit { needed, limit });
         }
+        if needed > context {
+            return Err(ProfileError::Context { needed, context });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn submissions(&self, work: Work) -> Result<Vec<Submission<'_>>, ProfileError> {
+        self.check_room(work)?;
         let submission = |(kind, call): (ProgramKind, Call)| {
             let info = self.manifest.program(kind).filter(|info| call.rows <= info.max_rows);
             let program = self.instructions.iter().find(|(found, _)| *found == kind);

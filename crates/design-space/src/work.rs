@@ -2,6 +2,9 @@
 
 use millstream_image::{Call, Manifest, ProgramKind, Slot};
 
+/// The position of a decode step, unless another is asked for.
+pub const DEFAULT_POSITION: usize = 16;
+
 /// What to time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
@@ -21,6 +24,22 @@ impl Work {
             Self::Decode(position) => position.saturating_add(1),
             Self::Prefill(tokens, _) => tokens,
             Self::Round(position) => position.saturating_add(2),
+        }
+    }
+
+    /// The position of its first token.
+    pub fn first_position(self) -> usize {
+        match self {
+            Self::Decode(position) | Self::Round(position) => position,
+            Self::Prefill(..) => 0,
+        }
+    }
+
+    /// For a prompt, the most tokens in each call.
+    pub(crate) fn chunk(self, manifest: &Manifest) -> Option<usize> {
+        match self {
+            Self::Prefill(_, chunk) => Some(chunk.clamp(1, largest_chunk(manifest))),
+            Self::Decode(_) | Self::Round(_) => None,
         }
     }
 
@@ -44,11 +63,7 @@ impl Work {
         match self {
             Self::Decode(position) => vec![(ProgramKind::Decode, call(position, 1, 1))],
             Self::Prefill(tokens, chunk) => {
-                let chunk = manifest
-                    .program(ProgramKind::Prefill)
-                    .map_or(1, |program| program.max_rows)
-                    .min(chunk)
-                    .max(1);
+                let chunk = chunk.clamp(1, largest_chunk(manifest));
                 let chunk_at = |first: usize| {
                     let rows = chunk.min(tokens - first);
                     (
@@ -66,6 +81,10 @@ impl Work {
             }
         }
     }
+}
+
+pub(crate) fn largest_chunk(manifest: &Manifest) -> usize {
+    manifest.program(ProgramKind::Prefill).map_or(1, |program| program.max_rows.max(1))
 }
 
 impl std::fmt::Display for Work {

@@ -131,9 +131,9 @@ fn recurrent_state_crosses_the_bus_once_each_way() {
 #[test]
 fn a_position_beyond_the_context_is_refused() {
     let compiled = Compiled::tiny("llama", kv260(&[]));
-    for position in [compiled.manifest.context, usize::MAX] {
-        assert!(matches!(compiled.profiler().run(Work::Decode(position)), Err(ProfileError::Context { .. })));
-    }
+    let refusal = |position| compiled.profiler().run(Work::Decode(position)).unwrap_err();
+    assert!(matches!(refusal(compiled.manifest.context), ProfileError::Context { .. }));
+    assert!(matches!(refusal(usize::MAX), ProfileError::ModelLimit { .. }));
 }
 
 #[cfg(feature = "dramsim3")]
@@ -155,5 +155,5 @@ fn a_step_on_detailed_memory_adds_up_and_moves_the_same_bytes() {
 fn detailed_memory_says_how_to_build_it() {
     let compiled = Compiled::tiny("llama", kv260(&[]));
     let error = Profiler { dram: Some(Dram::Hbm2), ..compiled.profiler() }.run(Work::Decode(0)).unwrap_err();
-    assert!(error.to_string().contains("--features dramsim3"), "{error}");
+    assert!(error.to_string().contains("feature `dramsim3`"), "{error}");
 }

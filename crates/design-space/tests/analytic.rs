@@ -3,10 +3,11 @@
 mod common;
 
 use common::{Compiled, FAMILIES, check_accounts, kv260, model, tiny_model};
-use millstream_compiler::Options;
-use millstream_design_space::{ANALYTIC_ERROR, Estimator, Profiler, Programs, Work};
+use millstream_compiler::{CompileError, Options};
+use millstream_design_space::{ANALYTIC_ERROR, Estimator, ProfileError, Profiler, Programs, Work};
 use millstream_graph::Model;
 use millstream_image::Recurrence;
+use millstream_isa::machine::{Key, Latencies};
 use millstream_isa::{Format, Machine};
 use millstream_quantize::Precision;
 use rand::seq::IndexedRandom;
@@ -16,7 +17,23 @@ use rayon::prelude::*;
 
 /// The engine was adjusted on the machines of the seeds below this.
 const FIRST_HELD_OUT: u64 = 4_000_000;
+/// Half the last digit of a stated error.
+const ROUNDING: f64 = 0.05;
 const PRESETS: [&str; 4] = ["kv260", "tiny", "edge", "hbm"];
+
+/// The keys in the order of their draws, so that a seed gives the same machine however the key table grows.
+const DRAWN_KEYS: &str = "version clock_mhz sequencer.queue_instructions sequencer.loop_buffer_instructions
+    sequencer.address_bits matrix.weights_per_cycle matrix.rows_per_cycle
+    matrix.accumulator_rows matrix.output_lanes matrix.engines matrix.keep_weights
+    matrix.input_slices vector.lanes vector.special_lanes vector.row_packing
+    scratchpad.bytes scratchpad.banks scratchpad.read_ports scratchpad.write_ports
+    stream_buffer.bytes stream_buffer.read_bytes_per_cycle memory.bytes
+    memory.read_bytes_per_cycle memory.write_bytes_per_cycle memory.burst_bytes
+    memory.bursts_in_flight memory.read_latency_ns memory.write_latency_ns
+    memory.read_mb_per_s memory.write_mb_per_s memory.turnaround_ps memory.links
+    memory.link_mb_per_s memory.link_pair_mb_per_s memory.link_gap_ps
+    memory.whole_blocks sram.bytes sram.own_port bus.cores bus.other_mb_per_s
+    host.submission_ns host.task_ns host.chain_tasks host.contention_percent";
 
 /// Where machines are drawn from.
 #[derive(Clone, Copy)]
@@ -37,7 +54,7 @@ fn random_machine(rng: &mut ChaCha8Rng, space: Space) -> Machine {
     let mut set = |key: &str, value: &dyn Fn(&Machine) -> u64| {
         machine = machine.with_settings(&[format!("{key}={}", value(&machine))]).unwrap_or(machine.clone());
     };
-    for key in millstream_isa::machine::KEYS {
+    for key in DRAWN_KEYS.split_whitespace().map(|name| Key::named(name).unwrap()) {
         let (factor, is_used) = (2f64.powi(rng.random_range(-2..=2)), rng.random_bool(0.15));
         let choice = rng.random_range(1..=4);
         match key.name {
@@ -77,7 +94,7 @@ fn random_machine(rng: &mut ChaCha8Rng, space: Space) -> Machine {
     machine
 }
 
-/// The estimate's relative error on a random machine, precision and work, unless the model does not fit.
+/// The estimate's relative error on a random machine, precision and work, unless the machine is too small for them.
 fn error(model: &Model, seed: u64, space: Space) -> Option<(f64, String)> {
     let rng = &mut ChaCha8Rng::seed_from_u64(seed);
     let (machine, format) = (random_machine(rng, space), *Precision::WEIGHT_FORMATS.choose(rng).unwrap());
@@ -91,10 +108,22 @@ fn error(model: &Model, seed: u64, space: Space) -> Option<(f64, String)> {
         .choose(rng)
         .unwrap();
     let options = Options { least_context: work.positions(), ..options };
-    let programs = Programs::compile(model, &options, work.programs()).ok()?;
-    let estimate = Estimator::new(&programs, work, &Default::default(), 0).ok()?.profile(&options.machine);
-    let simulated = Profiler::new(&programs).run(work).unwrap();
     let case = format!("seed {seed}: {} in {format}, {work:?}", model.family);
+    let programs = match Programs::compile(model, &options, work.programs()) {
+        Ok(programs) => programs,
+        Err(
+            CompileError::Scratchpad { .. } | CompileError::Dram { .. } | CompileError::LoopBuffer { .. },
+        ) => return None,
+        Err(error) => panic!("{case}: {error}"),
+    };
+    let estimate = match Estimator::new(&programs, work, &Default::default(), 0) {
+        Ok(estimator) => estimator.profile(&options.machine).unwrap(),
+        // The scratchpad holds one token, and a round has two.
+        Err(ProfileError::NoProgram { rows: 2, .. }) => return None,
+        Err(error) => panic!("{case}: {error}"),
+    };
+    let simulated = Profiler::new(&programs).run(work).unwrap();
+    check_accounts(&estimate, &case);
     if estimate.calls <= 9 {
         let counts = |profile: &millstream_design_space::Profile| {
             (profile.dram_read_bytes, profile.dram_write_bytes, profile.executed_instructions, profile.flops)
@@ -104,12 +133,12 @@ fn error(model: &Model, seed: u64, space: Space) -> Option<(f64, String)> {
     Some((estimate.cycles as f64 / simulated.cycles as f64 - 1.0, case))
 }
 
-/// Prints the errors on so many unseen machines, and returns the median, the 95th percentile and the worst.
-fn errors(models: &[Model], machines: u64, space: Space) -> [f64; 3] {
+/// Holds the errors on so many unseen machines to a row of the table in `docs/timing.md`: the machines that were large
+/// enough, and in percent the median, the 95th percentile and the worst.
+fn check_errors(models: &[Model], machines: u64, space: Space, (large_enough, stated): (usize, [f64; 3])) {
     let case = |seed: u64| error(&models[seed as usize % models.len()], seed, space);
     let mut errors: Vec<_> =
         (FIRST_HELD_OUT..FIRST_HELD_OUT + machines).into_par_iter().filter_map(case).collect();
-    assert!(errors.len() as u64 >= machines * 2 / 3);
     errors.sort_by(|a, b| a.0.abs().total_cmp(&b.0.abs()));
     errors
         .iter()
@@ -122,19 +151,22 @@ fn errors(models: &[Model], machines: u64, space: Space) -> [f64; 3] {
         errors.len(),
         ranked.map(|error| 100.0 * error)
     );
-    ranked
+    assert_eq!(errors.len(), large_enough, "the others of {machines} were too small");
+    assert!(
+        ranked.iter().zip(stated).all(|(error, stated)| 100.0 * error < stated + ROUNDING),
+        "{stated:?} are stated"
+    );
 }
 
 #[test]
 fn tiny_models_on_unseen_machines() {
-    let [median, _, worst] = errors(&FAMILIES.map(tiny_model), 200, TINY);
-    assert!(median < 0.02 && worst < 0.1);
+    check_errors(&FAMILIES.map(tiny_model), 200, TINY, (196, [0.6, 3.2, 8.1]));
 }
 
 #[test]
 #[ignore = "takes a minute"]
 fn the_tail_of_a_thousand_lopsided_machines() {
-    assert!(errors(&FAMILIES.map(tiny_model), 1000, Space { lopsided: true, ..TINY })[1] < 0.1);
+    check_errors(&FAMILIES.map(tiny_model), 1000, Space { lopsided: true, ..TINY }, (976, [0.7, 4.6, 23.4]));
 }
 
 #[test]
@@ -142,17 +174,18 @@ fn the_tail_of_a_thousand_lopsided_machines() {
 fn published_shapes_on_unseen_machines() {
     let shapes =
         |names: &[&str]| Vec::from_iter(names.iter().map(|name| model(&format!("shapes/{name}.json"))));
-    let small = errors(
+    check_errors(
         &shapes(&["qwen3-0.6b", "qwen3.5-0.8b", "gemma-3-1b"]),
         24,
         Space { presets: &["kv260", "hbm"], most_tokens: 12, most_positions: 2e4, ..TINY },
+        (23, [0.1, 2.1, 2.1]),
     );
-    let large = errors(
+    check_errors(
         &shapes(&["kimi-linear-48b", "nemotron-3-nano-30b"]),
         16,
         Space { presets: &["hbm"], most_tokens: 24, ..TINY },
+        (15, [0.2, 0.9, 1.0]),
     );
-    assert!([small, large].iter().all(|[median, _, worst]| *median < 0.02 && *worst < 0.1));
 }
 
 #[test]
@@ -181,8 +214,10 @@ fn a_long_loop_is_measured_once_its_fetch_has_settled() {
             Work::Decode(position),
             Programs::compile(&tiny_model(family), &options, Work::Decode(0).programs()).unwrap(),
         );
-        let (estimate, _) =
-            Estimator::new(&programs, work, &Default::default(), 0).unwrap().cycles(&options.machine);
+        let (estimate, _) = Estimator::new(&programs, work, &Default::default(), 0)
+            .unwrap()
+            .cycles(&options.machine)
+            .unwrap();
         let error = estimate as f64 / Profiler::new(&programs).run(work).unwrap().cycles as f64 - 1.0;
         assert!(error.abs() < ANALYTIC_ERROR, "{family}: {error}");
     }
@@ -197,8 +232,9 @@ fn a_million_positions_cost_what_their_cache_does() {
     let programs =
         Programs::compile(&model("shapes/kimi-linear-48b.json"), &options, Work::Prefill(0, 0).programs())
             .unwrap();
-    let estimate =
-        |work| Estimator::new(&programs, work, &Default::default(), 0).unwrap().profile(&options.machine);
+    let estimate = |work| {
+        Estimator::new(&programs, work, &Default::default(), 0).unwrap().profile(&options.machine).unwrap()
+    };
     let [half, whole] = [1 << 19, (1 << 20) - 1].map(|position| estimate(Work::Decode(position)));
     let attention = |profile: &millstream_design_space::Profile| {
         profile.operators.iter().find(|share| share.name == "attention.core").unwrap().cycles as f64
@@ -206,4 +242,52 @@ fn a_million_positions_cost_what_their_cache_does() {
     assert!((attention(&whole) / attention(&half) - 2.0).abs() < 0.01);
     check_accounts(&whole, "decode");
     check_accounts(&estimate(Work::Prefill(1 << 20, usize::MAX)), "prefill");
+}
+
+#[test]
+fn an_estimate_on_a_crowded_bus_is_not_below_its_floor() {
+    let work = Work::Decode(16);
+    let compiled =
+        Compiled::new(&model("shapes/qwen3.5-0.8b.json"), kv260(&[]), Format::W8, work.programs()).unwrap();
+    let estimator = Estimator::new(&compiled, work, &Default::default(), 0).unwrap();
+    for setting in ["bus.other_mb_per_s=9700", "bus.other_mb_per_s=12300", "bus.cores=5", "bus.cores=1024"] {
+        let machine = kv260(&[setting]);
+        let estimate = estimator.profile(&machine).unwrap();
+        check_accounts(&estimate, setting);
+        assert_eq!(
+            estimator.cycles(&machine).unwrap(),
+            (estimate.cycles, estimate.floor_cycles),
+            "{setting}"
+        );
+    }
+}
+
+#[test]
+fn both_engines_follow_the_cores_latencies() {
+    let fields: [fn(&mut Latencies) -> &mut u64; 8] = [
+        |all| &mut all.start,
+        |all| &mut all.check,
+        |all| &mut all.read,
+        |all| &mut all.sums,
+        |all| &mut all.drain,
+        |all| &mut all.arithmetic,
+        |all| &mut all.reduce,
+        |all| &mut all.store,
+    ];
+    let work = Work::Decode(16);
+    let compiled = Compiled::tiny("llama", kv260(&[]));
+    let estimator = Estimator::new(&compiled, work, &Default::default(), 0).unwrap();
+    let cycles = |machine: &Machine| {
+        [
+            Profiler { machine, ..compiled.profiler() }.run(work).unwrap().cycles,
+            estimator.cycles(machine).unwrap().0,
+        ]
+    };
+    let before = cycles(&kv260(&[]));
+    for (number, field) in fields.into_iter().enumerate() {
+        let mut machine = kv260(&[]);
+        *field(&mut machine.core.latencies) += 16;
+        let after = cycles(&machine);
+        assert!(after[0] > before[0] && after[1] > before[1], "latency {number}: {before:?} to {after:?}");
+    }
 }

@@ -4,7 +4,7 @@ mod common;
 
 use common::{Compiled, kv260, model};
 use millstream_compiler::{Options, machine_limits};
-use millstream_design_space::{AreaModel, Comparison, Profile, Programs, Setting, Work};
+use millstream_design_space::{Comparison, Profile, Programs, Setting, Work};
 use millstream_image::ProgramKind;
 use millstream_isa::machine::KEYS;
 use millstream_isa::{Format, Machine};
@@ -188,38 +188,4 @@ fn a_gain_or_a_rate_that_cannot_be_is_doubted() {
             && doubts[2].contains("B moves"),
         "{doubts:?}"
     );
-}
-
-#[test]
-fn area_holds_on_unseen_runs_and_width_is_never_free() {
-    let (model, base) = (AreaModel::get(), kv260(&[]));
-    let errors = model.held_out_errors();
-    errors.iter().for_each(|run| {
-        println!("LUTs, DSPs, RAM blocks: {:.1?}", run.map(|(mapped, error)| (mapped, 100.0 * error)))
-    });
-    assert!(errors.len() >= 3 && errors.iter().flatten().all(|(_, error)| error.abs() < 0.15));
-    assert_eq!(model.area(&base).beyond_fit, [""; 0]);
-    assert_eq!(model.area(&kv260(&["memory.links=8"])).beyond_fit, ["memory.links"]);
-    for (key, value, is_beyond) in [
-        ("vector.lanes", 64, true),
-        ("vector.special_lanes", 8, false),
-        ("matrix.weights_per_cycle", 512, true),
-        ("matrix.rows_per_cycle", 4, false),
-        ("matrix.output_lanes", 8, false),
-        ("matrix.accumulator_rows", 256, false),
-        ("matrix.engines", 2, true),
-        ("scratchpad.bytes", 1 << 21, false),
-        ("scratchpad.banks", 2, true),
-        ("scratchpad.read_ports", 2, true),
-        ("stream_buffer.bytes", 1 << 21, false),
-        ("stream_buffer.read_bytes_per_cycle", 512, true),
-        ("memory.read_bytes_per_cycle", 256, true),
-        ("sram.bytes", 1 << 20, true),
-    ] {
-        let area = model.area(&base.with_settings(&[format!("{key}={value}")]).unwrap());
-        assert!(
-            area.kv260s > model.area(&base).kv260s && (area.beyond_fit == [key]) == is_beyond,
-            "{key}: {area}"
-        );
-    }
 }

@@ -1,10 +1,13 @@
-//! `sweep`, `compare` and `report`, as a user runs them.
+//! `profile`, `sweep`, `compare` and `report`, as a user runs them.
 
 mod common;
 
 use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use common::Desk;
+use common::{Desk, fixture};
+use millstream::{Compare, Engine, ErrorKind, Observer, Options, Profiling, Reporting, Sweep, Work};
 use serde_json::{Value, json};
 
 const SPACE: &str = "--prefill 24 --vary vector.lanes=32,48,64,128 --vary memory.read_mb_per_s=3000,6000,12000 --vary precision=w8,W4";
@@ -191,6 +194,227 @@ fn a_comparison_shows_its_evidence_or_gives_no_verdict() {
     desk.refuses("compare model --set position=3", "changes the work");
     desk.refuses("compare model --set vector.lanes=48", "power of two");
     desk.refuses("profile model --engine analytic --trace t.json", "the cycle simulator's");
+}
+
+#[test]
+fn every_headline_says_what_it_assumes() {
+    let desk = Desk::with("llama");
+    let stated = |json: &Value| {
+        json!(["position", "precision", "machine", "rtl_builds", "clock_supported"].map(|field| &json[field]))
+    };
+    assert_eq!(stated(&desk.json("profile model")), json!([16, "w8", "kv260", true, true]));
+    let flags = "--position 40 --precision w4 --set vector.lanes=64";
+    for command in ["profile model", "report model -o page.html"] {
+        let expected = json!([40, "w4", "kv260 with vector.lanes=64", false, true]);
+        assert_eq!(stated(&desk.json(&format!("{command} {flags}"))), expected);
+    }
+    let compared = desk.json(&format!("compare model/config.json {flags} --set clock_mhz=200"));
+    assert_eq!(stated(&compared), json!([40, "w4", "kv260", true, true]));
+    assert!(compared["b"]["rtl_builds"] == false && compared["b"]["clock_supported"] == false);
+
+    let page = String::from_utf8(desk.read("page.html")).unwrap();
+    let commands = [
+        "profile model",
+        "report model -o page.html",
+        "compare model/config.json",
+        "sweep model -o out --prefill 8",
+    ];
+    for text in commands.map(|command| desk.text(&format!("{command} {flags}"))).into_iter().chain([page]) {
+        assert!(
+            ["position 40", "w4 precision", "kv260", "does not build"].iter().all(|part| text.contains(part)),
+            "{text}"
+        );
+    }
+    desk.write("mine.toml", "base = 'edge'\nclock_mhz = 2000");
+    let text = desk.text("profile model --machine mine.toml");
+    assert!(
+        text.contains("mine.toml (edge with clock_mhz=2000)") && text.contains("above edge's 1000 MHz"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_clock_above_the_presets_wins_nothing() {
+    let desk = Desk::with("llama");
+    let sweep = |flags: &str| desk.json(&format!("sweep model --prefill 8 {flags}"));
+    let mixed = sweep("--vary clock_mhz=50,100,5000 -o mixed");
+    assert!(list(&mixed["points"]).iter().map(|point| &point["clock_supported"]).eq(&[true, true, false]));
+    for phase in ["decode", "prefill"] {
+        let ranking = &mixed["scenarios"][0][phase];
+        assert!(ranking["best"] == 1 && list(&ranking["front"]).len() == 1, "{ranking}");
+    }
+    assert!(sweep("--vary clock_mhz=200,5000 -o above")["scenarios"][0]["decode"]["best"].is_null());
+    assert_eq!(
+        sweep("--machine edge --vary clock_mhz=100,1000,1001 -o edge")["scenarios"][0]["decode"]["best"],
+        1
+    );
+    // A clock that all points share favours none.
+    let shared = sweep("--set clock_mhz=200 --vary vector.lanes=32,64 -o shared");
+    assert!(shared["clock_supported"] == false && shared["scenarios"][0]["decode"]["best"] == 1);
+}
+
+#[test]
+fn a_model_that_never_fits_fails_the_sweep() {
+    let desk = Desk::with("llama");
+    desk.write("large.json", std::fs::read(fixture("shapes/qwen3-0.6b.json")).unwrap());
+    let command = "sweep model large.json --prefill 8 --vary memory.bytes=1e8,2e8 -o out";
+    let sweep = desk.fails(command, 2, "no point of the sweep can work for large.json");
+    assert!(sweep["complete"] == false && list(&sweep["scenarios"]).len() == 1);
+    assert!(sweep["never_works"][0]["reason"].as_str().unwrap().contains("`memory.bytes`"));
+    assert_eq!(serde_json::from_slice::<Value>(&desk.read("out/sweep.json")).unwrap(), sweep);
+}
+
+#[test]
+fn counts_beyond_64_bits_give_no_result() {
+    let desk = Desk::with("llama");
+    desk.write("kimi.json", std::fs::read(fixture("shapes/kimi-linear-48b.json")).unwrap());
+    let slow = "kimi.json --machine hbm --engine analytic --set clock_mhz=10000 --set memory.read_mb_per_s=1 --prefill 4000";
+    for command in ["profile", "report -o page.html"] {
+        desk.fails(&format!("{command} {slow} --set bus.cores=1024"), 3, "does not fit in 64 bits");
+    }
+    let sweep =
+        desk.fails(&format!("sweep {slow} --vary bus.cores=1,1024 -o out"), 3, "does not fit in 64 bits");
+    assert!(sweep["points"][0]["prefill_cycles"].is_u64() && sweep["points"][1]["prefill_cycles"].is_null());
+    assert_eq!(sweep["complete"], false);
+}
+
+#[test]
+fn results_of_other_code_are_timed_again() {
+    let desk = Desk::with("llama");
+    let command = "sweep model --prefill 8 --vary vector.lanes=32,64,128 -o out";
+    let fresh = desk.json(command);
+    let rewrite = |from: &str, to: &str, change: &dyn Fn(&mut Value)| {
+        let journal = String::from_utf8(desk.read(&format!("out/journal-{from}.jsonl"))).unwrap();
+        let edited = journal.lines().map(|line| {
+            let mut line = serde_json::from_str(line).unwrap();
+            change(&mut line);
+            format!("{line}\n")
+        });
+        desk.write(&format!("out/journal-{to}.jsonl"), String::from_iter(edited));
+    };
+    let falsify = |line: &mut Value, stamp: &Value| {
+        for (kind, count) in [("point", "cycles"), ("recheck", "simulated_cycles")] {
+            if let Some(result) = line.get_mut(kind) {
+                (result[count], result["stamp"]) = (json!(7), stamp.clone());
+            }
+        }
+    };
+    // In this shard's own journal, and in one that another left.
+    for shard in ["0-of-1", "1-of-2"] {
+        rewrite("0-of-1", shard, &|line| falsify(line, &json!("of other code")));
+    }
+    let (again, notes) = desk.talk(&format!("{command} --json"), "");
+    assert!(serde_json::from_str::<Value>(&again).unwrap() == fresh && notes.contains("3 points"), "{notes}");
+
+    // A result of this code is taken as it is, even from a journal that was written before a key was added.
+    rewrite("0-of-1", "0-of-1", &|line| match line.get_mut("sweep") {
+        Some(sweep) => drop(sweep["machine"].as_object_mut().unwrap().remove("bus.cores").unwrap()),
+        None => falsify(line, &fresh["stamp"]),
+    });
+    assert_eq!(desk.json(command)["points"][0]["cycles"], 7);
+}
+
+#[test]
+fn no_file_of_the_users_is_replaced() {
+    let desk = Desk::with("llama");
+    let command = "sweep model --prefill 8 -o out";
+    desk.text(command);
+    for name in RESULTS.map(|name| format!("out/{name}")) {
+        desk.write(&name, "mine");
+        desk.refuses(command, &format!("{name}: the sweep would replace this file"));
+        assert_eq!(desk.read(&name), b"mine");
+        std::fs::remove_file(desk.path(&name)).unwrap();
+    }
+    desk.refuses("report model -o model/config.json", "inputs");
+    desk.refuses("profile model/config.json --trace model/config.json", "inputs");
+}
+
+#[test]
+fn a_chunk_that_is_lowered_or_rounded_is_noted() {
+    let desk = Desk::with("qwen3_5");
+    let notes = |command: &str| {
+        desk.talk(&format!("{command} model/config.json --prefill 300 --engine analytic"), "").1
+    };
+    for command in ["profile", "report -o page.html", "sweep --recheck-cycles 0 -o lowered"] {
+        assert!(
+            notes(&format!("{command} --machine hbm --chunk 2048"))
+                .contains("chunks of 256 tokens, not 2048")
+        );
+    }
+    assert!(
+        notes("sweep --recheck-cycles 0 -o rounded --machine hbm --recurrence chunked --chunk 168")
+            .contains("128 tokens, not 168")
+    );
+    assert!(!notes("profile --machine hbm --chunk 100").contains("chunks of"));
+    assert_eq!(
+        desk.json("profile model --machine hbm --prefill 300 --chunk 100 --engine analytic")["chunk"],
+        100
+    );
+}
+
+#[test]
+fn a_remedy_for_too_many_positions_works() {
+    let desk = Desk::with("llama");
+    desk.refuses("profile model --context 32 --position 40", "raise --context");
+    desk.refuses("profile model --position 2e6", "this model has at most");
+    desk.text("compile model --context 32 -o image");
+    for command in ["profile", "report -o page.html", "compare --set clock_mhz=50"] {
+        desk.refuses(&format!("{command} image --position 40"), "or give the checkpoint");
+    }
+}
+
+#[test]
+fn the_library_gives_what_the_commands_print() {
+    let desk = Desk::with("qwen3_5_moe");
+    let (config, options) = (desk.path("model/config.json"), Options::new().set("scratchpad.bytes=2MiB"));
+    let command = |name: &str, flags: &str| desk.text(&format!("{name} {} {flags} --json", config.display())).trim_end().to_owned();
+    let flags = "--speculate --position 9 --seed 3 --engine analytic --set scratchpad.bytes=2097152";
+    let round = Work::speculation(9).seed(3);
+    let profile =
+        millstream::profile(&config, Profiling::new(round).engine(Engine::Analytic), &options).unwrap();
+    assert_eq!(json!(profile).to_string(), command("profile", flags));
+
+    let page = millstream::report(&config, Reporting::new(round).engine(Engine::Analytic), &options).unwrap();
+    command("report", &format!("{flags} -o page.html"));
+    assert!(page.html().as_bytes() == desk.read("page.html") && page.profile().cycles == profile.cycles);
+
+    let comparison =
+        millstream::compare(&config, &Compare::default().set("vector.lanes=64"), &Options::new()).unwrap();
+    assert_eq!(json!(comparison).to_string(), command("compare", "--set vector.lanes=64"));
+
+    let lanes = Sweep::new(desk.path("ours")).vary("vector.lanes=32,64").prefill(8);
+    let found = millstream::sweep(&[&config], &lanes, &Options::new()).unwrap();
+    assert_eq!(json!(found).to_string(), command("sweep", "--vary vector.lanes=32,64 --prefill 8 -o theirs"));
+}
+
+#[test]
+fn cancelled_work_ends_and_a_cancelled_sweep_resumes() {
+    /// Cancels once it has been asked so many times.
+    struct Impatient(AtomicUsize);
+
+    impl Observer for Impatient {
+        fn is_cancelled(&self) -> bool {
+            self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_err()
+        }
+    }
+
+    let desk = Desk::with("llama");
+    let config = desk.path("model/config.json");
+    let after = |questions: usize| Options::new().threads(1).observer(Arc::new(Impatient(questions.into())));
+    // One call of billions of cycles.
+    let slow = after(3).set("clock_mhz=10000").set("memory.read_mb_per_s=1");
+    assert_eq!(
+        millstream::profile(&config, Work::decode(0), &slow).unwrap_err().kind(),
+        ErrorKind::Cancelled
+    );
+
+    let request =
+        Sweep::new(desk.path("out")).vary("memory.read_mb_per_s=1e3,2e3,3e3,4e3,5e3,6e3,7e3,8e3").prefill(8);
+    assert_eq!(millstream::sweep(&[&config], &request, &after(24)).unwrap_err().kind(), ErrorKind::Cancelled);
+    let kept = String::from_utf8(desk.read("out/journal-0-of-1.jsonl")).unwrap().matches("\"point\"").count();
+    assert!((1..8).contains(&kept), "{kept}");
+    let resumed = millstream::sweep(&[&config], &request, &Options::new()).unwrap();
+    assert!(resumed.is_complete() && resumed.working_points() == 8);
 }
 
 /// What a script that is added to a page finds once headless Chromium has laid it out.

@@ -100,16 +100,25 @@ fn a_contract_sets_the_same_limits() {
 }
 
 #[test]
-fn a_sweep_is_resumed_with_nothing_left_to_do() {
-    let (desk, _) = stored("v1");
-    let (journal, before) = (desk.read("sweep/journal-0-of-1.jsonl"), desk.read("sweep/sweep.json"));
-    let after = desk.json("sweep config.json --machine machine.toml --vary vector.lanes=32,64 --vary scratchpad.bytes=4096,262144 --prefill 8 -o sweep");
-    assert!(desk.read("sweep/journal-0-of-1.jsonl") == journal);
-    let points = |sweep: &Value| {
-        let kept = |point: &Value| {
-            ["settings", "cycles", "prefill_cycles", "reason"].map(|field| point[field].clone())
+fn a_sweep_of_either_version_is_resumed_and_its_stale_points_are_timed_again() {
+    for version in ["v1", "v2"] {
+        let (desk, _) = stored("v1");
+        let kept = |name: &str| {
+            std::fs::read_to_string(fixture("stored").join(version).join("sweep").join(name)).unwrap()
         };
-        Vec::from_iter(sweep["points"].as_array().unwrap().iter().map(kept))
-    };
-    assert!(points(&after).len() == 4 && points(&after) == points(&serde_json::from_slice(&before).unwrap()));
+        // A wrong count shows whether a result is taken over. The stamp of version 2 was once that of the code.
+        let journal = kept("journal-0-of-1.jsonl").replace("\"stamp\":\"", "\"stamp\":\"before ");
+        assert!(journal.contains("\"cycles\":7637"));
+        desk.write("sweep/journal-0-of-1.jsonl", journal.replace("\"cycles\":7637", "\"cycles\":1"));
+        desk.write("sweep/sweep.json", kept("sweep.json"));
+        let after = desk.json("sweep config.json --machine machine.toml --vary vector.lanes=32,64 --vary scratchpad.bytes=4096,262144 --prefill 8 -o sweep");
+        let points = |sweep: &Value| {
+            let kept = |point: &Value| {
+                ["settings", "cycles", "prefill_cycles", "reason"].map(|field| point[field].clone())
+            };
+            Vec::from_iter(sweep["points"].as_array().unwrap().iter().map(kept))
+        };
+        let before = serde_json::from_str(&kept("sweep.json")).unwrap();
+        assert!(points(&after).len() == 4 && points(&after) == points(&before), "{version}");
+    }
 }

@@ -3,11 +3,11 @@
 use millstream_isa::Unit;
 use millstream_isa::machine::Latencies;
 
-use super::front::{Folded, Front};
+use super::execution::Execution;
+use super::front::{Front, VectorLoop};
 use super::memory::Memory;
-use super::outline::Outline;
-use super::pace::{Pace, Speeds, Transfer};
-use super::products::ProductPace;
+use super::occupancy::{Occupancy, Throughput, Transfer};
+use super::products::ProductOccupancy;
 use super::script::Item;
 use super::semaphores::{Semaphores, thresholds};
 use super::shared::{Need, Shared};
@@ -17,8 +17,8 @@ type Sums = [f64; 3];
 
 pub(super) struct Clocks<'a> {
     latencies: &'a Latencies,
-    outline: &'a Outline,
-    paces: &'a [Pace],
+    execution: &'a Execution,
+    occupancies: &'a [Occupancy],
     front: Front<'a>,
     memory: Memory,
     semaphores: Semaphores,
@@ -36,15 +36,19 @@ pub(super) struct Clocks<'a> {
 }
 
 impl<'a> Clocks<'a> {
-    pub(super) fn new(speeds: &Speeds<'a>, outline: &'a Outline, paces: &'a [Pace]) -> Self {
-        let front = Front::new(speeds, outline, paces);
+    pub(super) fn new(
+        throughput: &Throughput<'a>,
+        execution: &'a Execution,
+        occupancies: &'a [Occupancy],
+    ) -> Self {
+        let front = Front::new(throughput, execution, occupancies);
         Self {
-            latencies: &speeds.machine.core.latencies,
-            outline,
-            paces,
+            latencies: &throughput.machine.core.latencies,
+            execution,
+            occupancies,
             sums: [0.0, 0.0, front.submission()],
             front,
-            memory: Memory::new(speeds.machine),
+            memory: Memory::new(throughput.machine),
             semaphores: Semaphores::new(),
             free: [0.0; 4],
             drain_free: 0.0,
@@ -55,29 +59,32 @@ impl<'a> Clocks<'a> {
         }
     }
 
-    /// Runs the outline. Gives each instruction's cycles, and the host's part of them.
+    /// Runs the execution. Gives each instruction's cycles, and the host's part of them.
     pub(super) fn finish(mut self) -> (Vec<f64>, f64) {
         let mut last = 0;
-        for (place, &item) in self.outline.script.iter().enumerate() {
+        for (place, &item) in self.execution.script.iter().enumerate() {
             self.front.advance(0.0, &mut self.memory, &self.semaphores);
             let (issued, hosted) = self.front.times.front().copied().unwrap_or_default();
             self.sums[2] += hosted;
             match item {
                 Item::Issue(form) => {
                     let end = self.run(form as usize, issued);
-                    last = self.outline.forms[form as usize].index;
+                    last = self.execution.forms[form as usize].index;
                     self.charge(last, end);
                 }
-                Item::Fold { length, turns } => {
-                    self.fold(&self.outline.script[place - length as usize..place], turns, issued, last)
-                }
+                Item::VectorTurns { length, turns } => self.vector_turns(
+                    &self.execution.script[place - length as usize..place],
+                    turns,
+                    issued,
+                    last,
+                ),
                 Item::Measure => self.marks.push((self.charges.len(), self.sums)),
                 Item::Repeat(times) => self.repeat(times.into(), last),
                 Item::Turn | Item::Room => {}
             }
             self.front.times.pop_front();
         }
-        let mut cycles = vec![0.0; self.outline.instructions];
+        let mut cycles = vec![0.0; self.execution.instructions];
         self.charges.iter().for_each(|&(index, charge)| cycles[index] += charge);
         (cycles, self.sums[2])
     }
@@ -100,8 +107,8 @@ impl<'a> Clocks<'a> {
         self.charges.extend((measured == 0.0).then_some((last, more)));
     }
 
-    fn fold(&mut self, body: &[Item], turns: u32, issued: f64, last: usize) {
-        let (turn, times) = (Folded::of(body, self.paces), f64::from(turns));
+    fn vector_turns(&mut self, body: &[Item], turns: u32, issued: f64, last: usize) {
+        let (turn, times) = (VectorLoop::of(body, self.occupancies), f64::from(turns));
         let (start, issuing) = (issued.max(self.free[Unit::Vector as usize]), issued + times * turn.issuing);
         if turn.instructions == 0 {
             return self.charge(last, issuing);
@@ -122,7 +129,7 @@ impl<'a> Clocks<'a> {
     }
 
     fn run(&mut self, number: usize, issued: f64) -> f64 {
-        let (form, pace) = (&self.outline.forms[number], &self.paces[number]);
+        let (form, occupancy) = (&self.execution.forms[number], &self.occupancies[number]);
         let Some(unit) = form.unit else { return issued };
         let queued = issued + self.latencies.queue as f64;
         let ready = self
@@ -130,12 +137,12 @@ impl<'a> Clocks<'a> {
             .passed(thresholds(form.waits, self.semaphores.completed), queued)
             .unwrap_or(queued);
         let start = ready.max(self.free[unit as usize]);
-        let end = match pace {
-            Pace::Sequencer(_) => issued,
-            Pace::Load(load) => self.load(load, start),
-            Pace::Product(product) => self.product(product, ready),
-            Pace::Store(store) => self.store(store, start),
-            Pace::Vector(vector) => {
+        let end = match occupancy {
+            Occupancy::Sequencer(_) => issued,
+            Occupancy::Load(load) => self.load(load, start),
+            Occupancy::Product(product) => self.product(product, ready),
+            Occupancy::Store(store) => self.store(store, start),
+            Occupancy::Vector(vector) => {
                 self.free[unit as usize] =
                     self.walk(start, vector.walk, [vector.reads, vector.writes], 1.0) + vector.tail;
                 self.free[unit as usize]
@@ -197,7 +204,7 @@ impl<'a> Clocks<'a> {
         end + store.latency + 1.0
     }
 
-    fn product(&mut self, product: &ProductPace, ready: f64) -> f64 {
+    fn product(&mut self, product: &ProductOccupancy, ready: f64) -> f64 {
         self.uses_memory(self.memory.expected_end(), &product.fetch, true);
         let ready = (ready + 1.0 + self.latencies.read as f64).max(self.free[Unit::Matrix as usize]);
         let (start, fetch) = self.memory.feed(ready, product.multiplying, &self.semaphores);

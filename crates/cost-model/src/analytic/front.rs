@@ -4,22 +4,22 @@ use std::collections::VecDeque;
 
 use millstream_isa::{INSTRUCTION_BYTES, MAX_OUTSTANDING, Machine, Unit};
 
+use super::execution::Execution;
 use super::memory::Memory;
-use super::outline::Outline;
-use super::pace::{Pace, Speeds, Transfer};
+use super::occupancy::{Occupancy, Throughput, Transfer};
 use super::script::Item;
 use super::semaphores::{Semaphores, thresholds};
 use crate::cost::Runs;
 use crate::host::Host;
 
-/// From one issue to the next, and for a loop to go round.
+/// From one issue to the next, and for a loop to go round: the resolve stage takes an instruction only when it is empty.
 pub(super) const ISSUE: f64 = 2.0;
-/// From an instruction's arrival to its issue.
-const DECODING: f64 = 6.0;
+/// The stages before the checker: an instruction is read, decoded and resolved.
+pub(super) const FRONT_STAGES: u64 = 3;
 
 /// One turn of a loop that uses the vector unit alone.
 #[derive(Default)]
-pub(super) struct Folded {
+pub(super) struct VectorLoop {
     pub(super) issuing: f64,
     pub(super) instructions: usize,
     pub(super) cycles: f64,
@@ -31,8 +31,8 @@ pub(super) struct Folded {
 
 pub(super) struct Front<'a> {
     machine: &'a Machine,
-    outline: &'a Outline,
-    paces: &'a [Pace],
+    execution: &'a Execution,
+    occupancies: &'a [Occupancy],
     host: Host,
     /// The next item, and the first cycle in which it can issue.
     next: usize,
@@ -45,19 +45,20 @@ pub(super) struct Front<'a> {
     arrivals: Vec<f64>,
 }
 
-impl Folded {
-    pub(super) fn of(body: &[Item], paces: &[Pace]) -> Self {
+impl VectorLoop {
+    pub(super) fn of(body: &[Item], occupancies: &[Occupancy]) -> Self {
         let mut turn = Self { issuing: ISSUE * body.len() as f64, ..Self::default() };
         for item in body {
-            match if let Item::Issue(form) = item { Some(&paces[*form as usize]) } else { None } {
-                Some(Pace::Sequencer(more)) => turn.issuing += more,
-                Some(Pace::Vector(vector)) => {
-                    (turn.instructions, turn.cycles) =
-                        (turn.instructions + 1, turn.cycles + vector.walk + vector.tail);
+            match if let Item::Issue(form) = item { Some(&occupancies[*form as usize]) } else { None } {
+                Some(Occupancy::Sequencer(more)) => turn.issuing += more,
+                Some(Occupancy::Vector(vector)) => {
+                    turn.instructions += 1;
+                    turn.cycles = turn.cycles + vector.walk + vector.tail;
                     turn.walking += vector.walk;
-                    (turn.reads, turn.writes) = (turn.reads + vector.reads, turn.writes + vector.writes);
+                    turn.reads += vector.reads;
+                    turn.writes += vector.writes;
                 }
-                Some(Pace::Load(_) | Pace::Product(_) | Pace::Store(_)) | None => {}
+                Some(Occupancy::Load(_) | Occupancy::Product(_) | Occupancy::Store(_)) | None => {}
             }
         }
         turn
@@ -70,20 +71,24 @@ impl Folded {
 }
 
 impl<'a> Front<'a> {
-    pub(super) fn new(speeds: &Speeds<'a>, outline: &'a Outline, paces: &'a [Pace]) -> Self {
-        let (machine, host) = (speeds.machine, Host::of(speeds.machine));
+    pub(super) fn new(
+        throughput: &Throughput<'a>,
+        execution: &'a Execution,
+        occupancies: &'a [Occupancy],
+    ) -> Self {
+        let (machine, host) = (throughput.machine, Host::of(throughput.machine));
         let each = (machine.core.port.burst_bytes / INSTRUCTION_BYTES as u64)
             .min(machine.core.sequencer.loop_buffer_instructions);
-        let burst = Runs::contiguous(each.min(outline.instructions as u64) * INSTRUCTION_BYTES as u64);
+        let burst = Runs::contiguous(each.min(execution.instructions as u64) * INSTRUCTION_BYTES as u64);
         Self {
             machine,
-            outline,
-            paces,
+            execution,
+            occupancies,
             next: 0,
-            now: (machine.core.latencies.start + 4 + host.submission) as f64,
+            now: (machine.core.latencies.start + 1 + machine.core.latencies.check + host.submission) as f64,
             issued: [0; 4],
             times: VecDeque::new(),
-            burst: (each as usize, speeds.read(&burst, machine.core.port.read_bytes_per_cycle, u64::MAX)),
+            burst: (each as usize, throughput.read(&burst, machine.core.port.read_bytes_per_cycle, u64::MAX)),
             arrivals: Vec::new(),
             host,
         }
@@ -95,7 +100,7 @@ impl<'a> Front<'a> {
 
     /// Issues at least until the units have an item, and then whatever is known to issue before `until`.
     pub(super) fn advance(&mut self, until: f64, memory: &mut Memory, semaphores: &Semaphores) {
-        while self.next < self.outline.script.len() && (self.times.is_empty() || self.now < until) {
+        while self.next < self.execution.script.len() && (self.times.is_empty() || self.now < until) {
             let Some(times) = self.issue(memory, semaphores) else { return };
             self.times.push_back(times);
             self.next += 1;
@@ -110,15 +115,16 @@ impl<'a> Front<'a> {
     }
 
     fn issue(&mut self, memory: &mut Memory, semaphores: &Semaphores) -> Option<(f64, f64)> {
-        let (script, before) = (&self.outline.script, self.now);
+        let (script, before) = (&self.execution.script, self.now);
         let number = match script[self.next] {
             Item::Issue(number) => number as usize,
             other => {
                 self.now = match other {
                     Item::Turn => self.now + ISSUE,
                     Item::Room => self.room(Unit::Vector, semaphores)?,
-                    Item::Fold { length, turns } => {
-                        let turn = Folded::of(&script[self.next - length as usize..self.next], self.paces);
+                    Item::VectorTurns { length, turns } => {
+                        let turn =
+                            VectorLoop::of(&script[self.next - length as usize..self.next], self.occupancies);
                         self.issued[Unit::Vector as usize] += turn.counted(turns);
                         self.now + turn.issuing * f64::from(turns)
                     }
@@ -127,7 +133,7 @@ impl<'a> Front<'a> {
                 return Some((before, 0.0));
             }
         };
-        let (form, pace) = (&self.outline.forms[number], &self.paces[number]);
+        let (form, occupancy) = (&self.execution.forms[number], &self.occupancies[number]);
         let mut now = match form.unit {
             Some(unit) => self.room(unit, semaphores)?,
             None => semaphores.passed(thresholds(form.waits, self.issued), self.now)?,
@@ -138,9 +144,10 @@ impl<'a> Front<'a> {
             memory,
             semaphores,
         );
-        now = now.max(self.arrivals[form.index / self.burst.0] + DECODING);
+        let decoding = (FRONT_STAGES + self.machine.core.latencies.check) as f64;
+        now = now.max(self.arrivals[form.index / self.burst.0] + decoding);
         let (mut hosted, mut gap) = (0.0, ISSUE);
-        if let Pace::Product(product) = pace {
+        if let Occupancy::Product(product) = occupancy {
             let mut host = self.host;
             if let Some(cycles) = host.tasks(product.tasks) {
                 hosted = cycles as f64;
@@ -155,7 +162,7 @@ impl<'a> Front<'a> {
                 now + self.machine.core.latencies.queue as f64,
                 waits,
             );
-        } else if let Pace::Sequencer(more) = pace {
+        } else if let Occupancy::Sequencer(more) = occupancy {
             gap += more;
         }
         form.unit.into_iter().for_each(|unit| self.issued[unit as usize] += 1);
@@ -170,7 +177,7 @@ impl<'a> Front<'a> {
             self.machine.core.sequencer.loop_buffer_instructions.max(4).next_power_of_two() as usize,
         );
         while (self.arrivals.len() + 1) * each <= first + buffer
-            && self.arrivals.len() * each < self.outline.instructions
+            && self.arrivals.len() * each < self.execution.instructions
         {
             self.arrivals.push(memory.read(time, &burst, semaphores).1 + burst.latency);
         }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use millstream_isa::Machine;
 
-use super::pace::Transfer;
+use super::occupancy::Transfer;
 use super::semaphores::{Semaphores, Thresholds};
 use super::window::Window;
 use crate::memory::Delays;
@@ -113,8 +113,8 @@ impl Memory {
             None => (0.0, 0.0, self.known + 1.0),
             Some(oldest) if place < oldest.places.0 + 1.0 => (0.0, 0.0, oldest.places.0 + 1.0),
             Some(Leaving { places, times }) => {
-                let pace = (times.1 - times.0) / (places.1 - places.0);
-                (times.0 + pace * (place - 1.0 - places.0), pace, places.1 + 1.0)
+                let rate = (times.1 - times.0) / (places.1 - places.0);
+                (times.0 + rate * (place - 1.0 - places.0), rate, places.1 + 1.0)
             }
         }
     }
@@ -124,7 +124,7 @@ impl Memory {
         while self.done < count.min(self.fetches.len()) {
             let Fetch { transfer, issued, waits, places, served } = self.fetches[self.done];
             let Some(ready) = semaphores.passed(waits, issued) else { return };
-            let ((room, pace, edge), size) = (self.room(self.filled), places.1 - places.0);
+            let ((room, rate, edge), size) = (self.room(self.filled), places.1 - places.0);
             let uses_port = transfer.port > 0.0;
             let slot = if uses_port { self.window.last_slot() } else { 0.0 };
             let start = ready.max(room).max(self.asked).max(slot);
@@ -139,12 +139,12 @@ impl Memory {
                 } else {
                     size
                 };
-                let by_room = if pace > 0.0 { (until - room) / pace } else { f64::MAX };
+                let by_room = if rate > 0.0 { (until - room) / rate } else { f64::MAX };
                 next = next
                     .min(self.filled + by_window.min(by_room).min((until - start) / transfer.asking * size));
             }
             let share = if size > 0.0 { (next - self.filled) / size } else { 1.0 };
-            self.asked = (start + share * transfer.asking).max(room + pace * (next - self.filled));
+            self.asked = (start + share * transfer.asking).max(room + rate * (next - self.filled));
             let mut end = self.asked;
             if uses_port {
                 end = self.window.book((first + std::mem::take(&mut self.debt), end), share, &transfer);
@@ -153,7 +153,7 @@ impl Memory {
                 (self.port, self.bus) = (end, (self.bus.max(start) + share * transfer.bus).max(self.asked));
                 self.remember(
                     start,
-                    if room + pace * (next - self.filled) >= self.asked { pace } else { 0.0 },
+                    if room + rate * (next - self.filled) >= self.asked { rate } else { 0.0 },
                 );
             }
             self.fetches[self.done].served = Some((served.map_or(first, |served| served.0), end));

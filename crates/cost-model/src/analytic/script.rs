@@ -1,8 +1,8 @@
-//! An outline as a flat list, in which each long loop has only a few of its turns.
+//! An execution as a flat list, in which each long loop has only a few of its turns.
 
 use millstream_isa::{Op, Unit};
 
-use super::outline::{Form, Step};
+use super::execution::{Form, Step};
 
 /// Of a loop that is sampled, the turns that fill its pipelines, those that give its rate, and those that end it. The
 /// fetch runs many turns ahead, and must have settled, and not yet have left the loop, in those that are measured.
@@ -19,7 +19,7 @@ pub(super) enum Item {
     /// A loop goes round.
     Turn,
     /// So many more turns of the last `length` items, which use the vector unit alone and so simply add up.
-    Fold {
+    VectorTurns {
         length: u32,
         turns: u32,
     },
@@ -67,8 +67,10 @@ pub(super) fn write(steps: &[Step], forms: &[Form], script: &mut Vec<Item>) {
         let sampled = filling + measured + ending;
         if turns > 2 && adds_up(body, forms) {
             take(1, script);
-            script
-                .extend([Item::Fold { length: body.len() as u32 + 1, turns: turns as u32 - 1 }, Item::Room]);
+            script.extend([
+                Item::VectorTurns { length: body.len() as u32 + 1, turns: turns as u32 - 1 },
+                Item::Room,
+            ]);
         } else if turns <= sampled
             || turns <= MOST_TURNS_BESIDE && !has(body, forms, |op| matches!(op, Op::MatMul(_)))
         {

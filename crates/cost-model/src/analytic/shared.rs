@@ -31,8 +31,8 @@ pub(super) struct Shared {
 }
 
 impl Need {
-    /// The share of its pace that the unit keeps beside a claim.
-    fn pace(self, claimed: f64) -> f64 {
+    /// The share of its rate that the unit keeps beside a claim.
+    fn rate(self, claimed: f64) -> f64 {
         let stretch = (self.share / (1.0 - claimed).max(f64::EPSILON)).max(1.0);
         1.0 / (1.0 + self.stepping * (stretch - 1.0))
     }
@@ -48,7 +48,7 @@ impl Shared {
         let past = self.past.iter().rev().take_while(|(_, until, _)| *until > start);
         let debt: f64 = past
             .map(|&(from, until, need)| {
-                (until.min(end) - from.max(start)).max(0.0) * (1.0 - need.pace(claim.share))
+                (until.min(end) - from.max(start)).max(0.0) * (1.0 - need.rate(claim.share))
             })
             .sum();
         let (_, now, need) =
@@ -58,8 +58,8 @@ impl Shared {
         }
         self.claims.insert(self.claims.partition_point(|other| other.start <= start), claim);
         // The work that is put off meets the rest of the claim.
-        let pace = need.pace(claim.share);
-        (debt / pace).min(debt + (claim.end - now) * (1.0 - pace))
+        let rate = need.rate(claim.share);
+        (debt / rate).min(debt + (claim.end - now) * (1.0 - rate))
     }
 
     /// When the unit is done with work that it starts at `start`, and that would alone take `cycles`.
@@ -69,11 +69,11 @@ impl Shared {
         }
         let mut end = start + cycles;
         for claim in self.claims.iter().filter(|claim| claim.end > start) {
-            let (from, pace) = (claim.start.max(start), need.pace(claim.share));
+            let (from, rate) = (claim.start.max(start), need.rate(claim.share));
             if from >= end {
                 break;
             }
-            end = (from + (end - from) / pace).min(end + (claim.end - from) * (1.0 - pace));
+            end = (from + (end - from) / rate).min(end + (claim.end - from) * (1.0 - rate));
         }
         end
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::pace::{PORT_STAGES, Transfer};
+use super::occupancy::{PORT_STAGES, Transfer};
 
 /// Bursts that are answered evenly over a time. They are numbered from the start.
 struct Booked {
@@ -22,7 +22,7 @@ impl Window {
         Self { size, booked: VecDeque::new(), count: 0.0 }
     }
 
-    /// Books a share of a transfer that is served from `first`, and not all before `least`. Gives when it ends.
+    /// Accounts a share of a transfer that is served from `first`, and not all before `least`. Gives when it ends.
     pub(super) fn book(&mut self, (first, least): (f64, f64), share: f64, transfer: &Transfer) -> f64 {
         let (bursts, each) = (share * transfer.bursts, transfer.cycles() / transfer.bursts);
         let (beyond, latency) = (bursts - self.size, transfer.latency - PORT_STAGES);

@@ -47,7 +47,7 @@ impl FastMemory {
         }
     }
 
-    /// Books a burst that reaches DRAM at `arrival`, and is answered `delay` after its last byte.
+    /// Accounts a burst that reaches DRAM at `arrival`, and is answered `delay` after its last byte.
     #[inline]
     fn book(&mut self, way: usize, arrival: f64, (bytes, load): (u64, f64), delay: f64) -> bool {
         let (direction, delays) = (&mut self.directions[way], &self.delays);

@@ -50,7 +50,7 @@ impl Rates {
         Self { read, write, both: bus_read.max(bus_write), read_limit }
     }
 
-    /// The fewest cycles in which so many bytes can be read and written.
+    /// The fewest cycles in which so many bytes can be read and written. It saturates.
     pub fn floor_cycles(&self, read_bytes: u64, write_bytes: u64) -> u64 {
         let (read, write) = (read_bytes as f64, write_bytes as f64);
         (read / self.read).max(write / self.write).max((read + write) / self.both).ceil() as u64

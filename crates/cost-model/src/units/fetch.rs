@@ -3,7 +3,7 @@
 use super::{Beat, Client, Core, Cursor, ReadPort, claim};
 use crate::cost::{Product, Runs};
 use crate::queue::{Queue, Status};
-use crate::{Lane, Wait};
+use crate::{Component, Wait};
 
 #[derive(Default)]
 pub(crate) struct Fetch {
@@ -79,7 +79,7 @@ impl Fetch {
         cursor.advance(piece.1);
         self.within_pass = !cursor.is_between_passes();
         if let Some(done) = self.current.take_if(|cursor| cursor.bytes_left == 0) {
-            core.record(Lane::Fetch, done.index, done.start);
+            core.record(Component::Fetch, done.index, done.start);
         }
         if in_dram { Err(Wait::Memory) } else { Ok(()) }
     }

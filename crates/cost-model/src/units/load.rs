@@ -7,7 +7,7 @@ use millstream_isa::Unit;
 use super::{Beat, Client, Core, Cursor, ReadPort, claim};
 use crate::cost::Runs;
 use crate::queue::{Queue, Status};
-use crate::{Lane, Wait};
+use crate::{Component, Wait};
 
 #[derive(Default)]
 pub(crate) struct Load {
@@ -49,7 +49,7 @@ impl Load {
             self.asking = None;
         }
         if oldest.bytes_left == 0 {
-            core.record(Lane::Unit(Unit::Load), oldest.index, oldest.start);
+            core.record(Component::Unit(Unit::Load), oldest.index, oldest.start);
             core.complete(Unit::Load);
             self.arriving.pop_front();
         }

@@ -10,7 +10,7 @@ use super::Core;
 use super::drain::{Drain, Finishing};
 use crate::cost::{LANES, LINE, Product, TILE, port_bytes};
 use crate::queue::{Queue, Status};
-use crate::{Lane, Wait};
+use crate::{Component, Wait};
 
 /// Groups whose activations the unit can hold.
 const HELD_GROUPS: usize = 4;
@@ -97,7 +97,7 @@ impl Matrix {
                 core.stream.leaving.group_scales += group_scales;
             }
             if let Some((index, start)) = slice.ends {
-                core.record(Lane::Unit(Unit::Matrix), index, start.max(self.traced));
+                core.record(Component::Unit(Unit::Matrix), index, start.max(self.traced));
                 self.traced = core.now + 1;
             }
             self.half = 0;

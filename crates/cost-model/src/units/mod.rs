@@ -1,4 +1,4 @@
-//! The lanes, each stepped once a cycle, and what they share.
+//! The components, each stepped once a cycle, and what they share.
 
 mod drain;
 mod fetch;
@@ -25,9 +25,9 @@ pub(crate) use vector::Vector;
 
 use crate::cost::{Runs, port_bytes};
 use crate::queue::Semaphores;
-use crate::{Event, Lane};
+use crate::{Component, Event};
 
-/// The state that all lanes see.
+/// The state that all components see.
 pub(crate) struct Core<'a> {
     pub(crate) machine: &'a Machine,
     pub(crate) latencies: &'a Latencies,
@@ -45,10 +45,10 @@ pub(crate) struct Core<'a> {
 }
 
 impl Core<'_> {
-    /// Notes that a lane's work on an instruction, begun at `start`, ends with this cycle.
-    pub(crate) fn record(&mut self, lane: Lane, index: usize, start: u64) {
+    /// Notes that a component's work on an instruction, begun at `start`, ends with this cycle.
+    pub(crate) fn record(&mut self, component: Component, index: usize, start: u64) {
         if let Some(trace) = &mut self.trace {
-            trace(Event { lane, index, start, end: self.now + 1 });
+            trace(Event { component, index, start, end: self.now + 1 });
         }
     }
 

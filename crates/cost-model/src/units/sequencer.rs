@@ -14,9 +14,6 @@ use crate::queue::{Queue, Status, Ticket};
 use crate::routes::Shadow;
 use crate::{Traffic, Wait};
 
-/// The bit of the last of the checker's three stages.
-const CHECKED: u8 = 0b100;
-
 #[derive(Default)]
 pub(crate) struct Queues {
     pub(crate) load: Queue<Runs>,
@@ -52,7 +49,8 @@ pub(crate) struct Front<'a> {
     word: Option<Kind>,
     decoded: Option<Kind>,
     resolved: Option<Kind>,
-    checking: u8,
+    /// A bit for each of the checker's stages that holds an instruction.
+    checking: u64,
     /// The first cycles in which registers can be read, and in which the resolved instruction can go on.
     registers_ready: u64,
     result_ready: u64,
@@ -143,7 +141,8 @@ impl<'a> Front<'a> {
     #[inline]
     fn advance(&mut self, core: &mut Core, queues: &mut Queues) -> Status {
         let (now, stages) = (core.now, [self.word, self.decoded, self.resolved]);
-        let status = if self.checking & CHECKED == 0 { Ok(()) } else { self.issue(core, queues) };
+        let checked = 1 << (core.latencies.check - 1);
+        let status = if self.checking & checked == 0 { Ok(()) } else { self.issue(core, queues) };
         if status.is_err() && stages.iter().all(Option::is_some) {
             return status;
         }
@@ -159,11 +158,12 @@ impl<'a> Front<'a> {
                 Some(Kind::Plain | Kind::Multiply | Kind::Index) | None => {}
             }
             let entering = executed.is_some_and(|kind| kind != Kind::Index);
-            self.checking = (self.checking & !CHECKED) << 1 | u8::from(entering);
+            self.checking = (self.checking & !checked) << 1 | u64::from(entering);
         }
         if resolves {
             self.resolved = self.decoded.take();
-            self.result_ready = now + if self.resolved == Some(Kind::Multiply) { 2 } else { 1 };
+            self.result_ready =
+                now + if self.resolved == Some(Kind::Multiply) { core.latencies.scalar_multiply } else { 1 };
         }
         self.decoded = self.decoded.or_else(|| self.word.take());
         // Nothing is read past a loop until its count is known.

@@ -9,7 +9,7 @@ use millstream_isa::{Machine, Unit};
 use super::{Core, Cursor, claim};
 use crate::cost::{LINE, Stored, store_beat_bytes};
 use crate::queue::{Queue, Status};
-use crate::{Lane, MemoryPort, Wait};
+use crate::{Component, MemoryPort, Wait};
 
 /// Pieces that the unit can hold.
 const PIECES: usize = 8;
@@ -132,7 +132,7 @@ impl Store {
         piece.left.start = end;
         if piece.left.is_empty() {
             if let Some((index, start)) = piece.ends {
-                core.record(Lane::Unit(Unit::Store), index, start.max(self.traced));
+                core.record(Component::Unit(Unit::Store), index, start.max(self.traced));
                 self.traced = core.now + 1;
                 if !to_dram {
                     core.complete(Unit::Store);

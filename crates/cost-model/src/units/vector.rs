@@ -7,7 +7,7 @@ use millstream_isa::Unit;
 use super::{Core, claim};
 use crate::cost::{Steps, Walk, port_bytes};
 use crate::queue::{Queue, Status};
-use crate::{Lane, Wait};
+use crate::{Component, Wait};
 
 /// Results that may be on their way to the scratchpad.
 const RESULTS: usize = 32;
@@ -111,7 +111,7 @@ impl Vector {
             return Ok(());
         };
         if !running.is_walking() && self.results.is_empty() {
-            core.record(Lane::Unit(Unit::Vector), running.index, running.start);
+            core.record(Component::Unit(Unit::Vector), running.index, running.start);
             core.complete(Unit::Vector);
             self.running = None;
             return Ok(());

@@ -1,6 +1,6 @@
 //! The most time that each setting could save.
 
-use crate::{LaneProfile, Profile, Setting};
+use crate::{Profile, Setting, UnitProfile};
 
 /// A part of the time that a setting can shorten.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,7 +53,7 @@ impl Domain {
     pub(super) fn cycles(self, profile: &Profile, faster: &Profile) -> u64 {
         let (_, units, waits) = self.describe();
         let units = profile.units.iter().filter(|unit| units.contains(&unit.name));
-        let waiting = |unit: &LaneProfile| waits.iter().filter_map(|wait| unit.waits.get(wait)).sum::<u64>();
+        let waiting = |unit: &UnitProfile| waits.iter().filter_map(|wait| unit.waits.get(wait)).sum::<u64>();
         let working: u64 = units.map(|unit| unit.busy_cycles + waiting(unit)).sum();
         let spared =
             profile.dram_read_bytes.abs_diff(faster.dram_read_bytes) as f64 / profile.dram_read_bytes as f64;

@@ -1,20 +1,33 @@
 //! One A/B on the cycle simulator, with the checks that keep it from fooling its user.
 
 mod domain;
+mod outputs;
 mod text;
 
+use millstream_cost_model::{Area, AreaModel};
+use millstream_graph::Model;
+use millstream_io::note;
 use millstream_isa::Machine;
+use rayon::prelude::*;
 use serde::Serialize;
 
 use self::domain::Domain;
-use crate::{Area, AreaModel, Profile, Setting};
+pub use self::outputs::{OutputCheck, check_outputs};
+use crate::assumptions::Preset;
+use crate::{
+    Assumptions, Design, DesignError, MachineLabel, Profile, Profiler, Programs, Setting, Work, show_progress,
+};
 
 /// Rounding, and the few cycles by which work can shift against the memory's bursts.
 const SLACK: f64 = 1.01;
 
 /// One side.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 struct Arm {
+    precision: String,
+    chunk: Option<usize>,
+    #[serde(flatten)]
+    label: MachineLabel,
     cycles: u64,
     clock_mhz: u64,
     seconds: f64,
@@ -28,7 +41,7 @@ struct Arm {
 }
 
 /// A counter that differs between the arms.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 struct Change {
     counter: String,
     a: u64,
@@ -36,13 +49,16 @@ struct Change {
 }
 
 /// What some settings changed.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Comparison {
+    /// The work, and A.
+    #[serde(flatten)]
+    assumptions: Assumptions,
     settings: Vec<String>,
     a: Arm,
     b: Arm,
     /// A's time over B's.
-    speedup: f64,
+    pub speedup: f64,
     /// Whether each setting changed some counter.
     fired: bool,
     evidence: Vec<Change>,
@@ -53,6 +69,8 @@ pub struct Comparison {
     most_speedup: f64,
     /// Why there is no verdict; empty if there is one.
     pub doubts: Vec<String>,
+    /// Each arm's logits against a reference, if there were weights to run.
+    outputs: Option<[OutputCheck; 2]>,
 }
 
 fn counters(profile: &Profile) -> Vec<(String, u64)> {
@@ -83,11 +101,14 @@ fn changes(a: &Profile, b: &Profile) -> Vec<Change> {
 }
 
 impl Arm {
-    fn new(machine: &Machine, profile: &Profile) -> Self {
+    fn new(machine: &Machine, profile: &Profile, preset: &Preset) -> Self {
         let seconds = |cycles: u64| cycles as f64 / (1e6 * machine.platform.clock_mhz as f64);
         let core =
             (profile.dram_read_bytes + profile.dram_write_bytes) as f64 / 1e9 / seconds(profile.cycles);
         Self {
+            precision: profile.assumptions.precision.clone(),
+            chunk: profile.assumptions.chunk,
+            label: MachineLabel::new(machine, preset),
             cycles: profile.cycles,
             clock_mhz: machine.platform.clock_mhz,
             seconds: seconds(profile.cycles),
@@ -108,9 +129,72 @@ impl Arm {
 }
 
 impl Comparison {
+    /// Simulates some work on A, and on B, which is A with the `settings`.
+    pub fn run(
+        model: &Model,
+        a: &Design,
+        settings: &[Setting],
+        work: Work,
+        seed: u64,
+    ) -> Result<Self, DesignError> {
+        let simulate = |name: &str, design: &Design| {
+            let programs = Programs::compile(model, &design.options, work.programs())?;
+            let progress = &mut show_progress(&format!("Simulating {name}"));
+            let profile =
+                Profiler { seed, progress: Some(progress), ..Profiler::new(&programs) }.run(work)?;
+            let lowered = design.options.chunk.and_then(|asked| programs.lowered_chunk(asked));
+            Ok::<_, DesignError>((profile, lowered))
+        };
+        let b = a.with(settings)?;
+        let (first, second) = rayon::join(|| simulate("A", a), || simulate("B", &b));
+        let arms = [first?, second?];
+        for (name, (_, lowered)) in ["A", "B"].iter().zip(&arms) {
+            lowered.iter().for_each(|lowered| note(format_args!("{name}: {lowered}")));
+        }
+        let [(of_a, _), (of_b, _)] = arms;
+
+        let without = |left_out: &Setting| {
+            let others = settings.iter().filter(|setting| setting.key() != left_out.key());
+            let design = a.with(others).map_err(DesignError::from);
+            match design.and_then(|design| simulate(&format!("B without {left_out}"), &design)) {
+                Ok((profile, _)) => Ok(Some(profile)),
+                // A setting that B cannot do without has fired.
+                Err(error) if error.is_of_design() => Ok(None),
+                Err(error) => Err(error),
+            }
+        };
+        let withouts: Vec<Option<Profile>> = match settings {
+            [_] => vec![Some(of_a.clone())],
+            _ => settings.par_iter().map(without).collect::<Result<_, _>>()?,
+        };
+        let settings = Vec::from_iter(settings.iter().zip(withouts.iter().map(Option::as_ref)));
+        Ok(Self::new([(&a.options.machine, &of_a), (&b.options.machine, &of_b)], &settings))
+    }
+
+    /// Also names the file that the machine was read from, if there is one.
+    pub fn name_file(&mut self, file: Option<&str>) {
+        for label in [&mut self.assumptions.label, &mut self.a.label, &mut self.b.label] {
+            label.name_file(file);
+        }
+    }
+
+    /// Adds the result of [`check_outputs`].
+    pub fn add_outputs(&mut self, outputs: [OutputCheck; 2]) {
+        self.outputs = Some(outputs);
+        self.doubts.extend(self.wrong_output());
+    }
+
+    /// Which arm gave wrong logits, in words, if one did.
+    pub fn wrong_output(&self) -> Option<String> {
+        let (output, arm) =
+            self.outputs.iter().flatten().zip(["A", "B"]).find(|(output, _)| !output.agrees)?;
+        Some(format!("{arm}'s logits are {output}"))
+    }
+
     /// B is A with the `settings`. Each comes with the profile of B without it, if that is a machine.
     pub fn new(arms: [(&Machine, &Profile); 2], settings: &[(&Setting, Option<&Profile>)]) -> Self {
-        let [a, b] = arms.map(|(machine, profile)| Arm::new(machine, profile));
+        let preset = Preset::nearest(arms[0].0);
+        let [a, b] = arms.map(|(machine, profile)| Arm::new(machine, profile, preset));
         let idle = settings
             .iter()
             .filter(|(_, without)| without.is_some_and(|without| changes(without, arms[1].1).is_empty()));
@@ -150,6 +234,8 @@ impl Comparison {
             ));
         }
         Self {
+            assumptions: arms[0].1.assumptions.clone(),
+            outputs: None,
             settings: settings.iter().map(|(setting, _)| setting.to_string()).collect(),
             speedup: a.seconds / b.seconds,
             fired,

@@ -4,10 +4,12 @@ mod text;
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+
+use crate::Assumptions;
 
 /// What counts the cycles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Engine {
     /// Steps every unit once a cycle.
@@ -19,11 +21,16 @@ pub enum Engine {
 /// The cost of some work. Operators add up exactly to the totals, and so do layers.
 #[derive(Clone, Debug, Serialize)]
 pub struct Profile {
+    /// What it is of.
+    #[serde(flatten)]
+    pub assumptions: Assumptions,
     /// What counted it.
     pub engine: Engine,
     /// Cycles from an idle machine to an idle machine, summed over the calls.
     pub cycles: u64,
-    /// Those that went to the costs in the machine's `host` keys. The host's own work is not included.
+    /// The time that they take at the machine's clock.
+    pub seconds: f64,
+    /// The cycles that went to the costs in the machine's `host` keys. The host's own work is not included.
     pub host_cycles: u64,
     /// The fewest cycles in which the memory could move the bytes that the model must move.
     pub floor_cycles: u64,
@@ -54,7 +61,7 @@ pub struct Profile {
     /// By layer, in order, after what belongs to no layer.
     pub layers: Vec<LayerProfile>,
     /// How each unit spent its time.
-    pub units: Vec<LaneProfile>,
+    pub units: Vec<UnitProfile>,
 }
 
 /// The bytes that a model must move, read and written.
@@ -113,7 +120,7 @@ pub struct LayerProfile {
 
 /// How a unit spent its time.
 #[derive(Clone, Debug, Serialize)]
-pub struct LaneProfile {
+pub struct UnitProfile {
     /// The unit.
     pub name: &'static str,
     /// Cycles of work.
@@ -130,7 +137,7 @@ impl Engine {
     /// Both.
     pub const ALL: [Self; 2] = [Self::Cycle, Self::Analytic];
 
-    /// Its name on the command line.
+    /// The word that chooses it.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Cycle => "cycle",
@@ -159,7 +166,8 @@ impl Ledger {
         ]
     }
 
+    /// It saturates.
     pub(crate) fn total(&self) -> u64 {
-        self.entries().iter().map(|(_, bytes)| bytes).sum()
+        self.entries().iter().fold(0, |sum, (_, bytes)| bytes.saturating_add(sum))
     }
 }

@@ -2,97 +2,99 @@
 
 use std::fmt::{self, Display};
 
-use super::{Engine, Profile, Share};
-use crate::numbers::{Grouped, percent};
+use super::{Engine, Profile, Share, UnitProfile};
+use crate::numbers::{Grouped, decimals, percent};
+use crate::table::{row, text_table};
+
+/// A shorter wait, in percent of all cycles, is left out of the text.
+const LEAST_WAIT: f64 = 0.05;
+
+fn share_table<'a>(heading: &str, shares: impl Iterator<Item = &'a Share>) -> String {
+    let cells = |share: &Share| {
+        vec![
+            share.name.clone(),
+            Grouped(share.cycles).to_string(),
+            percent(Some(share.cycle_share)),
+            Grouped(share.flops).to_string(),
+            percent(Some(share.flop_share)),
+            Grouped(share.dram_bytes).to_string(),
+            percent(Some(share.byte_share)),
+            percent(share.multiplier_utilisation),
+            percent(share.lane_utilisation),
+        ]
+    };
+    let heading = row([heading, "cycles", "", "FLOPs", "", "DRAM bytes", "", "multipliers", "lanes"]);
+    text_table([heading].into_iter().chain(shares.map(cells)).collect(), &[0])
+}
 
 impl Profile {
+    /// The speed, after all that it assumes.
+    pub fn headline(&self) -> String {
+        let Self { assumptions, cycles, engine, tokens_per_s, clock_mhz, .. } = self;
+        let rate = decimals(*tokens_per_s, 1);
+        format!(
+            "{assumptions}\n{} cycles, {}: {rate} tokens/s at {clock_mhz} MHz",
+            Grouped(*cycles),
+            engine.kind()
+        )
+    }
+
     fn percent(&self, cycles: u64) -> f64 {
         100.0 * cycles as f64 / self.cycles as f64
     }
 
-    fn table<'a>(
-        out: &mut fmt::Formatter,
-        heading: &str,
-        shares: impl Iterator<Item = &'a Share>,
-    ) -> fmt::Result {
-        let row = |out: &mut fmt::Formatter, name: &str, cells: [String; 8]| {
-            write!(out, "{name:<18}")?;
-            cells
-                .iter()
-                .zip([16, 7, 22, 7, 19, 7, 13, 7])
-                .try_for_each(|(cell, width)| write!(out, "{cell:>width$}"))?;
-            writeln!(out)
+    /// The longest first.
+    fn waits(&self, unit: &UnitProfile) -> String {
+        let mut waits =
+            Vec::from_iter(unit.waits.iter().filter(|&(_, &cycles)| self.percent(cycles) >= LEAST_WAIT));
+        waits.sort_by_key(|&(_, cycles)| std::cmp::Reverse(cycles));
+        let wait = |(reason, &cycles): (&&str, &u64)| {
+            format!("{} {:.1}%", reason.replace('_', " "), self.percent(cycles))
         };
-        writeln!(out)?;
-        row(
-            out,
-            heading,
-            ["cycles", "", "FLOPs", "", "DRAM bytes", "", "multipliers", "lanes"].map(str::to_owned),
-        )?;
-        for share in shares {
-            let [cycles, flops, bytes] =
-                [share.cycles, share.flops, share.dram_bytes].map(|count| Grouped(count).to_string());
-            let [of_cycles, of_flops, of_bytes] =
-                [share.cycle_share, share.flop_share, share.byte_share].map(Some).map(percent);
-            let [multipliers, lanes] = [share.multiplier_utilisation, share.lane_utilisation].map(percent);
-            row(out, &share.name, [cycles, of_cycles, flops, of_flops, bytes, of_bytes, multipliers, lanes])?;
-        }
-        Ok(())
+        Vec::from_iter(waits.into_iter().map(wait)).join(", ")
+    }
+
+    fn unit_table(&self) -> String {
+        let cells = |unit: &UnitProfile| {
+            vec![
+                unit.name.to_owned(),
+                percent(Some(unit.busy_share)),
+                percent(unit.lane_utilisation),
+                self.waits(unit),
+            ]
+        };
+        let heading =
+            row(["unit", "busy", "lanes", if self.engine == Engine::Cycle { "waiting for" } else { "" }]);
+        text_table([heading].into_iter().chain(self.units.iter().map(cells)).collect(), &[0, 3])
     }
 }
 
 /// The alternate form, `{:#}`, also lists the layers.
 impl Display for Profile {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(
-            out,
-            "{} cycles, {}: {:.1} tokens/s at {} MHz",
-            Grouped(self.cycles),
-            self.engine.kind(),
-            self.tokens_per_s,
-            self.clock_mhz
-        )?;
+        writeln!(out, "{}", self.headline())?;
         if self.host_cycles > 0 {
             writeln!(out, "{} of them wait for the host", Grouped(self.host_cycles))?;
         }
-        let (floor, bytes, share) =
-            (Grouped(self.floor_cycles), Grouped(self.floor_bytes), self.percent(self.floor_cycles));
         writeln!(
             out,
-            "{floor} is the floor, {share:.1}% of that: {bytes} bytes at the limit of {}",
+            "{} is the floor, {:.1}% of that: {} bytes at the limit of {}",
+            Grouped(self.floor_cycles),
+            self.percent(self.floor_cycles),
+            Grouped(self.floor_bytes),
             self.floor_limit
         )?;
-        let (read, written) = (Grouped(self.dram_read_bytes), Grouped(self.dram_write_bytes));
         writeln!(
             out,
-            "{read} bytes read and {written} written by {} instructions",
+            "{} bytes read and {} written by {} instructions",
+            Grouped(self.dram_read_bytes),
+            Grouped(self.dram_write_bytes),
             Grouped(self.executed_instructions)
         )?;
-        Self::table(out, "operator", self.operators.iter())?;
+        writeln!(out, "\n{}", share_table("operator", self.operators.iter()))?;
         if out.alternate() {
-            Self::table(out, "layer", self.layers.iter().map(|layer| &layer.total))?;
+            writeln!(out, "\n{}", share_table("layer", self.layers.iter().map(|layer| &layer.total)))?;
         }
-        let waiting = if self.engine == Engine::Cycle { "   waiting for" } else { "" };
-        write!(out, "\n{:<12}{:>7}{:>8}{waiting}", "unit", "busy", "lanes")?;
-        for unit in &self.units {
-            let lanes = percent(unit.lane_utilisation);
-            let mut waits: Vec<_> =
-                unit.waits.iter().filter(|&(_, &cycles)| self.percent(cycles) >= 0.05).collect();
-            waits.sort_by_key(|&(_, cycles)| std::cmp::Reverse(cycles));
-            let waits: Vec<_> = waits
-                .iter()
-                .map(|&(reason, &cycles)| {
-                    format!("{} {:.1}%", reason.replace('_', " "), self.percent(cycles))
-                })
-                .collect();
-            write!(
-                out,
-                "\n{:<12}{:>6.1}%{lanes:>8}   {}",
-                unit.name,
-                100.0 * unit.busy_share,
-                waits.join(", ")
-            )?;
-        }
-        Ok(())
+        write!(out, "\n{}", self.unit_table())
     }
 }

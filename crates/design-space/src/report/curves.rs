@@ -6,8 +6,8 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
 use super::plot::{COLOURS, GREY, HALF, Svg, WHOLE_WIDTH, anchored, around, draw, frame, mesh, short};
-use crate::sweep::Scenario;
-use crate::{Axis, Findings, Phase};
+use crate::Axis;
+use crate::sweep::{Findings, Phase, Scenario};
 
 const WIDTH_KEYS: [&str; 4] =
     ["vector.lanes", "matrix.weights_per_cycle", "matrix.rows_per_cycle", "matrix.engines"];
@@ -28,7 +28,8 @@ pub struct DepthCurve {
 
 pub(super) fn front(scenario: &Scenario, phase: Phase) -> Svg {
     let (front, colour) = (&scenario.ranking(phase).front, COLOURS[phase as usize]);
-    let all = || scenario.points.iter().map(|rival| (rival.area, 1e3 * rival.seconds[phase as usize]));
+    let all =
+        || scenario.points.iter().map(|candidate| (candidate.area, 1e3 * candidate.seconds[phase as usize]));
     let (xs, ys) = (around(all().map(|(x, _)| x), 1.2), around(all().map(|(_, y)| y), 1.2));
     draw(HALF, |canvas| {
         // Less than a decade of a logarithmic axis would have no ticks.
@@ -70,10 +71,10 @@ pub(super) fn heat_map(findings: &Findings, scenario: &Scenario, phase: Phase) -
     let across = pick(&WIDTH_KEYS, axes.iter().position(has))?;
     let up = pick(&BANDWIDTH_KEYS, Some(across))?;
     let mut cells = BTreeMap::<(usize, usize), f64>::new();
-    for rival in &scenario.points {
-        let tokens = if phase == Phase::Decode { 1 } else { rival.point.prefill_tokens? };
-        let cell = cells.entry((rival.steps[across], rival.steps[up])).or_default();
-        *cell = cell.max(tokens as f64 / rival.seconds[phase as usize]);
+    for candidate in &scenario.points {
+        let tokens = if phase == Phase::Decode { 1 } else { candidate.point.prefill_tokens? };
+        let cell = cells.entry((candidate.steps[across], candidate.steps[up])).or_default();
+        *cell = cell.max(tokens as f64 / candidate.seconds[phase as usize]);
     }
     let (range, size) = (around(cells.values().copied(), 1.02), (axes[across].0.len(), axes[up].0.len()));
     Some(draw(HALF, |canvas| {
@@ -97,7 +98,7 @@ pub(super) fn heat_map(findings: &Findings, scenario: &Scenario, phase: Phase) -
                 )?;
             }
         }
-        let label = |axis: usize, step: usize| crate::design::plain(&axes[axis].0[step][0].value());
+        let label = |axis: usize, step: usize| crate::setting::plain(&axes[axis].0[step][0].value());
         for step in (0..size.0).step_by(size.0.div_ceil(MOST_LABELLED.0)) {
             let (x, y) = chart.backend_coord(&(step as f64 + 0.5, 0.0));
             canvas.draw_text(&label(across, step), &anchored(HPos::Center), (x, y + 12))?;

@@ -55,7 +55,7 @@ impl Page {
     }
 
     /// The first row is the heading. A table with no other is left out.
-    pub(super) fn folded_table(&mut self, title: &str, rows: &[Vec<String>]) {
+    pub(super) fn collapsed_table(&mut self, title: &str, rows: &[Vec<String>]) {
         let row = |(number, cells): (usize, &Vec<String>)| {
             let tag = if number == 0 { "th" } else { "td" };
             format!(

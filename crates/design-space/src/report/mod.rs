@@ -6,15 +6,16 @@ mod plot;
 mod step;
 mod timeline;
 
+use millstream_cost_model::{AreaModel, TimingError};
 use millstream_isa::machine::KEYS;
 
 pub use self::curves::DepthCurve;
 use self::html::Page;
 use self::timeline::Timeline;
-use crate::numbers::{Grouped, percent};
+use crate::numbers::{Grouped, decimals, percent};
+use crate::sweep::{Findings, Phase};
 use crate::{
-    AreaModel, Engine, Estimator, Findings, Phase, Profile, ProfileError, Profiler, Programs, RecordedRoutes,
-    Work,
+    DesignError, Engine, Estimator, Profile, ProfileError, Profiler, Programs, RecordedRoutes, Work,
 };
 
 /// An estimated profile gets a timeline only if the simulator can make one in a few seconds.
@@ -23,12 +24,16 @@ const MOST_CYCLES_FOR_TIMELINE: u64 = 100_000_000;
 const MOST_SCENARIOS: usize = 12;
 
 /// A page that is being written.
-pub struct Report(Page);
+pub struct Report {
+    page: Page,
+    /// The name of the file that the machine was read from, for headlines.
+    pub machine_file: Option<String>,
+}
 
 impl Report {
     /// An empty page.
     pub fn new(title: &str) -> Self {
-        Self(Page::new(title))
+        Self { page: Page::new(title), machine_file: None }
     }
 
     /// Times some work, and adds where its cycles and bytes go.
@@ -40,7 +45,7 @@ impl Report {
         progress: &mut dyn FnMut(f64),
     ) -> Result<Profile, ProfileError> {
         let (manifest, machine) = (&programs.manifest, &programs.manifest.machine);
-        let estimate = Estimator::new(programs, work, &RecordedRoutes::new(), seed)?.profile(machine);
+        let estimate = Estimator::new(programs, work, &RecordedRoutes::new(), seed)?.profile(machine)?;
         let (mut timeline, mut simulated) = (Timeline::new(&estimate), None);
         if engine == Engine::Cycle || estimate.cycles <= MOST_CYCLES_FOR_TIMELINE {
             let watcher = &mut |call, event, origin: Option<&_>| timeline.add(call, event, origin);
@@ -50,20 +55,24 @@ impl Report {
                 progress: Some(progress),
                 ..Profiler::new(programs)
             };
-            simulated = Some(profiler.run(work)?);
+            simulated = match profiler.run(work) {
+                // An estimate needs no timeline, and the simulator gives up on a very slow memory.
+                Err(ProfileError::Timing(TimingError::Stuck(_))) if engine == Engine::Analytic => None,
+                outcome => Some(outcome?),
+            };
         }
         let has_timeline = simulated.is_some();
-        let (profile, page) =
-            (simulated.filter(|_| engine == Engine::Cycle).unwrap_or(estimate), &mut self.0);
+        let mut profile = simulated.filter(|_| engine == Engine::Cycle).unwrap_or(estimate);
+        profile.assumptions.label.name_file(self.machine_file.as_deref());
+        let page = &mut self.page;
 
-        page.heading(&format!("{work}, {} at {} precision", manifest.architecture, manifest.precision));
-        let (area, colours) = (AreaModel::get().area(machine), step::Colours::of(&profile));
+        page.heading(&format!("{}: {}", manifest.architecture, profile.assumptions.headline()));
+        page.paragraph(&format!("On {}", profile.assumptions.label));
+        let area = AreaModel::get().area(machine);
+        let colours = step::Colours::of(&profile);
         page.figures(&[
             (Grouped(profile.cycles).to_string(), format!("cycles, {}", engine.kind())),
-            (
-                format!("{:.1}", profile.tokens_per_s),
-                format!("tokens/s at {} MHz", machine.platform.clock_mhz),
-            ),
+            (decimals(profile.tokens_per_s, 1), format!("tokens/s at {} MHz", machine.platform.clock_mhz)),
             (
                 percent(Some(profile.floor_cycles as f64 / profile.cycles as f64)),
                 "of them are the memory's floor".to_owned(),
@@ -81,15 +90,15 @@ impl Report {
             page.wide_chart("Timeline of the units", &timeline.draw(&colours), legend);
         } else {
             page.paragraph(
-                "This work is too long to simulate for a timeline unasked; --engine cycle adds one.",
+                "This work is too long to simulate for a timeline unasked; the cycle engine adds one.",
             );
         }
         let ledger = "What the model must move, from its shapes, and what the program moves beyond that.";
         page.chart("Byte ledger", &step::ledger(&profile), ledger);
         page.chart("Units", &step::units(&profile), "The share of all cycles in which each is at work.");
-        page.folded_table("Every operator", &step::operator_table(&profile));
+        page.collapsed_table("Every operator", &step::operator_table(&profile));
         let keys = KEYS.iter().map(|key| vec![(key.get)(machine).to_string(), key.name.to_owned()]);
-        page.folded_table(
+        page.collapsed_table(
             "The machine",
             &[vec!["value".to_owned(), "key".to_owned()]].into_iter().chain(keys).collect::<Vec<_>>(),
         );
@@ -97,11 +106,16 @@ impl Report {
     }
 
     /// Adds a sweep's fronts and heat maps, and once it has every point the profile of its best decode step.
-    pub fn sweep(&mut self, findings: &Findings) {
-        findings.summary().iter().for_each(|line| self.0.paragraph(line));
+    pub(crate) fn sweep(&mut self, findings: &Findings) -> Result<(), DesignError> {
+        findings.summary().iter().for_each(|line| self.page.paragraph(line));
         for scenario in findings.scenarios.iter().take(MOST_SCENARIOS) {
-            let page = &mut self.0;
+            let page = &mut self.page;
             page.heading(&scenario.name);
+            page.paragraph(&scenario.headline());
+            if scenario.points.is_empty() {
+                page.paragraph(&findings.why_unranked());
+                continue;
+            }
             for phase in Phase::ALL {
                 let title = format!("Pareto front of {}", phase.name());
                 let caption = findings.verdict(scenario, phase).join("\n")
@@ -114,41 +128,43 @@ impl Report {
                     page.chart(&title, &map, "Tokens a second, at the best values of any other keys.");
                 }
             }
-            page.folded_table("The return of each doubling", &findings.doubling_table(scenario));
+            page.collapsed_table("The return of each doubling", &findings.doubling_table(scenario));
             for phase in Phase::ALL {
-                page.folded_table(
+                page.collapsed_table(
                     &format!("The front of {}", phase.name()),
                     &findings.front_table(scenario, phase),
                 );
             }
         }
         if findings.scenarios.len() > MOST_SCENARIOS {
-            self.0.paragraph(&format!(
+            self.page.paragraph(&format!(
                 "Only the first {MOST_SCENARIOS} of {} kinds of work are drawn.",
                 findings.scenarios.len()
             ));
         }
-        let Some(scenario) = findings.scenarios.first().filter(|_| findings.is_complete()) else { return };
-        self.0.heading(&format!("The best machine for {}", scenario.name));
-        self.0.paragraph(&findings.describe(scenario.decode.best));
-        let timing = (findings.sweep.engine, findings.sweep.seed);
-        let drawn =
-            findings.sweep.compile(scenario.decode.best, Phase::Decode).and_then(|(_, programs, work)| {
-                self.profile(&programs, work, timing, &mut |_| ()).map_err(|error| error.to_string())
-            });
-        drawn.err().iter().for_each(|reason| self.0.paragraph(&format!("It cannot be drawn: {reason}.")));
+        let mut bests =
+            findings.scenarios.iter().filter_map(|scenario| Some((scenario, scenario.decode.best?)));
+        let Some((scenario, best)) = bests.next().filter(|_| findings.has_every_point()) else {
+            return Ok(());
+        };
+        self.page.heading(&format!("The best machine for the decode step of {}", scenario.name));
+        self.page.paragraph(&findings.describe(best));
+        let sweep = findings.sweep;
+        let (design, programs) = sweep.compile(best)?;
+        self.profile(&programs, Work::Decode(design.position), (sweep.engine, sweep.seed), &mut |_| ())?;
+        Ok(())
     }
 
     /// Adds what a search for a precision map found. The table's first row is its heading.
     pub fn tuning(&mut self, figures: &[(String, String)], curves: &[DepthCurve], trials: &[Vec<String>]) {
-        self.0.figures(figures);
+        self.page.figures(figures);
         let caption = "The mean KL of one family at w4 in one layer, in a model that is otherwise w8.";
-        self.0.wide_chart("Depth curves", &curves::depth(curves), caption);
-        self.0.folded_table("Every map that was run", trials);
+        self.page.wide_chart("Depth curves", &curves::depth(curves), caption);
+        self.page.collapsed_table("Every map that was run", trials);
     }
 
     /// The page.
     pub fn finish(self) -> String {
-        self.0.finish()
+        self.page.finish()
     }
 }

@@ -6,7 +6,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
 use super::plot::{Bar, COLOURS, GREY, HALF, INK, Svg, anchored, around, bars, draw, frame, mesh, short};
-use crate::books::multipliers;
+use crate::accounts::multipliers;
 use crate::numbers::{Grouped, percent};
 use crate::{Profile, Share};
 

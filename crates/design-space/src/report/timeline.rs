@@ -1,6 +1,6 @@
 //! The units over time: all the work, and one layer of it close up.
 
-use millstream_cost_model::{Event, Lane};
+use millstream_cost_model::{Component, Event};
 use millstream_image::Origin;
 use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
@@ -14,7 +14,7 @@ const MOST_CLOSE_EVENTS: usize = 1 << 18;
 const PANEL_HEIGHT: u32 = 170;
 /// Columns are drawn to so many heights, so that like neighbours become one shape.
 const HEIGHTS: f64 = 8.0;
-const TRACKS: usize = Lane::Sequencer.number();
+const TRACKS: usize = Component::Sequencer.number();
 
 /// For each track and column of time, the cycles that each operator has there.
 struct Columns {
@@ -45,7 +45,7 @@ impl Columns {
     }
 
     fn add(&mut self, event: Event, operator: usize) {
-        let (track, end) = (event.lane.number(), event.end - self.start);
+        let (track, end) = (event.component.number(), event.end - self.start);
         let mut now = event.start.max(self.ends[track]) - self.start;
         self.ends[track] = self.ends[track].max(event.end);
         while now < end {
@@ -66,8 +66,8 @@ impl Columns {
             .margin_left(62)
             .build_cartesian_2d(0.0..columns as f64 * width, -(TRACKS as f64)..0.0)?;
         mesh!(chart, format!("cycles of {what}"), "").disable_y_mesh().draw()?;
-        for (lane, track) in Lane::ALL.iter().zip(&self.tracks) {
-            let floor = -1.0 - lane.number() as f64;
+        for (component, track) in Component::ALL.iter().zip(&self.tracks) {
+            let floor = -1.0 - component.number() as f64;
             let look = |cycles: &Vec<u64>| {
                 let height = (cycles.iter().sum::<u64>() as f64 / width * HEIGHTS).ceil() / HEIGHTS;
                 (
@@ -87,7 +87,7 @@ impl Columns {
                 left = right;
             }
             let ((x, y), (_, top)) = (chart.backend_coord(&(0.0, floor + 0.42)), canvas.get_base_pixel());
-            canvas.draw_text(lane.name(), &anchored(HPos::Right), (x - 8, y - top))?;
+            canvas.draw_text(component.name(), &anchored(HPos::Right), (x - 8, y - top))?;
         }
         Ok(())
     }

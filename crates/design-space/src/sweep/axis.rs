@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use super::MAX_POINTS;
-use crate::Setting;
+use crate::assumptions::CLOCK_KEY;
+use crate::{FindPrecision, Setting, SettingError};
 
 /// The values of one key, or of several that move together.
 #[derive(Clone, Debug)]
@@ -11,34 +12,33 @@ pub struct Axis(pub(crate) Vec<Vec<Setting>>);
 
 impl Axis {
     /// Reads `KEY=V1,V2`, or `KEY+KEY=V1+W1,V2+W2`, in which a lone value goes to every key.
-    pub fn parse(
-        text: &str,
-        setting: &dyn Fn(&str, &str) -> Result<Setting, String>,
-    ) -> Result<Self, String> {
-        let (keys, values) =
-            text.split_once('=').ok_or("it should be KEY=V1,V2, such as vector.lanes=32,64")?;
+    pub fn parse(text: &str, find: FindPrecision) -> Result<Self, SettingError> {
+        Self::read(text, find).map_err(|error| error.in_option("vary", text))
+    }
+
+    fn read(text: &str, find: FindPrecision) -> Result<Self, SettingError> {
+        let (keys, values) = text.split_once('=').ok_or(SettingError::NoAxis)?;
         let keys: Vec<&str> = keys.split('+').collect();
         let step = |value: &str| {
             if matches!(value.as_bytes(), [b'0', b'0'..=b'9', b'0'..=b'9']) {
-                return Err(format!(
-                    "`{value}` looks like the end of a number; commas part values, so write 1000 or 1_000"
-                ));
+                return Err(SettingError::Thousands(value.to_owned()));
             }
             let parts: Vec<&str> = if keys.len() == 1 { vec![value] } else { value.split('+').collect() };
             if ![1, keys.len()].contains(&parts.len()) {
-                return Err(format!(
-                    "`{value}` should have one value, or one for each of the {} keys",
-                    keys.len()
-                ));
+                return Err(SettingError::Parts { value: value.to_owned(), keys: keys.len() });
             }
-            keys.iter().zip(parts.iter().cycle()).map(|(key, part)| setting(key, part)).collect()
+            keys.iter().zip(parts.iter().cycle()).map(|(key, part)| Setting::parse(key, part, find)).collect()
         };
         let axis = Self(values.split(',').take(MAX_POINTS + 1).map(step).collect::<Result<_, _>>()?);
         let mut seen = HashSet::new();
         match (0..axis.0.len()).find(|&step| !seen.insert(axis.label(step))) {
-            Some(step) => Err(format!("{} is given twice; keep one", axis.label(step))),
+            Some(step) => Err(SettingError::Repeated(axis.label(step))),
             None => Ok(axis),
         }
+    }
+
+    pub(crate) fn moves_clock(&self) -> bool {
+        self.keys().any(|key| key == CLOCK_KEY)
     }
 
     /// The keys that it moves.
@@ -53,12 +53,12 @@ impl Axis {
     /// The values of a step, each once if they are the same.
     pub(crate) fn label(&self, step: usize) -> String {
         let mut values: Vec<String> =
-            self.0[step].iter().map(|setting| crate::design::plain(&setting.value())).collect();
+            self.0[step].iter().map(|setting| crate::setting::plain(&setting.value())).collect();
         values.truncate(if values.iter().all(|value| *value == values[0]) { 1 } else { values.len() });
         values.join("+")
     }
 
-    /// Other axes change the work, so their points are no rivals.
+    /// Other axes change the work, so their points do not compete.
     pub(crate) fn is_of_machine(&self) -> bool {
         self.0[0].iter().all(|setting| matches!(setting, Setting::Machine(..)))
     }

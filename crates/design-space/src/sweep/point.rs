@@ -1,60 +1,94 @@
-//! What a sweep measures of each point, and keeps.
+//! What a sweep measures of each point.
 
-use serde::{Deserialize, Serialize};
+use millstream_cost_model::Area;
+use millstream_io::{ErrorKind, Failure};
+use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::{Area, Design, Programs, Work};
+use crate::{Design, DesignError, Programs, Work};
 
 /// Tokens in the prompt, unless the design says otherwise.
 const PREFILL: usize = 256;
 
 /// The two kinds of work that each point is timed on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[allow(missing_docs, reason = "the names are the documentation")]
-pub enum Phase {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Phase {
     Decode,
     Prefill,
 }
 
-/// One result. A point that cannot work has a reason, and no figures.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Point {
+/// What takes time to find out about a point.
+pub(crate) type Outcome = Result<Counts, Rejection>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Counts {
+    /// Of the decode step, and the least that its memory allows.
+    pub(crate) cycles: u64,
+    pub(crate) floor_cycles: u64,
+    /// Of the whole prompt, with its length and the most tokens in one of its calls.
+    pub(crate) prefill_cycles: u64,
+    pub(crate) prefill_tokens: usize,
+    pub(crate) chunk: usize,
+}
+
+/// Why a point has no counts.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Rejection {
+    pub(crate) reason: String,
+    /// It may well work, but its counts cannot be given.
+    pub(crate) untrusted: bool,
+}
+
+impl Rejection {
+    /// An error that says nothing of the design is handed back.
+    pub(super) fn of(error: DesignError) -> Result<Self, DesignError> {
+        if !error.is_of_design() {
+            return Err(error);
+        }
+        Ok(Self { reason: error.to_string(), untrusted: error.kind() == ErrorKind::Untrusted })
+    }
+}
+
+/// A point as `sweep.json` gives it. One that cannot work has a reason, and no figures.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct Point {
     /// Its place in the sweep, in which the last axis changes fastest and the model slowest.
-    pub index: usize,
+    pub(crate) index: usize,
     /// As it was named.
     pub(crate) model: String,
     /// The values of the varied keys.
     pub(crate) settings: Map<String, Value>,
-    /// Of the decode step.
     pub(crate) cycles: Option<u64>,
-    /// The least that its memory allows.
     pub(crate) floor_cycles: Option<u64>,
-    /// Of the whole prompt.
     pub(crate) prefill_cycles: Option<u64>,
-    /// The prompt's length.
     pub(crate) prefill_tokens: Option<usize>,
-    /// The clock that times assume.
+    pub(crate) chunk: Option<usize>,
+    /// Of the decode step.
+    pub(crate) position: Option<usize>,
+    pub(crate) precision: Option<String>,
+    /// The clock that times assume, and whether it is no higher than the preset's.
     pub(crate) clock_mhz: Option<u64>,
+    pub(crate) clock_supported: Option<bool>,
+    pub(crate) rtl_builds: Option<bool>,
     /// Of one core.
     pub(crate) area: Option<Area>,
-    /// Why it cannot work.
     pub(crate) reason: Option<String>,
+    #[serde(skip)]
+    pub(crate) untrusted: bool,
+    /// The chunk that was asked for, if it got a smaller one.
+    #[serde(skip)]
+    pub(crate) lowered_from: Option<usize>,
 }
 
 /// A point of a front, on the cycle simulator.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Recheck {
-    /// The point's.
-    pub index: usize,
-    /// The work.
-    pub phase: Phase,
-    /// What the simulator counted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Recheck {
+    pub(crate) index: usize,
+    pub(crate) phase: Phase,
     pub(crate) simulated_cycles: u64,
 }
 
 impl Phase {
-    /// Both.
     pub(crate) const ALL: [Self; 2] = [Self::Decode, Self::Prefill];
 
     /// Its name in reports.

@@ -6,16 +6,22 @@ use std::fmt::{self, Display};
 use super::findings::{Doubling, FrontPoint, Gain};
 use super::{Findings, Phase, Scenario};
 use crate::Engine;
-use crate::numbers::{Grouped, percent};
-
-/// A heading and then the rows.
-pub(crate) type Table = Vec<Vec<String>>;
+use crate::numbers::{Grouped, decimals, percent};
+use crate::table::{Rows, row, text_table};
 
 /// The commonest reasons are listed. The files have them all.
 const SHOWN_REASONS: usize = 5;
 
-fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
-    cells.map(str::to_owned).into()
+impl Scenario<'_> {
+    /// The work that its points do.
+    pub(crate) fn headline(&self) -> String {
+        format!(
+            "A decode step at position {} and a prompt of {} tokens, at {} precision.",
+            self.position.unwrap_or_default(),
+            self.prefill_tokens.unwrap_or_default(),
+            self.precision.unwrap_or_default()
+        )
+    }
 }
 
 impl Findings<'_> {
@@ -26,12 +32,28 @@ impl Findings<'_> {
             .iter()
             .filter_map(|point| point.reason.as_deref())
             .for_each(|reason| *reasons.entry(reason).or_default() += 1);
-        let (failed, all) = (reasons.values().sum::<usize>(), self.sweep.count().unwrap_or(0));
-        let mut lines = vec![format!(
-            "{} of {all} points are {}, of which {failed} cannot work. Areas are estimates. Both are of one core.",
-            self.points.len(),
-            self.sweep.engine.kind()
-        )];
+        let failed: usize = reasons.values().sum();
+        let mut lines = vec![
+            format!(
+                "{} of {} points are {}, of which {failed} cannot work. Areas are estimates. Both are of one core.",
+                self.points.len(),
+                self.sweep.count(),
+                self.sweep.engine.kind()
+            ),
+            format!("They vary {}", self.label),
+        ];
+        match self.points.iter().filter(|point| self.is_unranked(point)).count() {
+            0 => {}
+            count => lines.push(format!(
+                "{count} have a clock above {}'s {} MHz, which is unsupported, and are kept off the fronts.",
+                self.label.preset, self.label.preset_clock_mhz
+            )),
+        }
+        lines.extend(
+            self.never_works
+                .iter()
+                .map(|work| format!("No point can work for {}: {}", work.name, work.reason)),
+        );
         let mut reasons = Vec::from_iter(reasons);
         reasons.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
         lines.extend(reasons.iter().take(SHOWN_REASONS).map(|(reason, count)| format!("{count} × {reason}")));
@@ -43,15 +65,37 @@ impl Findings<'_> {
         lines
     }
 
+    /// For work whose points all have an unsupported clock.
+    pub(crate) fn why_unranked(&self) -> String {
+        format!(
+            "Nothing is ranked, since every clock is unsupported; add one of at most {} MHz.",
+            self.label.preset_clock_mhz
+        )
+    }
+
+    /// A sentence for each chunk that some points could not have.
+    pub(super) fn lowered_chunks(&self) -> Vec<String> {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for chunks in self.points.iter().filter_map(|point| point.lowered_from.zip(point.chunk)) {
+            *counts.entry(chunks).or_default() += 1;
+        }
+        let sentence = |((asked, used), count)| {
+            format!(
+                "Using chunks of {used} tokens, not {asked}, at {count} points: that is the most that their programs take"
+            )
+        };
+        counts.into_iter().map(sentence).collect()
+    }
+
     /// The best point, and how far the simulator bears the front out.
     pub(crate) fn verdict(&self, scenario: &Scenario, phase: Phase) -> Vec<String> {
         let ranking = scenario.ranking(phase);
-        let mut lines = vec![format!("Best for {}: {}", phase.name(), self.describe(ranking.best))];
-        if ranking.smallest_as_good != ranking.best {
-            lines.push(format!(
-                "Smaller, and within the error of it: {}",
-                self.describe(ranking.smallest_as_good)
-            ));
+        let mut lines = Vec::from_iter(ranking.front.last().map(|best| {
+            let caveat = if best.rtl_builds { "" } else { ", whose RTL does not build" };
+            format!("Best for {}: {}{caveat}", phase.name(), self.describe(best.index))
+        }));
+        if let Some(smaller) = ranking.smallest_as_good.filter(|&index| Some(index) != ranking.best) {
+            lines.push(format!("Smaller, and within the error of it: {}", self.describe(smaller)));
         }
         if self.sweep.engine == Engine::Analytic {
             let checked: Vec<(&FrontPoint, f64)> = ranking
@@ -74,18 +118,17 @@ impl Findings<'_> {
             if swapped > 0 {
                 line += &format!("; it finds {swapped} no faster than the one before");
             }
-            lines.push(
-                line + if checked.len() < ranking.front.len() {
-                    "; the rest wait for every point, or for a larger --recheck-cycles."
-                } else {
-                    "."
-                },
-            );
+            line += match checked.len() < ranking.front.len() {
+                true if self.has_every_point() => "; the rest take more cycles than were allowed for that.",
+                true => "; the rest wait for every point.",
+                false => ".",
+            };
+            lines.push(line);
         }
         lines
     }
 
-    pub(crate) fn front_table(&self, scenario: &Scenario, phase: Phase) -> Table {
+    pub(crate) fn front_table(&self, scenario: &Scenario, phase: Phase) -> Rows {
         let near = |is_near: bool| if is_near { "≈" } else { "" };
         let rows = scenario.ranking(phase).front.iter().map(|point| {
             vec![
@@ -95,27 +138,31 @@ impl Findings<'_> {
                     point.kv260s,
                     if point.beyond_fit { "*" } else { "" }
                 ),
-                format!("{}{:.3}", near(point.time_within_error), 1e3 * point.seconds),
+                format!("{}{}", near(point.time_within_error), decimals(1e3 * point.seconds, 3)),
                 Grouped(point.cycles).to_string(),
                 point.simulated_cycles.map(|cycles| Grouped(cycles).to_string()).unwrap_or_default(),
+                if point.rtl_builds { "yes" } else { "no" }.to_owned(),
                 self.describe(point.index),
             ]
         });
-        [row(["KV260s", "ms", "cycles", "rechecked", "machine"])].into_iter().chain(rows).collect()
+        [row(["KV260s", "ms", "cycles", "rechecked", "RTL builds", "machine"])]
+            .into_iter()
+            .chain(rows)
+            .collect()
     }
 
-    pub(crate) fn doubling_table(&self, scenario: &Scenario) -> Table {
+    pub(crate) fn doubling_table(&self, scenario: &Scenario) -> Rows {
         let gain = |gain: &Gain| {
             format!("{}{:.2}× ({:.2}×)", if gain.within_error { "≈" } else { "" }, gain.median, gain.most)
         };
         let rows = scenario.doublings.iter().map(
-            |Doubling { key, from, to, doublings, area_ratio, decode, prefill }| {
+            |Doubling { key, from, to, doublings, supported, area_ratio, decode, prefill }| {
                 let whole = if doublings.is_none() { ", in all" } else { "" };
                 vec![
                     gain(decode),
                     gain(prefill),
                     format!("{area_ratio:.2}×"),
-                    format!("{key}: {from} to {to}{whole}"),
+                    format!("{key}: {from} to {to}{whole}{}", if *supported { "" } else { ", unsupported" }),
                 ]
             },
         );
@@ -127,26 +174,27 @@ impl Findings<'_> {
 }
 
 /// Figures to the right, and the last column as it comes.
-fn write_table(out: &mut fmt::Formatter, table: &Table) -> fmt::Result {
-    let width = |column: usize| table.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..table[0].len() - 1).map(width).chain([0]).collect();
-    table.iter().filter(|_| table.len() > 1).try_for_each(|row| {
-        writeln!(out)?;
-        row.iter().zip(&widths).try_for_each(|(cell, &width)| write!(out, "  {cell:>width$}"))
-    })
+fn write_table(out: &mut fmt::Formatter, rows: Rows) -> fmt::Result {
+    let last = rows[0].len() - 1;
+    text_table(rows, &[last]).lines().try_for_each(|line| write!(out, "\n  {line}"))
 }
 
 impl Display for Findings<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}", self.summary().join("\n"))?;
         for scenario in &self.scenarios {
-            write!(out, "\n\n== {}", scenario.name)?;
-            for phase in Phase::ALL {
-                write!(out, "\n\n{}", self.verdict(scenario, phase).join("\n"))?;
-                write_table(out, &self.front_table(scenario, phase))?;
+            write!(out, "\n\n== {}\n{}", scenario.name, scenario.headline())?;
+            if scenario.points.is_empty() {
+                write!(out, "\n{}", self.why_unranked())?;
             }
-            writeln!(out)?;
-            write_table(out, &self.doubling_table(scenario))?;
+            for phase in Phase::ALL.into_iter().filter(|_| !scenario.points.is_empty()) {
+                write!(out, "\n\n{}", self.verdict(scenario, phase).join("\n"))?;
+                write_table(out, self.front_table(scenario, phase))?;
+            }
+            if !scenario.doublings.is_empty() {
+                writeln!(out)?;
+                write_table(out, self.doubling_table(scenario))?;
+            }
         }
         Ok(())
     }

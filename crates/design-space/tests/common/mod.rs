@@ -61,7 +61,7 @@ impl Compiled {
     }
 
     pub fn estimate(&self, work: Work) -> Profile {
-        Estimator::new(self, work, &Default::default(), 0).unwrap().profile(&self.manifest.machine)
+        Estimator::new(self, work, &Default::default(), 0).unwrap().profile(&self.manifest.machine).unwrap()
     }
 }
 

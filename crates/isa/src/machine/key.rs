@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use millstream_io::{Scalar, same_word, switch, whole_number};
+use millstream_io::{Scalar, same_word, size, switch};
 
 use self::Allowed::{Between, Multiple, PowerOfTwo, Switch};
 use super::{KEYS, Machine, MachineError};
@@ -101,10 +101,11 @@ impl Key {
     }
 
     pub(super) fn number(&self, value: &(impl Scalar + ?Sized)) -> Option<u64> {
-        whole_number(value).or_else(|| switch(value).filter(|_| self.allowed == Switch).map(u64::from))
+        size(value).or_else(|| switch(value).filter(|_| self.allowed == Switch).map(u64::from))
     }
 
-    pub(super) fn check(&self, value: u64) -> Result<(), MachineError> {
+    /// Refuses a value that is out of its range.
+    pub fn check(&self, value: u64) -> Result<(), MachineError> {
         if self.allowed.contains(value) { Ok(()) } else { Err(self.refusal(value.to_string())) }
     }
 

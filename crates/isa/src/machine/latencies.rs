@@ -6,6 +6,10 @@
 pub struct Latencies {
     /// From the start until the registers hold the arguments.
     pub start: u64,
+    /// The stages that check an instruction before it issues.
+    pub check: u64,
+    /// From reading the registers of `reg.mul` to its result. Other scalar functions take a cycle.
+    pub scalar_multiply: u64,
     /// From a read of the scratchpad until its word can be used.
     pub read: u64,
     /// From a push until an entry is at the head of its queue.
@@ -38,6 +42,8 @@ impl Default for Latencies {
     fn default() -> Self {
         Self {
             start: crate::REGISTERS as u64,
+            check: 3,
+            scalar_multiply: 2,
             read: 3,
             queue: 2,
             sums: 8,

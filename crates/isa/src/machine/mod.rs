@@ -4,6 +4,7 @@ mod description;
 mod interim;
 mod key;
 mod latencies;
+mod rtl;
 
 use millstream_io::{ErrorKind, Failure, Settings, same_word};
 
@@ -13,6 +14,7 @@ pub use self::description::{
 };
 pub use self::key::{Allowed, Key, Part};
 pub use self::latencies::Latencies;
+pub use self::rtl::{RTL_PARAMETERS, UnsupportedKey};
 use crate::format::TILE_ROWS;
 use crate::{Format, GROUP};
 
@@ -69,12 +71,8 @@ impl Machine {
     /// [`DEFAULT_PRESET`].
     pub fn from_toml(text: &str) -> Result<Self, MachineError> {
         let mut file = settings_of(text)?;
-        Self::preset(take_base(&mut file)?)?.with_file(file)
-    }
-
-    /// The preset that a machine file starts from.
-    pub fn base_of(text: &str) -> Result<&'static str, MachineError> {
-        take_base(&mut settings_of(text)?)
+        let base = file.choice("base", &PRESETS.map(|(name, _)| (name, name))).map_err(MachineError::Text)?;
+        Self::preset(base.unwrap_or(DEFAULT_PRESET))?.with_file(file)
     }
 
     fn with_file(mut self, mut file: Settings) -> Result<Self, MachineError> {
@@ -185,9 +183,4 @@ fn settings_of(text: &str) -> Result<Settings, MachineError> {
     let names = KEYS.iter().filter(|key| key.part != Part::File).map(|key| key.name);
     let known: Vec<_> = ["base"].into_iter().chain(names).collect();
     Settings::parse(text, MACHINE_VERSION, &known).map_err(MachineError::Text)
-}
-
-fn take_base(file: &mut Settings) -> Result<&'static str, MachineError> {
-    let base = file.choice("base", &PRESETS.map(|(name, _)| (name, name))).map_err(MachineError::Text)?;
-    Ok(base.unwrap_or(DEFAULT_PRESET))
 }

@@ -3,6 +3,7 @@
 mod assembly;
 mod bench;
 mod caching;
+mod compare;
 mod compile;
 mod eval;
 mod exec;
@@ -21,10 +22,14 @@ mod reply;
 mod scoring;
 mod tune;
 mod verify;
+mod report;
+mod settings;
+mod sweep;
 
 pub use assembly::{Assemble, Disassemble, Listing, assemble, disassemble};
 pub use bench::{Speed, bench};
 pub use caching::{CacheEntry, CacheListing, clear_cache, list_cache};
+pub use compare::{Compare, Comparison, compare};
 pub use compile::{Compile, Compiled, compile};
 pub use eval::{Eval, EvalReport, eval};
 pub use exec::{Exec, Executed, Shown, exec};
@@ -35,11 +40,13 @@ pub use model::Model;
 pub use modelled::ModelledStep;
 pub use options::Options;
 pub use precision::Precision;
-pub use profiling::{Operator, Profile, Work, profile};
 pub use program::Program;
 pub use scoring::Scoring;
 pub use tune::{Tune, TuneReport, tune};
 pub use verify::{CycleCounts, Divergence, Verification, Verify, verify};
+pub use profiling::{Engine, MemoryModel, Operator, Profile, Profiling, Work, profile};
+pub use report::{Report, Reporting, report};
+pub use sweep::{Sweep, SweepReport, sweep};
 
 /// A path need not be UTF-8, but JSON must.
 fn lossy_path<S: serde::Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {

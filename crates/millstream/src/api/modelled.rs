@@ -30,8 +30,8 @@ impl ModelledStep {
     pub(super) fn new(image: &Image, position: usize) -> Result<Self> {
         let work = Work::Decode(position);
         let programs = programs_of(image, work.programs())?;
-        let estimate =
-            Estimator::new(&programs, work, &RecordedRoutes::new(), 0)?.profile(&programs.manifest.machine);
+        let estimate = Estimator::new(&programs, work, &RecordedRoutes::new(), 0)?
+            .profile(&programs.manifest.machine)?;
         let simulation =
             (estimate.cycles <= MOST_SIMULATED_CYCLES).then(|| Profiler::new(&programs).run(work));
         let (profile, simulated) = match simulation {

@@ -20,6 +20,8 @@ pub struct Options {
     pub(crate) devices: Devices,
     /// The files that the machine and the precision were read from.
     pub(crate) inputs: Vec<PathBuf>,
+    /// The name of the machine's, for headlines.
+    pub(crate) machine_file: Option<String>,
     pub(crate) observer: Arc<dyn Observer>,
 }
 
@@ -29,6 +31,7 @@ impl Default for Options {
             recipe: Recipe::default(),
             devices: Devices::default(),
             inputs: Vec::new(),
+            machine_file: None,
             observer: Arc::new(Stderr),
         }
     }
@@ -60,6 +63,8 @@ impl Options {
     /// The machine to compile for.
     pub fn machine(mut self, machine: Machine) -> Self {
         self.recipe.machine = Some(machine.0);
+        let file = machine.1.0.as_deref().and_then(Path::file_name);
+        self.machine_file = file.map(|name| name.to_string_lossy().into_owned());
         self.inputs.extend(machine.1.0);
         self
     }

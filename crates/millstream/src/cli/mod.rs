@@ -1,13 +1,10 @@
 //! The `millstream` command.
 
-mod arm_outputs;
-mod board_profile;
 mod choice;
 mod commands;
 mod device_flags;
 mod flags;
 mod ids;
-mod journal;
 pub mod messages;
 mod numbers;
 mod output;

@@ -3,7 +3,8 @@
 use millstream_isa::op::ScalarFn;
 use millstream_isa::{Machine, Op};
 
-use super::products::ProductPace;
+use super::front::FRONT_STAGES;
+use super::products::ProductOccupancy;
 use crate::cost::{Cost, LINE, Runs, Steps, Stored, Walk, port_bytes, store_beat_bytes};
 use crate::memory::Delays;
 
@@ -35,7 +36,7 @@ impl Transfer {
     }
 }
 
-pub(super) struct VectorPace {
+pub(super) struct VectorOccupancy {
     /// From the first step to the last.
     pub(super) walk: f64,
     /// All else.
@@ -45,17 +46,17 @@ pub(super) struct VectorPace {
     pub(super) writes: f64,
 }
 
-pub(super) enum Pace {
+pub(super) enum Occupancy {
     /// The cycles that it adds to the next issue.
     Sequencer(f64),
     Load(Transfer),
-    Product(ProductPace),
-    Vector(VectorPace),
+    Product(ProductOccupancy),
+    Vector(VectorOccupancy),
     Store(Transfer),
 }
 
 /// A machine's rates, in cycles.
-pub(super) struct Speeds<'a> {
+pub(super) struct Throughput<'a> {
     pub(super) machine: &'a Machine,
     pub(super) delays: Delays,
 }
@@ -66,30 +67,35 @@ pub(super) fn by_pieces(whole: u64, size: u64, of: impl Fn(u64) -> f64) -> f64 {
     full + if whole.is_multiple_of(size) { 0.0 } else { of(whole % size) }
 }
 
-impl<'a> Speeds<'a> {
+impl<'a> Throughput<'a> {
     pub(super) fn of(machine: &'a Machine) -> Self {
         Self { machine, delays: Delays::of(machine) }
     }
 
-    pub(super) fn pace(&self, op: &Op, cost: &Cost) -> Pace {
+    pub(super) fn occupancy(&self, op: &Op, cost: &Cost) -> Occupancy {
+        let latencies = &self.machine.core.latencies;
         match *cost {
-            Cost::Sequencer => Pace::Sequencer(match op {
-                Op::Read(_) => 5.0,
-                Op::Loop(_) => 2.0,
-                Op::Scalar(scalar) if scalar.function == ScalarFn::Mul => 1.0,
+            Cost::Sequencer => Occupancy::Sequencer(match op {
+                // The next instruction resolves once this one has been checked and its word has come.
+                Op::Read(_) => (latencies.check + latencies.read - 1) as f64,
+                // Nothing is read past a loop until it is resolved.
+                Op::Loop(_) => (FRONT_STAGES - 1) as f64,
+                Op::Scalar(scalar) if scalar.function == ScalarFn::Mul => {
+                    (latencies.scalar_multiply - 1) as f64
+                }
                 _ => 0.0,
             }),
             Cost::Load(runs) => {
                 let beat = port_bytes(self.machine).min(self.machine.core.port.read_bytes_per_cycle);
                 let beats = runs.total_runs() as f64 * runs.bytes.div_ceil(beat) as f64;
                 let scratchpad = beats / self.machine.scratchpad_writes() as f64;
-                Pace::Load(Transfer { scratchpad, ..self.read(&runs, beat, u64::MAX) })
+                Occupancy::Load(Transfer { scratchpad, ..self.read(&runs, beat, u64::MAX) })
             }
             Cost::Matrix { fetch, product, fetch_waits } => {
-                Pace::Product(self.product(&fetch, &product, fetch_waits))
+                Occupancy::Product(self.product(&fetch, &product, fetch_waits))
             }
-            Cost::Vector(steps) => Pace::Vector(self.vector(&steps)),
-            Cost::Store(stored) => Pace::Store(self.store(&stored)),
+            Cost::Vector(steps) => Occupancy::Vector(self.vector(&steps)),
+            Cost::Store(stored) => Occupancy::Store(self.store(&stored)),
         }
     }
 
@@ -112,13 +118,14 @@ impl<'a> Speeds<'a> {
 
     /// From DRAM, in beats of so many bytes, and with room for so many bursts at the far end.
     pub(super) fn read(&self, runs: &Runs, beat: u64, room: u64) -> Transfer {
-        let (memory, count) = (&self.machine.core.port, runs.total_runs() as f64);
+        let memory = &self.machine.core.port;
+        let count = runs.total_runs() as f64;
         let all_links = self.machine.platform.memory.links;
         if runs.total_bytes() == 0 {
             return Transfer::default();
         }
-        let (bus_per_byte, bursts) =
-            (self.delays.bus_per_byte[0] * runs.bus_share(), runs.bytes.div_ceil(memory.burst_bytes));
+        let bus_per_byte = self.delays.bus_per_byte[0] * runs.bus_share();
+        let bursts = runs.bytes.div_ceil(memory.burst_bytes);
         let round_trip =
             |bytes: u64| self.round_trip(0, bytes, bus_per_byte) + (bytes.div_ceil(beat) - 1) as f64;
         let sum = |of: &dyn Fn(u64) -> f64| by_pieces(runs.bytes, memory.burst_bytes, of);
@@ -128,9 +135,11 @@ impl<'a> Speeds<'a> {
         let whole = (bursts * memory.burst_bytes) as f64 * self.delays.link_per_byte / all_links as f64;
         let even = sum(&|bytes| self.on_links(bytes));
         // The window evens out a short transfer with its neighbours, whose bursts may fall the other way.
-        let lasting = count * bursts as f64 / (count * bursts as f64 + memory.bursts_in_flight as f64 / 2.0);
-        let links = even + if is_uneven { lasting * (whole - even).max(0.0) } else { 0.0 };
-        let (trips, first) = (sum(&round_trip), runs.bytes.min(memory.burst_bytes));
+        let persistence =
+            count * bursts as f64 / (count * bursts as f64 + memory.bursts_in_flight as f64 / 2.0);
+        let links = even + if is_uneven { persistence * (whole - even).max(0.0) } else { 0.0 };
+        let trips = sum(&round_trip);
+        let first = runs.bytes.min(memory.burst_bytes);
         let port = sum(&|bytes| bytes.div_ceil(beat) as f64)
             .max(links)
             .max((trips + PORT_STAGES * bursts as f64) / room as f64);
@@ -156,7 +165,8 @@ impl<'a> Speeds<'a> {
 
     fn store(&self, &Stored { runs, block_bytes }: &Stored) -> Transfer {
         let latencies = &self.machine.core.latencies;
-        let (memory, beat) = (&self.machine.core.port, store_beat_bytes(self.machine, runs.in_dram));
+        let memory = &self.machine.core.port;
+        let beat = store_beat_bytes(self.machine, runs.in_dram);
         if runs.total_bytes() == 0 {
             return Transfer { port: 1.0, latency: latencies.store as f64, ..Transfer::default() };
         }
@@ -179,16 +189,17 @@ impl<'a> Speeds<'a> {
         let beats = sum(&|bytes| bytes.div_ceil(beat) as f64);
         let reads =
             piece.map_or(beats, |piece| (runs.count * (1 + (runs.bytes - LINE).div_ceil(piece))) as f64);
-        let (scratchpad, first) =
-            (reads / self.machine.scratchpad_reads() as f64, latencies.store as f64 + 1.0);
+        let scratchpad = reads / self.machine.scratchpad_reads() as f64;
+        let first = latencies.store as f64 + 1.0;
         if !runs.in_dram {
             return Transfer { port: beats + 1.0, scratchpad, latency: first - 1.0, ..Transfer::default() };
         }
         let bus_per_byte = self.delays.bus_per_byte[1];
-        let (round_trip, bursts) = (|bytes: u64| self.round_trip(1, bytes, bus_per_byte), sum(&|_| 1.0));
+        let round_trip = |bytes: u64| self.round_trip(1, bytes, bus_per_byte);
+        let bursts = sum(&|_| 1.0);
         let window = memory.bursts_in_flight as f64;
-        let (fast, bus) =
-            (sum(&|bytes| self.on_links(bytes)).max(beats), runs.total_bytes() as f64 * bus_per_byte);
+        let fast = sum(&|bytes| self.on_links(bytes)).max(beats);
+        let bus = runs.total_bytes() as f64 * bus_per_byte;
         let each = fast.max(bus) / bursts;
         // Each full window of bursts waits for its answers.
         let full = ((bursts - 1.0) / window).floor();
@@ -202,9 +213,9 @@ impl<'a> Speeds<'a> {
         Transfer { port, bus, scratchpad, latency, bursts, lead, asking: beats, windowed: 0.0 }
     }
 
-    fn vector(&self, steps: &Steps) -> VectorPace {
+    fn vector(&self, steps: &Steps) -> VectorOccupancy {
         if steps.elements == 0 {
-            return VectorPace { walk: 0.0, tail: 1.0, reads: 0.0, writes: 0.0 };
+            return VectorOccupancy { walk: 0.0, tail: 1.0, reads: 0.0, writes: 0.0 };
         }
         let latencies = &self.machine.core.latencies;
         let (ports, width) = (self.machine.scratchpad_reads(), port_bytes(self.machine) as f64);
@@ -237,7 +248,7 @@ impl<'a> Speeds<'a> {
                 (rows * row - between, passes, rows * row_steps)
             }
         };
-        VectorPace {
+        VectorOccupancy {
             walk,
             tail: (steps.latency + latencies.queue + 2) as f64,
             reads: passes * reads / ports as f64,

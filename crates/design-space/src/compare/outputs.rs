@@ -1,29 +1,25 @@
 //! Holds each arm of a comparison to a reference: its precision on another machine, a token at a time.
 
-use std::path::Path;
-
-use millstream_accuracy::{Subject, roomy_machine};
 use millstream_compiler::Options;
 use millstream_image::Recurrence;
+use millstream_isa::Machine;
+use millstream_isa::machine::MachineError;
 use serde::Serialize;
 
-use crate::source::Source;
-use crate::{Error, Result};
-
-/// Tokens in one prompt, and then one by one.
-const PROMPT: usize = 40;
-const STEPS: usize = 2;
+/// It holds any model that another machine does.
+const REFERENCE_PRESET: &str = "hbm";
 /// The chunked form may differ by this share of the logits' range.
 const CHUNKED_TOLERANCE: f32 = 0.005;
 
-#[derive(Serialize)]
-pub struct Verdict {
-    pub agrees: bool,
+/// One arm's logits against the reference's.
+#[derive(Clone, Debug, Serialize)]
+pub struct OutputCheck {
+    pub(super) agrees: bool,
     identical: bool,
     greatest_difference: f32,
 }
 
-impl std::fmt::Display for Verdict {
+impl std::fmt::Display for OutputCheck {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         match (self.identical, self.agrees) {
             (true, _) => write!(out, "the reference's, bit for bit"),
@@ -39,23 +35,7 @@ impl std::fmt::Display for Verdict {
     }
 }
 
-fn logits(folder: &Path, options: &Options, threads: usize) -> Result<Vec<f32>> {
-    let mut session =
-        Subject::new(crate::source::bundle(folder)?.image_in_memory(options, None)?).start(threads)?;
-    let vocabulary = session.image().vocabulary();
-    let ids: Vec<u32> = (1..=session.context().min(PROMPT + STEPS))
-        .map(|place| (place * place * 37 % vocabulary) as u32)
-        .collect();
-    let ((prompt, steps), mut logits) = (ids.split_at(ids.len().saturating_sub(STEPS).max(1)), Vec::new());
-    for ids in [prompt].into_iter().chain(steps.chunks(1)) {
-        session.spoil_logits(1)?;
-        session.feed(ids)?;
-        logits.extend(session.logits(0)?);
-    }
-    Ok(logits)
-}
-
-fn judge(ours: &[f32], reference: &[f32], recurrence: Recurrence) -> Verdict {
+fn judge(ours: &[f32], reference: &[f32], recurrence: Recurrence) -> OutputCheck {
     let (least, most) = reference
         .iter()
         .fold((f32::MAX, f32::MIN), |(least, most), &logit| (least.min(logit), most.max(logit)));
@@ -64,27 +44,23 @@ fn judge(ours: &[f32], reference: &[f32], recurrence: Recurrence) -> Verdict {
     let identical = least < most && greatest_difference == 0.0;
     let is_near =
         recurrence == Recurrence::Chunked && greatest_difference < CHUNKED_TOLERANCE * (most - least);
-    Verdict { agrees: identical || is_near, identical, greatest_difference }
+    OutputCheck { agrees: identical || is_near, identical, greatest_difference }
 }
 
-/// `None` if the weights are not on this computer.
-pub fn check(source: &Source, arms: [&Options; 2], threads: usize) -> Result<Option<[Verdict; 2]>> {
-    let Some(folder) = source.weights_at_hand()? else { return Ok(None) };
+/// Checks both arms. `logits` compiles the model with some options, and runs the same few tokens each time.
+pub fn check_outputs<E: From<MachineError>>(
+    arms: [&Options; 2],
+    logits: impl Fn(&Options) -> Result<Vec<f32>, E>,
+) -> Result<[OutputCheck; 2], E> {
     let reference = |arm: &Options| {
-        let options = Options {
-            machine: roomy_machine()?,
-            chunk: Some(1),
-            recurrence: Recurrence::Stepwise,
-            ..arm.clone()
-        };
-        logits(&folder, &options, threads)
+        let machine = Machine::preset(REFERENCE_PRESET)?;
+        logits(&Options { machine, chunk: Some(1), recurrence: Recurrence::Stepwise, ..arm.clone() })
     };
     let first = reference(arms[0])?;
     let second = if arms[0].precision == arms[1].precision { first.clone() } else { reference(arms[1])? };
-    let check = |arm: &Options, reference: &[f32]| {
-        Ok::<_, Error>(judge(&logits(&folder, arm, threads)?, reference, arm.recurrence))
-    };
-    Ok(Some([check(arms[0], &first)?, check(arms[1], &second)?]))
+    let check =
+        |arm: &Options, reference: &[f32]| logits(arm).map(|ours| judge(&ours, reference, arm.recurrence));
+    Ok([check(arms[0], &first)?, check(arms[1], &second)?])
 }
 
 #[test]

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::{Axis, Findings, Phase};
-use crate::design::plain;
+use crate::setting::plain;
 
-const FIGURES: [&str; 13] = [
+const FIGURES: [&str; 15] = [
     "cycles",
     "floor_cycles",
     "prefill_cycles",
@@ -19,6 +19,8 @@ const FIGURES: [&str; 13] = [
     "on_decode_front",
     "on_prefill_front",
     "reason",
+    "clock_supported",
+    "rtl_builds",
 ];
 
 /// A spreadsheet would run a cell that starts like a formula.
@@ -36,7 +38,7 @@ fn cell(value: Option<impl ToString>) -> String {
 
 impl Findings<'_> {
     /// Writes a heading, and a row for each point.
-    pub fn write_csv(&self, out: impl std::io::Write) -> std::io::Result<()> {
+    pub(super) fn write_csv(&self, out: impl std::io::Write) -> std::io::Result<()> {
         let keys: Vec<&str> =
             self.sweep.axes.iter().flat_map(Axis::keys).filter(|key| !FIGURES.contains(key)).collect();
         let fronts = Phase::ALL.map(|phase| -> HashSet<usize> {
@@ -46,7 +48,7 @@ impl Findings<'_> {
                 .map(|point| point.index)
                 .collect()
         });
-        let mut csv = csv::Writer::from_writer(out);
+        let mut csv = ::csv::Writer::from_writer(out);
         csv.write_record(["index", "model"].iter().chain(&keys).chain(&FIGURES))?;
         for point in self.points {
             let area = point.area.as_ref();
@@ -64,6 +66,8 @@ impl Findings<'_> {
                 fronts[0].contains(&point.index).to_string(),
                 fronts[1].contains(&point.index).to_string(),
                 cell(point.reason.as_ref()),
+                cell(point.clock_supported),
+                cell(point.rtl_builds),
             ];
             let settings = keys.iter().map(|key| cell(point.settings.get(*key).map(plain)));
             csv.write_record(

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use millstream_isa::Machine;
 use millstream_isa::machine::{DEFAULT_PRESET, Key};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use self::fit::fit;
 use self::terms::{PARTS, unbuilt};
@@ -24,14 +24,14 @@ const CHIP: Amounts = [117_120.0, 1248.0, 144.0 + 64.0 * BLOCKS_IN_ULTRA_RAM];
 type Amounts = [f64; 3];
 
 /// An estimate for one core.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Area {
     /// Those that serve as memory too.
-    pub(crate) luts: u64,
+    pub luts: u64,
     /// DSP48E2 slices.
-    pub(crate) dsps: u64,
+    pub dsps: u64,
     /// In BRAM36s, of which an UltraRAM counts as eight.
-    pub(crate) ram_blocks: u64,
+    pub ram_blocks: u64,
     /// The mean of the shares that those three are of a KV260's.
     pub kv260s: f64,
     /// The keys that lie outside what was mapped, so that no error is known.
@@ -146,7 +146,7 @@ impl AreaModel {
     }
 
     /// The largest of those errors.
-    pub(crate) fn error(&self) -> f64 {
+    pub fn error(&self) -> f64 {
         self.held_out_errors().iter().flatten().fold(0.0, |worst, (_, error)| error.abs().max(worst))
     }
 }

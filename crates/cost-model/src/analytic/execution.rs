@@ -1,4 +1,4 @@
-//! What one run of a program issues, with like turns of a loop folded together. It holds for any machine.
+//! What one run of a program issues, with like turns of a loop counted and not listed. It holds for any machine.
 
 use millstream_isa::access::Limits;
 use millstream_isa::op::Loop;
@@ -34,7 +34,7 @@ pub(super) enum Step {
 }
 
 /// One run of a program, ready to be [estimated](Self::estimate) on many machines.
-pub struct Outline {
+pub struct Execution {
     pub(super) instructions: usize,
     pub(super) dram: DramLayout,
     pub(super) forms: Vec<Form>,
@@ -51,7 +51,7 @@ struct Walk<'a> {
     known: Vec<Vec<([u64; 3], u32)>>,
 }
 
-impl Outline {
+impl Execution {
     /// Follows a program's registers and loops, and fails where a device would stop.
     pub fn new(
         program: &[Instruction],
@@ -78,8 +78,11 @@ impl Outline {
 fn count(steps: &[Step], times: u64, forms: &mut [Form]) {
     for step in steps {
         match step {
-            Step::Issue(form) => forms[*form as usize].times += times,
-            Step::Turns(turns, body) => count(body, times * turns, forms),
+            Step::Issue(form) => {
+                let form = &mut forms[*form as usize];
+                form.times = form.times.saturating_add(times);
+            }
+            Step::Turns(turns, body) => count(body, times.saturating_mul(*turns), forms),
         }
     }
 }
