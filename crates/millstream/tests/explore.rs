@@ -367,7 +367,9 @@ fn a_remedy_for_too_many_positions_works() {
 fn the_library_gives_what_the_commands_print() {
     let desk = Desk::with("qwen3_5_moe");
     let (config, options) = (desk.path("model/config.json"), Options::new().set("scratchpad.bytes=2MiB"));
-    let command = |name: &str, flags: &str| desk.text(&format!("{name} {} {flags} --json", config.display())).trim_end().to_owned();
+    let command = |name: &str, flags: &str| {
+        desk.text(&format!("{name} {} {flags} --json", config.display())).trim_end().to_owned()
+    };
     let flags = "--speculate --position 9 --seed 3 --engine analytic --set scratchpad.bytes=2097152";
     let round = Work::speculation(9).seed(3);
     let profile =

@@ -19,12 +19,12 @@ mod profiling;
 mod program;
 mod prompter;
 mod reply;
-mod scoring;
-mod tune;
-mod verify;
 mod report;
+mod scoring;
 mod settings;
 mod sweep;
+mod tune;
+mod verify;
 
 pub use assembly::{Assemble, Disassemble, Listing, assemble, disassemble};
 pub use bench::{Speed, bench};
@@ -40,13 +40,13 @@ pub use model::Model;
 pub use modelled::ModelledStep;
 pub use options::Options;
 pub use precision::Precision;
+pub use profiling::{Engine, MemoryModel, Operator, Profile, Profiling, Work, profile};
 pub use program::Program;
+pub use report::{Report, Reporting, report};
 pub use scoring::Scoring;
+pub use sweep::{Sweep, SweepReport, sweep};
 pub use tune::{Tune, TuneReport, tune};
 pub use verify::{CycleCounts, Divergence, Verification, Verify, verify};
-pub use profiling::{Engine, MemoryModel, Operator, Profile, Profiling, Work, profile};
-pub use report::{Report, Reporting, report};
-pub use sweep::{Sweep, SweepReport, sweep};
 
 /// A path need not be UTF-8, but JSON must.
 fn lossy_path<S: serde::Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {

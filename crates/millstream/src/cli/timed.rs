@@ -27,8 +27,3 @@ impl WorkFlags {
     }
 }
 
-pub use millstream_design_space::DEFAULT_POSITION as POSITION;
-
-pub fn refusal(error: millstream_design_space::ProfileError) -> crate::Error {
-    error.into()
-}
