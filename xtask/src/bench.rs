@@ -24,7 +24,7 @@ pub fn run(threads: usize, rounds: u8) -> Result {
             )?;
             results.push((
                 ours,
-                json(command(&python).arg("tools/bench_llama.py").arg(&gguf).args([kind, &threads]))?,
+                json(command(&python).arg("xtask/python/bench_llama.py").arg(&gguf).args([kind, &threads]))?,
             ));
         }
         for phase in PHASES {

@@ -26,7 +26,7 @@ pub fn smollm2() -> Result<PathBuf> {
     let gguf = work_folder("bench")?.join("f32.gguf");
     if !gguf.exists() {
         let partial = gguf.with_file_name("partial.gguf");
-        run(command(python()?).args(["tools/to_gguf.py", SMOLLM2]).arg(&partial))?;
+        run(command(python()?).args(["xtask/python/to_gguf.py", SMOLLM2]).arg(&partial))?;
         std::fs::rename(partial, &gguf)?;
     }
     Ok(gguf)

@@ -34,7 +34,7 @@ from model_fixtures.references import (
 )
 from model_fixtures.training import SEQUENCE, new_model, train
 
-FIXTURES = Path(__file__).resolve().parent.parent / "tests" / "models"
+FIXTURES = Path(__file__).resolve().parents[2] / "tests" / "models"
 SMOLLM2 = "smollm2-135m"
 LARGE_SMOLLM2 = "smollm2-1.7b"
 
