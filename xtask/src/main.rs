@@ -52,6 +52,8 @@ enum Task {
         #[arg(long, value_name = "STEP")]
         skip: Vec<String>,
     },
+    /// Test what the default features leave out: DRAMsim3, for which it installs cmake, and hub names with no hub client
+    Features,
     /// Refresh the generated files that tests keep current
     Bless,
     /// In a lone clone of the last commit, run the README's commands, then install from git and from packaged crates
@@ -138,6 +140,7 @@ fn main() -> ExitCode {
                 None => debian::ensure(&[("chromium", "chromium fonts-dejavu-core")]),
             })
             .and_then(|()| run(cargo("test").args(["--workspace", "--no-fail-fast"]).args(arguments))),
+        Task::Features => features(),
         Task::Slow { skip } => slow::run(&skip),
         Task::Bless => run(cargo("test").args(["--workspace", "is_current"]).env("MILLSTREAM_BLESS", "1")),
         Task::Bench { threads, rounds } => bench::run(threads, rounds),
@@ -171,6 +174,17 @@ fn lint() -> Result {
         .args(["-F", "rtl/files.f"]))?;
     debian::ensure(&[("shellcheck", "shellcheck")])?;
     run(command("shellcheck").args(["fpga/kv260/build.sh", "fpga/kv260/setup.sh"]))
+}
+
+fn features() -> Result {
+    debian::ensure(&[("cmake", "cmake")])?;
+    let package = |name: &str| {
+        let mut test = cargo("test");
+        test.args(["--package", name]);
+        test
+    };
+    run(package("millstream-cost-model").args(["--features", "dramsim3", "--test", "detailed_memory"]))?;
+    run(package("millstream-import").arg("--lib"))
 }
 
 fn exhaust() -> Result {

@@ -7,9 +7,9 @@ use millstream_runtime::{Sampler, Sampling};
 use millstream_tokenizer::Tokenizer;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::candidate::each_window;
 use crate::corpus::{as_bytes, sha256};
-use crate::subject::each_window;
-use crate::{Corpus, Result, Subject, health};
+use crate::{Candidate, Corpus, Result, health};
 
 /// Without the long tail, a small model's text stays text over a whole window.
 const TOP_P: f32 = 0.95;
@@ -20,7 +20,7 @@ const GENERAL: &str = include_str!("general.txt");
 
 /// A model that writes windows of text.
 pub(crate) struct Generator<'a> {
-    pub(crate) subject: Subject,
+    pub(crate) candidate: Candidate,
     /// The tokens that come before any text.
     pub(crate) opening: Vec<u32>,
     /// The last windows each continue one of these.
@@ -54,7 +54,7 @@ impl Generator<'_> {
         lengths: &[usize],
         first_scored: usize,
     ) -> Result<Corpus> {
-        let precision = &self.subject.image.manifest().precision;
+        let precision = &self.candidate.image.manifest().precision;
         let windows =
             each_window(&format!("Generating {purpose} text"), lengths.len(), |number, threads| {
                 let theme = self.themes.get(lengths.len() - 1 - number).map(Vec::as_slice);
@@ -74,12 +74,12 @@ impl Generator<'_> {
 
     /// Without a theme, a random first token spreads the windows over the subjects that the model knows.
     fn window(&self, theme: Option<&[u32]>, seed: u64, length: usize, threads: usize) -> Result<Vec<u32>> {
-        let random = [(seed % self.subject.image.vocabulary() as u64) as u32];
+        let random = [(seed % self.candidate.image.vocabulary() as u64) as u32];
         let mut ids = [&self.opening, theme.unwrap_or(&random)].concat();
         ids.truncate(length);
         let mut sampler =
             Sampler::new(Sampling { temperature: 1.0, top_p: TOP_P, seed, ..Sampling::default() })?;
-        let mut session = self.subject.start(threads)?;
+        let mut session = self.candidate.start(threads)?;
         while ids.len() < length {
             check_cancelled()?;
             session.feed(&ids[session.tokens().len()..])?;

@@ -1,35 +1,35 @@
 //! Measures how far a quantized model strays from its `w16` baseline, judges that against a contract, and searches
 //! for the fewest bytes that pass.
 
+mod candidate;
 mod contract;
 mod contract_file;
 mod corpus;
 mod encoder;
 mod error;
+mod evaluator;
 mod generated;
 mod health;
-mod lab;
 mod measure;
 mod measures;
 mod passages;
 mod position;
 mod records;
 mod report;
-mod subject;
 mod tune;
 
+pub use candidate::Candidate;
 pub use contract::{Contract, Criterion, Judgement, Verdict};
 pub use corpus::{Corpus, Coverage, Windows};
 pub use encoder::Encoder;
 pub use error::Error;
+pub use evaluator::{Evaluator, Store, roomy_machine};
 pub use health::{Invalid, LEAST_POSITIONS};
-pub use lab::{Lab, Store, roomy_machine};
 pub use measure::evaluate;
 pub use measures::Measures;
 pub use position::Position;
 pub use records::RecordError;
 pub use report::{Figure, Report};
-pub use subject::Subject;
 pub use tune::{Goal, Outcome, Tuned, Tuning};
 
 pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;

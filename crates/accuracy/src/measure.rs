@@ -3,13 +3,13 @@
 use millstream_image::{Image, Manifest};
 use millstream_io::{check_cancelled, note};
 
-use crate::subject::{BLOCK, Rows, blocks, each_window, row_parts};
-use crate::{Contract, Corpus, Error, Measures, Position, Report, Result, Subject, health};
+use crate::candidate::{BLOCK, Rows, blocks, each_window, row_parts};
+use crate::{Candidate, Contract, Corpus, Error, Measures, Position, Report, Result, health};
 
 /// Measures a candidate against the baseline, and judges it by `contract` and by every named one.
 pub fn evaluate(
-    baseline: &Subject,
-    candidate: &Subject,
+    baseline: &Candidate,
+    candidate: &Candidate,
     corpus: &Corpus,
     contract: Option<&Contract>,
 ) -> Result<Report> {
@@ -30,7 +30,7 @@ pub(crate) fn calibration_passages(image: &Image) -> &[u64] {
 }
 
 /// With every health check that needs no contract.
-pub(crate) fn measure(baseline: &Subject, candidate: &Subject, corpus: &Corpus) -> Result<Measures> {
+pub(crate) fn measure(baseline: &Candidate, candidate: &Candidate, corpus: &Corpus) -> Result<Measures> {
     if !candidate.image().provenance().has_checkpoint_of(baseline.image().provenance()) {
         return Err(Error::OtherCheckpoint);
     }
@@ -44,19 +44,19 @@ pub(crate) fn summarise(positions: &[Position]) -> Result<Measures> {
     Ok(Measures::of(positions))
 }
 
-/// Runs the start of the text on `subject` again, in other chunks, and expects the bits of `rows`.
-pub(crate) fn check_repeats(rows: Rows, subject: &Subject, corpus: &Corpus) -> Result {
+/// Runs the start of the text on `candidate` again, in other chunks, and expects the bits of `rows`.
+pub(crate) fn check_repeats(rows: Rows, candidate: &Candidate, corpus: &Corpus) -> Result {
     let threads = rayon::current_num_threads();
     blocks(corpus, 0).take(1).try_for_each(|block| {
         let read = |rows: Rows| rows.open(corpus, 0, threads)?(block.clone());
-        Ok(health::baseline_repeats(&read(rows)?, &read(Rows::Live(subject, BLOCK / 3))?)?)
+        Ok(health::baseline_repeats(&read(rows)?, &read(Rows::Live(candidate, BLOCK / 3))?)?)
     })
 }
 
 pub(crate) fn compare(
     task: &str,
     baseline: Rows,
-    candidate: &Subject,
+    candidate: &Candidate,
     corpus: &Corpus,
 ) -> Result<Vec<Position>> {
     let manifest: &Manifest = candidate.image().manifest();

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use millstream_accuracy::{Contract, Corpus, Subject, evaluate};
+use millstream_accuracy::{Candidate, Contract, Corpus, evaluate};
 use millstream_compiler::{Bundle, Options};
 use millstream_emulator::Emulator;
 use millstream_import::Checkpoint;
@@ -47,22 +47,22 @@ impl Device for Faulty {
     }
 }
 
-fn subject(format: Format) -> Subject {
+fn candidate(format: Format) -> Candidate {
     let options = Options::new(Machine::preset("hbm").unwrap(), Precision::uniform(format));
     let checkpoint = Checkpoint::open(Path::new("../../tests/models/llama")).unwrap();
-    Subject::new(
+    Candidate::new(
         Bundle::new(checkpoint.model().unwrap(), checkpoint).image_in_memory(&options, None).unwrap(),
     )
 }
 
-fn faulty(subject: &Subject, fault: Fault) -> Subject {
+fn faulty(candidate: &Candidate, fault: Fault) -> Candidate {
     let calls = Arc::new(AtomicUsize::new(0));
-    subject.wrapped(move |emulator| Box::new(Faulty(emulator, fault, Arc::clone(&calls))))
+    candidate.wrapped(move |emulator| Box::new(Faulty(emulator, fault, Arc::clone(&calls))))
 }
 
 #[test]
 fn an_invalid_run_gives_no_verdict() {
-    let (baseline, candidate) = (subject(Format::W16), subject(Format::W5));
+    let (baseline, candidate) = (candidate(Format::W16), candidate(Format::W5));
     let windows = vec![(0..400).map(|at| 10 + at * 7 % 200).collect()];
     let corpus =
         Corpus { windows, first_scored: 100, source: String::new(), sha256: String::new(), file: None };

@@ -18,7 +18,11 @@ const PAGE_BYTES: u64 = 4096;
 
 /// All that compiling takes from a machine. Machines that agree in these get the same programs.
 pub fn machine_limits(machine: &Machine) -> [u64; 3] {
-    [machine.scratchpad.bytes, machine.sequencer.loop_buffer_instructions, machine.memory.bytes]
+    [
+        machine.core.scratchpad.bytes,
+        machine.core.sequencer.loop_buffer_instructions,
+        machine.platform.memory.bytes,
+    ]
 }
 
 /// Compiles every program of a model.
@@ -47,7 +51,7 @@ pub(crate) fn plan(
     options.precision.check(original).map_err(CompileError::Precision)?;
     let mut plan = lay_out_to_fit(original, model, options)?;
     let dram = plan.manifest.dram;
-    let limits = Limits { scratchpad_bytes: options.machine.scratchpad.bytes, dram };
+    let limits = Limits { scratchpad_bytes: options.machine.core.scratchpad.bytes, dram };
     for (info, program) in plan.manifest.programs.iter().zip(&mut plan.programs) {
         if wanted.contains(&info.kind) {
             place_waits(program, &options.machine, &limits)?;
@@ -61,7 +65,7 @@ pub(crate) fn plan(
 
 /// A context that was not asked for shrinks until the model fits the machine's DRAM.
 fn lay_out_to_fit(original: &Model, model: &Model, options: &Options) -> Result<Plan, CompileError> {
-    let available = options.machine.memory.bytes;
+    let available = options.machine.platform.memory.bytes;
     let lay_out = |context| {
         let plan = lay_out(original, model, options, context)?;
         let DramLayout { read_only_bytes: image, total_bytes: needed } = plan.manifest.dram;
@@ -133,7 +137,10 @@ fn needs(programs: &[Vec<Instruction>], machine: &Machine) -> Needs {
         _ => 0,
     });
     // Temporaries are placed from the top, so all of the scratchpad is addressed.
-    Needs { scratchpad_bytes: machine.scratchpad.bytes, loop_instructions: loop_lengths.max().unwrap_or(0) }
+    Needs {
+        scratchpad_bytes: machine.core.scratchpad.bytes,
+        loop_instructions: loop_lengths.max().unwrap_or(0),
+    }
 }
 
 fn has(model: &Model, kind: ProgramKind) -> bool {
@@ -175,7 +182,7 @@ fn lower_all(
     }
     let (weights, weight_bytes) = demand::weight_totals(original, &options.precision);
     let manifest = Manifest {
-        architecture: model.family.clone(),
+        architecture: model.architecture.clone(),
         machine: options.machine.clone(),
         needs: needs(&programs, &options.machine),
         precision: PrecisionMap {
@@ -186,8 +193,6 @@ fn lower_all(
         recurrence: options.recurrence,
         context,
         programs: infos,
-        embeddings: target.embeddings(),
-        logits: target.logits(),
         dram: DramLayout {
             read_only_bytes: end.next_multiple_of(PAGE_BYTES),
             total_bytes: target.dram.variables_end,

@@ -8,6 +8,7 @@ use memmap2::MmapMut;
 use millstream_graph::{Model, Param, Weights};
 use millstream_image::{Description, Element, Embedding, Image, Manifest, Provenance, Writer};
 use millstream_io::{Progress, check_cancelled, files, note};
+use millstream_isa::version_needed;
 use millstream_quantize::{Fits, Fitted};
 
 use crate::fitted::TunedWeights;
@@ -57,7 +58,7 @@ impl Bundle {
     /// Compiles an image that is never saved.
     pub fn image_in_memory(&self, options: &Options, fits: Option<&Fits>) -> Result<Image, LinkError> {
         let linker = Linker::new(self, options, fits)?;
-        let name = Path::new(&self.provenance.checkpoint);
+        let name = Path::new(self.provenance.checkpoint.as_deref().unwrap_or("the model"));
         let no_room = millstream_io::Error::io("hold the image of", name);
         let mut memory = MmapMut::map_anon(linker.file_bytes() as usize).map_err(&no_room)?;
         #[cfg(target_os = "linux")]
@@ -99,7 +100,7 @@ impl<'a> Linker<'a> {
         }
         let description = Description {
             manifest: plan.manifest.clone(),
-            isa_version: millstream_isa::ISA_VERSION,
+            isa_version: plan.programs.iter().map(|program| version_needed(program)).fold(1, u32::max),
             embedding: Embedding {
                 rows: model.vocabulary(),
                 cols: model.hidden(),

@@ -33,7 +33,7 @@ impl Fixture {
         let mut bench = Bench::new(&manifest.machine, read_only, manifest.dram.writable_bytes());
         let table = self.checkpoint.read(&self.model.embedding).unwrap();
         for (row, embedding) in table.chunks(self.model.hidden()).skip(50).take(tokens).enumerate() {
-            bench.write(manifest.embeddings.row(row), embedding);
+            bench.write(manifest.programs[0].embeddings.row(row), embedding);
         }
         bench
     }
@@ -78,7 +78,7 @@ impl Bench {
     }
 
     pub(crate) fn logits(&self, plan: &Plan, rows: usize) -> Vec<u8> {
-        let logits = plan.manifest.logits;
+        let logits = plan.manifest.programs[0].logits;
         self.writable[logits.address as usize - self.read_only.len()..][..rows * logits.stride as usize]
             .to_vec()
     }

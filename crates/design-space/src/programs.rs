@@ -2,7 +2,7 @@
 
 use millstream_compiler::{CompileError, Options, compile_programs};
 use millstream_graph::Model;
-use millstream_image::{Call, MAX_CHUNK, MAX_CONTEXT, Manifest, ProgramInfo, ProgramKind, Recurrence};
+use millstream_image::{Call, MAX_CONTEXT, Manifest, ProgramInfo, ProgramKind};
 use millstream_isa::Instruction;
 
 use crate::work::largest_chunk;
@@ -35,20 +35,6 @@ impl Programs {
     /// The most tokens that a call of prefill takes.
     pub(crate) fn chunk(&self) -> usize {
         largest_chunk(&self.manifest)
-    }
-
-    /// What to tell someone who asked for chunks that are larger than these programs take.
-    pub fn lowered_chunk(&self, asked: usize) -> Option<String> {
-        let why = match self.chunk() {
-            chunk if chunk >= asked => return None,
-            MAX_CHUNK => "that is the most that any call takes",
-            chunk if chunk == self.manifest.context => "that is the whole context",
-            _ if self.manifest.recurrence == Recurrence::Chunked => {
-                "the chunked recurrence takes whole pieces, as many as fit that and the scratchpad"
-            }
-            _ => "no more fit the scratchpad",
-        };
-        Some(format!("Using chunks of {} tokens, not {asked}: {why}", self.chunk()))
     }
 
     /// Refuses work that reaches past the context.

@@ -108,7 +108,7 @@ fn error(model: &Model, seed: u64, space: Space) -> Option<(f64, String)> {
         .choose(rng)
         .unwrap();
     let options = Options { least_context: work.positions(), ..options };
-    let case = format!("seed {seed}: {} in {format}, {work:?}", model.family);
+    let case = format!("seed {seed}: {} in {format}, {work:?}", model.architecture);
     let programs = match Programs::compile(model, &options, work.programs()) {
         Ok(programs) => programs,
         Err(

@@ -4,4 +4,7 @@
 
 pub mod checked;
 pub mod kv260;
+pub mod overflow;
+mod reference;
 pub mod verilated;
+mod zeros;

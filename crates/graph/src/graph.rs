@@ -6,7 +6,7 @@ use crate::param::{Bank, Param};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {
     /// The config's `model_type`.
-    pub family: String,
+    pub architecture: String,
     /// The most positions that the model allows; `None` if nothing limits them.
     pub max_context: Option<usize>,
     /// The `vocabulary × hidden` table that the host looks rows up in. Without tokens, only its width counts.
@@ -132,7 +132,7 @@ pub enum Op {
         /// `taps × channels`; the last row meets the current token.
         taps: Param,
     },
-    /// A convolution over an image.
+    /// A convolution over a feature map.
     Conv2d(Conv2d),
     /// The gated delta rule.
     DeltaRule(DeltaRule),
@@ -210,21 +210,21 @@ pub struct Attention {
     pub soft_cap: Option<f32>,
 }
 
-/// Slides a window over an image whose pixels are heads, row by row, and whose channels are their elements.
+/// Slides a window over a feature map whose pixels are heads, row by row, and whose channels are their elements.
 /// Each pair is a height, then a width.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Conv2d {
-    /// The image.
+    /// The feature map.
     pub x: ValueId,
     /// One matrix with a row for each output channel: the window's pixels in order, each with all its channels.
     pub weights: BankId,
-    /// The image's pixels.
-    pub image: [usize; 2],
+    /// The feature map's pixels.
+    pub size: [usize; 2],
     /// The window's pixels.
     pub window: [usize; 2],
     /// From one place of the window to the next.
     pub stride: [usize; 2],
-    /// Zeros on each side of the image.
+    /// Zeros on each side of the feature map.
     pub padding: [usize; 2],
 }
 
@@ -316,9 +316,9 @@ impl Shape {
 }
 
 impl Conv2d {
-    /// The image's pixels with the padding.
+    /// The feature map's pixels with the padding.
     pub fn padded(&self) -> [usize; 2] {
-        [0, 1].map(|axis| self.padding[axis].saturating_mul(2).saturating_add(self.image[axis]))
+        [0, 1].map(|axis| self.padding[axis].saturating_mul(2).saturating_add(self.size[axis]))
     }
 
     /// The result's pixels: the places that the window can take. An axis with none has 0.

@@ -185,8 +185,8 @@ impl Checker<'_> {
     fn conv2d(&self, op: &Conv2d) -> Check<Shape> {
         let area = |[height, width]: [usize; 2]| height.saturating_mul(width);
         let (x, (matrices, outputs, inputs)) = (self.shape(op.x), self.bank(op.weights)?);
-        require(x.heads == area(op.image), "the input must have a head for each pixel")?;
-        require(area(op.places()) > 0, "the window must fit the padded image, and move")?;
+        require(x.heads == area(op.size), "the input must have a head for each pixel")?;
+        require(area(op.places()) > 0, "the window must fit the padded input, and move")?;
         let matches = (matrices, inputs) == (1, area(op.window).saturating_mul(x.width));
         require(matches, "the weights must have a column for each channel of each of the window's pixels")?;
         Ok(Shape { heads: area(op.places()), width: outputs })

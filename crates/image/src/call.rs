@@ -12,7 +12,7 @@ impl Slot {
     /// The most tokens that [`Verify`](crate::ProgramKind::Verify) takes. The state after token `i` goes to working slot `i`.
     pub const WORKING: usize = 4;
     /// Keeps a state to come back to.
-    pub const CHECKPOINT: Self = Self(Self::WORKING as u8);
+    pub const SNAPSHOT: Self = Self(Self::WORKING as u8);
     /// Is never written, and so holds the state before the first token.
     pub const EMPTY: Self = Self(Self::WORKING as u8 + 1);
     /// How many there are.

@@ -40,7 +40,7 @@ impl Image {
 
     /// Maps an image of any version, and checks all of it against its checksum.
     pub fn open(path: &Path) -> Result<Self> {
-        let file = Mapped::open(path)?;
+        let file = Mapped::open_locked(path)?;
         file.prefer_huge_pages();
         Self::mapped(file, path)
     }

@@ -23,7 +23,7 @@ pub use error::{Error, Flaw};
 pub use image::Image;
 pub use manifest::{
     Buffer, MAX_CHUNK, MAX_CONTEXT, Manifest, Misfit, Needs, Origin, PrecisionMap, ProgramInfo, ProgramKind,
-    Recurrence, Routes, Section, Span,
+    Recurrence, Routes, Section, Span, Widths,
 };
 pub use program_file::{ProgramError, is_program_file, parse_program, read_program, write_program};
 pub use provenance::{Calibration, FittedMatrix, Provenance};

@@ -10,8 +10,7 @@ pub const MAX_CHUNK: usize = 256;
 pub const MAX_CONTEXT: usize = MAX_COUNT as usize + 1;
 
 /// How prefill computes a recurrence.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Recurrence {
     /// Token by token on the vector unit, with the same bits as decode.
     #[default]
@@ -52,12 +51,8 @@ pub struct Manifest {
     pub max_context: Option<usize>,
     /// The size of DRAM's two parts.
     pub dram: DramLayout,
-    /// The programs.
+    /// The programs, of which there is at least one.
     pub programs: Vec<ProgramInfo>,
-    /// The host writes each token's embedding row here.
-    pub embeddings: Buffer,
-    /// The device writes logits here, from row 0.
-    pub logits: Buffer,
     /// The device records here how it routed each token.
     pub routes: Vec<Routes>,
     /// Whether the model has recurrent state, which cannot be rewound.
@@ -74,6 +69,15 @@ pub struct Manifest {
     pub demands: Vec<Demand>,
     /// The same for the draft network, if there is one.
     pub draft_demands: Vec<Demand>,
+}
+
+/// The elements in a row of a model's input and of its output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Widths {
+    /// Of the input.
+    pub embedding: usize,
+    /// Of the output.
+    pub logits: usize,
 }
 
 /// The sizes that a model's programs rely on. No other key of a machine binds them.
@@ -210,7 +214,28 @@ impl Manifest {
         self.programs.iter().find(|program| program.kind == kind)
     }
 
-    /// Whether later tokens overwrite what earlier ones left, so that going back needs a checkpoint.
+    /// The widths of one token's embedding and of its logits, which all programs share.
+    pub fn widths(&self) -> Widths {
+        let first = &self.programs[0];
+        Widths { embedding: first.embeddings.width, logits: first.logits.width }
+    }
+
+    /// What to tell someone who asked for chunks that are larger than prefill takes.
+    pub fn lowered_chunk(&self, asked: usize) -> Option<String> {
+        let chunk = self.program(ProgramKind::Prefill).map_or(1, |program| program.max_rows);
+        let why = match chunk {
+            _ if chunk >= asked => return None,
+            MAX_CHUNK => "that is the most that any call takes",
+            _ if chunk == self.context => "that is the whole context",
+            _ if self.recurrence == Recurrence::Chunked => {
+                "the chunked recurrence takes whole pieces, as many as fit that and the scratchpad"
+            }
+            _ => "no more fit the scratchpad",
+        };
+        Some(format!("Using chunks of {chunk} tokens, not {asked}: {why}"))
+    }
+
+    /// Whether later tokens overwrite what earlier ones left, so that going back needs a snapshot.
     pub fn forgets(&self) -> bool {
         self.recurrent || self.ring_slack.is_some()
     }

@@ -5,9 +5,9 @@ use std::ops::Range;
 /// What an image was made from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Provenance {
-    /// Where the checkpoint was, as a hub name with its commit or as a folder; empty if that is not known. It is never
-    /// written, since a path is private, and only the oldest images have one.
-    pub checkpoint: String,
+    /// Where the checkpoint was, as a hub name with its commit or as a folder, if that is known. It is never written,
+    /// since a path is private.
+    pub checkpoint: Option<String>,
     /// Tells the checkpoint's config from any other.
     pub config_digest: String,
     /// Tells its weights from any others.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use millstream_io::{Cancelled, ErrorKind, Failure};
-use serde::{Deserialize, Serialize};
 
 use crate::{ARGUMENTS, Fault, INSTRUCTION_BYTES, InstructionSet, LINE_BYTES, Machine, Unsupported};
 
@@ -14,7 +13,7 @@ pub type Arguments = [i64; ARGUMENTS];
 pub type ReadOnlyDram = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
 /// DRAM begins with a read-only part. The rest is writable and starts as zeros.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DramLayout {
     /// Length of the read-only part: programs, weights and tables. A whole number of lines.
     pub read_only_bytes: u64,
@@ -55,7 +54,7 @@ impl DramLayout {
 }
 
 /// Where a program lies in the read-only part of DRAM.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Entry {
     /// Byte address of its first instruction.
     pub address: u64,

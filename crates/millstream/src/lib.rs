@@ -32,7 +32,11 @@ mod cache;
 mod cli;
 mod devices;
 mod error;
+#[cfg(feature = "cli")]
+mod flag_names;
+mod notes;
 mod outputs;
+mod overflow;
 mod recipe;
 #[cfg(feature = "server")]
 mod server;
@@ -40,13 +44,14 @@ mod source;
 mod stderr;
 
 pub use api::*;
-/// The binary's entry, which is no part of the API.
 #[cfg(feature = "cli")]
-#[doc(hidden)]
-pub use cli::main as command_line;
+pub use cli::command_line;
 pub use devices::Device;
 pub use error::{Error, Result};
 pub use millstream_emulator::Kernels;
 pub use millstream_image::Recurrence;
 pub use millstream_io::{ErrorKind, Observer, Silent, Task};
+// The command line reads numbers and paths as the library does.
+#[cfg(feature = "cli")]
+use millstream_io::{files::is_standard_output, float, number, size};
 pub use stderr::Stderr;

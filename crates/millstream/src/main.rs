@@ -1,5 +1,5 @@
 //! The `millstream` command.
 
 fn main() -> std::process::ExitCode {
-    millstream::command_line()
+    millstream::command_line(std::env::args_os()).into()
 }

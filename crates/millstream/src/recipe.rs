@@ -6,18 +6,18 @@ use std::sync::Arc;
 use millstream_compiler::{CompileError, DEFAULT_CONTEXT, LinkError, Options, has_tuned_weights};
 use millstream_design_space::Programs;
 use millstream_graph::Model;
-use millstream_image::{Image, MAX_CHUNK, Manifest, ProgramKind, Recurrence};
+use millstream_image::{Image, Manifest, ProgramKind, Recurrence};
 use millstream_io::limits::SETTINGS_BYTES;
 use millstream_io::{files, note};
 use millstream_isa::machine::DEFAULT_PRESET;
 use millstream_isa::{Device, Format, Machine};
 use millstream_quantize::Precision;
-use millstream_runtime::Session;
+use millstream_runtime::{Context, ContextBound, Session};
 
 use crate::cache::ImageCache;
 use crate::devices::{Devices, Threads};
 use crate::source::Source;
-use crate::{Error, Result};
+use crate::{Error, Result, overflow};
 
 /// Where a model goes that the default machine cannot hold, the smallest first.
 const ROOMIER_PRESETS: [&str; 2] = ["edge", "hbm"];
@@ -116,20 +116,23 @@ impl Recipe {
         }
     }
 
-    /// The same for the emulator, whose bits no machine changes. Unless one was named, a model that is too large for
-    /// the default gets a preset that holds it.
-    pub fn emulated_image(&self, model: &Path, positions: usize, threads: &Threads) -> Result<Image> {
-        if self.machine.is_some() || !self.settings.is_empty() {
-            return self.image(model, positions, threads);
+    fn names_a_machine(&self) -> bool {
+        self.machine.is_some() || !self.settings.is_empty()
+    }
+
+    /// For work on the emulator, whose bits no machine changes. Unless one was named, a model that is too large for the
+    /// default gets a preset that holds it. `compile` is told the least context that is worth having.
+    pub fn on_a_machine_that_holds<T>(&self, compile: impl Fn(&Self, usize) -> Result<T>) -> Result<T> {
+        if self.names_a_machine() {
+            return compile(self, 0);
         }
-        let positions = positions.max(USEFUL_CONTEXT);
-        let mut outcome = self.image(model, positions, threads);
+        let mut outcome = compile(self, USEFUL_CONTEXT);
         for preset in ROOMIER_PRESETS {
             if !outcome.as_ref().is_err_and(is_too_large) {
                 break;
             }
-            outcome = Self { machine: Some(Machine::preset(preset)?), ..self.clone() }
-                .image(model, positions, threads);
+            outcome =
+                compile(&Self { machine: Some(Machine::preset(preset)?), ..self.clone() }, USEFUL_CONTEXT);
             if outcome.is_ok() {
                 note(format_args!(
                     "This is too large for {DEFAULT_PRESET}, so the emulator runs it on the preset {preset}"
@@ -139,10 +142,15 @@ impl Recipe {
         outcome
     }
 
+    /// The context that a model has by default, if the machine's memory has held it to less.
+    fn unmet_context(&self, manifest: &Manifest) -> Option<usize> {
+        let usual = DEFAULT_CONTEXT.min(manifest.max_context.unwrap_or(DEFAULT_CONTEXT));
+        (self.context.is_none() && manifest.context < usual).then_some(usual)
+    }
+
     /// Says so if a model that was compiled just now has less than the default context.
     pub fn note_context(&self, manifest: &Manifest) {
-        let usual = DEFAULT_CONTEXT.min(manifest.max_context.unwrap_or(DEFAULT_CONTEXT));
-        if self.context.is_none() && manifest.context < usual {
+        if let Some(usual) = self.unmet_context(manifest) {
             note(format_args!(
                 "The context is {} positions, since this machine's memory has no room for {usual}",
                 manifest.context
@@ -150,29 +158,49 @@ impl Recipe {
         }
     }
 
+    /// The context of a session on `image`, which `model` names or was compiled to.
+    pub fn room(&self, model: &Path, image: &Image, devices: &Devices) -> Context {
+        let manifest = image.manifest();
+        let positions = manifest.context.min(self.context.unwrap_or(usize::MAX));
+        let may_grow = devices.kind() == crate::Device::Emulator && !self.names_a_machine();
+        let bound = if Image::is_image(model) && positions == manifest.context {
+            ContextBound::Image
+        } else if self.unmet_context(manifest).is_some() && !may_grow {
+            ContextBound::Memory
+        } else {
+            ContextBound::Option
+        };
+        Context { positions, ..Context::of(manifest, bound) }
+    }
+
     /// A model on a device.
     pub fn session(&self, model: &Path, positions: usize, devices: &Devices) -> Result<Session> {
         devices.check()?;
         let image = Arc::new(match devices.kind() {
-            crate::Device::Emulator => self.emulated_image(model, positions, &devices.threads)?,
+            crate::Device::Emulator => self.on_a_machine_that_holds(|recipe, least| {
+                recipe.image(model, positions.max(least), &devices.threads)
+            })?,
             _ => self.image(model, positions, &devices.threads)?,
         });
-        Ok(self.session_on(image.clone(), devices.load(image.manifest(), image.dram())?))
+        let device = devices.load(image.manifest(), image.dram())?;
+        Ok(self.session_on(model, image, device, devices))
     }
 
-    /// The device must hold the image, which may have room for more than the context that was asked for.
-    pub fn session_on(&self, image: Arc<Image>, device: Box<dyn Device>) -> Session {
+    /// `device` must hold the image, which may have room for more than the context that was asked for.
+    pub fn session_on(
+        &self,
+        model: &Path,
+        image: Arc<Image>,
+        device: Box<dyn Device>,
+        devices: &Devices,
+    ) -> Session {
+        let context = self.room(model, &image, devices);
         let mut session = Session::new(image, device);
-        session.limit_context(self.context.unwrap_or(usize::MAX));
+        session.set_context(context);
+        session.inspect_with(overflow::inspector(devices.emulator_options()));
         if let Some(chunk) = self.chunk {
+            session.image().manifest().lowered_chunk(chunk).into_iter().for_each(note);
             session.limit_chunk(chunk);
-            if session.chunk() < chunk {
-                note(format_args!(
-                    "Using chunks of {} tokens, not {chunk}: {}",
-                    session.chunk(),
-                    why_chunk(&session)
-                ));
-            }
         }
         session
     }
@@ -239,19 +267,6 @@ pub fn compile_error(error: &Error) -> Option<&CompileError> {
 fn is_too_large(error: &Error) -> bool {
     use CompileError::{Dram, LoopBuffer, Scratchpad};
     matches!(compile_error(error), Some(Dram { .. } | Scratchpad { .. } | LoopBuffer { .. }))
-}
-
-/// What holds a session's chunk where it is.
-fn why_chunk(session: &Session) -> &'static str {
-    let manifest = session.image().manifest();
-    match session.chunk() {
-        MAX_CHUNK => "that is the most that any call takes",
-        chunk if chunk == manifest.context => "that is the whole context",
-        _ if manifest.recurrence == Recurrence::Chunked => {
-            "the chunked recurrence takes whole pieces, and no more fit the scratchpad"
-        }
-        _ => "no more fit the scratchpad",
-    }
 }
 
 pub fn programs_of(image: &Image, wanted: &[ProgramKind]) -> Result<Programs> {

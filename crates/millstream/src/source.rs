@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use millstream_compiler::{Bundle, Options, compile_programs};
 use millstream_graph::Model;
 use millstream_image::{Element, Image, Provenance};
-use millstream_import::hub::Want;
+use millstream_import::hub::{self, Want};
 use millstream_import::{Checkpoint, Config, ElementType};
 use millstream_io::names::CONFIG;
 use millstream_io::note;
@@ -40,9 +40,7 @@ impl Source {
         } else if name.exists() {
             let problem = "this file is no Millstream image, or a damaged one; give a checkpoint's folder, a config.json, or what `millstream compile -o` wrote";
             Err(Error::file(name, problem))
-        } else if let Some(name) =
-            name.to_str().filter(|name| !is_json && millstream_import::hub::is_hub_name(name))
-        {
+        } else if let Some(name) = name.to_str().filter(|name| !is_json && hub::is_hub_name(name)) {
             Ok(Self::Hub(name.to_owned()))
         } else {
             Err(Error::file(name, "there is no such file or folder, and a hub name looks like owner/name"))
@@ -54,7 +52,10 @@ impl Source {
     pub fn of_image(image: &Image, path: &Path, cache: Option<&ImageCache>, remedy: &str) -> Result<Self> {
         let provenance = image.provenance();
         let remembered = ImageCache::chosen(cache).ok().and_then(|cache| cache.origin(provenance));
-        let named = Some(PathBuf::from(&provenance.checkpoint)).filter(|folder| folder.is_absolute());
+        let named = provenance.checkpoint.as_deref().and_then(|name| match Path::new(name) {
+            folder if folder.is_absolute() => Some(folder.to_owned()),
+            _ => hub::cached(name, Want::ConfigOnly),
+        });
         let mut problem = "its checkpoint is not known on this computer".to_owned();
         for folder in remembered.into_iter().chain(named) {
             let source = Self::Folder(folder.clone());
@@ -84,7 +85,7 @@ impl Source {
 
     fn config(&self) -> Result<PathBuf> {
         match self {
-            Self::Hub(name) => Ok(millstream_import::hub::fetch(name, Want::ConfigOnly)?.join(CONFIG)),
+            Self::Hub(name) => Ok(hub::fetch(name, Want::ConfigOnly)?.join(CONFIG)),
             Self::Folder(folder) => Ok(folder.join(CONFIG)),
             Self::Config(path) => Ok(path.clone()),
             Self::Image(path) => {
@@ -93,9 +94,11 @@ impl Source {
         }
     }
 
-    /// The checkpoint's folder, downloaded if need be. A model that these options cannot compile is refused first.
+    /// The checkpoint's folder, downloaded if need be. A model that these options cannot compile is refused before that.
     pub fn checkpoint(&self, options: &Options) -> Result<PathBuf> {
-        if let Self::Hub(_) = self {
+        if let Self::Hub(name) = self
+            && hub::cached(name, Want::Checkpoint).is_none()
+        {
             compile_programs(&self.model()?, options, &[])?;
         }
         self.weights()
@@ -109,8 +112,9 @@ impl Source {
     /// The checkpoint's folder, if it takes no download of weights.
     pub fn weights_at_hand(&self) -> Result<Option<PathBuf>> {
         Ok(match self {
-            Self::Hub(name) => Some(millstream_import::hub::fetch(name, Want::ConfigOnly)?)
-                .filter(|folder| Checkpoint::open(folder).is_ok()),
+            Self::Hub(name) => {
+                Some(hub::fetch(name, Want::ConfigOnly)?).filter(|folder| Checkpoint::open(folder).is_ok())
+            }
             Self::Folder(folder) => has_weights(folder).then(|| folder.clone()),
             Self::Config(_) | Self::Image(_) => None,
         })
@@ -119,7 +123,7 @@ impl Source {
     /// The checkpoint's folder, downloaded if need be.
     pub fn weights(&self) -> Result<PathBuf> {
         match self {
-            Self::Hub(name) => Ok(millstream_import::hub::fetch(name, Want::Checkpoint)?),
+            Self::Hub(name) => Ok(hub::fetch(name, Want::Checkpoint)?),
             Self::Folder(folder) => Ok(folder.clone()),
             Self::Config(path) => {
                 Err(Error::file(path, "a config has no weights; give the checkpoint's folder or hub name"))
@@ -145,7 +149,7 @@ pub fn bundle(folder: &Path) -> Result<Bundle> {
         },
         text_files: text_files.iter().map(|(name, bytes)| (name.to_owned(), bytes.to_vec())).collect(),
         provenance: Provenance {
-            checkpoint: checkpoint_name(folder)?,
+            checkpoint: Some(checkpoint_name(folder)?),
             config_digest: checkpoint.config().digest(),
             weights_digest: checkpoint.weights_digest()?,
             calibration: None,
@@ -158,7 +162,7 @@ pub fn bundle(folder: &Path) -> Result<Bundle> {
 /// The hub name with its commit, or else the whole path of the folder.
 pub fn checkpoint_name(folder: &Path) -> Result<String> {
     let place = folder.canonicalize().map_err(Error::io("read", folder))?;
-    Ok(millstream_import::hub::snapshot_name(&place).unwrap_or_else(|| place.display().to_string()))
+    Ok(hub::snapshot_name(&place).unwrap_or_else(|| place.display().to_string()))
 }
 
 fn has_weights(folder: &Path) -> bool {

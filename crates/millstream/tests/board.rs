@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::{Desk, FAMILIES, fixture};
+use common::{ARCHITECTURES, Desk, fixture};
 
 const SIMULATED: &str = "--machine eager.toml --device board-rtl";
 
@@ -14,7 +14,7 @@ fn desk(model: &str) -> Desk {
 
 #[test]
 fn every_architecture_is_identical_under_unrelated_clocks_and_stalls() {
-    for (seed, architecture) in FAMILIES.into_iter().enumerate() {
+    for (seed, architecture) in ARCHITECTURES.into_iter().enumerate() {
         let flags =
             format!("{SIMULATED} --stalls {seed} --precision w4 --position 20 --prefill 0 --tokens 1");
         let result = desk(architecture).json(&format!("verify model {flags}"));

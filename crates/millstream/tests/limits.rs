@@ -146,8 +146,8 @@ fn a_pipe_serves_for_a_flags_file_but_not_for_a_checkpoints() {
 }
 
 /// A bare config, whose other fields take their defaults.
-fn shape(desk: &Desk, family: &str, mut fields: Value) -> String {
-    fields["model_type"] = family.into();
+fn shape(desk: &Desk, architecture: &str, mut fields: Value) -> String {
+    fields["model_type"] = architecture.into();
     desk.write("shape.json", fields.to_string());
     "compile shape.json".to_owned()
 }

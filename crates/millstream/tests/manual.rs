@@ -23,7 +23,11 @@ fn commands(page: &str) -> Vec<Vec<String>> {
     let blocks =
         page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap().replace("\\\n", " "));
     let words = |line: &str| {
-        shlex::split(line).unwrap_or_default().into_iter().take_while(|word| word != ">").collect()
+        shlex::split(line)
+            .unwrap_or_default()
+            .into_iter()
+            .take_while(|word| !matches!(&**word, ">" | "|" | "&"))
+            .collect()
     };
     blocks
         .flat_map(|block| Vec::from_iter(block.lines().map(words)))
@@ -50,29 +54,40 @@ fn the_readmes_commands_work() {
             ["cargo", "install", "--locked", "--path", path] => {
                 assert!(read(&format!("{path}/Cargo.toml")).contains("name = \"millstream\"\n"))
             }
+            ["pip", "install", "."] => assert!(read("pyproject.toml").contains("name = \"millstream\"\n")),
             _ => panic!("nothing tests {words:?}"),
         }
     }
-    assert!(printed[0].contains("Paris") && printed[1].contains("attention.qkv"), "{printed:?}");
+    // Each line of output that it shows was really printed, but for the footer, whose rates vary.
+    let printed = printed.concat();
+    let readme = read("README.md");
+    let shown = readme.split("```text\n").skip(1).flat_map(|rest| rest.split("```").next().unwrap().lines());
+    let shown = Vec::from_iter(shown.filter(|line| !line.starts_with("[emulator") && *line != "..."));
+    assert!(shown.len() > 3 && shown.iter().all(|line| printed.contains(line)), "{printed}");
     assert!(String::from_utf8(desk.read("report.html")).unwrap().contains("<svg"));
 }
 
 #[test]
 fn the_manuals_commands_parse_and_none_is_left_out() {
-    let (desk, mut shown) = (Desk::with("llama"), Vec::new());
+    // Each runs where it finds no model and no hub, and so ends as soon as it has been parsed.
+    let desk = Desk::with("llama");
+    std::fs::remove_dir_all(desk.path("model")).unwrap();
+    let is_misused = |arguments: &[&str]| {
+        let mut command = desk.command("");
+        command.args(arguments).env("HF_HUB_OFFLINE", "1").env("HF_HUB_CACHE", desk.path("hub"));
+        let message = String::from_utf8(command.output().unwrap().stderr).unwrap();
+        message.contains("try '--help'").then_some(message)
+    };
+    assert!(is_misused(&["logits", "model"]).is_some(), "a missing flag must be noticed");
+    let mut shown = Vec::new();
     for (path, page) in pages() {
         for words in commands(&page) {
-            let arguments = Vec::from_iter(words.iter().skip_while(|word| *word != "millstream").skip(1));
-            // A shell's variables have no values here.
-            if !arguments.is_empty() && words[0] != "cargo" && !words.concat().contains('$') {
-                let output = desk.command("").args(&arguments).arg("--help").output().unwrap();
-                assert!(
-                    output.status.success(),
-                    "{}: {}",
-                    path.display(),
-                    String::from_utf8_lossy(&output.stderr)
-                );
-                shown.push(arguments[0].clone());
+            let arguments = words.iter().skip_while(|word| *word != "millstream").skip(1);
+            // A shell's variables have no values here, and 5 is a name as well as a number.
+            let arguments = Vec::from_iter(arguments.map(|word| if word.contains('$') { "5" } else { word }));
+            if !arguments.is_empty() && words[0] != "cargo" {
+                assert_eq!(is_misused(&arguments), None, "{}", path.display());
+                shown.push(arguments[0].to_owned());
             }
         }
     }

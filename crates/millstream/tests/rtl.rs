@@ -4,7 +4,7 @@ mod common;
 #[path = "rtl/handwritten.rs"]
 mod handwritten;
 
-use common::{Desk, FAMILIES, fixture};
+use common::{ARCHITECTURES, Desk, fixture};
 use millstream::{Device, ErrorKind, Machine, Model, Options, Prompt};
 use serde_json::Value;
 
@@ -41,7 +41,7 @@ fn verify(architecture: &str, flags: &str) -> [f64; 2] {
 
 #[test]
 fn every_architecture_is_identical_and_takes_the_predicted_cycles() {
-    for (architecture, format) in FAMILIES.into_iter().zip(FORMATS.into_iter().cycle()) {
+    for (architecture, format) in ARCHITECTURES.into_iter().zip(FORMATS.into_iter().cycle()) {
         verify(
             architecture,
             &format!("--machine tiny --precision {format} --position 20 --prefill 2 --tokens 1"),
@@ -62,7 +62,7 @@ fn on_kv260_every_architecture_does_so_in_every_format() {
     let works = ["--prefill 5", "--position 254 --prefill 3", "--prefill 9 --recurrence chunked"];
     let mut works = works.into_iter().cycle();
     for (architecture, format) in
-        FAMILIES.into_iter().flat_map(|architecture| FORMATS.map(|format| (architecture, format)))
+        ARCHITECTURES.into_iter().flat_map(|architecture| FORMATS.map(|format| (architecture, format)))
     {
         verify(architecture, &format!("--precision {format} --tokens 1 {}", works.next().unwrap()));
     }

@@ -42,7 +42,7 @@ pub struct Chat {
 impl Chat {
     /// Loads the tokenizer from the session's image.
     pub fn new(session: Session) -> Result<Self> {
-        Ok(Self { prompter: Arc::new(Prompter::new(session.image(), session.context())?), session })
+        Ok(Self { prompter: Arc::new(Prompter::new(session.image(), session.room())?), session })
     }
 
     /// Answers a prompt, reusing whatever it shares with the last one. The reply does not depend on that. `stream` gets

@@ -3,20 +3,24 @@
 use millstream_image::ProgramKind;
 use millstream_io::{Cancelled, ErrorKind, Failure};
 
-use crate::SettingError;
+use crate::{Context, SettingError};
 
 /// Why a compiled model could not be run.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages are the documentation")]
 pub enum Error {
     #[error(
-        "the context is full: {needed} positions are needed and there are {context}; shorten the text or raise the `context` option"
+        "the context is full: {needed} positions are needed and there are {}; {}",
+        context.positions,
+        context.remedy(*needed)
     )]
-    ContextFull { needed: usize, context: usize },
+    ContextFull { needed: usize, context: Context },
     #[error(
-        "the context is full: a text of {bytes} bytes needs more than the {context} positions that there are; shorten it or raise the `context` option"
+        "the context is full: a text of {bytes} bytes needs more than the {} positions that there are; {}",
+        context.positions,
+        context.remedy(*about)
     )]
-    FarTooLong { bytes: usize, context: usize },
+    FarTooLong { bytes: usize, about: usize, context: Context },
     #[error("token id {id} is outside the model's vocabulary of {vocabulary}")]
     UnknownToken { id: u32, vocabulary: usize },
     #[error("the prompt has no tokens; give the model something to continue")]
@@ -44,6 +48,13 @@ pub enum Error {
     )]
     NanLogit,
     #[error(
+        "a logit for position {position} is not finite, though no layer overflows on the emulator; run `verify`"
+    )]
+    NotFinite { position: usize },
+    /// What an [`Inspector`](crate::Inspector) found.
+    #[error(transparent)]
+    Inspected(Box<dyn Failure>),
+    #[error(
         "cannot choose a token, since every logit is minus infinity; suppress fewer tokens, or check the weights"
     )]
     NoPossibleToken,
@@ -70,7 +81,8 @@ impl Failure for Error {
             | Self::NoRoomForReply { .. }
             | Self::LogitCount { .. }
             | Self::NoPossibleToken => ErrorKind::Input,
-            Self::NanLogit => ErrorKind::Untrusted,
+            Self::NanLogit | Self::NotFinite { .. } => ErrorKind::Untrusted,
+            Self::Inspected(error) => error.kind(),
             Self::Text(error) => error.kind(),
             Self::Device(error) => error.kind(),
             Self::Io(error) => error.kind(),

@@ -8,7 +8,7 @@ use millstream_tokenizer::{ChatTemplate, Message, TextFiles, Tokenizer};
 use serde_json::{Map, Value};
 
 use crate::settings::checkpoint_generation;
-use crate::{Error, Generation, Result};
+use crate::{Context, Error, Generation, Result};
 
 const WINDOW_BYTES: usize = 1 << 16;
 /// More than a cut through a word or an added token can add.
@@ -45,13 +45,13 @@ pub struct Prompter {
     /// Built on first use, since raw prompts need none.
     template: OnceLock<ChatTemplate>,
     forgets: bool,
-    context: usize,
+    context: Context,
     vocabulary: usize,
 }
 
 impl Prompter {
     /// Takes them from an image.
-    pub fn new(image: &Image, context: usize) -> Result<Self> {
+    pub fn new(image: &Image, context: Context) -> Result<Self> {
         let files = TextFiles::from_blobs(image.text_files())?;
         Ok(Self {
             tokenizer: Tokenizer::new(&files)?,
@@ -70,7 +70,7 @@ impl Prompter {
 
     /// The most tokens in a prompt and its reply.
     pub fn context(&self) -> usize {
-        self.context
+        self.context.positions
     }
 
     /// The model's ids are below this.
@@ -80,11 +80,12 @@ impl Prompter {
 
     /// Refuses a prompt that the model cannot read.
     pub fn check(&self, prompt: &Prompt) -> Result {
-        let Self { context, vocabulary, .. } = *self;
-        let needed = prompt.ids.len();
+        if prompt.ids.is_empty() {
+            return Err(Error::EmptyPrompt);
+        }
+        self.context.check(prompt.ids.len())?;
+        let vocabulary = self.vocabulary;
         match prompt.ids.iter().find(|&&id| id as usize >= vocabulary) {
-            _ if needed == 0 => Err(Error::EmptyPrompt),
-            _ if needed > context => Err(Error::ContextFull { needed, context }),
             Some(&id) => Err(Error::UnknownToken { id, vocabulary }),
             None => Ok(()),
         }
@@ -133,7 +134,8 @@ impl Prompter {
             let end = (WINDOW_BYTES..).find(|&end| rest.is_char_boundary(end)).unwrap_or(rest.len());
             tokens += self.tokenizer.encode_chat(&rest[..end])?.len().saturating_sub(TOKENS_PER_CUT);
             if tokens > room {
-                return Err(Error::FarTooLong { bytes: text.len(), context: self.context });
+                let about = tokens * text.len() / (text.len() - rest.len() + end);
+                return Err(Error::FarTooLong { bytes: text.len(), about, context: self.context });
             }
             rest = &rest[end..];
         }

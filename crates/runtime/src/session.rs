@@ -4,17 +4,21 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use millstream_image::{Buffer, Call, Image, Manifest, ProgramKind, Routes, Slot};
+use millstream_io::Failure;
 use millstream_isa::Device;
 
-use crate::{Error, Result};
+use crate::{Context, ContextBound, Error, Result};
 
-/// Any two conversations share a template's first few tokens, which are not worth a checkpoint.
-const SHORTEST_TRUNK: usize = 16;
+/// Any two conversations share a template's first few tokens, which are not worth a snapshot.
+const SHORTEST_COMMON_PREFIX: usize = 16;
 
 type Watcher<'a> = &'a mut dyn FnMut(usize) -> ControlFlow<()>;
 
+/// Looks for the fault behind suspect logits, by running a session's tokens again.
+pub type Inspector = Box<dyn Fn(&Session) -> std::result::Result<(), Box<dyn Failure>> + Send>;
+
 /// A point that the session can return to, whatever has been fed since.
-struct Checkpoint {
+struct Snapshot {
     length: usize,
     furthest: usize,
     /// Copies of the caches that overwrite themselves. Recurrent state stays on the device, in its own slot.
@@ -26,21 +30,24 @@ pub struct Session {
     image: Arc<Image>,
     device: Box<dyn Device>,
     tokens: Vec<u32>,
-    context: usize,
+    context: Context,
     chunk: usize,
     /// Holds the recurrent state after `tokens`.
     slot: Slot,
     /// One past the furthest position that the rings have been written to.
     furthest: usize,
-    checkpoint: Option<Checkpoint>,
+    snapshot: Option<Snapshot>,
     /// What the last prompt expected the next to share.
-    lasting: usize,
+    shared_prefix: usize,
     drafting: bool,
     /// How many of the last tokens have hidden rows on the device that the draft network has not seen.
     undrafted: usize,
     computed: u64,
     /// Where the last call left its logits.
     last_logits: Buffer,
+    inspector: Option<Inspector>,
+    /// Whether the inspector has seen equal logits, and found no fault.
+    allows_flat_logits: bool,
     bytes: Vec<u8>,
     floats: Vec<f32>,
 }
@@ -49,10 +56,12 @@ impl Session {
     /// The device's DRAM must hold the image, with zeros after it.
     pub fn new(image: Arc<Image>, device: Box<dyn Device>) -> Self {
         let manifest = image.manifest();
-        let (context, chunk) =
-            (manifest.context, manifest.program(ProgramKind::Prefill).map_or(1, |program| program.max_rows));
+        let context = Context::of(manifest, ContextBound::Option);
+        let chunk = manifest.program(ProgramKind::Prefill).map_or(1, |program| program.max_rows);
         Self {
-            last_logits: manifest.logits,
+            last_logits: manifest.programs[0].logits,
+            inspector: None,
+            allows_flat_logits: false,
             image,
             device,
             tokens: Vec::new(),
@@ -60,8 +69,8 @@ impl Session {
             chunk,
             slot: Slot::EMPTY,
             furthest: 0,
-            checkpoint: None,
-            lasting: 0,
+            snapshot: None,
+            shared_prefix: 0,
             drafting: false,
             undrafted: 0,
             computed: 0,
@@ -86,6 +95,11 @@ impl Session {
 
     /// The most tokens that the session can hold.
     pub fn context(&self) -> usize {
+        self.context.positions
+    }
+
+    /// The same, with what bounds it.
+    pub fn room(&self) -> Context {
         self.context
     }
 
@@ -99,9 +113,19 @@ impl Session {
         self.computed
     }
 
-    /// Lowers the context.
-    pub fn limit_context(&mut self, most: usize) {
-        self.context = self.context.min(most);
+    /// Keeps to this context, as far as the image has room for it.
+    pub fn set_context(&mut self, context: Context) {
+        self.context = Context { positions: context.positions.min(self.manifest().context), ..context };
+    }
+
+    /// From now on, [logits](Self::logits) that are not finite are an error, as are equal ones that this finds a fault in.
+    pub fn inspect_with(&mut self, inspector: Inspector) {
+        self.inspector = Some(inspector);
+    }
+
+    /// Whether the draft network is kept in step with the tokens.
+    pub fn is_drafting(&self) -> bool {
+        self.drafting
     }
 
     /// Lowers the chunk size. Chunks of one token use the decode program.
@@ -118,16 +142,12 @@ impl Session {
     /// Forgets every token.
     pub fn reset(&mut self) {
         self.tokens.clear();
-        (self.slot, self.furthest, self.checkpoint, self.undrafted) = (Slot::EMPTY, 0, None, 0);
+        (self.slot, self.furthest, self.snapshot, self.undrafted) = (Slot::EMPTY, 0, None, 0);
     }
 
     /// Refuses a length that the context cannot hold.
     pub fn check_room(&self, needed: usize) -> Result {
-        if needed <= self.context {
-            Ok(())
-        } else {
-            Err(Error::ContextFull { needed, context: self.context })
-        }
+        self.context.check(needed)
     }
 
     /// Feeds tokens. The last one's logits are then [row](Self::logits) 0.
@@ -136,7 +156,7 @@ impl Session {
     }
 
     /// Feeds tokens whose logits nobody needs.
-    pub fn skim(&mut self, ids: &[u32]) -> Result {
+    pub fn feed_without_logits(&mut self, ids: &[u32]) -> Result {
         self.feed_to(ids, 0, Slot::working(0), &mut |_| ControlFlow::Continue(())).map(drop)
     }
 
@@ -146,9 +166,14 @@ impl Session {
     }
 
     /// Makes the session hold exactly `prompt`, with its last logits as row 0, computing as little as possible.
-    /// `lasting` is how many of its tokens the next prompt is likely to share. `progress` is told of each batch of
+    /// `shared_prefix` is how many of its tokens the next prompt is likely to share. `progress` is told of each batch of
     /// tokens that is ready, and may stop the work. Returns whether it went to the end.
-    pub fn resume(&mut self, prompt: &[u32], lasting: Option<usize>, progress: Watcher) -> Result<bool> {
+    pub fn resume(
+        &mut self,
+        prompt: &[u32],
+        shared_prefix: Option<usize>,
+        progress: Watcher,
+    ) -> Result<bool> {
         self.check_room(prompt.len())?;
         let last = prompt.len().checked_sub(1).ok_or(Error::EmptyPrompt)?;
         let shared =
@@ -157,22 +182,24 @@ impl Session {
         if progress(self.tokens.len()).is_break() {
             return Ok(false);
         }
-        if let Some(lasting) = lasting.filter(|_| self.manifest().forgets()).map(|length| length.min(last)) {
-            // There is one checkpoint. A prompt that branches off the last one, as under a common system message,
+        if let Some(shared_prefix) =
+            shared_prefix.filter(|_| self.manifest().forgets()).map(|length| length.min(last))
+        {
+            // There is one snapshot. A prompt that branches off the last one, as under a common system message,
             // shows that the place of the branch is worth more than the end of either.
-            let branches = (SHORTEST_TRUNK..self.lasting).contains(&shared);
-            let length = if branches { shared } else { lasting };
-            self.lasting = lasting;
-            if length > self.tokens.len() && !self.feed_to_checkpoint(&prompt[..length], progress)? {
+            let branches = (SHORTEST_COMMON_PREFIX..self.shared_prefix).contains(&shared);
+            let length = if branches { shared } else { shared_prefix };
+            self.shared_prefix = shared_prefix;
+            if length > self.tokens.len() && !self.feed_to_snapshot(&prompt[..length], progress)? {
                 return Ok(false);
             }
         }
         self.feed_to(&prompt[self.tokens.len()..], 1, Slot::working(0), progress)
     }
 
-    fn feed_to_checkpoint(&mut self, tokens: &[u32], progress: Watcher) -> Result<bool> {
-        self.checkpoint = None;
-        if !self.feed_to(&tokens[self.tokens.len()..], 0, Slot::CHECKPOINT, progress)? {
+    fn feed_to_snapshot(&mut self, tokens: &[u32], progress: Watcher) -> Result<bool> {
+        self.snapshot = None;
+        if !self.feed_to(&tokens[self.tokens.len()..], 0, Slot::SNAPSHOT, progress)? {
             return Ok(false);
         }
         let mut rings = Vec::new();
@@ -181,7 +208,7 @@ impl Session {
             self.device.read(ring.address, &mut copy)?;
             rings.push(copy);
         }
-        self.checkpoint = Some(Checkpoint { length: tokens.len(), furthest: self.furthest, rings });
+        self.snapshot = Some(Snapshot { length: tokens.len(), furthest: self.furthest, rings });
         Ok(true)
     }
 
@@ -191,16 +218,16 @@ impl Session {
             return Ok(());
         }
         self.undrafted = 0;
-        self.checkpoint.take_if(|checkpoint| checkpoint.length > length);
+        self.snapshot.take_if(|snapshot| snapshot.length > length);
         let manifest = self.image.manifest();
         if !manifest.recurrent && manifest.ring_slack.is_none_or(|slack| self.furthest - length <= slack) {
             self.tokens.truncate(length);
-        } else if let Some(checkpoint) = &self.checkpoint {
-            for (ring, copy) in manifest.rings.iter().zip(&checkpoint.rings) {
+        } else if let Some(snapshot) = &self.snapshot {
+            for (ring, copy) in manifest.rings.iter().zip(&snapshot.rings) {
                 self.device.write(ring.address, copy)?;
             }
-            self.tokens.truncate(checkpoint.length);
-            (self.slot, self.furthest) = (Slot::CHECKPOINT, checkpoint.furthest);
+            self.tokens.truncate(snapshot.length);
+            (self.slot, self.furthest) = (Slot::SNAPSHOT, snapshot.furthest);
         } else {
             self.reset();
         }
@@ -242,7 +269,7 @@ impl Session {
     /// The most tokens that [`Self::try_tokens`] takes now.
     pub(crate) fn most_tries(&self) -> usize {
         let rows = self.manifest().program(ProgramKind::Verify).map_or(1, |program| program.max_rows);
-        rows.min(self.context.saturating_sub(self.tokens.len()))
+        rows.min(self.context().saturating_sub(self.tokens.len()))
     }
 
     /// Like [`Self::score`], for tokens of which the last few may be [taken back](Self::take_back).
@@ -299,12 +326,25 @@ impl Session {
 
     /// A row of the logits that the last call produced.
     pub fn logits(&mut self, row: usize) -> Result<&[f32]> {
-        self.read_row(self.last_logits, row)
+        self.read_row(self.last_logits, row)?;
+        if let Some(inspect) = &self.inspector {
+            let is_finite = self.floats.iter().fold(true, |all, logit| all & logit.is_finite());
+            // A norm whose sum of squares overflows gives zeros, and so does all that follows.
+            let is_flat = self.floats.iter().all(|&logit| logit == self.floats[0]);
+            if !is_finite || (is_flat && !self.allows_flat_logits) {
+                inspect(self).map_err(Error::Inspected)?;
+                self.allows_flat_logits |= is_flat;
+            }
+            if !is_finite {
+                return Err(Error::NotFinite { position: self.tokens.len().saturating_sub(1) });
+            }
+        }
+        Ok(&self.floats)
     }
 
     /// Fills the first rows of logits with NaN, so that a call which does not write them can be found out.
     pub fn spoil_logits(&mut self, rows: usize) -> Result {
-        let logits = self.manifest().logits;
+        let logits = self.last_logits;
         let nans = f32::NAN.to_le_bytes().repeat(logits.width);
         Ok((0..rows).try_for_each(|row| self.device.write(logits.row(row), &nans))?)
     }

@@ -113,7 +113,7 @@ fn generation_ends_at_a_stop_token_or_a_full_context() {
     let mut session = session(&image);
     assert!(matches!(
         session.resume(&[1; 41], None, &mut go_on),
-        Err(Error::ContextFull { needed: 41, context: 40 })
+        Err(Error::ContextFull { needed: 41, context: millstream_runtime::Context { positions: 40, .. } })
     ));
     assert!(matches!(session.resume(&[], None, &mut go_on), Err(Error::EmptyPrompt)));
     assert!(matches!(session.feed(&[1, 512]), Err(Error::UnknownToken { id: 512, .. })));

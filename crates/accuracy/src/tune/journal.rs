@@ -7,9 +7,9 @@ use millstream_io::files;
 use millstream_quantize::{Fits, Precision};
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::candidate::{Recording, Rows};
 use crate::measure::{check_repeats, compare};
-use crate::subject::{Recording, Rows};
-use crate::{Corpus, Error, Measures, Position, Result, Subject};
+use crate::{Candidate, Corpus, Error, Measures, Position, Result};
 
 /// The result of `measure`, from the fits' folder if it has been made before.
 pub(super) fn remembered(
@@ -35,26 +35,26 @@ pub(super) fn remembered(
 /// A text, and a model that many candidates are compared with on it. The model runs once, when it is first needed.
 pub(super) struct Reference<'a> {
     pub(super) corpus: &'a Corpus,
-    subject: &'a Subject,
+    candidate: &'a Candidate,
     folder: &'a Path,
     recording: OnceCell<Recording>,
 }
 
 impl<'a> Reference<'a> {
-    pub(super) fn new(subject: &'a Subject, corpus: &'a Corpus, fits: &'a Fits) -> Self {
-        Self { corpus, subject, folder: fits.folder(), recording: OnceCell::new() }
+    pub(super) fn new(candidate: &'a Candidate, corpus: &'a Corpus, fits: &'a Fits) -> Self {
+        Self { corpus, candidate, folder: fits.folder(), recording: OnceCell::new() }
     }
 
     /// Names a comparison with this model in the journal.
     pub(super) fn key(&self, candidate: &Precision) -> String {
-        format!("{candidate:?} against {}", self.subject.image().manifest().precision)
+        format!("{candidate:?} against {}", self.candidate.image().manifest().precision)
     }
 
-    pub(super) fn compare(&self, task: &str, candidate: &Subject) -> Result<Vec<Position>> {
+    pub(super) fn compare(&self, task: &str, candidate: &Candidate) -> Result<Vec<Position>> {
         let recording = match self.recording.get() {
             Some(recording) => recording,
             None => {
-                let recording = Recording::new(self.subject, self.corpus, self.folder)?;
+                let recording = Recording::new(self.candidate, self.corpus, self.folder)?;
                 self.recording.get_or_init(|| recording)
             }
         };
@@ -65,6 +65,6 @@ impl<'a> Reference<'a> {
     pub(super) fn finish(self) -> Result {
         self.recording
             .get()
-            .map_or(Ok(()), |rows| check_repeats(Rows::Recorded(rows), self.subject, self.corpus))
+            .map_or(Ok(()), |rows| check_repeats(Rows::Recorded(rows), self.candidate, self.corpus))
     }
 }

@@ -22,7 +22,9 @@ pub use self::outcome::{Outcome, Tuned};
 use self::parts::{Choice, Parts};
 use self::search::Search;
 use crate::measure::{measure, summarise};
-use crate::{Contract, Corpus, Error, Invalid, Lab, Measures, Report, Result, Subject, Windows, health};
+use crate::{
+    Candidate, Contract, Corpus, Error, Evaluator, Invalid, Measures, Report, Result, Windows, health,
+};
 
 /// Calibration windows when the model must write them itself.
 const GENERATED_WINDOWS: usize = 48;
@@ -51,7 +53,7 @@ impl Goal {
 /// A search. The model writes whichever texts are not given.
 pub struct Tuning<'a> {
     /// The checkpoint.
-    pub lab: &'a Lab,
+    pub evaluator: &'a Evaluator,
     /// What to search for.
     pub goal: Goal,
     /// Shapes the final image. Of its precision, only the cache and the state count.
@@ -74,9 +76,9 @@ pub struct Tuning<'a> {
 
 impl Tuning<'_> {
     /// Searches, and gives the image of the map that it admits. Whatever an earlier search has measured is not measured again.
-    pub fn run(&self) -> Result<(Outcome, Option<Subject>)> {
-        let lab = self.lab;
-        let parts = Parts::new(&lab.bundle.model, &self.options.machine, self.read_bytes_per_cycle);
+    pub fn run(&self) -> Result<(Outcome, Option<Candidate>)> {
+        let evaluator = self.evaluator;
+        let parts = Parts::new(&evaluator.bundle.model, &self.options.machine, self.read_bytes_per_cycle);
         let smallest = parts.choose(|_| Format::W4);
         let room = self.check(&parts, &smallest)?;
         let least = parts.bits(&smallest);
@@ -85,19 +87,19 @@ impl Tuning<'_> {
             return Ok((Outcome { tuned: None, depth: Vec::new(), trials: Vec::new(), why_none }, None));
         }
         let [calibration, selection, held_out] = self.texts()?;
-        let fits = lab.fits(calibration)?;
-        let is_tuned = |bank| lab.bundle.model[bank].role != Role::Gate;
-        fits.prepare(&lab.bundle.model, &*lab.bundle.weights, &|bank| {
+        let fits = evaluator.fits(calibration)?;
+        let is_tuned = |bank| evaluator.bundle.model[bank].role != Role::Gate;
+        fits.prepare(&evaluator.bundle.model, &*evaluator.bundle.weights, &|bank| {
             if is_tuned(bank) { Precision::WEIGHT_FORMATS.to_vec() } else { Vec::new() }
         })?;
         let costs = self.probe(&parts, &fits, &selection)?;
 
-        let baseline = lab.baseline(self.windows)?;
+        let baseline = evaluator.baseline(self.windows)?;
         let reference = Reference::new(&baseline, &selection, &fits);
         let run = |choice: &Choice| {
             let map = parts.map(choice, &self.options.precision);
             remembered(&fits, &reference.key(&map), &selection, || {
-                summarise(&reference.compare("Trying a map", &lab.fitted(&map, &fits, self.windows)?)?)
+                summarise(&reference.compare("Trying a map", &evaluator.fitted(&map, &fits, self.windows)?)?)
             })
         };
         let mut search = Search { parts: &parts, costs: &costs, room, run: &run, trials: Vec::new() };
@@ -111,22 +113,22 @@ impl Tuning<'_> {
         let finish = |choice: &Choice, selected: Measures| {
             let options =
                 Options { precision: parts.map(choice, &self.options.precision), ..self.options.clone() };
-            let subject = Subject::new(lab.bundle.image_in_memory(&options, Some(&fits))?);
-            let key = format!("{:?}", subject.image().checksum());
-            let measures = remembered(&fits, &key, &held_out, || measure(&baseline, &subject, &held_out))?;
+            let candidate = Candidate::new(evaluator.bundle.image_in_memory(&options, Some(&fits))?);
+            let key = format!("{:?}", candidate.image().checksum());
+            let measures = remembered(&fits, &key, &held_out, || measure(&baseline, &candidate, &held_out))?;
             let tuned = Tuned {
-                held_out: Report::new(measures, subject.image(), &held_out, self.goal.contract()),
-                selection: Report::new(selected, subject.image(), &selection, self.goal.contract()),
-                ledger: outcome::ledger(&lab.bundle.model, &options.precision),
+                held_out: Report::new(measures, candidate.image(), &held_out, self.goal.contract()),
+                selection: Report::new(selected, candidate.image(), &selection, self.goal.contract()),
+                ledger: outcome::ledger(&evaluator.bundle.model, &options.precision),
                 map: options.precision,
             };
-            Ok::<_, Error>((tuned, subject))
+            Ok::<_, Error>((tuned, candidate))
         };
-        let (tuned, subject) = best.map(|trial| finish(&trial.choice, trial.measures)).transpose()?.unzip();
+        let (tuned, candidate) = best.map(|trial| finish(&trial.choice, trial.measures)).transpose()?.unzip();
         let last_refusal = trials.last().and_then(|trial| trial.refused.as_ref()).filter(|_| tuned.is_none());
         let why_none =
             last_refusal.map(|reason| format!("in the last one tried, {reason}")).unwrap_or_default();
-        Ok((Outcome { tuned, depth: costs.depth, trials, why_none }, subject))
+        Ok((Outcome { tuned, depth: costs.depth, trials, why_none }, candidate))
     }
 
     /// Refuses at once what could only fail after the search. Returns the most bits per weight that fit the DRAM.
@@ -140,21 +142,21 @@ impl Tuning<'_> {
         self.windows.check_context(context)?;
         let most = parts.bits(&parts.choose(|_| Format::W16));
         match self.goal {
-            Goal::Contract(ref contract) => self.lab.can_judge(contract, self.windows)?,
+            Goal::Contract(ref contract) => self.evaluator.can_judge(contract, self.windows)?,
             Goal::Bits(bits) if bits > 0.0 && bits < most => health::enough_to_judge(self.windows.positions)?,
             Goal::Bits(bits) => return Err(Error::Bits { bits, most }),
         }
         let weights: u64 = parts.model.banks.iter().map(Bank::weights).sum();
         Ok(parts.bits(smallest)
-            + 8.0 * (options.machine.memory.bytes - dram.total_bytes) as f64 / weights as f64)
+            + 8.0 * (options.machine.platform.memory.bytes - dram.total_bytes) as f64 / weights as f64)
     }
 
     /// The calibration, selection and held-out texts. Files come first, so that a bad one is refused at once.
     fn texts(&self) -> Result<[Corpus; 3]> {
-        let Self { lab, windows, seed, .. } = *self;
-        let read = |file: Option<&Path>| file.map(|file| lab.read(file, windows)).transpose();
+        let Self { evaluator, windows, seed, .. } = *self;
+        let read = |file: Option<&Path>| file.map(|file| evaluator.read(file, windows)).transpose();
         let files = [
-            self.calibration.map(|file| lab.sample(file)).transpose()?,
+            self.calibration.map(|file| evaluator.sample(file)).transpose()?,
             read(self.selection)?,
             read(self.held_out)?,
         ];
@@ -169,13 +171,15 @@ impl Tuning<'_> {
                 });
             }
         }
-        let length = lab.usual_window();
+        let length = evaluator.usual_window();
         let many = Windows { length, positions: GENERATED_WINDOWS * length.div_ceil(2), ..windows };
         let [calibration, selection, held_out] = files;
         Ok([
-            calibration.map_or_else(|| lab.generate(DRAFTING_FORMAT, "calibration", seed, many, true), Ok)?,
-            selection.map_or_else(|| lab.generate(DRAFTING_FORMAT, "selection", seed, windows, false), Ok)?,
-            held_out.map_or_else(|| lab.held_out(None, seed, windows), Ok)?,
+            calibration
+                .map_or_else(|| evaluator.generate(DRAFTING_FORMAT, "calibration", seed, many, true), Ok)?,
+            selection
+                .map_or_else(|| evaluator.generate(DRAFTING_FORMAT, "selection", seed, windows, false), Ok)?,
+            held_out.map_or_else(|| evaluator.held_out(None, seed, windows), Ok)?,
         ])
     }
 
@@ -185,14 +189,14 @@ impl Tuning<'_> {
         let windows = spread.filter_map(|window| Some(window.get(..length)?.to_vec())).collect();
         let corpus = Corpus { windows, first_scored: length / 8, ..selection.clone() };
         let uniform = Precision::uniform(BACKGROUND_FORMAT);
-        let background = self.lab.fitted(&uniform, fits, self.windows)?;
+        let background = self.evaluator.fitted(&uniform, fits, self.windows)?;
         let reference = Reference::new(&background, &corpus, fits);
         let mut progress = Progress::new("Probing each scope", costs::probes(parts).concat().len() as u64);
         let mut differs = false;
         let costs = Costs::measure(parts, fits, &mut |choice| {
             let map = parts.map(choice, &uniform);
             let measures = remembered(fits, &reference.key(&map), &corpus, || {
-                let positions = reference.compare("", &self.lab.fitted(&map, fits, self.windows)?)?;
+                let positions = reference.compare("", &self.evaluator.fitted(&map, fits, self.windows)?)?;
                 health::not_flat(&positions)?;
                 Ok(Measures::of(&positions))
             })?;

@@ -1,6 +1,6 @@
-//! The convolution of an image, as a product with the patches that its window covers.
+//! The convolution of a feature map, as a product with the patches that its window covers.
 //!
-//! The image is first copied between its borders of zeros, with no gaps between pixels. One line of a window is then
+//! The feature map is first copied between its borders of zeros, with no gaps between pixels. One line of a window is then
 //! a run of words, so one strided copy moves it for a whole line of the result. Each patch is quantized by itself,
 //! so no bit depends on how many are multiplied at once.
 
@@ -19,17 +19,17 @@ pub(super) fn conv2d(b: &mut Builder, result: Tensor, x: Tensor, weights: Matrix
     let fits = |band: usize| Quantized::bytes(band * places, weights.cols) <= b.room();
     let band = (2..=lines).rfind(|&band| lines.is_multiple_of(band) && fits(band)).unwrap_or(1);
     let codes = b.quantized(band * places, weights.cols)?;
-    let image = Image { op, channels: x.shape.width, padded };
+    let map = FeatureMap { op, channels: x.shape.width, padded };
 
     b.copy(padded, 0.0);
     b.repeat(x.tokens.count, |b, token| {
         let (input, output) = (pixels(b, x, token), pixels(b, result, token));
-        b.scope(|b| image.fill(b, input))?;
+        b.scope(|b| map.fill(b, input))?;
         b.repeat(lines / band, |b, number| {
             let first = b.times(number, band);
             b.repeat(band, |b, line| {
                 let (top, start) = (b.index(first, line, 1), b.times(line, places));
-                image.gather(b, patches, top)?;
+                map.gather(b, patches, top)?;
                 let room = Quantized { codes: b.down(codes.codes, start), steps: b.down(codes.steps, start) };
                 b.quantize(room, patches);
                 Ok(())
@@ -42,21 +42,21 @@ pub(super) fn conv2d(b: &mut Builder, result: Tensor, x: Tensor, weights: Matrix
     })
 }
 
-/// A row for each pixel of one token's image.
+/// A row for each pixel of one token's feature map.
 fn pixels(b: &mut Builder, x: Tensor, token: Num) -> Block {
     Block::new(b.row(x.flat(), token).address, x.head_stride(), x.shape.heads, x.shape.width)
 }
 
-struct Image<'a> {
+struct FeatureMap<'a> {
     op: &'a Conv2d,
     channels: usize,
     /// A row for each line.
     padded: Block,
 }
 
-impl Image<'_> {
+impl FeatureMap<'_> {
     fn fill(&self, b: &mut Builder, pixels: Block) -> Result {
-        let ([height, width], [top, left]) = (self.op.image, self.op.padding);
+        let ([height, width], [top, left]) = (self.op.size, self.op.padding);
         let inside = self.padded.down(top).along(left * self.channels);
         b.repeat(height, |b, line| {
             let first = b.times(line, width);

@@ -25,12 +25,12 @@ pub(super) fn layer_norm(b: &mut Builder, result: Tensor, x: Tensor, epsilon: f3
 
 pub(super) fn softmax(b: &mut Builder, result: Tensor, x: Tensor) -> Result {
     let src = x.rows(b);
-    let (dst, greatest) =
+    let (dst, row_max) =
         (Block { address: result.address, ..src }, b.column(x.most_rows())?.with_rows(src.rows));
-    b.reduce(ReduceFn::Max, greatest, src, 1.0);
-    b.sub(dst, src, greatest.column());
+    b.reduce(ReduceFn::Max, row_max, src, 1.0);
+    b.sub(dst, src, row_max.column());
     b.special(SpecialFn::Exp, dst, dst);
-    divide_by_sum(b, dst, greatest);
+    divide_by_sum(b, dst, row_max);
     Ok(())
 }
 

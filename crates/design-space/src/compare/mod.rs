@@ -142,7 +142,7 @@ impl Comparison {
             let progress = &mut show_progress(&format!("Simulating {name}"));
             let profile =
                 Profiler { seed, progress: Some(progress), ..Profiler::new(&programs) }.run(work)?;
-            let lowered = design.options.chunk.and_then(|asked| programs.lowered_chunk(asked));
+            let lowered = design.options.chunk.and_then(|asked| programs.manifest.lowered_chunk(asked));
             Ok::<_, DesignError>((profile, lowered))
         };
         let b = a.with(settings)?;

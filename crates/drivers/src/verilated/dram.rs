@@ -6,29 +6,21 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use memmap2::{MmapMut, MmapOptions};
+use memmap2::MmapMut;
 use millstream_cost_model::MemoryPort;
 use millstream_isa::operand::Space;
 use millstream_isa::{DeviceError, DramLayout, LINE_BYTES, Machine, ReadOnlyDram};
 
-use crate::verilated::error::{HardwareBug, SimulationError};
+use crate::verilated::error::HardwareBug;
 use crate::verilated::pins::{BEAT_BYTES, Inputs, Outputs};
 use crate::verilated::trace::Write;
+use crate::zeros::zeros;
 
 const LINE: u64 = LINE_BYTES as u64;
 
 struct ReadBeat {
     data: [u8; BEAT_BYTES],
     last: bool,
-}
-
-/// Zeros that take memory only as they are written.
-pub(crate) fn zeros(bytes: u64) -> Result<MmapMut, DeviceError> {
-    MmapOptions::new()
-        .len(bytes as usize)
-        .no_reserve_swap()
-        .map_anon()
-        .map_err(|source| SimulationError::Reserve { bytes, source }.into())
 }
 
 pub(crate) struct Dram {

@@ -74,8 +74,6 @@ impl Failure for BuildError {
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SimulationError {
-    #[error("cannot reserve {bytes} bytes for the simulated DRAM: {source}; lower the context")]
-    Reserve { bytes: u64, source: io::Error },
     #[error("cannot write {path}: {source}; free some space, or narrow the `waveform_cycles` option")]
     Waveform { path: PathBuf, source: io::Error },
     #[error("the RTL cannot go on: {0}")]
@@ -109,7 +107,7 @@ impl Failure for SimulationError {
     fn kind(&self) -> ErrorKind {
         match self {
             Self::Waveform { .. } => ErrorKind::Io,
-            Self::Reserve { .. } | Self::Bug(_) => ErrorKind::Device,
+            Self::Bug(_) => ErrorKind::Device,
         }
     }
 }

@@ -3,9 +3,9 @@
 use millstream_isa::operand::Space;
 use millstream_isa::{Arguments, Device, DeviceError, Entry, Fault, InstructionSet, Machine};
 
+use crate::reference::{Execute, Memories, Reference, Span};
 use crate::verilated::Rtl;
 use crate::verilated::mismatch::{Difference, Mismatch, Stop, first_difference};
-use crate::verilated::reference::{Execute, Memories, Reference, Span};
 use crate::verilated::trace::{Retired, Write};
 
 /// Gives `found` an instruction's writes, and looks wherever it or the reference has written.

@@ -5,8 +5,8 @@ use millstream_isa::{
     Arguments, Device, DeviceError, DramLayout, Entry, InstructionSet, Machine, ReadOnlyDram,
 };
 
+use crate::reference::{Course, Execute, Reference, Store};
 use crate::verilated::mismatch::{Difference, Mismatch, Stop, first_difference};
-use crate::verilated::reference::{Course, Execute, Reference, Store};
 
 /// DRAM is compared in parts, since a board has no room for another copy.
 const PART_BYTES: usize = 1 << 20;

@@ -58,7 +58,7 @@ pub fn check_model<S: Hardware>(
     model @ (architecture, ..): (&str, Format, bool),
 ) {
     let (manifest, image) = compiled(machine, 64, model);
-    let (writable, logits) = (manifest.dram.read_only_bytes, manifest.logits);
+    let (writable, logits) = (manifest.dram.read_only_bytes, manifest.programs[0].logits);
     let mut pair = Pair::<S>::open(machine, image, manifest.dram.total_bytes - writable, seed);
 
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
@@ -67,9 +67,9 @@ pub fn check_model<S: Hardware>(
     let decode = Call { position: PROMPT_ROWS, rows: 1, from: to, ..prefill };
     for (kind, call) in [(ProgramKind::Prefill, prefill), (ProgramKind::Decode, decode)] {
         for row in 0..call.rows {
-            let embedding =
-                (0..manifest.embeddings.width).flat_map(|_| rng.random_range(-1f32..1.0).to_le_bytes());
-            pair.write(manifest.embeddings.row(row), &embedding.collect::<Vec<_>>());
+            let embedding = (0..manifest.programs[0].embeddings.width)
+                .flat_map(|_| rng.random_range(-1f32..1.0).to_le_bytes());
+            pair.write(manifest.programs[0].embeddings.row(row), &embedding.collect::<Vec<_>>());
         }
         let program = manifest.program(kind).unwrap();
         assert_eq!(pair.run(program.entry, &program.registers(&call)), None);

@@ -32,7 +32,8 @@ macro_rules! intrinsics {
     )+};
 }
 
-use {_mm256_castps_si256 as bits_of, _mm256_castsi256_ps as floats};
+use _mm256_castps_si256 as bits_of;
+use _mm256_castsi256_ps as floats;
 
 /// As an intrinsic, the compiler regroups a chain of these, which spills every register.
 #[target_feature(enable = "avx2")]

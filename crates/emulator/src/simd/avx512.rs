@@ -36,7 +36,8 @@ macro_rules! intrinsics {
     )+};
 }
 
-use {_mm512_castps_si512 as bits_of, _mm512_castsi512_ps as floats};
+use _mm512_castps_si512 as bits_of;
+use _mm512_castsi512_ps as floats;
 
 /// As an intrinsic, the compiler splits this in two and regroups the sums, which spills every register.
 #[target_feature(enable = "avx512f,avx512vnni")]

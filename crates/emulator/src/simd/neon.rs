@@ -28,10 +28,10 @@ macro_rules! quarters {
     )+};
 }
 
-use {
-    vreinterpretq_f32_s32 as floats, vreinterpretq_s16_s32 as halves, vreinterpretq_s32_f32 as bits_of,
-    vreinterpretq_s32_s16 as lanes_of,
-};
+use vreinterpretq_f32_s32 as floats;
+use vreinterpretq_s16_s32 as halves;
+use vreinterpretq_s32_f32 as bits_of;
+use vreinterpretq_s32_s16 as lanes_of;
 
 /// The low halves of eight lanes, and their high halves.
 #[inline(always)]

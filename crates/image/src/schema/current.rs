@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use millstream_isa::machine::{DEFAULT_PRESET, KEYS};
+use millstream_isa::machine::KEYS;
 use millstream_isa::{DramLayout, Entry, Machine};
 
 use super::v2::{self, EMBEDDINGS, LOGITS};
@@ -67,7 +67,6 @@ pub(super) fn describe(image: v2::Image, isa_version: u32) -> Result<Description
             programs.push(describe_program(kind, entry_point, &image.buffers)?);
         }
     }
-    let first = programs.first().ok_or(Flaw::Contradiction)?;
     let manifest = Manifest {
         architecture: image.architecture,
         machine: describe_machine(&image.machine)?,
@@ -78,8 +77,6 @@ pub(super) fn describe(image: v2::Image, isa_version: u32) -> Result<Description
         precision: PrecisionMap { name: image.precision.name, text: image.precision.map },
         recurrence: Recurrence::from_word(&image.recurrence)?,
         dram: DramLayout { read_only_bytes: image.dram.read_only_bytes, total_bytes: image.dram.total_bytes },
-        embeddings: first.embeddings,
-        logits: first.logits,
         programs,
         routes: image
             .routes
@@ -134,10 +131,8 @@ fn describe_calibration(stored: v2::Calibration) -> Calibration {
 }
 
 fn describe_machine(stored: &BTreeMap<String, u64>) -> Result<Machine, Flaw> {
-    let settings = KEYS.iter().filter_map(|key| Some(format!("{}={}", key.name, stored.get(key.name)?)));
-    Machine::preset(DEFAULT_PRESET)
-        .and_then(|machine| machine.with_settings(&Vec::from_iter(settings)))
-        .map_err(|_| Flaw::Contradiction)
+    let known = KEYS.iter().filter_map(|key| Some((key.name, *stored.get(key.name)?)));
+    Machine::from_stored(known).map_err(|_| Flaw::Contradiction)
 }
 
 fn describe_program(
@@ -172,7 +167,7 @@ pub(super) fn store(description: &Description) -> v2::Image {
     let mut buffers = BTreeMap::new();
     v2::Image {
         architecture: manifest.architecture.clone(),
-        machine: KEYS.iter().map(|key| (key.name.to_owned(), (key.get)(&manifest.machine))).collect(),
+        machine: manifest.machine.to_stored().map(|(key, value)| (key.to_owned(), value)).collect(),
         needs: v2::Needs {
             scratchpad_bytes: manifest.needs.scratchpad_bytes,
             loop_instructions: manifest.needs.loop_instructions,
@@ -215,7 +210,7 @@ pub(super) fn store(description: &Description) -> v2::Image {
         config_digest: provenance.config_digest.clone(),
         weights_digest: provenance.weights_digest.clone(),
         calibration: provenance.calibration.as_ref().map(store_calibration),
-        checkpoint: String::new(),
+        checkpoint: None,
     }
 }
 

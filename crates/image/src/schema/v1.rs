@@ -129,7 +129,7 @@ impl From<Image> for v2::Image {
             config_digest: image.config_digest,
             weights_digest: image.weights_digest,
             calibration: image.calibrated.then(Default::default),
-            checkpoint: image.checkpoint,
+            checkpoint: Some(image.checkpoint),
         }
     }
 }

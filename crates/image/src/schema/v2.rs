@@ -36,7 +36,7 @@ pub struct Image {
     pub calibration: Option<Calibration>,
     /// Where version 1 said that the checkpoint was.
     #[serde(skip)]
-    pub checkpoint: String,
+    pub checkpoint: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use millstream_graph::{Model, Norm, Rope, Unary};
 
 use super::stack::{CONTEXT, Defaults, Names, Stack, WINDOWED};
-use super::{Architecture, Source};
+use super::{Architecture, Inputs};
 use crate::blocks::{HeadLayout, Mlp, SelfAttention, inverse_root};
 use crate::config::{Fields, RopeSpec};
 use crate::error::Result;
@@ -22,7 +22,7 @@ const DEFAULTS: Defaults =
 const WRAPPED: Names =
     Names { root: "language_model.model", head: "language_model.lm_head", ..Names::TRANSFORMER };
 
-fn build(source: &Source) -> Result<Model> {
+fn build(source: &Inputs) -> Result<Model> {
     let config = &source.config;
     let names = if source.wrapper.is_some() { WRAPPED } else { Names::TRANSFORMER };
     let norm = Norm::one_plus(config.epsilon("rms_norm_eps", 1e-6)?);

@@ -3,7 +3,7 @@
 use millstream_graph::{Builder, Model, Norm, Unary, ValueId};
 
 use super::stack::{CONTEXT, Defaults, Names, RECURRENT, Stack};
-use super::{Architecture, Source};
+use super::{Architecture, Inputs};
 use crate::blocks::{
     ExpertLayout, KimiDelta, KimiDeltaLayout, LatentAttention, Mlp, RoutedExperts, Router, Scoring,
 };
@@ -31,7 +31,7 @@ pub(super) const ARCHITECTURE: Architecture = Architecture {
 /// The norms inside latent attention do not follow `rms_norm_eps`.
 const LATENT_EPSILON: f32 = 1e-6;
 
-fn build(source: &Source) -> Result<Model> {
+fn build(source: &Inputs) -> Result<Model> {
     let config = &source.config;
     let context = Some((config.either("model_max_length", CONTEXT), 1 << 20));
     let defaults = Defaults { vocabulary: 163_840, hidden: 2304, layers: 27, context, tied: false };
@@ -65,13 +65,13 @@ fn build(source: &Source) -> Result<Model> {
 
 /// The published checkpoint has dense blocks under one name and sparse ones under another. transformers saves both
 /// kinds under either.
-fn feed_forward_block(source: &Source, layer: &str, leaf: &str, is_sparse: bool) -> String {
+fn feed_forward_block(source: &Inputs, layer: &str, leaf: &str, is_sparse: bool) -> String {
     let [dense, sparse] = ["mlp", "block_sparse_moe"].map(|block| format!("{layer}.{block}"));
     let (usual, other) = if is_sparse { (sparse, dense) } else { (dense, sparse) };
     if source.holds(&format!("{other}.{leaf}"), false) { other } else { usual }
 }
 
-fn delta_layout(source: &Source, block: &str) -> KimiDeltaLayout {
+fn delta_layout(source: &Inputs, block: &str) -> KimiDeltaLayout {
     KimiDeltaLayout {
         nests_decay: source.holds(&format!("{block}.forget_gate.A_log"), false),
         joins_convolutions: source.holds(&format!("{block}.conv1d.weight"), false),
@@ -188,7 +188,7 @@ impl Moe {
         })
     }
 
-    fn build(&self, source: &Source, b: &mut Builder, x: ValueId, name: &str) -> ValueId {
+    fn build(&self, source: &Inputs, b: &mut Builder, x: ValueId, name: &str) -> ValueId {
         let route = self.router.build(b, x, &format!("{name}.gate"));
         let common = self.shared.map(|shared| shared.build_shared(b, x, &format!("{name}.shared_experts")));
         let layout = source.expert_layout(name, self.experts.layout, &[ExpertLayout::Fused]);

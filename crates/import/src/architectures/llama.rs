@@ -3,7 +3,7 @@
 use millstream_graph::{Model, Norm, Unary};
 
 use super::stack::{CONTEXT, Defaults, Names, Stack};
-use super::{Architecture, Source};
+use super::{Architecture, Inputs};
 use crate::blocks::{HeadLayout, Mlp, SelfAttention};
 use crate::config::RopeSpec;
 use crate::error::Result;
@@ -19,7 +19,7 @@ pub(super) const ARCHITECTURE: Architecture = Architecture {
 const DEFAULTS: Defaults =
     Defaults { vocabulary: 32_000, hidden: 4096, layers: 32, context: Some((CONTEXT, 2048)), tied: false };
 
-fn build(source: &Source) -> Result<Model> {
+fn build(source: &Inputs) -> Result<Model> {
     let config = &source.config;
     let stack = Stack::read(
         source,

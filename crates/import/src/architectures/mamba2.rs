@@ -3,7 +3,7 @@
 use millstream_graph::{Model, Norm, Unary};
 
 use super::stack::{Defaults, Names, Stack};
-use super::{Architecture, Source};
+use super::{Architecture, Inputs};
 use crate::blocks::{Mamba, MambaSizes};
 use crate::error::Result;
 use crate::limits;
@@ -14,7 +14,7 @@ pub(super) const ARCHITECTURE: Architecture =
 const DEFAULTS: Defaults =
     Defaults { vocabulary: 32_768, hidden: 4096, layers: 64, context: None, tied: false };
 
-fn build(source: &Source) -> Result<Model> {
+fn build(source: &Inputs) -> Result<Model> {
     let config = &source.config;
     // `norm_before_gate` is not read: published configs set it, yet their models gate first.
     config.only("rms_norm", true)?;

@@ -26,7 +26,7 @@ struct Architecture {
     wrapper: Option<&'static str>,
     /// Fields that switch on something that is not implemented; `outer.inner` for a nested one.
     unsupported: &'static [&'static str],
-    build: fn(&Source) -> Result<Model>,
+    build: fn(&Inputs) -> Result<Model>,
 }
 
 const ARCHITECTURES: &[Architecture] = &[
@@ -41,7 +41,7 @@ const ARCHITECTURES: &[Architecture] = &[
 ];
 
 /// What an architecture builds from.
-struct Source<'a> {
+struct Inputs<'a> {
     model_type: &'a str,
     /// The language model's fields.
     config: Fields<'a>,
@@ -51,7 +51,7 @@ struct Source<'a> {
     checkpoint: Option<&'a Checkpoint>,
 }
 
-impl Source<'_> {
+impl Inputs<'_> {
     /// Whether the checkpoint holds a tensor; `usually` when there is only a config.
     fn holds(&self, tensor: &str, usually: bool) -> bool {
         self.checkpoint.map_or(usually, |checkpoint| checkpoint.holds(tensor))
@@ -81,14 +81,14 @@ pub(crate) fn build(config: &Config, checkpoint: Option<&Checkpoint>) -> Result<
     let (architecture, source) = if let Some(architecture) =
         ARCHITECTURES.iter().find(|architecture| architecture.name == model_type)
     {
-        (architecture, Source { model_type, config: top.clone(), wrapper: None, checkpoint })
+        (architecture, Inputs { model_type, config: top.clone(), wrapper: None, checkpoint })
     } else if let Some(architecture) =
         ARCHITECTURES.iter().find(|architecture| architecture.wrapper == Some(model_type))
     {
         if text.is_empty() {
             return Err(top.must_be("text_config", "an object with the language model's settings"));
         }
-        (architecture, Source { model_type, config: text, wrapper: Some(top.clone()), checkpoint })
+        (architecture, Inputs { model_type, config: text, wrapper: Some(top.clone()), checkpoint })
     } else {
         // If the stranger wraps a relative of a known architecture, what sets it apart is the better message.
         let inner = text.text("model_type")?.and_then(supported_name);

@@ -3,7 +3,7 @@
 use millstream_graph::{Builder, Model, Norm, Role, Unary, ValueId};
 
 use super::stack::{CONTEXT, Defaults, Names, Stack};
-use super::{Architecture, Source};
+use super::{Architecture, Inputs};
 use crate::blocks::{
     ExpertLayout, HeadLayout, Mamba, MambaSizes, Mlp, RoutedExperts, Router, Scoring, SelfAttention,
 };
@@ -44,7 +44,7 @@ const MIXERS: &[(&str, Mixer)] = &[
     ("mlp", Mixer::Mlp),
 ];
 
-fn build(source: &Source) -> Result<Model> {
+fn build(source: &Inputs) -> Result<Model> {
     let config = &source.config;
     let norm = Norm::plain(config.epsilon("layer_norm_epsilon", 1e-5)?);
     let mixers = mixers(config)?;
@@ -145,7 +145,7 @@ impl Moe {
         })
     }
 
-    fn build(&self, source: &Source, b: &mut Builder, x: ValueId, name: &str) -> ValueId {
+    fn build(&self, source: &Inputs, b: &mut Builder, x: ValueId, name: &str) -> ValueId {
         let hidden = b.shape(x).width;
         let resize = |b: &mut Builder, x, leaf: &str, width| {
             b.label("moe.latent").dense(

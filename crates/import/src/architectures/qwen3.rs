@@ -3,7 +3,7 @@
 use millstream_graph::{Model, Norm, Unary};
 
 use super::stack::{CONTEXT, Defaults, Names, Stack, WINDOWED};
-use super::{Architecture, Source};
+use super::{Architecture, Inputs};
 use crate::blocks::{HeadLayout, Mlp, SelfAttention};
 use crate::config::{Fields, RopeSpec};
 use crate::error::Result;
@@ -24,7 +24,7 @@ pub(super) const ARCHITECTURE: Architecture = Architecture {
 const DEFAULTS: Defaults =
     Defaults { vocabulary: 151_936, hidden: 4096, layers: 32, context: Some((CONTEXT, 32_768)), tied: false };
 
-fn build(source: &Source) -> Result<Model> {
+fn build(source: &Inputs) -> Result<Model> {
     let config = &source.config;
     let stack = Stack::read(
         source,

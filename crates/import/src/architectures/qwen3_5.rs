@@ -3,7 +3,7 @@
 use millstream_graph::{Builder, Model, Norm, Op, Role, Shape, Unary, ValueId};
 
 use super::stack::{CONTEXT, Defaults, Names, RECURRENT, Stack};
-use super::{Architecture, Source};
+use super::{Architecture, Inputs};
 use crate::blocks::{
     ExpertLayout, GatedDeltaNet, HeadLayout, Mlp, RoutedExperts, Router, Scoring, SelfAttention,
 };
@@ -46,14 +46,14 @@ enum FeedForward {
 }
 
 struct Layers<'a> {
-    source: &'a Source<'a>,
+    source: &'a Inputs<'a>,
     stack: Stack,
     attention: SelfAttention,
     delta: GatedDeltaNet,
     feed_forward: FeedForward,
 }
 
-fn build(source: &Source, sparse: bool) -> Result<Model> {
+fn build(source: &Inputs, sparse: bool) -> Result<Model> {
     let config = &source.config;
     config.only("attn_output_gate", true)?;
     config.choice("output_gate_type", &[("silu", ()), ("swish", ())])?;
@@ -94,7 +94,7 @@ fn build(source: &Source, sparse: bool) -> Result<Model> {
 }
 
 /// Whether the norms' weights are stored with their 1 added. MLX adds it when it turns the convolutions' last two axes.
-fn has_mlx_norms(source: &Source, is_recurrent: &[bool]) -> Result<bool> {
+fn has_mlx_norms(source: &Inputs, is_recurrent: &[bool]) -> Result<bool> {
     let Some(checkpoint) = source.checkpoint.filter(|checkpoint| checkpoint.is_mlx()) else {
         return Ok(false);
     };

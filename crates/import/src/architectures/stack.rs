@@ -3,7 +3,7 @@
 use millstream_graph::{Builder, Graph, Head, Model, Norm, Op, Param, Role, Shape, ValueId};
 use millstream_io::note;
 
-use super::Source;
+use super::Inputs;
 use crate::error::Result;
 use crate::limits;
 
@@ -50,7 +50,7 @@ pub(super) struct Stack {
 
 impl Stack {
     /// Reads the sizes that every architecture names alike, given the architecture's defaults for them.
-    pub fn read(source: &Source, names: Names, norm: Norm, defaults: Defaults) -> Result<Self> {
+    pub fn read(source: &Inputs, names: Names, norm: Norm, defaults: Defaults) -> Result<Self> {
         let config = &source.config;
         let context = defaults.context.map(|(key, default)| config.size(key, default, limits::CONTEXT));
         Ok(Self {
@@ -92,7 +92,7 @@ impl Stack {
     /// Builds the model. `layer` takes the stream, the layer's index and its name, and returns the stream.
     pub fn build(
         &self,
-        source: &Source,
+        source: &Inputs,
         layer: impl Fn(&mut Builder, ValueId, usize, &str) -> ValueId,
     ) -> Model {
         let mut b = Builder::default();
@@ -107,7 +107,7 @@ impl Stack {
         let final_norm = format!("{}.{}", self.names.root, self.names.final_norm);
         let main = self.finish(source, &mut b, x, &final_norm, Role::Head);
         Model {
-            family: source.model_type.to_owned(),
+            architecture: source.model_type.to_owned(),
             max_context: self.context,
             embedding: self.embedding(source),
             banks: b.banks,
@@ -117,7 +117,7 @@ impl Stack {
     }
 
     /// Ends a graph with a norm and a bank of the head's weights.
-    pub fn finish(&self, source: &Source, b: &mut Builder, x: ValueId, norm_name: &str, role: Role) -> Graph {
+    pub fn finish(&self, source: &Inputs, b: &mut Builder, x: ValueId, norm_name: &str, role: Role) -> Graph {
         b.layer = None;
         let input = b.label("norm").norm(x, norm_name, self.norm);
         let matrix = if self.tied { self.embedding(source) } else { self.stored_head() };
@@ -129,7 +129,7 @@ impl Stack {
         Param::matrix(self.names.head(), self.vocabulary, self.hidden)
     }
 
-    fn embedding(&self, source: &Source) -> Param {
+    fn embedding(&self, source: &Inputs) -> Param {
         let name = self.names.embedding();
         let head = self.stored_head();
         // Some writers keep the head's copy of a tied pair and drop the embedding's.
@@ -141,7 +141,7 @@ impl Stack {
 }
 
 /// Whether the head is the embedding. As in transformers, a stored head of other values wins over the config.
-fn is_tied(source: &Source, names: Names, default: bool) -> Result<bool> {
+fn is_tied(source: &Inputs, names: Names, default: bool) -> Result<bool> {
     const KEY: &str = "tie_word_embeddings";
     let inner = source.config.flag(KEY, default)?;
     let stated =

@@ -95,13 +95,19 @@ impl SelfAttention {
         let gate = gate.map(|gate| b.label("attention.gate").project(x, gate, Role::Attention));
 
         let op = Attention { queries, keys, values, scale: self.scale, soft_cap: self.soft_cap };
-        let mixed = b.label("attention.core").push_like(Op::Attention(op), queries);
-        let mut mixed = b.flatten(mixed);
+        let attended = b.label("attention.core").push_like(Op::Attention(op), queries);
+        let mut attended = b.flatten(attended);
         if let Some(gate) = gate {
             let gate = b.label("attention.gate").unary(Unary::Sigmoid, gate);
-            mixed = b.mul(mixed, gate);
+            attended = b.mul(attended, gate);
         }
-        b.label("attention.out").dense(mixed, &format!("{name}.o_proj"), hidden, self.biased, Role::Attention)
+        b.label("attention.out").dense(
+            attended,
+            &format!("{name}.o_proj"),
+            hidden,
+            self.biased,
+            Role::Attention,
+        )
     }
 
     fn norm_and_rotate(&self, b: &mut Builder, mut x: ValueId, norm_name: &str) -> ValueId {

@@ -44,8 +44,9 @@ impl LatentAttention {
 
         let scale = inverse_root((own_key + shared_key) as f64);
         let op = Attention { queries, keys: cache, values: cache, scale, soft_cap: None };
-        let mixed = b.label("attention.core").push(Op::Attention(op), Shape { heads, width: latent });
-        let values = b.label("attention.absorb").linear(mixed, per_head(own_key, value).collect(), Role::Mla);
+        let attended = b.label("attention.core").push(Op::Attention(op), Shape { heads, width: latent });
+        let values =
+            b.label("attention.absorb").linear(attended, per_head(own_key, value).collect(), Role::Mla);
         b.label("attention.out").dense(values, &format!("{name}.o_proj"), hidden, self.biased, Role::Mla)
     }
 

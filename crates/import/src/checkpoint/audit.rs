@@ -102,7 +102,7 @@ impl Checkpoint {
             format!(
                 "has no place in a `{}` model as its config describes it, so replies would lack it; \
                  correct `model_type` or the sizes, or remove the tensor",
-                model.family
+                model.architecture
             )
         };
         self.tensor_error(tensor, problem)

@@ -4,7 +4,7 @@
 use millstream_io::{Progress, check_cancelled};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::Checkpoint;
+use super::{Checkpoint, Shard};
 use crate::error::Result;
 
 impl Checkpoint {
@@ -26,6 +26,7 @@ impl Checkpoint {
                 shard.release(piece);
             }
         }
+        self.shards.iter().try_for_each(Shard::check_unchanged)?;
         Ok(format!("{:016x}", hash.digest()))
     }
 }

@@ -288,7 +288,8 @@ impl Checkpoint {
             let shape = [param.rows, param.cols];
             return Err(Error::View { tensor: param.tensor.clone(), shape, rows, elements: out.len() });
         }
-        let stored = &self.shards[tensor.shard].data()[tensor.bytes()];
+        let shard = &self.shards[tensor.shard];
+        let stored = &shard.data()[tensor.bytes()];
         for (row, out) in rows.zip(out.chunks_exact_mut(param.cols)) {
             element.decode(&stored[param.index(row, 0) * element.bytes()..], param.strides.col_stride, out);
             let mut bad = first_not_finite(out);
@@ -297,6 +298,7 @@ impl Checkpoint {
                 bad = first_not_finite(out);
             }
             if let Some(col) = bad {
+                shard.check_unchanged()?;
                 let value = if out[col].is_nan() { "NaN" } else { "an infinite value" };
                 let problem = format!(
                     "gives {value} at element {}; delete the file and download it again, or export the model again",
@@ -305,7 +307,7 @@ impl Checkpoint {
                 return Err(self.tensor_error(tensor, problem));
             }
         }
-        Ok(())
+        shard.check_unchanged()
     }
 }
 

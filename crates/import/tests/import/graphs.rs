@@ -49,8 +49,8 @@ fn the_output_gate_is_projected_directly_before_a_recurrence() {
         let nodes = model.main.nodes.iter().enumerate();
         for (index, node) in nodes.filter(|(_, node)| matches!(node.op, Op::DeltaRule(_) | Op::StateSpace(_)))
         {
-            assert!(matches!(model.main.nodes[index - 1].op, Op::Linear { .. }), "{}", model.family);
-            assert!(!node.op.inputs().contains(&ValueId(index - 1)), "{}", model.family);
+            assert!(matches!(model.main.nodes[index - 1].op, Op::Linear { .. }), "{}", model.architecture);
+            assert!(!node.op.inputs().contains(&ValueId(index - 1)), "{}", model.architecture);
             recurrences += 1;
         }
     }
@@ -65,12 +65,12 @@ fn nothing_is_unused_or_reshaped_to_no_effect() {
             let read: Vec<_> =
                 graph.nodes.iter().flat_map(|node| node.op.inputs()).chain([graph.head.input]).collect();
             for (index, node) in graph.nodes.iter().enumerate() {
-                assert!(read.contains(&ValueId(index)), "{} node {index}", model.family);
+                assert!(read.contains(&ValueId(index)), "{} node {index}", model.architecture);
                 assert!(!matches!(node.op, Op::Reshape(x) if graph[x].shape == node.shape));
             }
             banks.extend(graph.nodes.iter().flat_map(|node| node.op.banks()).chain(graph.head.weights));
         }
-        assert!(banks.into_iter().eq((0..model.banks.len()).map(BankId)), "{}", model.family);
+        assert!(banks.into_iter().eq((0..model.banks.len()).map(BankId)), "{}", model.architecture);
     }
 }
 

@@ -1,10 +1,9 @@
 //! A file in memory, which notices when another process changes it.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::ops::{Deref, Range};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use memmap2::Mmap;
 
@@ -28,46 +27,68 @@ pub struct Mapped {
 #[derive(Debug)]
 struct Watch {
     path: PathBuf,
-    file: File,
-    stamp: Stamp,
+    /// The file is found again by name, so that a checkpoint of many shards holds no descriptors.
+    absolute_path: PathBuf,
+    metadata: Metadata,
+    /// A copy over the file can keep its length and time, but hardly these too.
+    tail: Vec<u8>,
     guard: Guard,
+    _lock: Option<File>,
 }
 
-/// Renaming or removing a file changes none of this. A copy over it can keep the time, but hardly the tail too.
-#[derive(Debug, PartialEq, Eq)]
-struct Stamp {
-    length: u64,
-    modified: SystemTime,
-    tail: [u8; TAIL_BYTES],
+fn tail_of(bytes: &[u8]) -> impl Iterator<Item = u8> {
+    // SAFETY: each pointer comes from a reference. The read is volatile because another process may have written.
+    bytes.iter().rev().take(TAIL_BYTES).map(|byte| unsafe { std::ptr::read_volatile(byte) })
 }
 
-impl Stamp {
-    fn of(file: &File) -> std::io::Result<Self> {
-        let metadata = file.metadata()?;
-        let mut tail = [0; TAIL_BYTES];
-        file.read_at(&mut tail, metadata.len().saturating_sub(TAIL_BYTES as u64))?;
-        Ok(Self { length: metadata.len(), modified: metadata.modified()?, tail })
+impl Watch {
+    /// Renaming or removing a file, or renaming another over it, leaves the mapped one as it is.
+    fn is_rewritten(&self) -> bool {
+        let then = &self.metadata;
+        self.absolute_path.metadata().is_ok_and(|now| {
+            let is_same_file = (now.dev(), now.ino()) == (then.dev(), then.ino());
+            is_same_file && (now.len() != then.len() || now.modified().ok() != then.modified().ok())
+        })
     }
 }
 
 impl Mapped {
-    /// Maps a whole file, and holds a shared lock on it to show that it is in use.
+    /// Maps a whole file.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let file = File::open(path).map_err(Error::io("read", path))?;
-        let _ = file.try_lock_shared();
-        let stamp = Stamp::of(&file).map_err(Error::io("read", path))?;
+        Self::map(path, false)
+    }
+
+    /// The same, with a shared lock on the file to show that it is in use.
+    pub fn open_locked(path: &Path) -> Result<Self, Error> {
+        Self::map(path, true)
+    }
+
+    fn map(path: &Path, locks: bool) -> Result<Self, Error> {
+        let unreadable = Error::io("read", path);
+        let file = File::open(path).map_err(&unreadable)?;
+        let is_locked = locks && file.try_lock_shared().is_ok();
+        let metadata = file.metadata().map_err(&unreadable)?;
         // SAFETY: readers check every offset that they take from these bytes, the guard stands in for pages that
         // vanish, and `check` discards what was computed from a file that changed.
         let bytes = unsafe { Mmap::map(&file) }.map_err(Error::io("map", path))?;
         let guard = Guard::new(&bytes);
-        Ok(Self { watch: Some(Watch { path: path.to_owned(), file, stamp, guard }), bytes })
+        let watch = Watch {
+            path: path.to_owned(),
+            absolute_path: std::path::absolute(path).map_err(&unreadable)?,
+            metadata,
+            tail: tail_of(&bytes).collect(),
+            guard,
+            _lock: is_locked.then_some(file),
+        };
+        Ok(Self { watch: Some(watch), bytes })
     }
 
     /// Fails if the file has been changed since it was mapped.
     pub fn check(&self) -> Result<(), Error> {
-        let Some(Watch { path, file, stamp, guard }) = &self.watch else { return Ok(()) };
-        if Stamp::of(file).map_err(Error::io("read", path))? != *stamp || guard.has_fired() {
-            return Err(Error::Changed { path: path.clone() });
+        let Some(watch) = &self.watch else { return Ok(()) };
+        let has_its_tail = tail_of(&self.bytes).eq(watch.tail.iter().copied());
+        if watch.is_rewritten() || !has_its_tail || watch.guard.has_fired() {
+            return Err(Error::Changed { path: watch.path.clone() });
         }
         Ok(())
     }

@@ -39,8 +39,6 @@ pub struct Core {
     pub port: Port,
     /// The pipelines' depths.
     pub latencies: Latencies,
-    /// A copy of `platform.memory`, for callers that still use that path.
-    pub memory: Memory,
 }
 
 /// How weights that are pinned in SRAM reach the core.

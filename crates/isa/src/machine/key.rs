@@ -112,7 +112,6 @@ impl Key {
     pub(super) fn set(&self, machine: &mut Machine, value: u64) -> Result<(), MachineError> {
         self.check(value)?;
         (self.store)(machine, value);
-        machine.core.memory.clone_from(&machine.platform.memory);
         Ok(())
     }
 

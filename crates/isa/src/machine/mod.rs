@@ -1,7 +1,6 @@
 //! The machine description. One TOML file configures the compiler, the cost model and the RTL.
 
 mod description;
-mod interim;
 mod key;
 mod latencies;
 mod rtl;

@@ -115,9 +115,9 @@ fn write_image(source: &Source, text: Option<&Path>, out: &Path, options: &Optio
     let folder = source.checkpoint(&target)?;
     let (manifest, provenance) = match text {
         Some(text) => {
-            let lab = options.recipe.cache()?.lab(&folder)?;
-            let fits = lab.fits(lab.sample(text)?)?;
-            (lab.bundle.write_image(&target, Some(&fits), out)?, lab.bundle.provenance.clone())
+            let evaluator = options.recipe.cache()?.evaluator(&folder)?;
+            let fits = evaluator.fits(evaluator.sample(text)?)?;
+            (evaluator.bundle.write_image(&target, Some(&fits), out)?, evaluator.bundle.provenance.clone())
         }
         None => {
             let bundle = bundle(&folder)?;

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use millstream_accuracy::{Contract, Report, Subject, Verdict, evaluate};
+use millstream_accuracy::{Candidate, Contract, Report, Verdict, evaluate};
+use millstream_compiler::compile_programs;
 use millstream_image::Image;
 use serde::Serialize;
 
@@ -66,7 +67,7 @@ impl Eval {
 
     fn run(&self, model: &Path, options: &Options) -> Result<Report> {
         let contract = self.contract.as_deref().map(Contract::find).transpose()?;
-        let compiling = self.scoring.compile_options(options, self.text.is_some())?;
+        let mut compiling = self.scoring.compile_options(options, self.text.is_some())?;
         let (image, folder) = match Source::find(model)? {
             Source::Image(path) if self.calibrate.is_none() => {
                 let image = options.recipe.open(&path)?;
@@ -78,33 +79,43 @@ impl Eval {
                     "the `baseline` option applies only to an image, and without the `calibrate` option",
                 ));
             }
-            source => (None, source.checkpoint(&compiling)?),
+            source @ Source::Image(_) => (None, source.weights()?),
+            source => {
+                let graph = source.model()?;
+                compiling = options.recipe.on_a_machine_that_holds(|recipe, _| {
+                    let candidate = recipe.options(compiling.least_context)?;
+                    compile_programs(&graph, &candidate, &[])?;
+                    Ok(candidate)
+                })?;
+                (None, source.weights()?)
+            }
         };
         let cache = options.recipe.cache()?;
-        let lab = cache.lab(&folder)?;
-        let windows = self.scoring.windows(&lab)?;
+        let evaluator = cache.evaluator(&folder)?;
+        let windows = self.scoring.windows(&evaluator)?;
         if let Some(context) = image.as_ref().map(|image| image.manifest().context).or(compiling.context) {
             windows.check_context(context)?;
         }
         if let Some(contract) = &contract {
-            lab.can_judge(contract, windows)?;
+            evaluator.can_judge(contract, windows)?;
         }
-        let sample = self.calibrate.as_deref().map(|text| lab.sample(text)).transpose()?;
-        let corpus = lab
+        let sample = self.calibrate.as_deref().map(|text| evaluator.sample(text)).transpose()?;
+        let corpus = evaluator
             .held_out(self.text.as_deref(), self.scoring.seed, windows)
-            .map_err(|error| lab.diagnose(error))?;
+            .map_err(|error| evaluator.diagnose(error))?;
         let image = match (image, sample) {
             (Some(image), _) => image,
             (None, Some(sample)) => {
                 if contract.is_some() {
                     corpus.check_unseen(&sample.fingerprints())?;
                 }
-                lab.bundle.image_in_memory(&compiling, Some(&lab.fits(sample)?))?
+                evaluator.bundle.image_in_memory(&compiling, Some(&evaluator.fits(sample)?))?
             }
             (None, None) => cache.image(&folder, &compiling)?,
         };
-        let report = evaluate(&lab.baseline(windows)?, &Subject::new(image), &corpus, contract.as_ref());
-        Ok(report.map_err(|error| lab.diagnose(error))?)
+        let report =
+            evaluate(&evaluator.baseline(windows)?, &Candidate::new(image), &corpus, contract.as_ref());
+        Ok(report.map_err(|error| evaluator.diagnose(error))?)
     }
 }
 

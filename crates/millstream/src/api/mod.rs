@@ -8,6 +8,7 @@ mod compile;
 mod eval;
 mod exec;
 mod generation;
+mod logits;
 mod machine;
 mod message;
 mod model;
@@ -23,6 +24,7 @@ mod report;
 mod scoring;
 mod settings;
 mod sweep;
+mod token_ids;
 mod tune;
 mod verify;
 
@@ -34,6 +36,7 @@ pub use compile::{Compile, Compiled, compile};
 pub use eval::{Eval, EvalReport, eval};
 pub use exec::{Exec, Executed, Shown, exec};
 pub use generation::Generation;
+pub use logits::{WrittenLogits, write_logits};
 pub use machine::Machine;
 pub use message::Message;
 pub use model::Model;
@@ -42,9 +45,12 @@ pub use options::Options;
 pub use precision::Precision;
 pub use profiling::{Engine, MemoryModel, Operator, Profile, Profiling, Work, profile};
 pub use program::Program;
+pub use prompter::{PreparedPrompt, Prompt, Prompter};
+pub use reply::{Ending, Reply, Speculation};
 pub use report::{Report, Reporting, report};
 pub use scoring::Scoring;
 pub use sweep::{Sweep, SweepReport, sweep};
+pub use token_ids::TokenIds;
 pub use tune::{Tune, TuneReport, tune};
 pub use verify::{CycleCounts, Divergence, Verification, Verify, verify};
 
@@ -52,5 +58,3 @@ pub use verify::{CycleCounts, Divergence, Verification, Verify, verify};
 fn lossy_path<S: serde::Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&path.to_string_lossy())
 }
-pub use prompter::{PreparedPrompt, Prompt, Prompter};
-pub use reply::{Ending, Reply, Speculation};

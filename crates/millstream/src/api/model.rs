@@ -36,6 +36,7 @@ impl Model {
     /// `name` is a hub name, a checkpoint's folder or a compiled image. Downloads and compiled images are cached.
     pub fn load(name: impl AsRef<Path>, options: &Options) -> Result<Self> {
         options.run(|| {
+            options.check_outputs(&[], &[name.as_ref()])?;
             let chat = Chat::new(options.recipe.session(name.as_ref(), 0, &options.devices)?)?;
             let prompter = Prompter::new(chat.prompter.clone())?;
             Ok(Self { chat, prompter, options: options.clone(), has_noted_idle_cutoff: false })

@@ -6,10 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use millstream_compiler::CompileError;
+
 use super::{Machine, Precision};
 use crate::cache::ImageCache;
 use crate::devices::{Devices, Threads};
-use crate::recipe::Recipe;
+use crate::notes::WithoutRepeats;
+use crate::recipe::{Recipe, compile_error};
 use crate::{Device, Error, Kernels, Observer, Recurrence, Result, Stderr};
 
 /// How to compile and where to run. A compiled image keeps its own settings, and refuses others.
@@ -19,7 +22,8 @@ pub struct Options {
     pub(crate) recipe: Recipe,
     pub(crate) devices: Devices,
     /// The files that the machine and the precision were read from.
-    pub(crate) inputs: Vec<PathBuf>,
+    pub(super) machine_path: Option<PathBuf>,
+    pub(super) precision_path: Option<PathBuf>,
     /// The name of the machine's, for headlines.
     pub(crate) machine_file: Option<String>,
     pub(crate) observer: Arc<dyn Observer>,
@@ -30,7 +34,8 @@ impl Default for Options {
         Self {
             recipe: Recipe::default(),
             devices: Devices::default(),
-            inputs: Vec::new(),
+            machine_path: None,
+            precision_path: None,
             machine_file: None,
             observer: Arc::new(Stderr),
         }
@@ -65,7 +70,7 @@ impl Options {
         self.recipe.machine = Some(machine.0);
         let file = machine.1.0.as_deref().and_then(Path::file_name);
         self.machine_file = file.map(|name| name.to_string_lossy().into_owned());
-        self.inputs.extend(machine.1.0);
+        self.machine_path = machine.1.0;
         self
     }
 
@@ -78,7 +83,7 @@ impl Options {
     /// The formats of the weights.
     pub fn precision(mut self, precision: Precision) -> Self {
         self.recipe.precision = Some(precision.0);
-        self.inputs.extend(precision.1.0);
+        self.precision_path = precision.1.0;
         self
     }
 
@@ -172,7 +177,7 @@ impl Options {
         let outputs = Vec::from_iter(outputs.iter().copied().chain(self.devices.rtl.waveform.as_deref()));
         crate::outputs::check(
             &outputs,
-            inputs.iter().copied().chain(self.inputs.iter().map(PathBuf::as_path)),
+            inputs.iter().copied().chain(self.machine_path.as_deref()).chain(self.precision_path.as_deref()),
         )
     }
 
@@ -184,7 +189,16 @@ impl Options {
             }
         }
         self.devices.threads.check()?;
-        millstream_io::observe(self.observer.clone(), work)
+        let observer = Arc::new(WithoutRepeats::new(self.observer.clone()));
+        millstream_io::observe(observer, work).map_err(|error| self.name_the_map(error))
+    }
+
+    /// A map meets its model in the compiler, which knows of no files.
+    fn name_the_map(&self, error: Error) -> Error {
+        match (compile_error(&error), &self.precision_path) {
+            (Some(CompileError::Precision(problem)), Some(map)) => Error::file(map, problem),
+            _ => error,
+        }
     }
 
     /// Like [`Self::run`], for work that forks. It gets a pool of the options' threads.

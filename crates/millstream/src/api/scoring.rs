@@ -1,6 +1,6 @@
 //! How much text `eval` and `tune` score.
 
-use millstream_accuracy::{LEAST_POSITIONS, Lab, Windows};
+use millstream_accuracy::{Evaluator, LEAST_POSITIONS, Windows};
 
 use crate::{Device, Error, Options, Result};
 
@@ -71,7 +71,7 @@ impl Scoring {
         options.recipe.options(self.window.unwrap_or(Windows::LENGTH))
     }
 
-    pub(super) fn windows(self, lab: &Lab) -> Result<Windows> {
-        Ok(lab.windows(self.window, self.positions, self.from_start)?)
+    pub(super) fn windows(self, evaluator: &Evaluator) -> Result<Windows> {
+        Ok(evaluator.windows(self.window, self.positions, self.from_start)?)
     }
 }

@@ -1,27 +1,20 @@
 //! Holds the RTL or a board to the emulator's bytes, and the cycle simulator to its cycles.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use millstream_drivers::checked::{Cycles, Findings, Monitor};
 use millstream_drivers::verilated::{Difference, Mismatch};
 use millstream_image::{Image, ProgramInfo};
-use millstream_io::{json, note, whole_number};
+use millstream_io::note;
 use millstream_isa::operand::Space;
 use millstream_runtime::{Sampler, Sampling, Session};
 use serde::Serialize;
 
-use super::Options;
+use super::{Options, TokenIds};
 use crate::devices::Devices;
 use crate::{Device, Error, Result};
-
-#[derive(Clone, Debug)]
-enum Ids {
-    Counted,
-    File(PathBuf),
-    Given(Vec<u32>),
-}
 
 /// The tokens that [`verify`] runs.
 #[derive(Clone, Debug)]
@@ -30,12 +23,12 @@ pub struct Verify {
     position: usize,
     prefill: usize,
     tokens: usize,
-    ids: Ids,
+    ids: Option<TokenIds>,
 }
 
 impl Default for Verify {
     fn default() -> Self {
-        Self { position: 0, prefill: 2, tokens: 2, ids: Ids::Counted }
+        Self { position: 0, prefill: 2, tokens: 2, ids: None }
     }
 }
 
@@ -61,13 +54,8 @@ impl Verify {
     }
 
     /// The ids to begin with: by default 100, 101 and so on.
-    pub fn ids(self, ids: impl Into<Vec<u32>>) -> Self {
-        Self { ids: Ids::Given(ids.into()), ..self }
-    }
-
-    /// The same, from a file that holds a JSON array.
-    pub fn ids_file(self, path: impl Into<PathBuf>) -> Self {
-        Self { ids: Ids::File(path.into()), ..self }
+    pub fn ids(self, ids: impl Into<TokenIds>) -> Self {
+        Self { ids: Some(ids.into()), ..self }
     }
 
     fn prompt_length(&self) -> usize {
@@ -78,53 +66,28 @@ impl Verify {
         self.prompt_length().saturating_add(self.tokens)
     }
 
-    fn ids_path(&self) -> Option<&Path> {
-        if let Ids::File(path) = &self.ids { Some(path) } else { None }
-    }
-
-    fn refuse_ids(&self, problem: String) -> Error {
-        match self.ids_path() {
-            Some(path) => Error::file(path, problem),
-            None => Error::refusal(format!("the `ids` option: {problem}")),
-        }
-    }
-
-    fn given_ids(&self) -> Result<Option<Vec<u32>>> {
-        let ids = match &self.ids {
-            Ids::Counted => return Ok(None),
-            Ids::File(path) => json::read_numbers(path, "a token id", whole_number)?,
-            Ids::Given(ids) => ids.clone(),
+    fn check_id_count(&self) -> Result {
+        let Some(ids) = &self.ids else { return Ok(()) };
+        ids.check_not_empty()?;
+        let (least, most) = (self.prompt_length(), self.positions());
+        let remedy = if ids.len() < least {
+            format!(
+                "{least} are to be read; give more, or lower the `position` option or the `prefill` option"
+            )
+        } else if ids.len() > most {
+            format!(
+                "only {most} are to be run; give fewer, or raise the `prefill` option or the `tokens` option"
+            )
+        } else {
+            return Ok(());
         };
-        let (least, most) = (self.prompt_length().max(1), self.positions());
-        let remedy = match ids.len() {
-            0 => {
-                return Err(
-                    self.refuse_ids("the array is empty; give token ids, such as [1, 504, 30]".to_owned())
-                );
-            }
-            count if count < least => {
-                format!(
-                    "{least} are to be read; give more, or lower the `position` option or the `prefill` option"
-                )
-            }
-            count if count > most => {
-                format!(
-                    "only {most} are to be run; give fewer, or raise the `prefill` option or the `tokens` option"
-                )
-            }
-            _ => return Ok(Some(ids)),
-        };
-        Err(self.refuse_ids(format!("there are {} ids, but {remedy}", ids.len())))
+        Err(ids.refusal(format!("there are {} ids, but {remedy}", ids.len())))
     }
 
-    fn first_ids(&self, given: Option<Vec<u32>>, vocabulary: usize) -> Result<Vec<u32>> {
-        let counted =
-            || (100..).take(self.prompt_length().max(1)).map(|id| (id % vocabulary) as u32).collect();
-        let ids: Vec<u32> = given.unwrap_or_else(counted);
-        match ids.iter().enumerate().find(|&(_, &id)| id as usize >= vocabulary) {
-            Some((entry, id)) => Err(self
-                .refuse_ids(format!("entry {entry} is {id}, but this model's ids are below {vocabulary}"))),
-            None => Ok(ids),
+    fn first_ids(&self, vocabulary: usize) -> Result<Vec<u32>> {
+        match &self.ids {
+            Some(ids) => Ok(ids.within(vocabulary)?.to_vec()),
+            None => Ok(TokenIds::counted(self.prompt_length().max(1), vocabulary)),
         }
     }
 
@@ -145,7 +108,7 @@ impl Verify {
             while *start < end {
                 let chunk = &ids[*start..end.min(*start + session.chunk())];
                 let is_last = *start + chunk.len() == end;
-                if is_last { session.feed(chunk) } else { session.skim(chunk) }?;
+                if is_last { session.feed(chunk) } else { session.feed_without_logits(chunk) }?;
                 *start += chunk.len();
             }
             if ids.len() == end {
@@ -306,22 +269,18 @@ pub fn verify(model: impl AsRef<Path>, request: &Verify, options: &Options) -> R
             ));
         }
         let device = options.devices.checked_kind()?;
-        options.check_outputs(&[], &Vec::from_iter(request.ids_path().into_iter().chain([model])))?;
-        let given = request.given_ids()?;
-        let image = Arc::new(options.recipe.image(model, request.positions(), &options.devices.threads)?);
+        let ids_file = request.ids.as_ref().and_then(TokenIds::file);
+        options.check_outputs(&[], &Vec::from_iter(ids_file.into_iter().chain([model])))?;
+        request.check_id_count()?;
+        let devices = Devices { device: Some(device), ..options.devices.clone() };
+        let image = Arc::new(options.recipe.image(model, request.positions(), &devices.threads)?);
         // The session would say so too, but only after the core has been built.
-        let context = image.manifest().context.min(options.recipe.context.unwrap_or(usize::MAX));
-        if request.positions() > context {
-            return Err(
-                millstream_runtime::Error::ContextFull { needed: request.positions(), context }.into()
-            );
-        }
-        let mut ids = request.first_ids(given, image.vocabulary())?;
+        options.recipe.room(model, &image, &devices).check(request.positions())?;
+        let mut ids = request.first_ids(image.vocabulary())?;
 
-        let checked =
-            Devices { device: Some(device), ..options.devices.clone() }.start_checked(image.clone())?;
+        let checked = devices.start_checked(image.clone())?;
         let monitor = checked.monitor();
-        let mut session = options.recipe.session_on(image.clone(), Box::new(checked));
+        let mut session = options.recipe.session_on(model, image.clone(), Box::new(checked), &devices);
         let mut position = 0;
         let outcome = request.feed(&mut session, &mut ids, &monitor, &mut position);
         let findings = monitor.take_findings();

@@ -8,7 +8,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 pub use entries::CacheEntry;
-use millstream_accuracy::{Lab, Store};
+use millstream_accuracy::{Evaluator, Store};
 use millstream_compiler::{Options, compile_programs};
 use millstream_image::Image;
 use millstream_import::Checkpoint;
@@ -62,9 +62,9 @@ impl ImageCache {
     }
 
     /// The checkpoint in `folder`, ready to be measured or calibrated.
-    pub fn lab(&self, folder: &Path) -> Result<Lab> {
+    pub fn evaluator(&self, folder: &Path) -> Result<Evaluator> {
         let shelf = Shelf::new(self, &Checkpoint::open(folder)?, folder)?;
-        Ok(Lab::new(bundle(folder)?, Box::new(shelf)))
+        Ok(Evaluator::new(bundle(folder)?, Box::new(shelf)))
     }
 
     /// The image of the checkpoint in `folder`, compiled now unless a sound one is there already.

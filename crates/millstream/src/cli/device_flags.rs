@@ -8,7 +8,7 @@ use clap::Args;
 
 use crate::cli::choice::one_of;
 use crate::cli::numbers::{real, whole};
-use crate::{Device, Kernels, Options, Result};
+use crate::{Device, Kernels, Options};
 
 #[derive(Args, Default)]
 pub struct Threads {
@@ -20,14 +20,6 @@ pub struct Threads {
 impl Threads {
     pub fn apply(&self, options: Options) -> Options {
         options.with(self.threads, Options::threads)
-    }
-
-    pub fn count(&self) -> usize {
-        crate::devices::Threads(self.threads).count()
-    }
-
-    pub fn install<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        crate::devices::Threads(self.threads).install(work)
     }
 }
 
@@ -74,18 +66,14 @@ impl DeviceFlags {
             .with(self.cycle_limit, Options::cycle_limit)
             .with(self.timeout, Options::timeout)
     }
-
-    pub fn devices(&self) -> crate::devices::Devices {
-        self.apply(Options::new()).devices
-    }
 }
 
-fn cycles(text: &str) -> std::result::Result<Range<u64>, &'static str> {
+fn cycles(text: &str) -> Result<Range<u64>, &'static str> {
     let range = text.split_once("..").and_then(|(first, end)| Some(whole(first).ok()?..whole(end).ok()?));
     range.filter(|range| !range.is_empty()).ok_or("expected two rising numbers, such as 500..2000")
 }
 
-fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+fn seconds(text: &str) -> Result<Duration, &'static str> {
     let time = real(text).ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     time.filter(|time| !time.is_zero()).ok_or("expected a positive number of seconds, such as 120 or 0.5")
 }

@@ -1,29 +1,20 @@
 //! The flags that several commands share, and what they make.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use clap::Args;
-use millstream_compiler::Options;
-use millstream_graph::Model;
-use millstream_image::{Image, Recurrence};
-use millstream_isa::{Device, Machine};
-use millstream_quantize::Precision;
-use millstream_runtime::Session;
 
-use crate::Result;
 use crate::cli::choice::one_of;
 use crate::cli::device_flags::DeviceFlags;
 use crate::cli::messages::Console;
 use crate::cli::numbers::whole;
-use crate::recipe::Recipe;
-use crate::source::Source;
+use crate::{Machine, Options, Precision, Recurrence, Result};
 
 pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
 /// The defaults, with notes and progress shown as the command line shows them.
-pub fn console_options() -> crate::Options {
-    crate::Options::new().observer(Arc::new(Console))
+pub fn console_options() -> Options {
+    Options::new().observer(Arc::new(Console))
 }
 
 #[derive(Args)]
@@ -37,19 +28,10 @@ pub struct MachineFlags {
 }
 
 impl MachineFlags {
-    /// What the library takes.
-    pub fn library_options(&self) -> Result<crate::Options> {
-        let machine = self.machine.as_ref().map(crate::Machine::find).transpose()?;
-        let options = console_options().with(machine, crate::Options::machine);
-        Ok(self.set.iter().fold(options, crate::Options::set))
-    }
-
-    pub fn machine(&self) -> Result<Machine> {
-        self.recipe()?.machine()
-    }
-
-    fn recipe(&self) -> Result<Recipe> {
-        Ok(self.library_options()?.recipe)
+    pub fn options(&self) -> Result<Options> {
+        let machine = self.machine.as_ref().map(Machine::find).transpose()?;
+        let options = console_options().with(machine, Options::machine);
+        Ok(self.set.iter().fold(options, Options::set))
     }
 }
 
@@ -67,28 +49,10 @@ pub struct TargetFlags {
 }
 
 impl TargetFlags {
-    /// What the library takes.
-    pub fn library_options(&self) -> Result<crate::Options> {
-        let options = self.machine.library_options()?;
-        Ok(options
-            .with(self.context, crate::Options::context)
-            .with(self.recurrence, crate::Options::recurrence))
+    pub fn options(&self) -> Result<Options> {
+        let options = self.machine.options()?;
+        Ok(options.with(self.context, Options::context).with(self.recurrence, Options::recurrence))
     }
-
-    pub fn recipe(&self, precision: Option<Precision>) -> Result<Recipe> {
-        let (context, recurrence) = (self.context, self.recurrence);
-        Ok(Recipe { precision, context, recurrence, ..self.machine.recipe()? })
-    }
-
-    /// As [`Recipe::options`].
-    pub fn options(&self, precision: Precision, positions: usize) -> Result<Options> {
-        self.recipe(Some(precision))?.options(positions)
-    }
-}
-
-/// A format by its name, or a map in a file.
-pub fn find_precision(name: &str) -> Result<Precision> {
-    Ok(crate::Precision::find(name)?.0)
 }
 
 /// Everything that shapes an image.
@@ -102,51 +66,14 @@ pub struct CompileFlags {
 }
 
 impl CompileFlags {
-    /// What the library takes.
-    pub fn library_options(&self) -> Result<crate::Options> {
-        let precision = self.precision.as_ref().map(crate::Precision::find).transpose()?;
-        Ok(self.target.library_options()?.with(precision, crate::Options::precision))
-    }
-
-    pub fn recipe(&self) -> Result<Recipe> {
-        self.target.recipe(self.precision.as_deref().map(find_precision).transpose()?)
-    }
-
-    /// As [`Recipe::options`].
-    pub fn options(&self, positions: usize) -> Result<Options> {
-        self.recipe()?.options(positions)
-    }
-
-    /// As [`Recipe::open`].
-    pub fn open(&self, path: &Path) -> Result<Image> {
-        self.recipe()?.open(path)
-    }
-
-    /// For commands that compile many times. An image stands for its checkpoint, with its own machine and precision.
-    pub fn graph(&self, model: &Path) -> Result<(Source, Model, Options)> {
-        self.recipe()?.graph(model)
-    }
-
-    /// Whether the flag of this name is given.
-    pub fn gives(&self, key: &str) -> bool {
-        let TargetFlags { context, recurrence, .. } = &self.target;
-        [
-            ("precision", self.precision.is_some()),
-            ("context", context.is_some()),
-            ("recurrence", recurrence.is_some()),
-        ]
-        .contains(&(key, true))
+    pub fn options(&self) -> Result<Options> {
+        let precision = self.precision.as_ref().map(Precision::find).transpose()?;
+        Ok(self.target.options()?.with(precision, Options::precision))
     }
 
     /// For a command that gives `--set` its own meaning.
     pub fn take_settings(&mut self) -> Vec<String> {
         std::mem::take(&mut self.target.machine.set)
-    }
-
-    pub fn any_given(&self) -> bool {
-        let TargetFlags { machine, context, recurrence } = &self.target;
-        let machine_given = machine.machine.is_some() || !machine.set.is_empty();
-        machine_given || self.precision.is_some() || context.is_some() || recurrence.is_some()
     }
 }
 
@@ -158,30 +85,13 @@ pub struct RunFlags {
     #[command(flatten)]
     pub device: DeviceFlags,
     /// The most tokens in a prefill chunk; 1 uses the decode program [default: as many as fit, up to 256]
-    #[arg(long, value_name = "N")]
-    pub chunk: Option<std::num::NonZeroUsize>,
+    #[arg(long, value_name = "N", value_parser = whole::<usize>)]
+    chunk: Option<usize>,
 }
 
 impl RunFlags {
-    /// What the library takes.
-    pub fn options(&self) -> Result<crate::Options> {
-        let options = self.device.apply(self.compile.library_options()?);
-        Ok(options.with(self.chunk.map(usize::from), crate::Options::chunk))
-    }
-
-    /// Finds, downloads or compiles a model as needed, and puts it on the device.
-    pub fn session(&self, model: &Path, positions: usize) -> Result<Session> {
-        let options = self.options()?;
-        options.recipe.session(model, positions, &options.devices)
-    }
-
-    pub fn image(&self, model: &Path, positions: usize) -> Result<Arc<Image>> {
-        let options = self.options()?;
-        options.recipe.image(model, positions, &options.devices.threads).map(Arc::new)
-    }
-
-    /// The device must hold the image.
-    pub fn session_on(&self, image: Arc<Image>, device: Box<dyn Device>) -> Result<Session> {
-        Ok(self.options()?.recipe.session_on(image, device))
+    pub fn options(&self) -> Result<Options> {
+        let options = self.device.apply(self.compile.options()?);
+        Ok(options.with(self.chunk, Options::chunk))
     }
 }

@@ -4,23 +4,18 @@ mod choice;
 mod commands;
 mod device_flags;
 mod flags;
-mod ids;
-pub mod messages;
+mod messages;
 mod numbers;
 mod output;
-mod overwrite;
 mod scoring;
 mod terminal;
 mod timed;
 
-use std::process::ExitCode;
-use std::sync::Arc;
+use std::ffi::OsString;
 
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
-use millstream_compiler::CompileError;
-use millstream_io::note;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::{Error, ErrorKind};
+use crate::ErrorKind;
 
 /// An open NPU stack for language models.
 #[derive(Parser)]
@@ -30,38 +25,26 @@ struct Cli {
     command: commands::Command,
 }
 
-/// A map meets its model in the compiler, which knows of no files.
-fn name_the_map(error: Error, arguments: &ArgMatches) -> Error {
-    let map = arguments.subcommand().and_then(|(_, flags)| flags.try_get_one::<String>("precision").ok()?);
-    match (crate::recipe::compile_error(&error), map) {
-        (Some(CompileError::Precision(problem)), Some(map)) => Error::file(map.as_ref(), problem),
-        _ => error,
-    }
-}
-
-/// Runs the command that the process was given.
-pub fn main() -> ExitCode {
-    millstream_io::adopt_observer(Arc::new(messages::Console));
+/// Runs the `millstream` command on these arguments, of which the first is the program's name. Returns its exit code.
+pub fn command_line(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     // A file that passes `ulimit -f` is then an error like any other, and no silent death.
     // SAFETY: ignoring a signal runs no code of ours.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
-    let arguments = Cli::command().get_matches();
-    let cli = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit());
-    let checked = arguments.subcommand().map_or(Ok(()), |(name, arguments)| {
-        overwrite::check(name, arguments).and_then(|()| terminal::make_way_for_outputs(arguments))
-    });
-    match checked
-        .and_then(|()| cli.command.run(Cli::command()))
-        .map_err(|error| name_the_map(error, &arguments))
-    {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            note(format_args!("error: {error}"));
-            ExitCode::from(match error.kind() {
-                ErrorKind::CheckFailed => 1,
-                ErrorKind::Untrusted => 3,
-                _ => 2,
-            })
+    let parsed = Cli::command().try_get_matches_from(arguments);
+    let (cli, arguments) = match parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
+        Ok(parsed) => parsed,
+        Err(usage) => {
+            // Help that nobody reads is no failure.
+            let _ = usage.print();
+            return usage.exit_code() as u8;
         }
+    };
+    let ready = arguments.subcommand().map_or(Ok(()), |(_, flags)| terminal::make_way_for_outputs(flags));
+    let Err(error) = ready.and_then(|()| cli.command.run(Cli::command())) else { return 0 };
+    messages::note(format_args!("error: {error}"));
+    match error.kind() {
+        ErrorKind::CheckFailed => 1,
+        ErrorKind::Untrusted => 3,
+        _ => 2,
     }
 }

@@ -1,6 +1,6 @@
 //! Flags take numbers in every spelling that files do.
 
-use millstream_io::{number, size};
+use crate::{float, number, size};
 
 /// Such as `1024`, `1e3`, `0x400`, `128Ki` or `8MiB`.
 pub fn whole<T: TryFrom<i128>>(text: &str) -> Result<T, String> {
@@ -21,7 +21,7 @@ pub trait Real: Sized {
 
 impl Real for f32 {
     fn parse(text: &str) -> Option<Self> {
-        millstream_io::float(text)
+        float(text)
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::ArgMatches;
 
-use crate::{Error, Result};
+use crate::{Error, Result, is_standard_output};
 
 /// The arguments that name a file to write.
 const OUTPUTS: [&str; 3] = ["out", "trace", "waveform"];
@@ -19,8 +19,7 @@ static WITHIN_LINE: AtomicBool = AtomicBool::new(false);
 /// If a command writes a file to standard output, what it would print goes to stderr instead.
 pub fn make_way_for_outputs(arguments: &ArgMatches) -> Result {
     let outputs = OUTPUTS.iter().filter_map(|id| arguments.try_get_one::<PathBuf>(id).ok()?);
-    let Some(output) = outputs.into_iter().find(|output| millstream_io::files::is_standard_output(output))
-    else {
+    let Some(output) = outputs.into_iter().find(|output| is_standard_output(output)) else {
         return Ok(());
     };
     if matches!(arguments.try_get_one("json"), Ok(Some(true))) {

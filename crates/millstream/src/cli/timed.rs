@@ -26,4 +26,3 @@ impl WorkFlags {
         Ok(Work::choose(self.position, self.prefill, self.speculate)?.seed(self.seed))
     }
 }
-

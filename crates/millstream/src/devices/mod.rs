@@ -47,7 +47,7 @@ impl Devices {
         self.device.unwrap_or(Device::Emulator)
     }
 
-    fn emulator_options(&self) -> millstream_emulator::EmulatorOptions {
+    pub fn emulator_options(&self) -> millstream_emulator::EmulatorOptions {
         millstream_emulator::EmulatorOptions { threads: self.threads.count(), kernels: self.kernels() }
     }
 

@@ -6,7 +6,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use crate::cli::messages::with_flags;
+use crate::flag_names::with_flags;
 use crate::{Error, ErrorKind};
 
 /// Of a value or a name that an error quotes.

@@ -8,7 +8,7 @@ use std::process::{Command, Output, Stdio};
 use safetensors::SafeTensors;
 use serde_json::Value;
 
-pub const FAMILIES: [&str; 8] =
+pub const ARCHITECTURES: [&str; 8] =
     ["llama", "qwen3", "gemma3", "qwen3_5", "qwen3_5_moe", "kimi_linear", "mamba2", "nemotron_h"];
 
 pub fn fixture(name: &str) -> PathBuf {

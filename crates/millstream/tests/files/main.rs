@@ -5,4 +5,5 @@ mod cache;
 mod common;
 mod completions;
 mod images;
+mod logits;
 mod outputs;

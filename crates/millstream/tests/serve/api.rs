@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::common::{Desk, FAMILIES, fixture};
+use crate::common::{ARCHITECTURES, Desk, fixture};
 use crate::server::{CHAT, COMPLETIONS, Server, user};
 
 #[test]
@@ -47,16 +47,18 @@ fn every_device_serves_the_same_reply() {
 #[test]
 fn a_shared_prefix_is_reused_and_changes_no_reply() {
     let system = "You are a detective, and you answer every question about the hound of the moor. ".repeat(4);
-    for (family, flags) in
-        FAMILIES.map(|family| (family, "")).into_iter().chain([("qwen3_5", "--recurrence chunked")])
+    for (architecture, flags) in ARCHITECTURES
+        .map(|architecture| (architecture, ""))
+        .into_iter()
+        .chain([("qwen3_5", "--recurrence chunked")])
     {
-        let desk = Desk::with(family);
+        let desk = Desk::with(architecture);
         let server = Server::start(&desk, &format!("model --speculate {flags}"));
         let ask = |messages: &Value| {
             desk.write("messages.json", messages.to_string());
             let expected = desk.json(&format!("chat model --messages messages.json --max-tokens 9 {flags}"));
             let answer = server.post(CHAT, &json!({"messages": messages, "max_tokens": 9})).json();
-            assert_eq!(answer["choices"][0]["message"]["content"], expected["reply"], "{family}");
+            assert_eq!(answer["choices"][0]["message"]["content"], expected["reply"], "{architecture}");
             let usage = &answer["usage"];
             usage["prompt_tokens"].as_u64().unwrap()
                 - usage["prompt_tokens_details"]["cached_tokens"].as_u64().unwrap()
@@ -68,11 +70,11 @@ fn a_shared_prefix_is_reused_and_changes_no_reply() {
         let turn = [json!({"role": "assistant", "content": "No."}), user("When?")[0].clone()];
         conversations[2].as_array_mut().unwrap().extend(turn);
         let later = ask(&conversations[2]);
-        assert!(first > 100, "{family}: {first}");
+        assert!(first > 100, "{architecture}: {first}");
         assert_eq!(
             [third, later].map(|computed| computed < 50),
             [flags.is_empty(); 2],
-            "{family}: {third}, {later}"
+            "{architecture}: {third}, {later}"
         );
     }
 }

@@ -10,7 +10,7 @@ mod vocabulary;
 
 use conversation::Conversation;
 use serde_json::{Map, Value};
-use source::Sources;
+use source::TemplateSources;
 
 use crate::config::TokenizerConfig;
 use crate::tokenizer::ControlTokens;
@@ -22,7 +22,7 @@ const OWN_VARIABLES: [&str; 2] = ["messages", "add_generation_prompt"];
 /// Turns a conversation into the prompt that a model was trained on.
 #[derive(Clone, Debug)]
 pub struct ChatTemplate {
-    sources: Sources,
+    sources: TemplateSources,
     /// The variables that every rendering starts with.
     defaults: Map<String, Value>,
     control_tokens: Option<ControlTokens>,
@@ -32,7 +32,7 @@ impl ChatTemplate {
     /// Takes the template from `chat_template.jinja`, `tokenizer_config.json` or `chat_template.json`,
     /// whichever has one first, and checks its syntax.
     pub fn new(files: &TextFiles) -> Result<Self, Error> {
-        let sources = Sources::find(files)?;
+        let sources = TemplateSources::find(files)?;
         engine::check(sources.file, &sources.default.text)?;
         let roles = TokenizerConfig::read(files)?.roles;
         let tokens = roles.into_iter().map(|(role, token)| (role, Value::String(token.content)));
@@ -44,7 +44,7 @@ impl ChatTemplate {
     /// a control token that a message spells out then stays text.
     pub fn for_tokenizer(files: &TextFiles, tokenizer: &Tokenizer) -> Result<Self, Error> {
         let template = Self::new(files)?;
-        let Sources { default, tool_use, .. } = &template.sources;
+        let TemplateSources { default, tool_use, .. } = &template.sources;
         let is_written =
             |text: &str| tool_use.iter().chain([default]).any(|source| source.vocabulary.writes(text));
         Ok(Self { control_tokens: tokenizer.control_tokens(is_written)?, ..template })

@@ -12,27 +12,27 @@ use crate::files::TextFiles;
 use crate::limits;
 
 #[derive(Clone, Debug)]
-pub(super) struct Sources {
+pub(super) struct TemplateSources {
     pub file: &'static str,
-    pub default: Source,
+    pub default: TemplateSource,
     /// Used in place of the default when there are tools.
-    pub tool_use: Option<Source>,
+    pub tool_use: Option<TemplateSource>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Source {
+pub(super) struct TemplateSource {
     pub text: String,
     pub vocabulary: Vocabulary,
 }
 
-impl Source {
+impl TemplateSource {
     fn new(text: &str) -> Self {
         let text = restate(text);
         Self { vocabulary: Vocabulary::of(&text), text: prevent_folding(&text) }
     }
 }
 
-impl Sources {
+impl TemplateSources {
     pub fn find(files: &TextFiles) -> Result<Self, Error> {
         if let Some(source) = files.text(TEMPLATE_JINJA)? {
             return Self::new(TEMPLATE_JINJA, &source, None);
@@ -56,7 +56,7 @@ impl Sources {
             let problem = format!("it is over the limit of {} KiB", limits::TEMPLATE_SOURCE_BYTES >> 10);
             return Err(Error::Template { file, problem });
         }
-        Ok(Self { file, default: Source::new(default), tool_use: tool_use.map(Source::new) })
+        Ok(Self { file, default: TemplateSource::new(default), tool_use: tool_use.map(TemplateSource::new) })
     }
 }
 

@@ -3,13 +3,14 @@
 
 mod mutate;
 
+use std::error::Error;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use millstream_emulator::{Emulator, EmulatorOptions};
 use millstream_fuzz::as_file;
 use millstream_image::Image;
-use millstream_runtime::{Error, Generation, Session, generate};
+use millstream_runtime::{Generation, Session, generate};
 use xxhash_rust::xxh3::xxh3_128;
 
 const HEADER_BYTES: usize = 32;
@@ -36,9 +37,9 @@ fn sealed(bytes: &[u8]) -> Vec<u8> {
     file
 }
 
-fn run(image: Arc<Image>) -> Result<(), Error> {
+fn run(image: Arc<Image>) -> Result<(), Box<dyn Error>> {
     let manifest = image.manifest();
-    image.text_files()?;
+    image.text_files().for_each(drop);
     for program in &manifest.programs {
         for index in 0..image.instructions(program)?.len() {
             program.origin(index);
@@ -57,5 +58,6 @@ fn run(image: Arc<Image>) -> Result<(), Error> {
     }
     let settings = Generation { max_tokens: 3, speculate: true, ..Generation::default() };
     generate(&mut session, &settings, &mut |_| ControlFlow::Continue(()))?;
-    session.resume(&[0, last, last], None, &mut |_| ControlFlow::Continue(())).map(drop)
+    session.resume(&[0, last, last], None, &mut |_| ControlFlow::Continue(()))?;
+    Ok(())
 }

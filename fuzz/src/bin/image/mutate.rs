@@ -50,7 +50,9 @@ fn section_bytes(description: &Value) -> Option<usize> {
     let embeddings =
         count(&table["rows"])?.checked_mul(count(&table["cols"])?)?.checked_mul(element_bytes)?;
     let files = description["text_files"].as_array()?.iter().map(|file| &file[1]);
-    let mut lengths = files.chain([&description["manifest"]["dram"]["read_only_bytes"]]);
+    // Version 1 keeps most fields in its manifest.
+    let dram = &description.get("manifest").unwrap_or(description)["dram"];
+    let mut lengths = files.chain([&dram["read_only_bytes"]]);
     lengths.try_fold(embeddings, |sum, length| sum.checked_add(count(length)?))
 }
 
@@ -59,7 +61,7 @@ fn change(value: &mut Value, dice: &mut Dice) {
     match value {
         Value::Object(fields) => {
             let chosen = dice.below(fields.len().max(1));
-            // Most of what can go wrong is in the manifest.
+            // Most of what can go wrong in version 1 is in its manifest.
             let favour = fields.contains_key("manifest") && dice.below(2) == 0;
             let field = if favour { fields.get_mut("manifest") } else { fields.values_mut().nth(chosen) };
             field.into_iter().for_each(|field| change(field, dice));

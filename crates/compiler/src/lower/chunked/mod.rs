@@ -128,20 +128,20 @@ fn advance(
     let rows = piece.keys.rows;
     let (sums, total) = cumulative_decay(b, sizes, piece.decay)?;
     let pairs = Pairs::new(b, rule, sizes, piece, sums)?;
-    let (faded, scaled) = (
+    let (decay, scaled) = (
         b.floats(sizes.tokens, sizes.decay_width)?.with_rows(rows),
         b.floats(sizes.tokens, sizes.key_width)?.with_rows(rows),
     );
     let (updates, spare) = (piece.values, b.floats(sizes.tokens, sizes.value_width)?.with_rows(rows));
 
     // What the state before the piece contributes.
-    b.special(SpecialFn::Exp, faded, sums);
+    b.special(SpecialFn::Exp, decay, sums);
     b.scope(|b| {
         let before = Packed::new(b, state, (sizes.value_width, sizes.key_width))?;
-        b.mul(scaled, piece.queries, sizes.across_keys(faded));
+        b.mul(scaled, piece.queries, sizes.across_keys(decay));
         before.dot_rows(b, piece.result, scaled, sizes.tokens)?;
         if rule == Rule::Delta {
-            b.mul(scaled, piece.keys, sizes.across_keys(faded));
+            b.mul(scaled, piece.keys, sizes.across_keys(decay));
             before.dot_rows(b, spare, scaled, sizes.tokens)?;
             b.sub(updates, updates, spare);
         }
@@ -168,9 +168,9 @@ fn advance(
         updates.mix_rows(b, spare, pairs.queries, sizes.tokens)
     })?;
     b.add(piece.result, piece.result, spare);
-    b.sub(faded, total.shared_row(), sums);
-    b.special(SpecialFn::Exp, faded, faded);
-    b.mul(scaled, piece.keys, sizes.across_keys(faded));
+    b.sub(decay, total.shared_row(), sums);
+    b.special(SpecialFn::Exp, decay, decay);
+    b.mul(scaled, piece.keys, sizes.across_keys(decay));
     let added = b.floats(sizes.value_width, sizes.key_width)?;
     Packed::new(b, scaled, (sizes.tokens, sizes.key_width))?.mix_rows(
         b,

@@ -95,7 +95,7 @@ fn near_diagonal(b: &mut Builder, sizes: Sizes, piece: Head, sides: &[Side]) -> 
 
 /// Each sub-block against all earlier ones, on the matrix unit. The decay is split at the sub-block's start.
 fn between_sub_blocks(b: &mut Builder, sizes: Sizes, piece: Head, sums: Block, sides: &[Side]) -> Result {
-    let (earlier, fade, later) = (
+    let (earlier, decay, later) = (
         b.floats(sizes.tokens, sizes.key_width)?,
         b.floats(BAND, sizes.key_width)?,
         b.floats(BAND, sizes.key_width)?,
@@ -112,12 +112,12 @@ fn between_sub_blocks(b: &mut Builder, sizes: Sizes, piece: Head, sums: Block, s
         b.special(SpecialFn::Exp, earlier, earlier);
         b.mul(earlier, earlier, piece.keys);
         let keys = Packed::new(b, earlier, (sizes.tokens, sizes.key_width))?;
-        let (fade, later) = (fade.with_rows(rows), later.with_rows(rows));
-        b.sub(fade, own_sums, boundary);
-        b.special(SpecialFn::Exp, fade, fade);
+        let (decay, later) = (decay.with_rows(rows), later.with_rows(rows));
+        b.sub(decay, own_sums, boundary);
+        b.special(SpecialFn::Exp, decay, decay);
         for &(square, side) in sides {
             let (dst, side) = (b.down(square, start), b.down(side, start));
-            b.mul(later, side, fade);
+            b.mul(later, side, decay);
             keys.dot_rows(b, dst.with_rows(rows).with_cols(start), later, BAND)?;
         }
         Ok(())

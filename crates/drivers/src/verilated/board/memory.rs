@@ -12,8 +12,8 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
 use crate::kv260::PAGE_BYTES;
-use crate::verilated::dram::zeros;
 use crate::verilated::error::HardwareBug;
+use crate::zeros::zeros;
 
 /// The starts of the two halves of the board's 4 GiB.
 const BANKS: [u64; 2] = [0, 0x8_0000_0000];

@@ -66,8 +66,10 @@ impl Builder {
         weights: &[f32],
         bias: Option<&[f32]>,
     ) -> Result<Value> {
-        let (Window { size, stride, padding }, image) = (window, [x.shape.height, x.shape.width]);
-        let mut op = Conv2d { x: self.own(x)?, weights: BankId(0), image, window: size, stride, padding };
+        let Window { size, stride, padding } = window;
+        let input_size = [x.shape.height, x.shape.width];
+        let mut op =
+            Conv2d { x: self.own(x)?, weights: BankId(0), size: input_size, window: size, stride, padding };
         // Any stride beyond the image leaves the window one place.
         op.stride = [0, 1].map(|axis| stride[axis].min(op.padded()[axis]));
         let ([height, width], patch) = (op.places(), Shape::image(size[0], size[1], x.shape.channels));
@@ -172,7 +174,7 @@ impl Builder {
     pub fn finish(mut self, output: Value) -> Result<Network> {
         let output = self.reshape(output, Shape::vector(output.shape.elements()))?;
         let model = Model {
-            family: "network".to_owned(),
+            architecture: "network".to_owned(),
             max_context: None,
             embedding: Param::vector("input", self.inputs),
             main: self.graph.finish(Head { input: output.id, weights: None, soft_cap: None }),

@@ -28,7 +28,7 @@ const _: () = {
 impl std::fmt::Debug for Runner {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.debug_struct("Runner")
-            .field("inputs", &self.loaded.manifest.embeddings.width)
+            .field("inputs", &self.loaded.manifest.widths().embedding)
             .finish_non_exhaustive()
     }
 }
@@ -41,7 +41,7 @@ impl Runner {
 
     /// Each sample's outputs. They have the same bits on every device and machine, and in any company.
     pub fn run(&mut self, samples: &[impl AsRef<[f32]>]) -> Result<Vec<Vec<f32>>> {
-        check_samples(samples, self.loaded.manifest.embeddings.width)?;
+        check_samples(samples, self.loaded.manifest.widths().embedding)?;
         self.options.run(|| self.loaded.run(samples))
     }
 }

@@ -12,7 +12,7 @@ use millstream_io::{Progress, check_cancelled};
 use millstream_isa::{Arguments, Counters, Device, DeviceError, Entry, Unit};
 use serde::Serialize;
 
-use crate::{Error, Options, Result};
+use crate::{Error, Options, Result, TokenIds};
 
 /// Keeps the counters of each call.
 struct Counted(Board, Sender<Counters>);
@@ -60,18 +60,17 @@ pub(super) fn measure(
     let image = Arc::new(options.recipe.image(model, work.positions(), &options.devices.threads)?);
     let Manifest { machine, dram, .. } = image.manifest();
     let board = options.devices.start_board(machine, &image.dram(), dram.writable_bytes())?;
-    let ids = ids.unwrap_or_else(|| {
-        (100..).take(work.positions()).map(|id| (id % image.vocabulary()) as u32).collect()
-    });
+    let ids = ids.unwrap_or_else(|| TokenIds::counted(work.positions(), image.vocabulary()));
     let (sender, counters) = channel();
-    let mut session = options.recipe.session_on(image, Box::new(Counted(board, sender)));
+    let mut session =
+        options.recipe.session_on(model, image, Box::new(Counted(board, sender)), &options.devices);
     session.limit_chunk(chunk);
 
     let (leading, timed) = ids.split_at(work.first_position());
     let mut progress = Progress::new("Reaching the position", leading.len() as u64);
     for chunk in leading.chunks(session.chunk()) {
         check_cancelled()?;
-        session.skim(chunk)?;
+        session.feed_without_logits(chunk)?;
         progress.advance(chunk.len() as u64);
     }
     counters.try_iter().for_each(drop);

@@ -16,7 +16,7 @@ use millstream_io::{files, note};
 use self::result::Round;
 pub use self::result::{Operator, Profile};
 pub use self::work::{Engine, MemoryModel, Work};
-use super::Options;
+use super::{Options, TokenIds};
 use crate::recipe::Recipe;
 use crate::source::Source;
 use crate::{Error, Result};
@@ -29,7 +29,7 @@ pub struct Profiling {
     engine: Engine,
     memory: MemoryModel,
     trace: Option<PathBuf>,
-    ids: Option<PathBuf>,
+    ids: Option<TokenIds>,
     on_device: bool,
 }
 
@@ -67,10 +67,10 @@ impl Profiling {
         Self { trace: Some(path.into()), ..self }
     }
 
-    /// Routes experts as a real run does, of the token ids in this JSON array. That needs the weights, and runs on the
+    /// Routes experts as a real run of these token ids does. That needs the weights, and runs on the
     /// options' device.
-    pub fn ids(self, path: impl Into<PathBuf>) -> Self {
-        Self { ids: Some(path.into()), ..self }
+    pub fn ids(self, ids: impl Into<TokenIds>) -> Self {
+        Self { ids: Some(ids.into()), ..self }
     }
 
     /// If the options' device is a board, also runs the work there, and gives its counters beside the simulation.
@@ -87,7 +87,7 @@ impl Profiling {
                 "the `trace` option and the `memory` option are the cycle simulator's; drop them or the `engine` option",
             ));
         }
-        let inputs = Vec::from_iter([model].into_iter().chain(self.ids.as_deref()));
+        let inputs = Vec::from_iter([model].into_iter().chain(self.ids.as_ref().and_then(TokenIds::file)));
         options.check_outputs(self.trace.as_deref().as_slice(), &inputs)?;
         Ok(self.trace.iter().try_for_each(|path| files::check_folder(path))?)
     }
@@ -161,7 +161,7 @@ pub fn profile(model: impl AsRef<Path>, work: impl Into<Profiling>, options: &Op
         // The chunk has had its note.
         let running = Options { recipe: Recipe { chunk: None, ..options.recipe.clone() }, ..options.clone() };
         let ids =
-            request.ids.as_deref().map(|path| routes::read_ids(path, work.positions(), &programs.manifest));
+            request.ids.as_ref().map(|ids| routes::first_ids(ids, work.positions(), &programs.manifest));
         let ids = ids.transpose()?;
         let routes =
             ids.as_deref().map(|ids| routes::record(model, ids, &running)).transpose()?.unwrap_or_default();
@@ -188,7 +188,7 @@ pub(super) fn prepare(model: &Path, work: Work, options: &Options) -> Result<(Pr
     let work = work.in_chunks(options.recipe.chunk)?;
     let programs = options.recipe.programs(model, work.programs(), work.positions())?;
     programs.check_room(work).map_err(|error| blame_image(error.into(), model))?;
-    options.recipe.chunk.and_then(|asked| programs.lowered_chunk(asked)).into_iter().for_each(note);
+    options.recipe.chunk.and_then(|asked| programs.manifest.lowered_chunk(asked)).into_iter().for_each(note);
     Ok((programs, work))
 }
 

@@ -4,27 +4,19 @@ use std::path::Path;
 
 use millstream_design_space::RecordedRoutes;
 use millstream_image::Manifest;
-use millstream_io::{Progress, check_cancelled, json, whole_number};
+use millstream_io::{Progress, check_cancelled};
 
-use crate::{Error, Options, Result};
+use crate::{Options, Result, TokenIds};
 
-/// The first so many of a JSON array of token ids.
-pub(super) fn read_ids(path: &Path, positions: usize, manifest: &Manifest) -> Result<Vec<u32>> {
-    let mut ids: Vec<u32> = json::read_numbers(path, "a token id", whole_number)?;
-    if ids.len() < positions {
-        let problem =
-            format!("there are {} ids, but the profile reaches {positions} positions; give more", ids.len());
-        return Err(Error::file(path, problem));
-    }
-    let vocabulary = manifest.logits.width;
-    if let Some((entry, id)) = ids.iter().enumerate().find(|&(_, &id)| id as usize >= vocabulary) {
-        return Err(Error::file(
-            path,
-            format!("entry {entry} is {id}, but this model's ids are below {vocabulary}"),
-        ));
-    }
-    ids.truncate(positions);
-    Ok(ids)
+/// Those that a profile of so many positions reaches.
+pub(super) fn first_ids(ids: &TokenIds, positions: usize, manifest: &Manifest) -> Result<Vec<u32>> {
+    let first = ids.within(manifest.widths().logits)?.get(..positions);
+    first.map(<[u32]>::to_vec).ok_or_else(|| {
+        ids.refusal(format!(
+            "there are {} ids, but the profile reaches {positions} positions; give more",
+            ids.len()
+        ))
+    })
 }
 
 /// Runs the ids, and notes the experts that the device chooses.

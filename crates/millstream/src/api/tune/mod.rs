@@ -125,29 +125,29 @@ impl Tune {
 
         let folder = source.checkpoint(&compiling)?;
         let cache = options.recipe.cache()?;
-        let lab = cache.lab(&folder)?;
+        let evaluator = cache.evaluator(&folder)?;
         let tuning = Tuning {
-            lab: &lab,
+            evaluator: &evaluator,
             goal,
             read_bytes_per_cycle: Rates::of(&compiling.machine).read,
             options: compiling,
             calibration,
             selection,
             held_out,
-            windows: self.scoring.windows(&lab)?,
+            windows: self.scoring.windows(&evaluator)?,
             seed: self.scoring.seed,
             margin: self.margin.unwrap_or(DEFAULT_MARGIN),
         };
-        let (outcome, subject) = tuning.run().map_err(|error| lab.diagnose(error))?;
-        let Some((tuned, subject)) = outcome.tuned.as_ref().zip(subject) else {
+        let (outcome, candidate) = tuning.run().map_err(|error| evaluator.diagnose(error))?;
+        let Some((tuned, candidate)) = outcome.tuned.as_ref().zip(candidate) else {
             return Ok(TuneReport::new(outcome, None, None));
         };
         let mut page = timing::page(model, &outcome, tuned);
-        let speedup = timing::speedup(subject.image(), &lab.bundle.model, tuning.options, &mut page)?;
+        let speedup = timing::speedup(candidate.image(), &evaluator.bundle.model, tuning.options, &mut page)?;
         let passes = tuned.held_out.enforce().is_ok();
         if passes {
-            outputs.write(subject.image(), &tuned.map, &page.finish())?;
-            cache.remember_origin(&lab.bundle.provenance, &folder);
+            outputs.write(candidate.image(), &tuned.map, &page.finish())?;
+            cache.remember_origin(&evaluator.bundle.provenance, &folder);
         }
         Ok(TuneReport::new(outcome, speedup, passes.then_some(outputs)))
     }

@@ -35,6 +35,11 @@ impl Outputs {
 
     /// Refuses files that cannot be written, and a map or a page that would replace something else.
     pub(super) fn check(&self) -> Result {
+        if files::is_stream(&self.image) {
+            let problem =
+                "`tune` writes a map and a page beside its image; give the `out` option a regular file";
+            return Err(Error::file(&self.image, problem));
+        }
         self.all().into_iter().try_for_each(files::check_folder)?;
         check_replaceable(&self.map, |text| self.is_own_map(text))?;
         check_replaceable(&self.page, is_own_page)

@@ -28,6 +28,6 @@ impl Asm {
     pub fn run(&self) -> Result {
         let request = Assemble::new().place_waits(self.place_waits).out(&self.out);
         let program = Program::open(&self.source)?;
-        self.output.show(&crate::assemble(&program, &request, &self.machine.library_options()?)?)
+        self.output.show(&crate::assemble(&program, &request, &self.machine.options()?)?)
     }
 }

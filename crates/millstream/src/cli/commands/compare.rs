@@ -40,7 +40,7 @@ impl Compare {
         let request = crate::Compare::new(self.work.work()?);
         let request = self.compile.take_settings().into_iter().fold(request, crate::Compare::set);
         let request = self.both.into_iter().fold(request, crate::Compare::both);
-        let options = self.threads.apply(self.compile.library_options()?).with(self.chunk, Options::chunk);
+        let options = self.threads.apply(self.compile.options()?).with(self.chunk, Options::chunk);
         let comparison = crate::compare(&self.model, &request, &options)?;
         self.output.show(&comparison)?;
         comparison.check()

@@ -31,7 +31,7 @@ impl Compile {
     pub fn run(&self) -> Result {
         let request = self.out.iter().fold(crate::Compile::new(), crate::Compile::out);
         let request = self.calibrate.iter().fold(request, crate::Compile::calibrate);
-        let options = self.threads.apply(self.flags.library_options()?);
+        let options = self.threads.apply(self.flags.options()?);
         self.output.show(&crate::compile(&self.model, &request, &options)?)
     }
 }

@@ -28,6 +28,6 @@ impl Disasm {
     pub fn run(&self) -> Result {
         let request = self.program.iter().fold(Disassemble::new(), Disassemble::program);
         let request = self.out.iter().fold(request, Disassemble::out);
-        self.output.show(&crate::disassemble(&self.source, &request, &self.flags.library_options()?)?)
+        self.output.show(&crate::disassemble(&self.source, &request, &self.flags.options()?)?)
     }
 }

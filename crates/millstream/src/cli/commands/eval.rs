@@ -43,7 +43,7 @@ impl Eval {
         request = set(request, self.contract.as_ref(), crate::Eval::contract);
         request = set(request, self.calibrate.as_ref(), crate::Eval::calibrate);
         request = set(request, self.baseline.as_ref(), crate::Eval::baseline);
-        let options = self.threads.apply(self.flags.library_options()?);
+        let options = self.threads.apply(self.flags.options()?);
         let report = crate::eval(&self.model, &request, &options)?;
         self.output.show(&report)?;
         report.check()

@@ -47,7 +47,7 @@ impl Exec {
         let request =
             self.show.iter().fold(request, |request, &(address, count)| request.show(address, count));
         let request = self.out.iter().fold(request, crate::Exec::out);
-        let options = self.device.apply(self.machine.library_options()?);
+        let options = self.device.apply(self.machine.options()?);
         self.output.show(&crate::exec(&Program::open(&self.program)?, &request, &options)?)
     }
 }

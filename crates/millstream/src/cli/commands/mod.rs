@@ -18,8 +18,6 @@ mod sweep;
 mod tune;
 mod verify;
 
-use std::path::PathBuf;
-
 use clap::Subcommand;
 
 use crate::Result;
@@ -83,13 +81,5 @@ impl Command {
             Self::Cache(command) => command.run(),
             Self::Completions(command) => command.run(grammar),
         }
-    }
-}
-
-/// The files that a command writes when it is given this output.
-pub fn files_written(command: &str, output: PathBuf) -> Vec<PathBuf> {
-    match command {
-        "sweep" => sweep::files_written(&output).into(),
-        _ => vec![output],
     }
 }

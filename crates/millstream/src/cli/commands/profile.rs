@@ -8,7 +8,7 @@ use crate::cli::choice::one_of;
 use crate::cli::flags::RunFlags;
 use crate::cli::output::Output;
 use crate::cli::timed::WorkFlags;
-use crate::{Engine, MemoryModel, Profiling, Result};
+use crate::{Engine, MemoryModel, Profiling, Result, TokenIds};
 
 #[derive(Args)]
 pub struct Profile {
@@ -41,7 +41,7 @@ impl Profile {
     pub fn run(self) -> Result {
         let request = Profiling::new(self.work.work()?).engine(self.engine).memory(self.memory).on_device();
         let request = self.trace.into_iter().fold(request, Profiling::trace);
-        let request = self.ids.into_iter().fold(request, Profiling::ids);
+        let request = self.ids.map(TokenIds::read).transpose()?.into_iter().fold(request, Profiling::ids);
         let profile = crate::profile(&self.model, request, &self.run.options()?)?;
         match self.layers {
             true => self.output.report(&serde_json::json!(profile), format_args!("{profile:#}")),

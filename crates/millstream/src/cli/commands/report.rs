@@ -38,7 +38,7 @@ pub struct Report {
 impl Report {
     pub fn run(self) -> Result {
         let request = Reporting::new(self.work.work()?).engine(self.engine).out(self.out);
-        let options = self.threads.apply(self.compile.library_options()?).with(self.chunk, Options::chunk);
+        let options = self.threads.apply(self.compile.options()?).with(self.chunk, Options::chunk);
         self.output.show(&crate::report(&self.model, request, &options)?)
     }
 }

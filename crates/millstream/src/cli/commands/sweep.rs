@@ -60,7 +60,7 @@ impl Sweep {
         let request = self.position.into_iter().fold(request, crate::Sweep::position);
         let request = self.prefill.into_iter().fold(request, crate::Sweep::prefill);
         let request = self.recheck_cycles.into_iter().fold(request, crate::Sweep::recheck_cycles);
-        let options = self.threads.apply(self.compile.library_options()?).with(self.chunk, Options::chunk);
+        let options = self.threads.apply(self.compile.options()?).with(self.chunk, Options::chunk);
         let found = crate::sweep(&self.models, &request, &options)?;
         let checked = found.check();
         // With no figure to show, the error says it all.
@@ -70,5 +70,3 @@ impl Sweep {
         checked
     }
 }
-
-pub use millstream_design_space::result_files as files_written;

@@ -64,7 +64,7 @@ impl Tune {
         request = set(request, self.margin, crate::Tune::margin);
         request = set(request, self.cache_bits, crate::Tune::cache_bits);
         request = set(request, self.state_bits, crate::Tune::state_bits);
-        let options = self.threads.apply(self.target.library_options()?);
+        let options = self.threads.apply(self.target.options()?);
         let report = crate::tune(&self.model, &self.out, &request, &options)?;
         self.output.show(&report)?;
         report.check()

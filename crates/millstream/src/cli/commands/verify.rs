@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::Result;
 use crate::cli::flags::RunFlags;
 use crate::cli::numbers::whole;
 use crate::cli::output::Output;
+use crate::{Result, TokenIds};
 
 #[derive(Args)]
 pub struct Verify {
@@ -34,7 +34,8 @@ pub struct Verify {
 impl Verify {
     pub fn run(&self) -> Result {
         let request = crate::Verify::new().position(self.position).prefill(self.prefill).tokens(self.tokens);
-        let request = self.ids.iter().fold(request, crate::Verify::ids_file);
+        let request =
+            self.ids.as_ref().map(TokenIds::read).transpose()?.into_iter().fold(request, crate::Verify::ids);
         let verification = crate::verify(&self.model, &request, &self.run.options()?)?;
         // The text of a difference is the error's message.
         if verification.identical || self.output.json {

@@ -9,9 +9,9 @@ use millstream_isa::{Format, Machine};
 use millstream_quantize::{CalibrationText, Fits, Precision, check_overflow};
 use millstream_tokenizer::{TextFiles, stop_tokens};
 
+use crate::candidate::BLOCK;
 use crate::generated::{Generator, general_text, themes};
-use crate::subject::BLOCK;
-use crate::{Contract, Corpus, Encoder, Error, Invalid, Result, Subject, Windows, health};
+use crate::{Candidate, Contract, Corpus, Encoder, Error, Invalid, Result, Windows, health};
 
 const MAX_POSITIONS: usize = 1 << 20;
 
@@ -30,13 +30,13 @@ pub trait Store: Send + Sync {
 }
 
 /// What is needed to measure one checkpoint.
-pub struct Lab {
+pub struct Evaluator {
     pub(crate) store: Box<dyn Store>,
     /// The checkpoint.
     pub bundle: Bundle,
 }
 
-impl Lab {
+impl Evaluator {
     /// The store must be that of this checkpoint.
     pub fn new(bundle: Bundle, store: Box<dyn Store>) -> Self {
         Self { store, bundle }
@@ -99,17 +99,19 @@ impl Lab {
     }
 
     /// The model simply rounded to one format, from the cache.
-    fn rounded(&self, format: Format, context: usize) -> Result<Subject> {
-        Ok(Subject::new(self.store.image(&self.bundle, &self.options(Precision::uniform(format), context)?)?))
+    fn rounded(&self, format: Format, context: usize) -> Result<Candidate> {
+        Ok(Candidate::new(
+            self.store.image(&self.bundle, &self.options(Precision::uniform(format), context)?)?,
+        ))
     }
 
     /// The `w16` image.
-    pub fn baseline(&self, windows: Windows) -> Result<Subject> {
+    pub fn baseline(&self, windows: Windows) -> Result<Candidate> {
         self.rounded(Format::W16, windows.length)
     }
 
-    pub(crate) fn fitted(&self, precision: &Precision, fits: &Fits, windows: Windows) -> Result<Subject> {
-        Ok(Subject::new(
+    pub(crate) fn fitted(&self, precision: &Precision, fits: &Fits, windows: Windows) -> Result<Candidate> {
+        Ok(Candidate::new(
             self.bundle.image_in_memory(&self.options(precision.clone(), windows.length)?, Some(fits))?,
         ))
     }
@@ -156,7 +158,7 @@ impl Lab {
     ) -> Result<Corpus> {
         let folder = self.store.workspace("text", &[])?;
         let mut generator = Generator {
-            subject: self.rounded(format, windows.length)?,
+            candidate: self.rounded(format, windows.length)?,
             opening: Vec::new(),
             themes: Vec::new(),
             stop_tokens: Vec::new(),

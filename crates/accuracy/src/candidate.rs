@@ -23,7 +23,7 @@ type Wrap = dyn Fn(Emulator) -> Box<dyn Device> + Send + Sync;
 
 /// An image that runs on the emulator.
 #[derive(Clone)]
-pub struct Subject {
+pub struct Candidate {
     pub(crate) image: Arc<Image>,
     wrap: Arc<Wrap>,
 }
@@ -32,7 +32,7 @@ pub struct Subject {
 #[derive(Clone, Copy)]
 pub(crate) enum Rows<'a> {
     /// With at most so many tokens in a chunk.
-    Live(&'a Subject, usize),
+    Live(&'a Candidate, usize),
     Recorded(&'a Recording),
 }
 
@@ -53,7 +53,7 @@ pub(crate) fn blocks(corpus: &Corpus, window: usize) -> impl Iterator<Item = Ran
 
 /// The widths of a row's parts.
 pub(crate) fn row_parts(manifest: &Manifest) -> Vec<usize> {
-    [manifest.logits.width]
+    [manifest.widths().logits]
         .into_iter()
         .chain(manifest.routes.iter().map(|routes| routes.weights.width))
         .collect()
@@ -73,7 +73,7 @@ pub(crate) fn each_window<T: Send>(
     (0..windows).into_par_iter().with_max_len(1).map(step).collect()
 }
 
-impl Subject {
+impl Candidate {
     /// On a plain emulator.
     pub fn new(image: Image) -> Self {
         Self { image: Arc::new(image), wrap: Arc::new(|emulator| Box::new(emulator)) }
@@ -124,10 +124,10 @@ fn score(session: &mut Session, ids: &[u32]) -> Result<Vec<f32>> {
 impl<'a> Rows<'a> {
     pub(crate) fn open(self, corpus: &'a Corpus, window: usize, threads: usize) -> Result<Reader<'a>> {
         match self {
-            Self::Live(subject, chunk) => {
-                let (ids, mut session) = (&corpus.windows[window], subject.start(threads)?);
+            Self::Live(candidate, chunk) => {
+                let (ids, mut session) = (&corpus.windows[window], candidate.start(threads)?);
                 session.limit_chunk(chunk);
-                session.skim(&ids[..corpus.first_scored])?;
+                session.feed_without_logits(&ids[..corpus.first_scored])?;
                 Ok(Box::new(move |block| score(&mut session, &ids[block])))
             }
             Self::Recorded(recording) => Ok(Box::new(move |block| {
@@ -140,13 +140,13 @@ impl<'a> Rows<'a> {
 }
 
 impl Recording {
-    pub(crate) fn new(subject: &Subject, corpus: &Corpus, folder: &Path) -> Result<Self> {
+    pub(crate) fn new(candidate: &Candidate, corpus: &Corpus, folder: &Path) -> Result<Self> {
         let file =
             Mutex::new(tempfile::tempfile_in(folder).map_err(millstream_io::Error::io("write", folder))?);
         let recording =
-            Self { file, row_bytes: 4 * row_parts(subject.image.manifest()).iter().sum::<usize>() };
+            Self { file, row_bytes: 4 * row_parts(candidate.image.manifest()).iter().sum::<usize>() };
         each_window("Running the baseline", corpus.windows.len(), |window, threads| {
-            let mut read = subject.live().open(corpus, window, threads)?;
+            let mut read = candidate.live().open(corpus, window, threads)?;
             blocks(corpus, window).try_for_each(|block| {
                 let bytes: Vec<[u8; 4]> = read(block.clone())?.into_iter().map(f32::to_ne_bytes).collect();
                 recording.at(corpus, window, block.start, |file| file.write_all(bytes.as_flattened()))

@@ -11,7 +11,7 @@ use millstream_isa::{
     ReadOnlyDram, Sequencer,
 };
 
-use crate::verilated::dram::zeros;
+use crate::zeros::zeros;
 
 /// Checks and carries out one resolved operation, as the emulator's engine does.
 pub type Execute = Box<dyn FnMut(&Op, &mut MemoryView) -> Result<(), FaultCode> + Send>;
