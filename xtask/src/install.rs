@@ -37,7 +37,8 @@ pub fn run() -> Result {
     if packages.exists() {
         fs::remove_dir_all(&packages)?;
     }
-    shell::run(cargo("package").args(["--workspace", "--exclude", "xtask", "--no-verify"]))?;
+    let unpublished = ["--exclude", "xtask", "--exclude", "millstream-python"];
+    shell::run(cargo("package").args(["--workspace", "--no-verify"]).args(unpublished))?;
     let mut install = cargo("install");
     for (name, folder) in unpack(&packages, &place("crates"))? {
         match &*name {

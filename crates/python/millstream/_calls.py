@@ -1,0 +1,248 @@
+"""A function for each of the library's jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, SupportsFloat
+
+from millstream import _native, results
+from millstream._job import run
+from millstream.options import (
+    Axes,
+    CacheOptions,
+    CompareOptions,
+    CompileOptions,
+    DisassembleOptions,
+    ExecOptions,
+    Ids,
+    RunOptions,
+    SetOptions,
+    Settings,
+    StrPath,
+    TimingOptions,
+    TuneOptions,
+)
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def compile(
+    model: StrPath, *, out: StrPath | None = None, calibrate: StrPath | None = None, **options: Unpack[CompileOptions]
+) -> results.Compiled:
+    """Writes a model's image to `out`, or only reports what it would hold. For that, a bare `config.json` will do.
+
+    `calibrate` is a file of text to fit the weights to, which takes longer than rounding them and loses less.
+    """
+    return results.Compiled(run(_native.compile, model=model, out=out, calibrate=calibrate, **options))
+
+
+def write_logits(
+    model: StrPath, *, ids: Ids | StrPath, out: StrPath, **options: Unpack[RunOptions]
+) -> results.WrittenLogits:
+    """Writes f32 `logits` to a safetensors file as they are computed, and `mtp_logits` if there is a draft network."""
+    return results.WrittenLogits(run(_native.write_logits, model=model, ids=ids, out=out, **options))
+
+
+def bench(model: StrPath, **options: Unpack[RunOptions]) -> results.Speed:
+    """Measures a model on the emulator or a board."""
+    return results.Speed(run(_native.bench, model=model, **options))
+
+
+def profile(
+    model: StrPath,
+    *,
+    position: int | None = None,
+    prefill: int | None = None,
+    speculate: bool = False,
+    seed: int | None = None,
+    ids: Ids | StrPath | None = None,
+    engine: str | None = None,
+    memory: str | None = None,
+    trace: StrPath | None = None,
+    layers: bool = False,
+    **options: Unpack[RunOptions],
+) -> results.Profile:
+    """Counts the cycles of some work on a `machine`, and where they go. A bare `config.json` will do for the model.
+
+    The work is a decode step at `position` (by default 16), a prompt of `prefill` tokens, or with `speculate` a round
+    of speculation. Experts are routed at random from `seed`, or as a real run of `ids` routes them. The `engine` is
+    `cycle` or `analytic`. `trace` gets a timeline for Perfetto, and with `layers` the result prints each layer.
+    """
+    work = {"position": position, "prefill": prefill, "speculate": speculate, "seed": seed}
+    timing = {"ids": ids, "engine": engine, "memory": memory, "trace": trace, "layers": layers}
+    return results.Profile(run(_native.profile, model=model, **work, **timing, **options))
+
+
+def report(
+    model: StrPath,
+    *,
+    out: StrPath | None = None,
+    position: int | None = None,
+    prefill: int | None = None,
+    speculate: bool = False,
+    seed: int | None = None,
+    engine: str | None = None,
+    **options: Unpack[TimingOptions],
+) -> results.Report:
+    """Times work as `profile` does, and draws it on a page of HTML. A notebook shows that, and `out` keeps it."""
+    work = {"position": position, "prefill": prefill, "speculate": speculate, "seed": seed}
+    return results.Report(*run(_native.report, model=model, out=out, engine=engine, **work, **options))
+
+
+def sweep(
+    models: StrPath | Iterable[StrPath],
+    *,
+    out: StrPath,
+    vary: Axes | None = None,
+    shard: str | None = None,
+    position: int | None = None,
+    prefill: int | None = None,
+    seed: int | None = None,
+    engine: str | None = None,
+    recheck_cycles: int | None = None,
+    **options: Unpack[TimingOptions],
+) -> results.SweepReport:
+    """Times every combination of some settings on each model, and ranks them against their area.
+
+    `vary` gives values to keys of the machine, or to `precision`, `recurrence`, `chunk`, `context`, `position` or
+    `prefill`. The results go to the folder `out`, and a sweep that it holds already is resumed. `shard="I/N"` does
+    only every Nth point.
+    """
+    points = {"vary": vary, "shard": shard, "position": position, "prefill": prefill, "seed": seed}
+    timing = {"engine": engine, "recheck_cycles": recheck_cycles}
+    return results.SweepReport(*run(_native.sweep, models=models, out=out, **points, **timing, **options))
+
+
+def compare(
+    model: StrPath,
+    *,
+    set: Settings,
+    both: Settings | None = None,
+    position: int | None = None,
+    prefill: int | None = None,
+    speculate: bool = False,
+    seed: int | None = None,
+    **options: Unpack[CompareOptions],
+) -> results.Comparison:
+    """Simulates `profile`'s work on A and on B, and checks that the difference can be believed.
+
+    `set` changes B, and `both` changes both arms. They take keys of the machine, `precision`, `recurrence` and `chunk`.
+    """
+    work = {"position": position, "prefill": prefill, "speculate": speculate, "seed": seed}
+    return results.Comparison(run(_native.compare, model=model, set=set, both=both, **work, **options))
+
+
+def verify(
+    model: StrPath,
+    *,
+    position: int | None = None,
+    prefill: int | None = None,
+    tokens: int | None = None,
+    ids: Ids | StrPath | None = None,
+    **options: Unpack[RunOptions],
+) -> results.Verification:
+    """Runs a model on the RTL or a board, and compares it with the emulator byte for byte.
+
+    The emulator alone reads `position` tokens (by default 0). The device then reads a prompt of `prefill` (2), and
+    takes `tokens` decode steps (2). `ids` are the tokens to begin with.
+    """
+    work = {"position": position, "prefill": prefill, "tokens": tokens, "ids": ids}
+    return results.Verification(run(_native.verify, model=model, **work, **options))
+
+
+def eval(
+    model: StrPath,
+    *,
+    text: StrPath | None = None,
+    contract: StrPath | None = None,
+    calibrate: StrPath | None = None,
+    baseline: StrPath | None = None,
+    positions: int | None = None,
+    window: int | None = None,
+    from_start: bool = False,
+    seed: int | None = None,
+    **options: Unpack[CompileOptions],
+) -> results.EvalReport:
+    """Measures how far a model's predictions stray from those of its `w16` image.
+
+    `text` is the file to score; by default the model generates some. The `contract` to judge by is `strict-v1`,
+    `balanced-v1`, `compact-v1` or a file. A model that breaks it still gives a report, whose `check` raises.
+    """
+    files = {"text": text, "contract": contract, "calibrate": calibrate, "baseline": baseline}
+    scoring = {"positions": positions, "window": window, "from_start": from_start, "seed": seed}
+    return results.EvalReport(run(_native.eval, model=model, **files, **scoring, **options))
+
+
+def tune(
+    model: StrPath,
+    *,
+    out: StrPath,
+    contract: StrPath | None = None,
+    bits: float | None = None,
+    margin: float | None = None,
+    cache_bits: int | None = None,
+    state_bits: int | None = None,
+    calibrate: StrPath | None = None,
+    selection: StrPath | None = None,
+    held_out: StrPath | None = None,
+    positions: int | None = None,
+    window: int | None = None,
+    from_start: bool = False,
+    seed: int | None = None,
+    **options: Unpack[TuneOptions],
+) -> results.TuneReport:
+    """Finds the fastest precision map that keeps a `contract`, or the best with at most so many `bits` per weight.
+
+    The calibrated image goes to `out`, with its map and a page beside it. `calibrate`, `selection` and `held_out` are
+    three files of text; the model generates any that is not given.
+    """
+    goal = {"contract": contract, "bits": bits, "margin": margin, "cache_bits": cache_bits, "state_bits": state_bits}
+    texts = {"calibrate": calibrate, "selection": selection, "held_out": held_out}
+    scoring = {"positions": positions, "window": window, "from_start": from_start, "seed": seed}
+    return results.TuneReport(run(_native.tune, model=model, out=out, **goal, **texts, **scoring, **options))
+
+
+def assemble(
+    source: _native.Program | StrPath,
+    *,
+    out: StrPath | None = None,
+    place_waits: bool = False,
+    **options: Unpack[SetOptions],
+) -> results.Listing:
+    """Writes a program's file to `out`. With `place_waits`, it adds the waits that it needs to run under `exec`."""
+    return results.Listing(*run(_native.assemble, source=source, out=out, place_waits=place_waits, **options))
+
+
+def disassemble(
+    source: StrPath, *, program: str | None = None, out: StrPath | None = None, **options: Unpack[DisassembleOptions]
+) -> results.Listing:
+    """Lists a file that `assemble` wrote, or a model's `program`: `decode`, `prefill`, `verify` or `draft`."""
+    return results.Listing(*run(_native.disassemble, source=source, program=program, out=out, **options))
+
+
+def exec(
+    program: _native.Program | StrPath,
+    *,
+    arg: Iterable[int] | None = None,
+    input: Iterable[SupportsFloat] | StrPath | None = None,
+    show: Iterable[tuple[int, int]] | None = None,
+    out: StrPath | None = None,
+    **options: Unpack[ExecOptions],
+) -> results.Executed:
+    """Checks a program for races, and runs it. DRAM is writable from address `0x1000000`.
+
+    `arg` fills the registers from `r1`. `input` is numbers or a file, and goes to the start of writable DRAM.
+    Afterwards, each `(address, count)` of `show` reads so many f32, and `out` gets writable DRAM.
+    """
+    return results.Executed(run(_native.exec, program=program, arg=arg, input=input, show=show, out=out, **options))
+
+
+def list_cache(**options: Unpack[CacheOptions]) -> results.CacheListing:
+    """Lists compiled images and other kept work."""
+    return results.CacheListing(run(_native.list_cache, **options))
+
+
+def clear_cache(entries: str | Iterable[str] | None = None, **options: Unpack[CacheOptions]) -> results.CacheListing:
+    """Removes the entries with these ids or kinds, or by default all, and lists what has gone. Any in use stays."""
+    return results.CacheListing(run(_native.clear_cache, entries=entries, **options))
