@@ -84,7 +84,7 @@ fn damaged_images_and_programs() {
         desk.refuses(commands[1], "checksum");
     }
     desk.refuses("chat image -p Hi --precision w4", "compiled with --precision w8");
-    desk.refuses("bench image --set vector.lanes=64", "another --machine or --set");
+    desk.refuses("bench image --set scratchpad.bytes=65536", "`scratchpad.bytes` is 65536");
     desk.refuses("profile image --position 8192", "the context is 8192");
     desk.refuses("disasm program --program prefill", "one finished program");
 }
@@ -195,12 +195,13 @@ fn no_input_is_overwritten_and_a_replaced_file_keeps_its_mode_and_its_link() {
     let desk = Desk::with("llama");
     desk.write("mine", "base = 'edge'");
     desk.write("map", "weights = 'w4'");
+    desk.write("strict", "base = 'strict-v1'");
     std::fs::create_dir(desk.path("shapes")).unwrap();
     desk.write("shapes/config.json", desk.read("model/config.json"));
     for command in [
         "report model --machine mine -o mine",
         "compile model --precision map -o map",
-        "tune model --contract mine -o mine",
+        "tune model --contract strict -o strict",
         "report shapes -o shapes/config.json",
     ] {
         desk.refuses(command, "one of the command's inputs");

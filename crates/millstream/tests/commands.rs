@@ -65,17 +65,22 @@ fn chat_streams_what_its_json_reports() {
 #[test]
 fn a_conversation_goes_on_until_the_context_is_full() {
     let desk = Desk::with("mamba2");
-    let (replies, notes) = desk.talk(
-        "chat model --max-tokens 8 --context 70",
-        &format!("Hello\n\nAgain\n{}\n/clear\nHello\n/exit\nUnread\n", "moor ".repeat(30)),
-    );
+    let chat = "chat model --max-tokens 8 --context 70";
+    let (replies, notes) = desk.talk(chat, "Hello\n\nAgain\n/clear\nHello\n/exit\nUnread\n");
     let first = desk.text("chat model --max-tokens 8 -p Hello");
     assert!(
         replies.trim_start_matches("> ").starts_with(&first)
             && replies.trim_end_matches("> ").ends_with(&first),
         "{replies}"
     );
-    assert!(notes.matches("[emulator").count() == 3 && notes.contains("the context is full"), "{notes}");
+    assert_eq!(notes.matches("[emulator").count(), 3, "{notes}");
+
+    // A script cannot react to a line that is skipped.
+    desk.write("lines", format!("Hello\n{}\nUnread\n", "moor ".repeat(30)));
+    let output = desk.command(chat).stdin(std::fs::File::open(desk.path("lines")).unwrap()).output().unwrap();
+    let notes = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.code() == Some(2) && notes.contains("the context is full"), "{notes}");
+    assert_eq!(notes.matches("[emulator").count(), 1, "{notes}");
     assert_eq!(desk.json("chat model --raw -p ! --context 5")["ending"], "context_full");
 }
 

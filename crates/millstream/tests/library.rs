@@ -65,7 +65,7 @@ fn a_reply_ends_where_it_is_asked_to() {
     }
     assert!(model.generate(Prompt::Ids(&[1; 65]), &greedy).unwrap_err().is_context_full());
     let error = model.generate(Prompt::Text(&"é ".repeat(1 << 20)), &greedy).unwrap_err();
-    assert!(error.is_context_full() && error.to_string().contains("far more"), "{error}");
+    assert!(error.is_context_full() && error.to_string().contains("a text of 3145728 bytes"), "{error}");
     assert!(model.generate(Prompt::Ids(&[1, 512]), &greedy).unwrap_err().to_string().contains("512"));
     assert_eq!(model.generate(prompt, &greedy).unwrap(), whole);
 }
@@ -99,7 +99,7 @@ fn an_image_keeps_its_own_settings() {
     assert!(Model::load(desk.path("image"), &Options::new().context(0)).is_err());
     let error: Box<dyn std::error::Error + Send + Sync> =
         Model::load(desk.path("image"), &Options::new().precision(Precision::W8)).unwrap_err().into();
-    assert!(error.to_string().contains("compiled with --precision w4"), "{error}");
+    assert!(error.to_string().contains("compiled with the `precision` option w4"), "{error}");
 }
 
 #[test]

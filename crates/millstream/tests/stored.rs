@@ -49,6 +49,24 @@ fn an_image_still_knows_its_checkpoint() {
 }
 
 #[test]
+fn a_tuned_image_and_its_map_give_the_same_logits() {
+    let (desk, _) = stored("v1");
+    let kept = |name: &str| std::fs::read(fixture("stored/v2").join(name)).unwrap();
+    for name in ["tuned.image", "tuned.image.toml"] {
+        desk.write(name, kept(name));
+    }
+    desk.write("model/config.json", desk.read("config.json"));
+    let weights = fixture("models/options/qwen3_5_moe-tied/model.safetensors");
+    desk.write("model/model.safetensors", std::fs::read(weights).unwrap());
+    desk.write("ids.json", "[5, 6]");
+    for model in ["tuned.image", "model --precision tuned.image.toml"] {
+        desk.json(&format!("logits {model} --ids ids.json -o logits"));
+        let [now, then] = [desk.read("logits"), kept("logits.safetensors")];
+        assert!(common::floats(&now, "logits") == common::floats(&then, "logits"), "{model}");
+    }
+}
+
+#[test]
 fn a_program_holds_the_same_instructions() {
     let (desk, _) = stored("v1");
     desk.json("asm double.s -o again");

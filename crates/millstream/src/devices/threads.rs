@@ -15,9 +15,9 @@ impl Threads {
 
     pub fn check(self) -> Result {
         match self.0.filter(|threads| !(1..=MAX_THREADS).contains(threads)) {
-            Some(threads) => {
-                Err(Error::refusal(format!("{threads} threads are asked for; use from 1 to {MAX_THREADS}")))
-            }
+            Some(threads) => Err(Error::refusal(format!(
+                "the `threads` option is {threads}; use from 1 to {MAX_THREADS} threads"
+            ))),
             None => Ok(()),
         }
     }

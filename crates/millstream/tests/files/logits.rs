@@ -42,7 +42,8 @@ fn an_overflow_is_traced_to_its_layer_and_position() {
 
 #[test]
 fn the_position_is_that_of_the_token_within_its_chunk() {
-    let desk = Desk::with("llama");
+    // Its head is not tied to its embedding.
+    let desk = Desk::with("kimi_linear");
     let config: serde_json::Value = serde_json::from_slice(&desk.read("model/config.json")).unwrap();
     set_weight(&desk, "embed_tokens.weight", 9 * config["hidden_size"].as_u64().unwrap() as usize, 1e25);
     desk.write("ids.json", "[5, 6, 7, 5, 6, 7, 9, 5, 6]");
