@@ -166,3 +166,22 @@ fn the_snapshot_of_a_small_layer_is_current() {
         "the lowering has changed; run `cargo xtask bless`"
     );
 }
+
+#[test]
+fn bench_times_the_work_that_is_asked_for() {
+    let desk = Desk::with("qwen3_5_moe");
+    let bench = |flags: &str| desk.json(&format!("bench model --context 300 --runs 1 {flags}"));
+    let deep = bench("--position 280 --prefill 0");
+    assert_eq!((&deep["position"], &deep["decode_steps"]), (&json!(280), &json!(20)));
+    assert!(deep["prefill_tokens_per_s"].is_null() && deep["decode_tokens_per_s"].as_f64() > Some(0.0));
+    let one_step = bench("--prefill 3 --tokens 1");
+    assert_eq!(one_step["prompt_tokens"], 3);
+    // A step chooses two of the eight experts.
+    assert_eq!(one_step["experts_reached"], 0.25);
+    assert!(deep["experts_reached"].as_f64() > Some(0.25));
+
+    desk.refuses("bench model --context 300 --position 280 --tokens 21", "301");
+    desk.refuses("bench model --context 300 --position 300", "301");
+    desk.refuses("bench model --prefill 0 --tokens 0", "nothing to time");
+    desk.refuses("bench model --runs 0", "--runs");
+}

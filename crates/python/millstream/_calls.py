@@ -44,9 +44,22 @@ def write_logits(
     return results.WrittenLogits(run(_native.write_logits, model=model, ids=ids, out=out, **options))
 
 
-def bench(model: StrPath, **options: Unpack[RunOptions]) -> results.Speed:
-    """Measures a model on the emulator or a board."""
-    return results.Speed(run(_native.bench, model=model, **options))
+def bench(
+    model: StrPath,
+    *,
+    position: int | None = None,
+    prefill: int | None = None,
+    tokens: int | None = None,
+    runs: int | None = None,
+    **options: Unpack[RunOptions],
+) -> results.Speed:
+    """Measures a model on the emulator or a board.
+
+    It times a prompt of `prefill` tokens (by default 512) and `tokens` decode steps (128), each from `position` (0),
+    and gives the median of `runs` (3). A length of 0 leaves that phase out.
+    """
+    work = {"position": position, "prefill": prefill, "tokens": tokens, "runs": runs}
+    return results.Speed(run(_native.bench, model=model, **work, **options))
 
 
 def profile(

@@ -99,8 +99,8 @@ class Compiled(Result):
 class Speed(Result):
     """Speeds on the host's clock."""
 
-    prefill_tokens_per_s: float
-    decode_tokens_per_s: float
+    prefill_tokens_per_s: float | None
+    decode_tokens_per_s: float | None
 
 
 class WrittenLogits(Result):

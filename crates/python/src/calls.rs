@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use millstream::{Compare, Compile, Eval, Profiling, Reporting, Sweep, TokenIds, Tune, Verify};
+use millstream::{Bench, Compare, Compile, Eval, Profiling, Reporting, Sweep, TokenIds, Tune, Verify};
 use pyo3::prelude::*;
 
 use crate::convert::{Axes, Settings, Several, Word};
@@ -34,7 +34,13 @@ pub fn write_logits(mut keywords: Keywords) -> PyResult<Job> {
 #[pyfunction]
 pub fn bench(mut keywords: Keywords) -> PyResult<Job> {
     let model: PathBuf = keywords.need("model")?;
-    Job::call(keywords.options(RUN)?, move |options| Ok(Outcome::of(&millstream::bench(model, options)?)))
+    let request = keywords.set(Bench::new(), "position", Bench::position)?;
+    let request = keywords.set(request, "prefill", Bench::prefill)?;
+    let request = keywords.set(request, "tokens", Bench::tokens)?;
+    let request = keywords.set(request, "runs", Bench::runs)?;
+    Job::call(keywords.options(RUN)?, move |options| {
+        Ok(Outcome::of(&millstream::bench(model, &request, options)?))
+    })
 }
 
 #[pyfunction]

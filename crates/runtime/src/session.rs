@@ -11,6 +11,7 @@ use crate::{Context, ContextBound, Error, Result};
 
 /// Any two conversations share a template's first few tokens, which are not worth a snapshot.
 const SHORTEST_COMMON_PREFIX: usize = 16;
+const ZEROED_AT_ONCE: usize = 1 << 20;
 
 type Watcher<'a> = &'a mut dyn FnMut(usize) -> ControlFlow<()>;
 
@@ -143,6 +144,26 @@ impl Session {
     pub fn reset(&mut self) {
         self.tokens.clear();
         (self.slot, self.furthest, self.snapshot, self.undrafted) = (Slot::EMPTY, 0, None, 0);
+    }
+
+    /// Forgets every token, and stands at `position` without running anything, as if earlier tokens had left zeros
+    /// in the caches. The zeros are really written, so what follows takes its true time; its logits mean nothing.
+    pub fn skip_to(&mut self, position: usize) -> Result {
+        self.check_room(position)?;
+        self.reset();
+        if position == 0 {
+            return Ok(());
+        }
+        let dram = self.manifest().dram;
+        let zeros = vec![0; ZEROED_AT_ONCE];
+        for address in (dram.read_only_bytes..dram.total_bytes).step_by(zeros.len()) {
+            millstream_io::check_cancelled()?;
+            let bytes = (dram.total_bytes - address).min(zeros.len() as u64);
+            self.device.write(address, &zeros[..bytes as usize])?;
+        }
+        self.tokens.resize(position, 0);
+        self.furthest = position;
+        Ok(())
     }
 
     /// Refuses a length that the context cannot hold.

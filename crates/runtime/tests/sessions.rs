@@ -212,3 +212,25 @@ fn a_prompt_that_is_given_up_at_any_chunk_spoils_no_later_one() {
         }
     }
 }
+
+#[test]
+fn skipping_leaves_nothing_of_earlier_tokens() {
+    for family in ["llama", "gemma3", "qwen3_5"] {
+        let image = image(&folder(family), &options(Format::W8));
+        let after = |earlier: &[u32], position| {
+            let mut session = session(&image);
+            session.feed_without_logits(earlier).unwrap();
+            session.skip_to(position).unwrap();
+            session.feed(&[7]).unwrap();
+            assert_eq!(
+                (session.tokens().len(), session.computed()),
+                (position + 1, earlier.len() as u64 + 1)
+            );
+            last_bits(&mut session)
+        };
+        let fresh = after(&[], 40);
+        assert!(fresh.iter().all(|&bits| f32::from_bits(bits).is_finite()), "{family}");
+        assert_eq!(fresh, after(&long_text(50, image.vocabulary()), 40), "{family}");
+        assert_ne!(fresh, after(&[], 0), "{family}: the skipped positions take part in attention");
+    }
+}

@@ -29,7 +29,7 @@ mod tune;
 mod verify;
 
 pub use assembly::{Assemble, Disassemble, Listing, assemble, disassemble};
-pub use bench::{Speed, bench};
+pub use bench::{Bench, Speed, bench};
 pub use caching::{CacheEntry, CacheListing, clear_cache, list_cache};
 pub use compare::{Compare, Comparison, compare};
 pub use compile::{Compile, Compiled, compile};
