@@ -3,7 +3,9 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::shell::{self, Result, command, work_folder};
+use millstream_import::hub::{self, Want};
+
+use crate::shell::{self, Result, SMOLLM2, command, work_folder};
 use crate::{conda, llama_cpp};
 
 /// This build multiplies in floats, through BLAS, so it adds no error from rounded activations.
@@ -47,10 +49,11 @@ fn read_windows(tool: &mut Command, text: &Path, windows: usize) -> Result {
 }
 
 pub fn run(calibration: &Path, text: &Path) -> Result {
-    let (folder, exact) = (work_folder("llama-kl")?, llama_cpp::smollm2()?);
+    let folder = work_folder("llama-kl")?;
     let (tools, scratch) = (conda::ensure(&folder, &[PACKAGE])?, tempfile::tempdir_in(&folder)?);
-    let [importance, logits, quantized] =
-        ["importance.gguf", "logits", "quantized.gguf"].map(|name| scratch.path().join(name));
+    let [exact, importance, logits, quantized] =
+        ["f32.gguf", "importance.gguf", "logits", "quantized.gguf"].map(|name| scratch.path().join(name));
+    llama_cpp::convert(&hub::fetch(SMOLLM2, Want::Checkpoint)?, &exact, "f32")?;
     let perplexity = |model: &Path| {
         let mut tool = command(tools.join("llama-perplexity"));
         tool.arg("-m").arg(model).arg("--kl-divergence-base").arg(&logits);

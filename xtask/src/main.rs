@@ -4,6 +4,7 @@ mod area;
 mod arm;
 mod bench;
 mod board;
+mod build_time;
 mod cocotb;
 mod conda;
 mod cycles;
@@ -16,6 +17,7 @@ mod llama_kl;
 mod mutants;
 mod mutate;
 mod netlist;
+mod peak_memory;
 mod rtl;
 mod scale;
 mod shapes;
@@ -58,17 +60,22 @@ enum Task {
     Bless,
     /// In a lone clone of the last commit, run the README's commands, then install from git and from packaged crates
     Install,
-    /// Measure the emulator beside a llama.cpp that is built for this processor; needs Python and a C++ compiler
-    Bench {
-        /// Threads for both
-        #[arg(long, default_value_t = 2)]
-        threads: usize,
-        /// How often the two take turns
-        #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
-        rounds: u8,
+    /// Measure the emulator beside a llama.cpp that is built for this processor; needs Python, a C++ compiler and 40 GB of disk
+    Bench(bench::Plan),
+    /// Check the peak memory of a chat with each model of `bench`
+    PeakMemory {
+        #[command(flatten)]
+        rows: bench::cases::Rows,
+        #[command(flatten)]
+        engines: shell::Engines,
     },
-    /// Measure the time and memory that compiling and starting take
-    Startup,
+    /// Measure the time and memory that compiling and starting take, and the first token beside llama.cpp's; needs what `bench` does
+    Startup(shell::Engines),
+    /// Measure cold release builds of a commit and of the working tree
+    BuildTime {
+        #[arg(default_value = build_time::RELEASED)]
+        commit: String,
+    },
     /// Check that ten times the prompt, the text or the sweep costs no more than the work grows
     Scale {
         /// How often each size is run
@@ -115,7 +122,7 @@ enum Task {
         /// Try only the bugs in files whose paths contain one of these
         paths: Vec<String>,
     },
-    /// Measure the KL of llama.cpp's formats on SmolLM2-135M-Instruct; needs what `bench` does, and micromamba, mamba or conda
+    /// Measure the KL of llama.cpp's formats on SmolLM2-135M-Instruct; needs Python, and micromamba, mamba or conda
     LlamaKl {
         /// UTF-8 text of at least 8,192 tokens, for the importance matrix
         #[arg(long)]
@@ -143,9 +150,11 @@ fn main() -> ExitCode {
         Task::Features => features(),
         Task::Slow { skip } => slow::run(&skip),
         Task::Bless => run(cargo("test").args(["--workspace", "is_current"]).env("MILLSTREAM_BLESS", "1")),
-        Task::Bench { threads, rounds } => bench::run(threads, rounds),
+        Task::Bench(plan) => bench::run(&plan),
+        Task::PeakMemory { rows, engines } => peak_memory::run(&rows, &engines),
+        Task::BuildTime { commit } => build_time::run(&commit),
         Task::Install => install::run(),
-        Task::Startup => startup::run(),
+        Task::Startup(engines) => startup::run(&engines),
         Task::Scale { rounds } => scale::run(rounds),
         Task::Cycles => cycles::run(),
         Task::FullSize => full_size::run(),

@@ -9,6 +9,8 @@ pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// The real model that measurements use.
 pub const SMOLLM2: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+/// The largest of its family.
+pub const SMOLLM2_LARGE: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 /// The tiny checkpoints in `tests/models`.
 pub const FAMILIES: [&str; 8] =
     ["llama", "qwen3", "gemma3", "qwen3_5", "qwen3_5_moe", "kimi_linear", "mamba2", "nemotron_h"];
@@ -83,6 +85,32 @@ pub fn median(mut values: Vec<f64>) -> f64 {
     (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
 }
 
+/// Such as `1.52 (1.40 to 1.61)`.
+pub fn median_and_range(values: impl IntoIterator<Item = f64>, decimals: usize) -> String {
+    let values = Vec::from_iter(values);
+    let least = values.iter().copied().fold(f64::INFINITY, f64::min);
+    let most = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    format!("{:.decimals$} ({least:.decimals$} to {most:.decimals$})", median(values))
+}
+
+/// What a measurement runs.
+#[derive(clap::Args)]
+pub struct Engines {
+    /// Threads for each engine
+    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u16).range(1..))]
+    pub threads: u16,
+    /// Measure this `millstream`, in place of a release build of the working tree
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+}
+
+impl Engines {
+    pub fn millstream(&self) -> Result<Millstream> {
+        let Some(binary) = &self.binary else { return Millstream::build() };
+        Ok(Millstream(binary.canonicalize().map_err(|error| format!("{}: {error}", binary.display()))?))
+    }
+}
+
 /// The release build of the command line.
 pub struct Millstream(PathBuf);
 
@@ -92,10 +120,21 @@ impl Millstream {
         Ok(Self(target().join("release/millstream")))
     }
 
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
     /// A subcommand on a model, printing JSON.
     pub fn command(&self, subcommand: &str, model: impl AsRef<Path>) -> Command {
+        let mut millstream = self.text_command(subcommand, model);
+        millstream.arg("--json");
+        millstream
+    }
+
+    /// The same, printing what a user sees.
+    pub fn text_command(&self, subcommand: &str, model: impl AsRef<Path>) -> Command {
         let mut millstream = command(&self.0);
-        millstream.arg(subcommand).arg(model.as_ref()).arg("--json");
+        millstream.arg(subcommand).arg(model.as_ref());
         millstream
     }
 }

@@ -1,5 +1,6 @@
 //! The time and the memory that a command takes.
 
+use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus, Stdio};
@@ -13,12 +14,14 @@ pub struct Usage {
     pub processor_seconds: f64,
     /// Resident, mapped files included.
     pub peak_mb: f64,
+    pub stdout: Vec<u8>,
 }
 
 /// Runs a command to its end. It must succeed or, if a `refusal` is given, fail with those words.
 pub fn measure(command: &mut Command, refusal: Option<&str>) -> Result<Usage> {
-    let (mut log, started) = (tempfile::tempfile()?, Instant::now());
-    let child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.try_clone()?).spawn()?;
+    let (printed, log) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    let started = Instant::now();
+    let child = command.stdin(Stdio::null()).stdout(printed.try_clone()?).stderr(log.try_clone()?).spawn()?;
     let mut status = 0;
     // SAFETY: all zeros are a valid `rusage`, both pointers are to live values, and nothing else reaps the child.
     let (reaped, usage) = unsafe {
@@ -28,10 +31,9 @@ pub fn measure(command: &mut Command, refusal: Option<&str>) -> Result<Usage> {
     if reaped < 0 {
         return Err(std::io::Error::last_os_error().into());
     }
-    let (seconds, status, mut said) =
-        (started.elapsed().as_secs_f64(), ExitStatus::from_raw(status), String::new());
-    log.rewind()?;
-    log.read_to_string(&mut said)?;
+    let seconds = started.elapsed().as_secs_f64();
+    let status = ExitStatus::from_raw(status);
+    let said = String::from_utf8(contents(log)?)?;
     if !refusal.map_or(status.success(), |words| status.code() == Some(2) && said.contains(words)) {
         return Err(format!("{command:?} ended with {status}:\n{said}").into());
     }
@@ -41,7 +43,32 @@ pub fn measure(command: &mut Command, refusal: Option<&str>) -> Result<Usage> {
         seconds,
         processor_seconds: in_seconds(usage.ru_utime) + in_seconds(usage.ru_stime),
         peak_mb: usage.ru_maxrss as f64 * unit / 1e6,
+        stdout: contents(printed)?,
     })
+}
+
+fn contents(mut file: File) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Runs a command to its end, and gives the seconds until its first byte of output.
+pub fn seconds_to_output(command: &mut Command) -> Result<f64> {
+    let started = Instant::now();
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let first = child.stdout.as_mut().ok_or("the output is not piped")?.read_exact(&mut [0]);
+    let seconds = started.elapsed().as_secs_f64();
+    let rest = child.wait_with_output()?;
+    if first.is_err() || !rest.status.success() {
+        return Err(format!(
+            "{command:?} failed or printed nothing:\n{}",
+            String::from_utf8_lossy(&rest.stderr)
+        )
+        .into());
+    }
+    Ok(seconds)
 }
 
 /// Runs a command, and prints a row of a table with its seconds and its peak megabytes.
