@@ -1,5 +1,6 @@
 """The `millstream` command, and `python -m millstream`."""
 
+import os
 import signal
 import sys
 
@@ -11,6 +12,10 @@ def main() -> int:
     # Python's handler would run only once the command has ended. If the signal came ignored, it stays so.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # If a standard stream came closed, an output file would take its number, and get what is printed.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
     return _native.command_line(["millstream", *sys.argv[1:]])
 
 

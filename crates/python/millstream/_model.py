@@ -52,20 +52,20 @@ class Stream:
     def __init__(self, call: Call) -> None:
         self._call = call
         self._reply: Reply | None = None
-        self._is_open = True
+        self._has_ended = False
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> str:
-        if not self._is_open:
+        piece = self._call.next_piece() if self._is_open() else None
+        # Another thread may have closed it meanwhile.
+        if not self._is_open():
             raise StopIteration
-        # An exception leaves it closed.
-        self._is_open = False
-        if (piece := self._call.next_piece()) is None:
+        if piece is None:
+            self._has_ended = True
             self._reply = _reply_from(self._call.job.result())
             raise StopIteration
-        self._is_open = True
         return piece
 
     @property
@@ -79,14 +79,16 @@ class Stream:
 
     def close(self) -> None:
         """Ends the reply, and frees the model for other calls."""
-        self._is_open = False
-        self._call.job.cancel()
+        self._call.cancel()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _is_open(self) -> bool:
+        return not (self._has_ended or self._call.is_cancelled)
 
 
 class Model:

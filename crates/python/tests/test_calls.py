@@ -3,14 +3,16 @@
 import html
 import inspect
 import pickle
+import random
 import re
+import runpy
 from pathlib import Path
 
 import millstream
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import DOUBLE, LLAMA, MODELS, QUESTION, command, command_json
+from conftest import DOUBLE, LLAMA, MODELS, QUESTION, ROOT, command, command_json
 from millstream import results
 
 CONFIG = LLAMA / "config.json"
@@ -113,18 +115,25 @@ def test_eval():
     scored.check()
 
 
-def test_tune_and_a_broken_contract():
-    tuned = millstream.tune(LLAMA, bits=6, window=64, out="image")
-    assert_is_sound(tuned)
-    tuned.check()
-    assert tuned.bits_per_weight <= 6 and len(pd.DataFrame(tuned.trials)) > 0
-
-    Path("hard.toml").write_text("kl_mean = 1e-6")
-    refused = millstream.eval("image", contract=Path("hard.toml"), window=64)
+def test_a_broken_contract_is_raised_by_check():
+    Path("hard.toml").write_text("kl_mean = 1e-9")
+    refused = millstream.eval(LLAMA, contract=Path("hard.toml"))
     assert refused.verdict == "fail"
     with pytest.raises(millstream.CheckFailedError, match="kl_mean"):
         refused.check()
-    assert command("eval", "image", "--contract", "hard.toml", "--window", 64).returncode == 1
+    assert command("eval", LLAMA, "--contract", "hard.toml").returncode == 1
+
+
+def test_tune():
+    words = ["the", "of", "a", "and", "she", "was", "little", "door", "said", "it", "to", "in", "very", "down.", "her"]
+    texts = {"calibrate": Path("a.txt"), "selection": Path("b.txt"), "held_out": Path("c.txt")}
+    for name, path in texts.items():
+        path.write_text(" ".join(random.Random(name).choices(words, k=1000 if name == "calibrate" else 9000)))
+    tuned = millstream.tune(LLAMA, bits=6, window=64, out="image", **texts)
+    assert_is_sound(tuned)
+    tuned.check()
+    assert "c.txt" in tuned.text and "b.txt" in tuned.selection.text and len(pd.DataFrame(tuned.trials)) > 0
+    assert millstream.compile("image").bits_per_weight == tuned.bits_per_weight <= 6
 
 
 def test_a_program_is_assembled_listed_and_run():
@@ -166,3 +175,11 @@ def test_a_record_is_a_dict_with_attributes():
     record = results.Record(name="mlp")
     assert record.name == record["name"] and "name" in dir(record)
     assert not hasattr(record, "cycles")
+
+
+def test_the_manuals_examples_run(capsys):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    Path("examples.py").write_text("".join(blocks).replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(LLAMA)))
+    runpy.run_path("examples.py")
+    printed = capsys.readouterr().out
+    assert " pass\n" in printed and printed.endswith("[ 3. -8.]\n")

@@ -13,7 +13,7 @@ from conftest import LLAMA, QUESTION
 from millstream import _stderr
 
 # With these, work on the tiny model lasts far longer than a signal takes to arrive.
-SLOW_DEVICE = {"kernels": "scalar", "threads": 1}
+SLOW_DEVICE = {"kernels": "scalar", "threads": 1, "chunk": 1}
 SLOW_MACHINE = {"memory.read_bytes_per_cycle": 1}
 ENDLESS = {"max_tokens": 8000, "min_new_tokens": 8000}
 NOTED = {"prefill": 4, "chunk": 5000}
@@ -75,15 +75,14 @@ def test_ctrl_c_leaves_a_sweep_its_journal_and_no_results(ctrl_c):
 )
 def test_ctrl_c_leaves_a_model_usable(call, ctrl_c, slow_model, model):
     ctrl_c(lambda: call(slow_model))
-    reply = slow_model.chat(QUESTION, max_tokens=3)
-    assert reply.ids == model.chat(QUESTION, max_tokens=3).ids
+    assert slow_model.generate([7, 7], max_tokens=2).ids == model.generate([7, 7], max_tokens=2).ids
 
 
 def test_ctrl_c_ends_a_wait_for_the_model_and_spares_the_call_that_has_it(ctrl_c, slow_model):
-    with slow_model.stream(QUESTION, **ENDLESS) as stream:
+    with slow_model.stream("The", **ENDLESS) as stream:
         next(stream)
         ctrl_c(lambda: slow_model.chat(QUESTION))
-        assert all(next(stream) for _ in range(100))
+        assert all(next(stream) for _ in range(25))
     with pytest.raises(millstream.CancelledError):
         _ = stream.reply
     assert list(stream) == []
@@ -91,13 +90,13 @@ def test_ctrl_c_ends_a_wait_for_the_model_and_spares_the_call_that_has_it(ctrl_c
 
 @pytest.mark.parametrize("end", [millstream.Stream.close, lambda stream: None])
 def test_a_stream_that_is_closed_or_dropped_stops_writing(end, slow_model, model):
-    wanted = model.generate("The", max_tokens=300, min_new_tokens=8000)
+    wanted = model.generate("The", max_tokens=25, min_new_tokens=8000)
     stream = slow_model.stream("The", **ENDLESS)
     next(stream)
     end(stream)
     del stream
     # What the stream has computed is reused, and that is not the whole reply.
-    assert slow_model.generate(wanted.prompt_ids + wanted.ids, max_tokens=1).reused < 250
+    assert slow_model.generate(wanted.prompt_ids + wanted.ids, max_tokens=1).reused < 20
 
 
 def test_notes_reach_stderr_or_a_callback(capsys):
@@ -139,3 +138,11 @@ def test_progress_is_redrawn_on_a_terminal_and_sparse_elsewhere(is_terminal, sho
         watcher.progress("Packing", done, 4)
     watcher.note("Done\a")
     assert stderr.getvalue().replace(_stderr.CLEAR_LINE, "<") == shown
+
+
+def test_another_thread_may_close_a_stream(slow_model):
+    stream = slow_model.stream("The", **ENDLESS)
+    closer = threading.Timer(0.1, stream.close)
+    closer.start()
+    assert len(list(stream)) < 1000
+    closer.join()
