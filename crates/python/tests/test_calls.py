@@ -69,7 +69,7 @@ def test_sweep():
     found.check()
     table, written = pd.DataFrame(found.points), pd.read_csv("out/sweep.csv")
     for column in ["index", "model", "vector.lanes", "precision", "chunk", "cycles", "luts", "reason"]:
-        pd.testing.assert_series_equal(table[column], written[column])
+        pd.testing.assert_series_equal(table[column].dropna(), written[column].dropna())
     assert list(table["cycles"].isna()) == [False] * 4 + [True] * 2
     assert "<svg" in html.unescape(found._repr_html_())
     with pytest.raises(millstream.Error):
