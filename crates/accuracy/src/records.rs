@@ -110,6 +110,8 @@ impl Joiner<'_> {
                 self.push(&conversation, false);
             }
             (Some(_), Some(_)) => return Err(RecordError::Ambiguous),
+            // Tables are exported with null for an empty cell.
+            (None, None) if field(&record, "text").is_some() || field(&record, "messages").is_some() => {}
             (None, None) => {
                 return Err(RecordError::NoContent { found: format!("{:?}", Vec::from_iter(record.keys())) });
             }

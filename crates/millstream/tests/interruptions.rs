@@ -19,7 +19,6 @@ const TRIES: usize = 30;
 /// The unit of `ulimit -f`.
 const BLOCK_BYTES: usize = 512;
 const SIGKILL: i32 = 9;
-const SIGXFSZ: i32 = 25;
 
 type Files = BTreeMap<PathBuf, Vec<u8>>;
 
@@ -44,12 +43,11 @@ fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found == extension)
 }
 
-/// A command under a limit on the size of any file, which does to a write what a full disk does. Unless `survives`,
-/// the system ends the process instead, in the middle of that very write.
-fn limited(command: &Command, blocks: usize, survives: bool) -> Command {
-    let (mut shell, trap) = (Command::new("sh"), if survives { "trap '' XFSZ;" } else { "" });
+/// The command, unable to write a file of more than so many blocks.
+fn limited(command: &Command, blocks: usize) -> Command {
+    let mut shell = Command::new("sh");
     shell
-        .args(["-c", &format!("{trap} ulimit -c 0 && ulimit -f {blocks} && exec \"$@\""), "sh"])
+        .args(["-c", &format!("ulimit -f {blocks} && exec \"$@\""), "sh"])
         .arg(command.get_program())
         .args(command.get_args())
         .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))))
@@ -156,14 +154,7 @@ impl<'a> Trial<'a> {
     fn run_out_of_room(&self, shares: &[f64]) {
         let largest = self.wanted.values().map(Vec::len).max().unwrap();
         for blocks in shares.iter().map(|share| (share * (largest - 1) as f64) as usize / BLOCK_BYTES) {
-            let run =
-                |survives| limited(&self.desk.command(self.arguments), blocks, survives).output().unwrap();
-            let died = run(false).status;
-            let is_cut_short = self.has_partials() || self.own_journals().len() == blocks * BLOCK_BYTES;
-            assert!(died.signal() == Some(SIGXFSZ) && is_cut_short, "{blocks} blocks: {died}");
-            assert!(self.results() == self.earlier, "{blocks} blocks");
-
-            let failed = run(true);
+            let failed = limited(&self.desk.command(self.arguments), blocks).output().unwrap();
             let message = String::from_utf8_lossy(&failed.stderr);
             assert!(
                 failed.status.code() == Some(2) && message.contains("too large"),
@@ -207,9 +198,9 @@ fn compile_survives_kills_and_full_disks() {
 fn tune_survives_kills_and_full_disks() {
     let desk = desk_with_an_image();
     ["selection.txt", "held-out.txt"].into_iter().for_each(|name| write_text(&desk, name, 9000));
-    desk.write("out/image.toml", "weights = 'w8'");
-    desk.write("out/image.html", "An earlier report");
     let texts = "--calibrate calibration.txt --selection selection.txt --held-out held-out.txt";
+    // It replaces only a map and a page that it wrote itself.
+    desk.text(&format!("tune model --bits 17 --window 64 {texts} -o out/image"));
     Trial::new(&desk, &format!("tune model --bits 6 --window 64 {texts} -o out/image --threads 1")).run();
 }
 

@@ -386,6 +386,7 @@ fn records_are_read_as_the_text_that_they_hold() {
     let lines = format!("{}\r\n\r\n{}\n", records[0], records[1]).replace('\u{fc}', "\\u00fc");
     let plain = score("plain.txt", documents.join("\n\n"));
     assert_eq!(score("lines.jsonl", lines.clone()), plain);
+    assert_eq!(score("gaps.jsonl", format!("{{\"text\": null}}\n{lines}")), plain);
     assert_eq!(score("lines.txt", lines), plain);
     assert_eq!(score("array.json", format!("{:#}", json!(records))), plain);
 

@@ -60,9 +60,16 @@ impl TokenizerConfig {
         self.roles.iter().find(|(role, _)| role == name).map(|(_, token)| token.content.as_str())
     }
 
+    /// A switch, unless it is left out.
+    pub fn switch(&self, name: &str) -> Result<Option<bool>, Error> {
+        let given = field(&self.fields, name).filter(|value| !value.is_null());
+        given
+            .map(|value| switch(value).ok_or_else(|| bad_field(TOKENIZER_CONFIG, name, "true or false")))
+            .transpose()
+    }
+
     pub fn is_on(&self, name: &str) -> Result<bool, Error> {
-        let value = field(&self.fields, name).map_or(Some(false), switch);
-        value.ok_or_else(|| bad_field(TOKENIZER_CONFIG, name, "true or false"))
+        Ok(self.switch(name)? == Some(true))
     }
 
     /// The added tokens that the template may write, if the config lists them.

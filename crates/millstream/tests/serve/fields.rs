@@ -191,6 +191,9 @@ fn a_message_far_beyond_the_context_is_refused() {
     let text = "a b ".repeat(2_000_000);
     for (path, request) in [(CHAT, json!({"messages": user(&text)})), (COMPLETIONS, json!({"prompt": text}))]
     {
-        assert_eq!(server.post(path, &request).refuses(400, "--context")["code"], "context_length_exceeded");
+        assert_eq!(
+            server.post(path, &request).refuses(400, "at most 8192")["code"],
+            "context_length_exceeded"
+        );
     }
 }

@@ -5,12 +5,17 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use millstream_io::names::{TOKENIZER, TOKENIZER_CONFIG};
 use millstream_io::note;
-use tokenizers::{AddedToken, Model, ModelWrapper, Normalizer, OffsetType, PreTokenizedString, PreTokenizer};
+use tokenizers::{
+    AddedToken, Model, ModelWrapper, Normalizer, OffsetType, PreTokenizedString, PreTokenizer,
+    PreTokenizerWrapper,
+};
 
 use super::spelling::Spelling;
 use crate::config::TokenizerConfig;
 use crate::error::{Error, in_file};
 use crate::files::TextFiles;
+
+const PREFIX_SPACE: &str = "add_prefix_space";
 
 pub(super) struct JsonTokenizer {
     inner: tokenizers::Tokenizer,
@@ -25,6 +30,9 @@ impl JsonTokenizer {
             guarded("cannot take the added tokens of tokenizer_config.json", || inner.add_tokens(more))?;
         }
         inner.set_encode_special_tokens(config.is_on("split_special_tokens")?);
+        if let Some(is_wanted) = config.switch(PREFIX_SPACE)? {
+            set_prefix_space(&mut inner, is_wanted)?;
+        }
         note_unapplied(config, matches!(inner.get_model(), ModelWrapper::BPE(_)))?;
 
         let decoder =
@@ -135,10 +143,28 @@ fn note_unapplied(config: &TokenizerConfig, is_bpe: bool) -> Result<(), Error> {
         !is_bpe || config.is_on(&format!("{CLEAN_UP}_for_bpe_even_though_it_will_corrupt_output"))?;
     for (name, has_effect) in [(CLEAN_UP, would_clean_up), ("fix_mistral_regex", true)] {
         if has_effect && config.is_on(name)? {
-            note(format_args!(
-                "Not applied from {TOKENIZER_CONFIG}, so replies may differ from transformers': {name}"
-            ));
+            note_not_applied(name);
         }
+    }
+    Ok(())
+}
+
+fn note_not_applied(setting: &str) {
+    note(format_args!(
+        "Not applied from {TOKENIZER_CONFIG}, so replies may differ from transformers': {setting}"
+    ));
+}
+
+/// Whether a text's first word is spelt as if a space stood before it. Only a plain byte-level tokenizer has a switch for it.
+fn set_prefix_space(tokenizer: &mut tokenizers::Tokenizer, is_wanted: bool) -> Result<(), Error> {
+    if let Some(&PreTokenizerWrapper::ByteLevel(splitter)) = tokenizer.get_pre_tokenizer() {
+        tokenizer.with_pre_tokenizer(Some(splitter.add_prefix_space(is_wanted)));
+        return Ok(());
+    }
+    let word = guarded("cannot encode the text", || tokenizer.encode("a", false))?;
+    let has_space = word.get_tokens().first().is_some_and(|token| token.starts_with(['Ġ', '▁']));
+    if has_space != is_wanted {
+        note_not_applied(PREFIX_SPACE);
     }
     Ok(())
 }

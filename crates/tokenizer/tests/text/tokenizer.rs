@@ -130,3 +130,16 @@ fn broken_files_are_errors() {
     json["post_processor"]["special_tokens"] = json!({});
     assert_says(build(&json).and_then(|tokenizer| tokenizer.encode("a", true)), "tokenizer.json");
 }
+
+#[test]
+fn the_config_may_ask_for_a_space_before_the_first_word() {
+    let splitter =
+        json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true});
+    let json = with(byte_level(), "pre_tokenizer", splitter).to_string();
+    let encode = |config: &str, text: &str| {
+        let files = blobs(&[("tokenizer.json", &json), ("tokenizer_config.json", config)]);
+        Tokenizer::new(&files).unwrap().encode(text, false).unwrap()
+    };
+    assert_eq!(encode(r#"{"add_prefix_space": true}"#, "a"), encode("{}", " a"));
+    assert_ne!(encode(r#"{"add_prefix_space": null}"#, "a"), encode("{}", " a"));
+}
