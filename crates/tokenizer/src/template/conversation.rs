@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::vocabulary::Vocabulary;
 use crate::{Error, Message, MessageError};
@@ -15,8 +15,8 @@ const USUAL_FIELDS: [&str; 7] =
     ["name", "tool_calls", "tool_call_id", "function_call", "refusal", "annotations", "audio"];
 /// The names that reasoning goes by. Templates read the first or the second.
 const REASONING_FIELDS: [&str; 3] = ["reasoning_content", "thinking", "reasoning"];
-/// Follows a probe's text. A template that prints a whole list, as Python or as JSON, doubles it.
-const ESCAPED: &str = r"\!";
+/// A field of a probe's parts that no template reads, so it shows only where a whole part is printed.
+const UNREAD_FIELD: &str = "_probe";
 
 type Render<'a> = &'a dyn Fn(Vec<Value>) -> Result<String, Error>;
 type Roles = BTreeSet<&'static str>;
@@ -39,8 +39,8 @@ struct Shape {
 impl Conversation<'_> {
     pub fn prompt(&self) -> Result<String, Error> {
         self.check_fields()?;
-        // Only a template that names a part's text can want parts.
-        let prompt = if self.vocabulary.names("text") {
+        // Only a template that names a part's text can want a string turned into parts.
+        let prompt = if self.has_parts() || self.vocabulary.names("text") {
             self.shaped_prompt()?
         } else {
             self.write(&Shape::default(), false)?
@@ -49,27 +49,31 @@ impl Conversation<'_> {
         Ok(prompt)
     }
 
+    fn has_parts(&self) -> bool {
+        self.messages.iter().any(|message| message.parts.is_some())
+    }
+
     fn shaped_prompt(&self) -> Result<String, Error> {
         let roles: Roles = self.messages.iter().map(Message::role).collect();
         let as_strings = self.probe(&Roles::new()).unwrap_or_default();
-        let has_parts = self.messages.iter().any(|message| message.parts.is_some());
+        let has_parts = self.has_parts();
         if !has_parts && roles.iter().all(|role| as_strings.contains(&mark(role))) {
             return self.write(&Shape::default(), false);
         }
         let as_lists = self.probe(&roles);
         let mut shape = Shape::default();
         for &role in &roles {
-            let listed = match &as_lists {
-                Ok(prompt) => prompt.clone(),
-                // A template that fails on lists may fail on those of one role only.
-                Err(_) => self.probe(&[role].into()).unwrap_or_default(),
-            };
-            let mark = mark(role);
-            let needs_parts = listed.contains(&mark) && !as_strings.contains(&mark);
-            if needs_parts {
+            // A template that fails on lists may fail on those of one role only.
+            let listed = as_lists.as_ref().ok().cloned().or_else(|| self.probe(&[role].into()).ok());
+            let Some(listed) = listed else { continue };
+            let shows_string = as_strings.contains(&mark(role));
+            let shows_list = listed.contains(&mark(role));
+            let reads_parts = shows_list && !listed.contains(&whole_part_mark(role));
+            if reads_parts && !shows_string {
                 shape.needs_parts.insert(role);
             }
-            if needs_parts || listed.contains(&(mark + ESCAPED)) {
+            // Parts stay as they were given, unless only a string is sure to show its text.
+            if reads_parts || !shows_string {
                 shape.keeps_parts.insert(role);
             }
         }
@@ -113,8 +117,7 @@ impl Conversation<'_> {
         let mut fields = Map::new();
         fields.insert("role".into(), self.known_as(message.role()).into());
         if message.has_content() {
-            let suffix = if is_probe { mark(message.role()) + ESCAPED } else { String::new() };
-            fields.insert("content".into(), content(message, shape, &suffix));
+            fields.insert("content".into(), content(message, shape, is_probe));
         }
         fields.extend(message.extra.clone());
         if let Some(reasoning) = REASONING_FIELDS.iter().find_map(|name| message.extra.get(*name)) {
@@ -162,20 +165,23 @@ fn shows(prompt: &str, message: &Message) -> bool {
     prompt.contains(text) || prompt.replace(crate::tokenizer::MARKERS, "").contains(text)
 }
 
-fn content(message: &Message, shape: &Shape, suffix: &str) -> Value {
-    let text = || message.text().to_owned() + suffix;
-    match &message.parts {
-        Some(parts) if shape.keeps_parts.contains(message.role()) => {
-            let with_suffix = |part: &Map<String, Value>| {
-                let mut part = part.clone();
-                part["text"] = format!("{}{suffix}", part["text"].as_str().unwrap_or_default()).into();
-                Value::Object(part)
-            };
-            parts.iter().map(with_suffix).collect()
+fn content(message: &Message, shape: &Shape, is_probe: bool) -> Value {
+    let role = message.role();
+    let marked = |text: &str| if is_probe { format!("{text}{}", mark(role)) } else { text.to_owned() };
+    let mut parts = match &message.parts {
+        Some(parts) if shape.keeps_parts.contains(role) => parts.clone(),
+        None if shape.needs_parts.contains(role) => {
+            vec![Map::from_iter([("type".into(), "text".into()), ("text".into(), message.text().into())])]
         }
-        None if shape.needs_parts.contains(message.role()) => json!([{"type": "text", "text": text()}]),
-        _ => text().into(),
+        _ => return marked(message.text()).into(),
+    };
+    if is_probe {
+        for part in &mut parts {
+            part["text"] = marked(part["text"].as_str().unwrap_or_default()).into();
+            part.insert(UNREAD_FIELD.into(), whole_part_mark(role).into());
+        }
     }
+    parts.into()
 }
 
 /// With `no_content`, a message that has no content gets that, and an empty list of tool calls goes.
@@ -198,6 +204,10 @@ fn restated(
 
 fn is_empty(value: &Value) -> bool {
     value.as_str().is_some_and(str::is_empty) || value.as_array().is_some_and(Vec::is_empty)
+}
+
+fn whole_part_mark(role: &str) -> String {
+    mark(role).chars().rev().collect()
 }
 
 /// Digits, which no change of case touches.
