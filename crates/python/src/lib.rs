@@ -3,8 +3,6 @@
 //! Each function turns keywords into one call of the library, and starts it as a [`job::Job`]. The package's Python
 //! half, in `millstream/`, has the public names, their types and their documentation.
 
-#![cfg(feature = "pyo3")]
-
 mod calls;
 mod convert;
 mod errors;
