@@ -1,8 +1,7 @@
 //! Steps through a program, resolving and checking each operation as it is reached.
 
-use millstream_isa::access::Use;
-use millstream_isa::operand::Space;
-use millstream_isa::reference::MemoryView;
+use millstream_isa::access::{Limits, Use};
+use millstream_isa::operand::{Reg, Space};
 use millstream_isa::{DeviceError, Fault, FaultCode, Op, Sequencer, Unit, Violation};
 
 use crate::budget::Budget;
@@ -20,6 +19,7 @@ pub(crate) struct Cursor<'a> {
     program: &'a [Result<Op, FaultCode>],
     sequencer: Sequencer,
     budget: Budget,
+    limits: Limits,
     current: Option<Op>,
     failure: Option<DeviceError>,
     details: RunDetails,
@@ -30,11 +30,18 @@ impl<'a> Cursor<'a> {
         program: &'a [Result<Op, FaultCode>],
         sequencer: Sequencer,
         budget: Budget,
-        memory: &MemoryView,
+        limits: Limits,
     ) -> Self {
-        let mut cursor =
-            Self { program, sequencer, budget, current: None, failure: None, details: RunDetails::default() };
-        cursor.step(memory);
+        let mut cursor = Self {
+            program,
+            sequencer,
+            budget,
+            limits,
+            current: None,
+            failure: None,
+            details: RunDetails::default(),
+        };
+        cursor.step();
         cursor
     }
 
@@ -43,21 +50,28 @@ impl<'a> Cursor<'a> {
         self.current.as_ref()
     }
 
-    /// Does the sequencer's part of the current operation, and goes on to the next.
-    pub(crate) fn step(&mut self, memory: &MemoryView) {
-        if let Some(Op::Read(read)) = &self.current {
-            self.sequencer.set(read.dst, memory.word(read.src.index()).into());
-        }
-        self.current = self.sequencer.advance().and_then(|index| self.issue(index, memory));
+    /// The sizes that it checks operations against.
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    /// Completes a `read`.
+    pub(crate) fn set(&mut self, reg: Reg, word: u32) {
+        self.sequencer.set(reg, word.into());
+    }
+
+    /// Goes on to the next operation.
+    pub(crate) fn step(&mut self) {
+        self.current = self.sequencer.advance().and_then(|index| self.issue(index));
     }
 
     #[inline]
-    fn issue(&mut self, index: usize, memory: &MemoryView) -> Option<Op> {
+    fn issue(&mut self, index: usize) -> Option<Op> {
         let op = self.program[index].as_ref().map_err(|&code| code).and_then(|op| self.sequencer.issue(op));
-        let op = match op.and_then(|op| op.check(&memory.limits()).map(|()| op)) {
+        let op = match op.and_then(|op| op.check(&self.limits).map(|()| op)) {
             Ok(op) => op,
             Err(code) => {
-                self.fault(Fault { code, index }, memory);
+                self.fault(Fault { code, index });
                 return None;
             }
         };
@@ -81,9 +95,9 @@ impl<'a> Cursor<'a> {
     }
 
     #[cold]
-    fn fault(&mut self, fault: Fault, memory: &MemoryView) {
+    fn fault(&mut self, fault: Fault) {
         let op = self.program[fault.index].ok();
-        self.details.violation = op.and_then(|op| self.sequencer.violation(&op, &memory.limits()));
+        self.details.violation = op.and_then(|op| self.sequencer.violation(&op, &self.limits));
         self.failure = Some(fault.into());
     }
 

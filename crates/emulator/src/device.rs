@@ -38,6 +38,7 @@ pub struct Emulator {
     read_only: ReadOnlyDram,
     writable: MmapMut,
     scratchpad: MmapMut,
+    scratchpad_bytes: usize,
     loop_buffer: usize,
     /// Programs are read-only, so each is decoded once. A bad instruction faults only when it is reached.
     programs: HashMap<Entry, Vec<Result<Op, FaultCode>>>,
@@ -54,6 +55,15 @@ fn zeros(bytes: u64, memory: &'static str) -> Result<MmapMut, StartError> {
     mapping.map_err(|source| StartError::Reserve { bytes, memory, source })
 }
 
+/// At least so many zeros, in huge pages where the system has them. A cache would fill those long before it is used.
+fn dense_zeros(bytes: u64, memory: &'static str) -> Result<MmapMut, StartError> {
+    const HUGE_PAGE_BYTES: u64 = 2 << 20;
+    let mapping = zeros(bytes.next_multiple_of(HUGE_PAGE_BYTES), memory)?;
+    #[cfg(target_os = "linux")]
+    let _ = mapping.advise(memmap2::Advice::HugePage);
+    Ok(mapping)
+}
+
 impl Emulator {
     /// A device whose DRAM is `read_only` followed by `writable_bytes` of zeros.
     pub fn new(
@@ -66,7 +76,8 @@ impl Emulator {
         Ok(Self {
             read_only,
             writable: zeros(writable_bytes, "DRAM")?,
-            scratchpad: zeros(machine.core.scratchpad.bytes, "scratchpad")?,
+            scratchpad: dense_zeros(machine.core.scratchpad.bytes, "scratchpad")?,
+            scratchpad_bytes: machine.core.scratchpad.bytes as usize,
             loop_buffer: machine.core.sequencer.loop_buffer_instructions as usize,
             programs: HashMap::new(),
             engine: Engine::new(options)?,
@@ -135,10 +146,10 @@ impl Device for Emulator {
                 place.insert(decode(code))
             }
         };
-        let mut memory =
-            MemoryView { read_only, writable: &mut self.writable, scratchpad: &mut self.scratchpad };
+        let scratchpad = &mut self.scratchpad[..self.scratchpad_bytes];
+        let mut memory = MemoryView { read_only, writable: &mut self.writable, scratchpad };
         let sequencer = Sequencer::new(program.len(), self.loop_buffer, arguments);
-        let mut cursor = Cursor::new(program, sequencer, Budget::new(self.cycle_limit), &memory);
+        let mut cursor = Cursor::new(program, sequencer, Budget::new(self.cycle_limit), memory.limits());
         self.engine.run(&mut cursor, &mut memory);
         let status;
         (status, self.last_run) = cursor.finish();

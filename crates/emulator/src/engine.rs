@@ -1,177 +1,99 @@
-//! Sends each operation to its kernel.
+//! Runs a program stage by stage, planning the stage after the next while the workers start on this one.
 
-use millstream_isa::access::Region;
-use millstream_isa::op::{MatMul, SpecialFn};
-use millstream_isa::operand::Space;
 use millstream_isa::reference::MemoryView;
-use millstream_isa::{DeviceError, FaultCode, GROUP, Op};
+use millstream_isa::{DeviceError, FaultCode, Op};
 
+use crate::EmulatorOptions;
+use crate::backend::{Backend, has_kernel};
 use crate::cursor::Cursor;
 use crate::error::StartError;
-use crate::matrix::{self, Errand, Workspace};
+use crate::memory::Memory;
 use crate::pool::Pool;
-#[cfg(target_arch = "x86_64")]
-use crate::simd::{Avx2, Avx512};
-use crate::simd::{Portable, Simd};
-use crate::vector::VectorUnit;
-use crate::{EmulatorOptions, Kernels, transfer};
+use crate::schedule::Stage;
 
-/// The most products that run as one job.
-const MOST_BESIDE: usize = 8;
-
-/// One kind of kernels. Operations must have passed their checks.
-trait Backend: Send {
-    fn execute(&self, op: &Op, memory: &mut MemoryView, crew: &mut Crew);
-    fn multiply_beside(&self, ops: &[MatMul], memory: &mut MemoryView, crew: &mut Crew, errand: Errand);
-}
-
-impl<S: Simd> Backend for S {
-    fn execute(&self, op: &Op, memory: &mut MemoryView, crew: &mut Crew) {
-        dispatch(*self, op, memory, &mut crew.pool, &mut crew.workspace);
-    }
-
-    fn multiply_beside(&self, ops: &[MatMul], memory: &mut MemoryView, crew: &mut Crew, errand: Errand) {
-        // SAFETY: `Engine::run` has checked each product, and that it can run beside other work.
-        unsafe { matrix::multiply_beside(*self, ops, memory, (&mut crew.pool, &mut crew.workspace), errand) }
-    }
-}
-
-struct Crew {
-    pool: Pool,
-    workspace: Workspace,
-}
-
-impl Crew {
-    fn new(threads: usize) -> Result<Self, DeviceError> {
-        Ok(Self { pool: Pool::new(threads)?, workspace: Workspace::default() })
-    }
-}
+/// The most threads that an emulator may be given.
+pub const MAX_THREADS: usize = 256;
 
 /// Executes operations on memory that the caller owns.
 pub struct Engine {
     /// `None` for the scalar definition.
     backend: Option<Box<dyn Backend>>,
-    everyone: Crew,
-    /// The calling thread, for while the others are busy.
-    caller: Crew,
-}
-
-fn with(simd: impl Simd) -> Option<Box<dyn Backend>> {
-    Some(Box::new(simd))
-}
-
-fn execute_checked(backend: Option<&dyn Backend>, op: &Op, memory: &mut MemoryView, crew: &mut Crew) {
-    // Kernels read whole vectors, up to the end of a row's last group.
-    assert!(memory.scratchpad.len().is_multiple_of(4 * GROUP));
-    match backend {
-        _ if op.is_empty() => {}
-        Some(backend) => backend.execute(op, memory, crew),
-        None => memory.execute(op),
-    }
-}
-
-/// Whether `op` touches an output of any of the products.
-fn depends(op: &Op, products: &[MatMul]) -> bool {
-    let output = |product: &MatMul| {
-        let (start, row_bytes) = (product.dst.row(0) as u64, 4 * product.outputs.get());
-        Region { space: Space::Scratchpad, start, rows: 1, row_bytes, stride: 0 }
-    };
-    op.accesses()
-        .iter()
-        .any(|access| products.iter().any(|product| access.region.may_overlap(&output(product))))
+    pool: Pool,
+    /// Kept between calls for their buffers.
+    stages: [Stage; 3],
 }
 
 impl Engine {
     /// Starts the threads. Fails if this processor cannot run the kernels.
     pub fn new(EmulatorOptions { threads, kernels }: EmulatorOptions) -> Result<Self, DeviceError> {
-        let backend = match kernels {
-            #[cfg(target_arch = "x86_64")]
-            Kernels::Avx512 => Avx512::detect().map(with),
-            #[cfg(target_arch = "x86_64")]
-            Kernels::Avx2 => Avx2::detect().map(with),
-            #[cfg(not(target_arch = "x86_64"))]
-            Kernels::Avx512 | Kernels::Avx2 => None,
-            #[cfg(target_arch = "aarch64")]
-            Kernels::Neon => Some(with(crate::simd::Neon)),
-            #[cfg(not(target_arch = "aarch64"))]
-            Kernels::Neon => None,
-            Kernels::Portable => Some(with(Portable)),
-            Kernels::Scalar => Some(None),
-        };
-        let backend = backend.ok_or(StartError::Kernels(kernels))?;
-        Ok(Self { backend, everyone: Crew::new(threads)?, caller: Crew::new(1)? })
+        let backend = kernels.backend()?;
+        if !(1..=MAX_THREADS).contains(&threads) {
+            return Err(StartError::ThreadCount(threads).into());
+        }
+        // More could only get in each other's way. The work is still cut as if they were there.
+        let cores = std::thread::available_parallelism().map_or(threads, usize::from);
+        Ok(Self {
+            backend,
+            pool: Pool::new(threads.min(cores))?,
+            stages: std::array::from_fn(|_| Stage::new(threads)),
+        })
     }
 
     /// Checks a resolved operation as a device does, and carries it out.
-    ///
-    /// # Panics
-    /// If the scratchpad is not a whole number of groups of f32, as that of every valid machine is.
     pub fn execute(&mut self, op: &Op, memory: &mut MemoryView) -> Result<(), FaultCode> {
-        op.check(&memory.limits())?;
-        execute_checked(self.backend.as_deref(), op, memory, &mut self.everyone);
+        let limits = memory.limits();
+        op.check(&limits)?;
+        let Some(backend) = self.backend.as_deref().filter(|_| has_kernel(op) && !op.is_empty()) else {
+            memory.execute(op);
+            return Ok(());
+        };
+        self.stages.iter_mut().for_each(Stage::clear);
+        let [stage, nothing, _] = &mut self.stages;
+        stage.admit(op, &limits);
+        // SAFETY: the stage's one operation has been checked.
+        unsafe { stage.run(backend, Memory::new(memory), &mut self.pool, nothing, &mut || ()) };
         Ok(())
     }
 
-    /// Runs a program, with the result of program order. Programs put vector work that the threads cannot share beside
-    /// large products, for the hardware's sake; so the workers start on those while this thread goes ahead.
+    /// Runs a program, with the result of program order. The cursor must check against this memory.
     pub(crate) fn run(&mut self, cursor: &mut Cursor, memory: &mut MemoryView) {
-        let (backend, mut products) = (self.backend.as_deref(), Vec::new());
-        let helped = backend.filter(|_| !self.everyone.pool.is_alone());
-        let large = |op: &Op, memory: &MemoryView| match op {
-            Op::MatMul(product) if helped.is_some() && matrix::can_run_beside(product, memory) => {
-                Some(*product)
+        loop {
+            self.run_stages(cursor, Memory::new(memory));
+            match cursor.current() {
+                Some(Op::Read(read)) => cursor.set(read.dst, memory.word(read.src.index())),
+                Some(op) => memory.execute(op),
+                None => break,
             }
-            _ => None,
-        };
-        while let Some(op) = cursor.current() {
-            let Some((helped, first)) = helped.zip(large(op, memory)) else {
-                execute_checked(backend, op, memory, &mut self.everyone);
-                cursor.step(memory);
-                continue;
-            };
-            products.clear();
-            let mut next = Some(first);
-            while let Some(product) = next.filter(|_| products.len() < MOST_BESIDE) {
-                products.push(product);
-                cursor.step(memory);
-                next = cursor.current().and_then(|op| large(op, memory).filter(|_| !depends(op, &products)));
-            }
-            helped.multiply_beside(&products, memory, &mut self.everyone, &mut |memory, tiles_left| {
-                while let Some(op) = cursor.current()
-                    && large(op, memory).is_none()
-                    && !depends(op, &products)
-                    && tiles_left()
-                {
-                    execute_checked(backend, op, memory, &mut self.caller);
-                    cursor.step(memory);
-                }
-            });
+            cursor.step();
+        }
+    }
+
+    /// Does all that comes before the next operation that no stage takes.
+    fn run_stages(&mut self, cursor: &mut Cursor, memory: Memory) {
+        let Some(backend) = self.backend.as_deref() else { return };
+        let [mut current, mut next, mut later] = self.stages.each_mut();
+        plan(current, cursor);
+        plan(next, cursor);
+        while !current.is_empty() {
+            // SAFETY: the cursor has checked every operation.
+            unsafe { current.run(backend, memory, &mut self.pool, next, &mut || plan(later, cursor)) };
+            (current, next, later) = (next, later, current);
         }
     }
 }
 
-fn dispatch<S: Simd>(simd: S, op: &Op, memory: &mut MemoryView, pool: &mut Pool, workspace: &mut Workspace) {
-    // SAFETY: the engine has checked that every access of `op` is aligned and inside `memory`.
-    unsafe {
-        match op {
-            Op::Sync(_) | Op::Scalar(_) | Op::Bound(_) | Op::Loop(_) | Op::Read(_) => {}
-            Op::MatMul(op) => matrix::multiply(simd, op, memory, pool, workspace),
-            Op::Binary(op) => VectorUnit::new(simd, memory, pool).binary(op),
-            Op::MulAdd(op) => VectorUnit::new(simd, memory, pool).mul_add(op),
-            Op::Special(special) => match special.function {
-                SpecialFn::Exp => VectorUnit::new(simd, memory, pool).exp(special),
-                SpecialFn::Sigmoid => VectorUnit::new(simd, memory, pool).sigmoid(special),
-                // Models take these of a few numbers for each token.
-                SpecialFn::Log | SpecialFn::Recip | SpecialFn::Rsqrt => memory.execute(op),
-            },
-            Op::Reduce(op) => VectorUnit::new(simd, memory, pool).reduce(op),
-            Op::Quantize(op) => VectorUnit::new(simd, memory, pool).quantize(op),
-            Op::Load(op) => transfer::load(op, memory),
-            Op::Store(op) => transfer::store(op, memory),
-            Op::Pack(op) => transfer::pack(op, memory),
-            Op::Move(op) => transfer::copy(op, memory),
-            Op::Mask(op) => transfer::mask(op, memory),
-            Op::Convert(_) | Op::TopK(_) | Op::Find(_) => memory.execute(op),
+/// Fills a stage with as many of the operations that are due as it takes.
+fn plan(stage: &mut Stage, cursor: &mut Cursor) {
+    stage.clear();
+    while let Some(op) = cursor.current() {
+        let is_taken = match op {
+            Op::Read(_) => false,
+            _ if op.unit().is_none() || op.is_empty() => true,
+            _ => has_kernel(op) && stage.admit(op, cursor.limits()),
+        };
+        if !is_taken {
+            return;
         }
+        cursor.step();
     }
 }

@@ -1,85 +1,112 @@
-//! The operations that only move bytes.
+//! The operations that only move bytes. Each function requires what [`Backend`](crate::backend::Backend) does.
 
 use std::ops::Range;
+use std::slice;
 
-use millstream_isa::format::{self, TILE_ROWS};
+use millstream_isa::format::TILE_ROWS;
 use millstream_isa::op::{Load, Mask, Move, Pack, Store};
-use millstream_isa::operand::{Rows, Term32, VectorSource};
-use millstream_isa::reference::MemoryView;
+use millstream_isa::operand::{Rows, Space, VectorSource};
 use millstream_isa::{GROUP, LINE_BYTES};
 
-/// A transfer's rows and the bytes in each. Rows that follow each other on both sides count as one.
-fn merged(rows: Term32, cols: Term32, strides: [u32; 2]) -> (usize, usize) {
-    let (rows, bytes) = (rows.index(), 4 * cols.index());
-    if strides.iter().all(|&stride| stride as usize == bytes) { (1, rows * bytes) } else { (rows, bytes) }
-}
+use crate::memory::Memory;
+use crate::part::Part;
 
-pub(crate) fn load(op: &Load, memory: &mut MemoryView) {
-    let (rows, bytes) = merged(op.rows, op.cols, [op.src.stride, op.dst.stride]);
-    for row in 0..rows {
-        let from = match op.src.row(row).checked_sub(memory.read_only.len()) {
-            Some(offset) => &memory.writable[offset..],
-            None => &memory.read_only[op.src.row(row)..],
-        };
-        memory.scratchpad[op.dst.row(row)..][..bytes].copy_from_slice(&from[..bytes]);
+/// Each side is its first row and its stride.
+#[inline]
+unsafe fn copy_rows(
+    (to, to_stride): (*mut u8, u32),
+    (from, from_stride): (*mut u8, u32),
+    Part { rows, cols }: Part,
+) {
+    let (skipped, bytes) = (4 * cols.start, 4 * cols.len());
+    // SAFETY: the caller's promise.
+    let copy = |row: usize, bytes: usize| unsafe {
+        let from = from.add(row * from_stride as usize + skipped);
+        let to = to.add(row * to_stride as usize + skipped);
+        // One line is the commonest short row, and with its length known it needs no call.
+        if bytes == LINE_BYTES { to.copy_from(from, LINE_BYTES) } else { to.copy_from(from, bytes) }
+    };
+    if to_stride as usize == bytes && from_stride as usize == bytes {
+        copy(rows.start, rows.len() * bytes);
+    } else {
+        rows.for_each(|row| copy(row, bytes));
     }
 }
 
-pub(crate) fn store(op: &Store, memory: &mut MemoryView) {
-    let (rows, bytes) = merged(op.rows, op.cols, [op.src.stride, op.dst.stride]);
-    for row in 0..rows {
-        let to = &mut memory.writable[op.dst.row(row) - memory.read_only.len()..][..bytes];
-        to.copy_from_slice(&memory.scratchpad[op.src.row(row)..][..bytes]);
+fn on_chip(rows: Rows, memory: Memory) -> (*mut u8, u32) {
+    (memory.scratchpad(rows.row(0)), rows.stride)
+}
+
+pub(crate) unsafe fn load(op: &Load, part: Part, memory: Memory) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        copy_rows(on_chip(op.dst, memory), (memory.at(Space::Dram, op.src.row(0)), op.src.stride), part)
     }
 }
 
-pub(crate) fn copy(op: &Move, memory: &mut MemoryView) {
-    for row in 0..op.rows.index() {
-        copy_columns(memory, op.dst, op.src, row, 0..op.cols.index());
+pub(crate) unsafe fn store(op: &Store, part: Part, memory: Memory) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        copy_rows((memory.at(Space::Dram, op.dst.row(0)), op.dst.stride), on_chip(op.src, memory), part)
     }
 }
 
-pub(crate) fn mask(op: &Mask, memory: &mut MemoryView) {
-    for row in 0..op.rows.index() {
+pub(crate) unsafe fn copy(op: &Move, part: Part, memory: Memory) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match op.src {
+            VectorSource::Full(src) => copy_rows(on_chip(op.dst, memory), on_chip(src, memory), part),
+            _ => part.rows.for_each(|row| overwrite(op.dst, op.src, row, part.cols.clone(), memory)),
+        }
+    }
+}
+
+pub(crate) unsafe fn mask(op: &Mask, part: Part, memory: Memory) {
+    for row in part.rows {
         let band = op.band(row);
-        copy_columns(memory, op.dst, op.fill, row, 0..band.start);
-        copy_columns(memory, op.dst, op.fill, row, band.end..op.cols.index());
+        for cols in [0..band.start, band.end..part.cols.end].into_iter().filter(|cols| !cols.is_empty()) {
+            // SAFETY: the caller's promise.
+            unsafe { overwrite(op.dst, op.fill, row, cols, memory) };
+        }
     }
 }
 
 #[inline]
-fn copy_columns(memory: &mut MemoryView, dst: Rows, src: VectorSource, row: usize, cols: Range<usize>) {
-    let (to, bytes) = (dst.row(row) + 4 * cols.start, 4 * cols.len());
-    let word = match src {
-        VectorSource::Full(at) => {
-            let from = at.row(row) + 4 * cols.start;
-            return memory.scratchpad.copy_within(from..from + bytes, to);
-        }
-        VectorSource::Column(at) => memory.word(at.row(row)),
-        VectorSource::Constant(bits) => bits,
-    };
-    memory.scratchpad[to..][..bytes].as_chunks_mut().0.fill(word.to_le_bytes());
+unsafe fn overwrite(dst: Rows, src: VectorSource, row: usize, cols: Range<usize>, memory: Memory) {
+    let to = memory.scratchpad(dst.row(row) + 4 * cols.start);
+    // SAFETY: the caller's promise.
+    unsafe {
+        let word = match src {
+            VectorSource::Full(at) => {
+                return to.copy_from(memory.scratchpad(at.row(row) + 4 * cols.start), 4 * cols.len());
+            }
+            VectorSource::Column(at) => memory.word(at.row(row)),
+            VectorSource::Constant(bits) => bits,
+        };
+        slice::from_raw_parts_mut(to.cast(), cols.len()).fill(word.to_le_bytes());
+    }
 }
 
-pub(crate) fn pack(op: &Pack, memory: &mut MemoryView) {
-    let (cols, tile_bytes) = (op.cols.index(), op.format.tile_bytes(op.cols.index()));
-    let mut codes = vec![0; 2 * cols.next_multiple_of(GROUP)];
-    for row in 0..op.rows.index() {
-        codes[..2 * cols].copy_from_slice(&memory.scratchpad[op.src.row(row)..][..2 * cols]);
-        let scale = f32::from_bits(memory.word(op.scale.row(row)));
+pub(crate) unsafe fn pack(op: &Pack, part: Part, memory: Memory) {
+    let cols = part.cols.end;
+    for row in part.rows {
         let slot = (op.first.index() + row) % op.capacity as usize;
-        let tile = &mut memory.from_mut(op.dst.space, op.dst.tile(slot / TILE_ROWS))[..tile_bytes];
-        format::set_row_scale(tile, slot % TILE_ROWS, scale);
-        // Without group scales, the steps of all blocks follow each other.
-        let (steps, pairs) = (&mut tile[LINE_BYTES..], codes.as_chunks::<4>().0);
-        if op.format.is_wide() {
-            for (step, pair) in steps.as_chunks_mut::<LINE_BYTES>().0.iter_mut().zip(pairs) {
-                step.as_chunks_mut().0[slot % TILE_ROWS] = *pair;
-            }
-        } else {
-            let saturate = |low, high| i16::from_le_bytes([low, high]).clamp(-127, 127) as u8;
-            for (step, &[a, b, c, d]) in steps.as_chunks_mut::<{ LINE_BYTES / 2 }>().0.iter_mut().zip(pairs) {
-                step.as_chunks_mut().0[slot % TILE_ROWS] = [saturate(a, b), saturate(c, d)];
+        let tile = memory.at(op.dst.space, op.dst.tile(slot / TILE_ROWS));
+        let codes = memory.scratchpad(op.src.row(row)).cast::<i16>();
+        // SAFETY: the caller's promise covers the row, its scale and the tile.
+        unsafe {
+            tile.cast::<u32>().add(slot % TILE_ROWS).write_unaligned(memory.word(op.scale.row(row)));
+            // Without group scales, the steps of all blocks follow each other.
+            let steps = tile.add(LINE_BYTES);
+            for step in 0..cols.next_multiple_of(GROUP) / 2 {
+                let pair = [2 * step, 2 * step + 1]
+                    .map(|col| if col < cols { codes.add(col).read_unaligned() } else { 0 });
+                let place = step * TILE_ROWS + slot % TILE_ROWS;
+                if op.format.is_wide() {
+                    steps.cast::<[i16; 2]>().add(place).write_unaligned(pair);
+                } else {
+                    steps.cast::<[i8; 2]>().add(place).write(pair.map(|code| code.clamp(-127, 127) as i8));
+                }
             }
         }
     }

@@ -106,6 +106,32 @@ fn operations_large_enough_to_share_match_the_definition() {
     }
 }
 
+/// Every length of a run of rows, more rows than a batch, every end of a block and a tile, and sums that must carry.
+#[test]
+fn products_of_every_ragged_shape_match_the_definition() {
+    let mut bench = Bench::new(1 << 18);
+    let mut shapes = Vec::from_iter((1..=17).map(|rows| (rows, 31 + 2 * rows - rows / 9, 8 + rows)));
+    shapes.extend([(67, 64, 16), (1, 4200, 3), (2, 4200, 3)]);
+    for (seed, data) in [(1, Data::Bits), (2, Data::Extremes)] {
+        bench.fill(&mut Generator::new(seed), data);
+        // With scales near 1, no sum is lost in an infinity or a zero.
+        bench.start.scratchpad[..512].as_chunks_mut().0.fill(1f32.to_le_bytes());
+        for tile in [0, 1024] {
+            bench.read_only[tile..][..64].as_chunks_mut().0.fill(1f32.to_le_bytes());
+        }
+        let plain = Format::ALL.iter().map(|format| format!("{format}.plain"));
+        for kind in plain.chain(["w16.transposed".into(), "c8.transposed".into()]) {
+            for &(rows, inputs, outputs) in &shapes {
+                let stride = if inputs < 100 { 1024 } else { 64 };
+                let operands = format!("dst=[512:128] src=[16384:192] step=[0:4] weights=dram[0:{stride}]");
+                let op =
+                    parse(&format!("matmul.{kind} {operands} rows={rows} inputs={inputs} outputs={outputs}"));
+                assert!(bench.agree(&op) != bench.start);
+            }
+        }
+    }
+}
+
 #[test]
 fn products_that_cancel_to_subnormals_are_flushed() {
     // Each pair of products differs by 2^(2e − 23), which is subnormal from e = −52 down.
@@ -141,16 +167,21 @@ fn the_worst_case_sum_is_exact() {
     let mut bench = Bench::new(5 << 20);
     bench.start.scratchpad[1024..].as_chunks_mut().0.fill(i16::MIN.to_le_bytes());
     bench.start.scratchpad[64..68].copy_from_slice(&1f32.to_le_bytes());
-    for (format, fill, weight) in
-        [(Format::W16, [0, 0x80], -32768), (Format::W8, [0x80; 2], 128 * 128), (Format::C8, [0x80; 2], -128)]
-    {
+    for (format, fill, weight) in [
+        (Format::W16, [0, 0x80], -32768),
+        (Format::W16, [0xff, 0x7f], 32767),
+        (Format::W8, [0x80; 2], 128 * 128),
+        (Format::C8, [0x80; 2], -128),
+    ] {
         bench.read_only.as_chunks_mut().0.fill(fill);
         bench.read_only[..4].copy_from_slice(&1f32.to_le_bytes());
-        let operands =
-            format!("dst=[0] src=[1024] step=[64] weights=dram[0] rows=1 inputs={MAX_INPUTS} outputs=1");
-        let result = bench.agree(&parse(&format!("matmul.{format}.plain {operands}")));
-        let expected = (MAX_INPUTS as i64 * weight * -32768) as f32;
-        assert_eq!(result.scratchpad[..4], expected.to_le_bytes(), "{format}");
+        for rows in [1, 2] {
+            let operands = "dst=[0:128] src=[1024] step=[64] weights=dram[0]";
+            let shape = format!("rows={rows} inputs={MAX_INPUTS} outputs=1");
+            let result = bench.agree(&parse(&format!("matmul.{format}.plain {operands} {shape}")));
+            let expected = (MAX_INPUTS as i64 * weight * -32768) as f32;
+            assert_eq!(result.scratchpad[..4], expected.to_le_bytes(), "{format}");
+        }
     }
 }
 

@@ -69,7 +69,7 @@ class DeviceOptions(ThreadOptions, total=False):
     device: str | None
     """`emulator`, `rtl`, `board` or `board-rtl`. The default is `emulator`, but `rtl` for `verify`."""
     kernels: str | None
-    """The emulator's: `avx512`, `avx2`, `neon`, `portable` or `scalar`. All give the same bits."""
+    """The emulator's: `avx512`, `avx512bw`, `avx2`, `neon`, `portable` or `scalar`. All give the same bits."""
     stalls: int | None
     """Stalls the RTL's memory at random from this seed."""
     waveform: StrPath | None

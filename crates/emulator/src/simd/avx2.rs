@@ -9,7 +9,7 @@ use std::arch::x86_64::*;
 
 use millstream_isa::arith::EXPONENT_MASK;
 
-use super::Simd;
+use super::{Coefficients, LANE_NUMBERS, LANES, SEGMENTS, Simd};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Avx2(());
@@ -45,6 +45,26 @@ fn accumulate(mut sum: __m256i, term: __m256i) -> __m256i {
     sum
 }
 
+/// Loads each lane's row of the table, and transposes the rows.
+#[inline(always)]
+fn look_up_rows(table: &Coefficients, segments: __m256i) -> [__m256i; 3] {
+    unsafe {
+        // Through memory, since taking lanes out of a register is slower.
+        let offsets: [u32; 8] = std::mem::transmute(_mm256_slli_epi32::<4>(_mm256_and_si256(
+            segments,
+            _mm256_set1_epi32(SEGMENTS as i32 - 1),
+        )));
+        let row = |lane: usize| {
+            table.by_segment.as_ptr().byte_add((&raw const offsets[lane]).read_volatile() as usize).cast()
+        };
+        let [a, b] = [_mm256_loadu2_m128i(row(4), row(0)), _mm256_loadu2_m128i(row(5), row(1))];
+        let [c, d] = [_mm256_loadu2_m128i(row(6), row(2)), _mm256_loadu2_m128i(row(7), row(3))];
+        let (ab, cd) = (_mm256_unpacklo_epi32(a, b), _mm256_unpacklo_epi32(c, d));
+        let third = _mm256_unpacklo_epi64(_mm256_unpackhi_epi32(a, b), _mm256_unpackhi_epi32(c, d));
+        [_mm256_unpacklo_epi64(ab, cd), _mm256_unpackhi_epi64(ab, cd), third]
+    }
+}
+
 impl Simd for Avx2 {
     type V = V;
     const MATRIX_ROWS: usize = 4;
@@ -67,6 +87,20 @@ impl Simd for Avx2 {
     #[inline(always)]
     unsafe fn load(self, from: *const u8) -> V {
         unsafe { [_mm256_loadu_si256(from.cast()), _mm256_loadu_si256(from.add(32).cast())] }
+    }
+
+    #[inline(always)]
+    unsafe fn load_some(self, from: *const u8, lanes: usize) -> V {
+        unsafe {
+            if lanes >= LANES {
+                return self.load(from);
+            }
+            let [low, high] = self.sub(self.load(LANE_NUMBERS.as_ptr().cast()), self.splat(lanes as u32));
+            [
+                _mm256_maskload_epi32(from.cast(), low),
+                _mm256_maskload_epi32(from.wrapping_add(32).cast(), high),
+            ]
+        }
     }
 
     #[inline(always)]
@@ -132,14 +166,9 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn look_up(self, table: &[i32; 64], indices: V) -> V {
-        let [low, high] = self.and(indices, self.splat(63));
-        unsafe {
-            [
-                _mm256_i32gather_epi32::<4>(table.as_ptr(), low),
-                _mm256_i32gather_epi32::<4>(table.as_ptr(), high),
-            ]
-        }
+    fn look_up(self, table: &Coefficients, [low, high]: V) -> [V; 3] {
+        let (low, high) = (look_up_rows(table, low), look_up_rows(table, high));
+        [[low[0], high[0]], [low[1], high[1]], [low[2], high[2]]]
     }
 
     #[inline(always)]

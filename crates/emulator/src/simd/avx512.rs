@@ -1,4 +1,4 @@
-//! The vector operations in AVX-512 with VNNI.
+//! The vector operations in AVX-512, with or without VNNI.
 #![allow(
     clippy::undocumented_unsafe_blocks,
     reason = "one reason holds for all: an `Avx512` proves the features"
@@ -9,18 +9,18 @@ use std::arch::x86_64::*;
 
 use millstream_isa::arith::EXPONENT_MASK;
 
-use super::{LANES, Simd};
+use super::{Coefficients, LANES, Simd};
 
 #[derive(Clone, Copy)]
-pub(crate) struct Avx512(());
+pub(crate) struct Avx512<const VNNI: bool>(());
 
-impl Avx512 {
+impl<const VNNI: bool> Avx512<VNNI> {
     pub(crate) fn detect() -> Option<Self> {
         let present = is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("avx512dq")
             && is_x86_feature_detected!("avx512vl")
-            && is_x86_feature_detected!("avx512vnni");
+            && (!VNNI || is_x86_feature_detected!("avx512vnni"));
         present.then_some(Self(()))
     }
 }
@@ -39,23 +39,76 @@ macro_rules! intrinsics {
 use _mm512_castps_si512 as bits_of;
 use _mm512_castsi512_ps as floats;
 
-/// As an intrinsic, the compiler splits this in two and regroups the sums, which spills every register.
-#[target_feature(enable = "avx512f,avx512vnni")]
+/// With intrinsics, the compiler regroups a chain of these, which spills every register.
+#[target_feature(enable = "avx512f,avx512bw")]
 #[inline]
-fn dot_pairs(mut sum: V, a: V, b: V) -> V {
-    unsafe {
-        asm!("vpdpwssd {}, {}, {}", inout(zmm_reg) sum, in(zmm_reg) a, in(zmm_reg) b, options(nomem, nostack, preserves_flags))
-    };
+fn dot_pairs<const VNNI: bool>(mut sum: V, a: V, b: V) -> V {
+    if VNNI {
+        unsafe {
+            asm!("vpdpwssd {}, {}, {}", inout(zmm_reg) sum, in(zmm_reg) a, in(zmm_reg) b, options(nomem, nostack, preserves_flags))
+        };
+    } else {
+        let products = _mm512_madd_epi16(a, b);
+        unsafe {
+            asm!("vpaddd {0}, {0}, {1}", inout(zmm_reg) sum, in(zmm_reg) products, options(nomem, nostack, preserves_flags))
+        };
+    }
     sum
 }
 
-impl Simd for Avx512 {
+/// The compiler would broadcast with `vbroadcastss`, which on Zen 4 competes with the multiplication.
+#[target_feature(enable = "avx512f,avx512bw")]
+#[inline]
+unsafe fn dot_step<const VNNI: bool, const STEP: usize>(mut sum: V, step: V, line: *const u8) -> V {
+    unsafe {
+        if VNNI {
+            asm!(
+                "vpdpwssd {sum}, {step}, dword ptr [{line} + {offset}]{{1to16}}",
+                sum = inout(zmm_reg) sum,
+                step = in(zmm_reg) step,
+                line = in(reg) line,
+                offset = const 4 * STEP,
+                options(readonly, nostack, preserves_flags),
+            );
+        } else {
+            let pair;
+            asm!(
+                "vpbroadcastd {pair}, dword ptr [{line} + {offset}]",
+                pair = out(zmm_reg) pair,
+                line = in(reg) line,
+                offset = const 4 * STEP,
+                options(readonly, nostack, preserves_flags),
+            );
+            sum = dot_pairs::<VNNI>(sum, step, pair);
+        }
+    }
+    sum
+}
+
+#[inline(always)]
+fn permute(table: &[i32; 64], indices: V) -> V {
+    unsafe {
+        let quarters = table.as_ptr().cast::<V>();
+        let low =
+            _mm512_permutex2var_epi32(quarters.read_unaligned(), indices, quarters.add(1).read_unaligned());
+        let high = _mm512_permutex2var_epi32(
+            quarters.add(2).read_unaligned(),
+            indices,
+            quarters.add(3).read_unaligned(),
+        );
+        _mm512_mask_blend_epi32(_mm512_test_epi32_mask(indices, _mm512_set1_epi32(32)), low, high)
+    }
+}
+
+impl<const VNNI: bool> Simd for Avx512<VNNI> {
     type V = V;
     const MATRIX_ROWS: usize = 8;
+    const ROWS_TO_WIDEN: [usize; 3] = [usize::MAX, usize::MAX, 24];
+    const INTERLEAVE: usize = 4;
 
     #[inline(always)]
     fn enable<R>(self, work: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
         #[inline(never)]
         fn enabled<R>(work: impl FnOnce() -> R) -> R {
             work()
@@ -86,6 +139,17 @@ impl Simd for Avx512 {
     #[inline(always)]
     unsafe fn store_as_halves(self, to: *mut u8, v: V) {
         unsafe { _mm256_storeu_si256(to.cast(), _mm512_cvtepi32_epi16(v)) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_some(self, from: *const u8, lanes: usize) -> V {
+        unsafe {
+            if lanes >= LANES {
+                self.load(from)
+            } else {
+                _mm512_maskz_loadu_epi32((1 << lanes) - 1, from.cast())
+            }
+        }
     }
 
     #[inline(always)]
@@ -131,20 +195,24 @@ impl Simd for Avx512 {
             bits_of(_mm512_min_ps(_mm512_max_ps(floats(v), _mm512_set1_ps(least)), _mm512_set1_ps(most)));
         to_float(v: V) = bits_of(_mm512_cvtepi32_ps(v));
         round_to_int(v: V) = _mm512_cvtps_epi32(floats(v));
-        dot_pairs(sum: V, a: V, b: V) = dot_pairs(sum, a, b);
+        dot_pairs(sum: V, a: V, b: V) = dot_pairs::<VNNI>(sum, a, b);
         move_down(v: V, lanes: usize) = match lanes {
             8 => _mm512_shuffle_i32x4::<0b1110>(v, v),
             4 => _mm512_shuffle_i32x4::<0b01>(v, v),
             2 => _mm512_shuffle_epi32::<0b1110>(v),
             _ => _mm512_shuffle_epi32::<0b01>(v),
         };
-        look_up(table: &[i32; 64], indices: V) = {
-            let quarters = table.as_ptr().cast::<V>();
-            let low = _mm512_permutex2var_epi32(quarters.read_unaligned(), indices, quarters.add(1).read_unaligned());
-            let high =
-                _mm512_permutex2var_epi32(quarters.add(2).read_unaligned(), indices, quarters.add(3).read_unaligned());
-            _mm512_mask_blend_epi32(_mm512_test_epi32_mask(indices, _mm512_set1_epi32(32)), low, high)
-        };
+    }
+
+    #[inline(always)]
+    unsafe fn dot_step<const STEP: usize>(self, sum: V, step: V, line: *const u8) -> V {
+        unsafe { dot_step::<VNNI, STEP>(sum, step, line) }
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: &Coefficients, segments: V) -> [V; 3] {
+        let [constant, linear, quadratic] = &table.by_degree;
+        [permute(constant, segments), permute(linear, segments), permute(quadratic, segments)]
     }
 
     #[inline(always)]

@@ -9,6 +9,7 @@ mod neon;
 mod portable;
 
 use millstream_isa::arith::{EXPONENT_MASK, NAN_BITS, SIGN_MASK};
+use millstream_isa::special::Table;
 #[cfg(target_arch = "aarch64")]
 pub(crate) use neon::Neon;
 pub(crate) use portable::Portable;
@@ -19,6 +20,25 @@ pub(crate) use {avx2::Avx2, avx512::Avx512};
 pub(crate) const LANES: usize = 16;
 /// Bytes in a vector: one line.
 pub(crate) const VECTOR_BYTES: usize = 4 * LANES;
+pub(crate) const LANE_NUMBERS: [u32; LANES] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
+const SEGMENTS: usize = 64;
+
+/// The constant, linear and quadratic coefficients of a special function, laid out for both ways of looking them up.
+#[repr(C, align(64))]
+pub(crate) struct Coefficients {
+    /// For processors that can permute a whole table.
+    by_degree: [[i32; SEGMENTS]; 3],
+    /// For those that load each lane's three at once, which is faster than three gathers.
+    by_segment: [[i32; 4]; SEGMENTS],
+}
+
+impl Coefficients {
+    pub(crate) fn new(table: &Table) -> Self {
+        let by_segment =
+            std::array::from_fn(|at| [table.constant[at], table.linear[at], table.quadratic[at], 0]);
+        Self { by_degree: [table.constant, table.linear, table.quadratic], by_segment }
+    }
+}
 
 /// Asks for a line to be brought into the second-level cache. Any address will do.
 #[inline(always)]
@@ -36,12 +56,32 @@ pub(crate) fn prefetch(address: *const u8) {
     let _ = address;
 }
 
+/// Asks for a line that is about to be written, which another core may hold. Any address will do.
+#[inline(always)]
+pub(crate) fn prefetch_to_write(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and the x86-64 processors that lack this one ignore it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(readonly, nostack, preserves_flags));
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults, and changes no register.
+    unsafe {
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags));
+    }
+    let _ = address;
+}
+
 /// A value of an implementing type is proof that the processor has the instructions that it uses.
 pub(crate) trait Simd: Copy + Send + Sync + 'static {
     /// 16 lanes of 32 bits, which are also 32 halves of 16.
     type V: Copy;
-    /// How many rows' sums fit the registers at once: 4 or 8.
+    /// How many rows' sums fit the registers at once: 2, 4 or 8.
     const MATRIX_ROWS: usize;
+    /// From how many rows on it pays to unpack a product's weights only once: for bytes, levels and planes.
+    const ROWS_TO_WIDEN: [usize; 3] = [20, 9, 8];
+    /// How many vectors a long chain of dependent operations takes side by side: 2 or 4.
+    const INTERLEAVE: usize = 2;
 
     /// Runs `work`, which must be inlined, with the instructions enabled.
     fn enable<R>(self, work: impl FnOnce() -> R) -> R;
@@ -78,8 +118,8 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     fn shr_signed(self, a: Self::V, bits: u32) -> Self::V;
     /// `if a > b { yes } else { no }`, signed.
     fn if_greater(self, a: Self::V, b: Self::V, yes: Self::V, no: Self::V) -> Self::V;
-    /// Indices are below 64.
-    fn look_up(self, table: &[i32; 64], indices: Self::V) -> Self::V;
+    /// The three coefficients of each lane's segment. Only the low six bits of a lane count.
+    fn look_up(self, table: &Coefficients, segments: Self::V) -> [Self::V; 3];
     /// Moves lane `i + lanes` to lane `i` for each `i` below `lanes`, which is 8, 4, 2 or 1.
     fn move_down(self, v: Self::V, lanes: usize) -> Self::V;
     fn first_lane(self, v: Self::V) -> u32;
@@ -104,6 +144,27 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     /// Transposes the 16 × 16 halves in which half `2r + p` of vector `s` is row `r`, column `2s + p`.
     fn transpose_steps(self, steps: [Self::V; 8]) -> [Self::V; 8];
 
+    /// Puts the halves of a step in the order that [`Self::dot_step`] wants.
+    #[inline(always)]
+    fn arrange(self, step: Self::V) -> Self::V {
+        step
+    }
+
+    /// [`Self::dot_pairs`] of an arranged step, with that step's pair of a line of activations in every lane.
+    /// # Safety
+    /// The line must be readable.
+    #[inline(always)]
+    unsafe fn dot_step<const STEP: usize>(self, sum: Self::V, step: Self::V, line: *const u8) -> Self::V {
+        // SAFETY: the caller's promise.
+        self.dot_pairs(sum, step, self.splat(unsafe { line.cast::<u32>().add(STEP).read_unaligned() }))
+    }
+
+    /// The bits of `yes` where `mask` has ones, and elsewhere those of `no`.
+    #[inline(always)]
+    fn select(self, mask: u32, yes: Self::V, no: Self::V) -> Self::V {
+        self.or(self.and(yes, self.splat(mask)), self.and(no, self.splat(!mask)))
+    }
+
     /// Replaces subnormals by zeros of their sign.
     #[inline(always)]
     fn flush(self, v: Self::V) -> Self::V {
@@ -124,6 +185,22 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     #[inline(always)]
     fn splat_float(self, x: f32) -> Self::V {
         self.splat(x.to_bits())
+    }
+
+    /// Loads the first `lanes` lanes, or all 16 if `lanes` is greater. The others are zero.
+    /// # Safety
+    /// That many words must be readable.
+    #[inline(always)]
+    unsafe fn load_some(self, from: *const u8, lanes: usize) -> Self::V {
+        // SAFETY: the caller's promise; `staging` holds a whole vector.
+        unsafe {
+            if lanes >= LANES {
+                return self.load(from);
+            }
+            let mut staging = [0; VECTOR_BYTES];
+            from.copy_to_nonoverlapping(staging.as_mut_ptr(), 4 * lanes);
+            self.load(staging.as_ptr())
+        }
     }
 
     /// Stores the first `lanes` lanes, or all 16 if `lanes` is greater.

@@ -4,7 +4,7 @@
 use std::arch::aarch64::*;
 use std::array::from_fn;
 
-use super::{LANES, Simd};
+use super::{Coefficients, LANES, SEGMENTS, Simd};
 
 const _: () = assert!(cfg!(target_feature = "neon"));
 
@@ -46,6 +46,18 @@ unsafe fn load_widened(from: *const u8) -> [int16x8_t; 2] {
         let bytes = vld1q_s8(from.cast());
         [vmovl_s8(vget_low_s8(bytes)), vmovl_high_s8(bytes)]
     }
+}
+
+#[inline(always)]
+fn dot_arranged(mut sum: V, a: V, b: V) -> V {
+    for quarter in 0..4 {
+        unsafe {
+            let (a, b, at) = (halves(a[quarter]), halves(b[quarter]), quarter & !1);
+            sum[at] = vmlal_s16(sum[at], vget_low_s16(a), vget_low_s16(b));
+            sum[at + 1] = vmlal_high_s16(sum[at + 1], a, b);
+        }
+    }
+    sum
 }
 
 impl Simd for Neon {
@@ -118,11 +130,21 @@ impl Simd for Neon {
     }
 
     #[inline(always)]
-    fn look_up(self, table: &[i32; 64], indices: V) -> V {
-        let mut lanes = [0i32; LANES];
-        unsafe { self.store(lanes.as_mut_ptr().cast(), indices) };
-        lanes.iter_mut().for_each(|lane| *lane = table[*lane as usize % 64]);
-        unsafe { self.load(lanes.as_ptr().cast()) }
+    fn look_up(self, table: &Coefficients, segments: V) -> [V; 3] {
+        let mut lanes = [0u32; LANES];
+        unsafe { self.store(lanes.as_mut_ptr().cast(), segments) };
+        let mut found = [self.splat(0); 3];
+        for (quarter, lanes) in lanes.as_chunks::<4>().0.iter().enumerate() {
+            // Loads each lane's row of the table, and transposes the rows.
+            unsafe {
+                let row = |lane: usize| vld1q_s32(table.by_segment[lanes[lane] as usize % SEGMENTS].as_ptr());
+                let (ac, bd) = (vzipq_s32(row(0), row(2)), vzipq_s32(row(1), row(3)));
+                found[0][quarter] = vzip1q_s32(ac.0, bd.0);
+                found[1][quarter] = vzip2q_s32(ac.0, bd.0);
+                found[2][quarter] = vzip1q_s32(ac.1, bd.1);
+            }
+        }
+        found
     }
 
     #[inline(always)]
@@ -154,18 +176,25 @@ impl Simd for Neon {
         self.halves_shr_signed(if nibble < 2 { self.halves_shl(v, 8) } else { v }, 8)
     }
 
-    /// NEON has no multiplication that adds pairs, but two that accumulate do as well once the pairs are apart. The
-    /// weights are parted once for all the rows that they meet.
+    /// NEON has no multiplication that adds pairs, but two that accumulate do as well once the pairs are apart.
     #[inline(always)]
-    fn dot_pairs(self, mut sum: V, a: V, b: V) -> V {
-        for at in [0, 2] {
-            let (a, b) = (unzip(a[at], a[at + 1]), unzip(b[at], b[at + 1]));
-            for part in 0..2 {
-                sum[at] = unsafe { vmlal_s16(sum[at], vget_low_s16(a[part]), vget_low_s16(b[part])) };
-                sum[at + 1] = unsafe { vmlal_high_s16(sum[at + 1], a[part], b[part]) };
-            }
+    fn arrange(self, [a, b, c, d]: V) -> V {
+        let ([a, b], [c, d]) = (unzip(a, b), unzip(c, d));
+        unsafe { [lanes_of(a), lanes_of(b), lanes_of(c), lanes_of(d)] }
+    }
+
+    #[inline(always)]
+    unsafe fn dot_step<const STEP: usize>(self, sum: V, step: V, line: *const u8) -> V {
+        unsafe {
+            let [first, second] = line.cast::<[i16; 2]>().add(STEP).read_unaligned();
+            let (first, second) = (lanes_of(vdupq_n_s16(first)), lanes_of(vdupq_n_s16(second)));
+            dot_arranged(sum, step, [first, second, first, second])
         }
-        sum
+    }
+
+    #[inline(always)]
+    fn dot_pairs(self, sum: V, a: V, b: V) -> V {
+        dot_arranged(sum, self.arrange(a), self.arrange(b))
     }
 
     #[inline(always)]

@@ -1,0 +1,90 @@
+//! The memory that some operations use, and whether another may run beside them.
+
+use arrayvec::ArrayVec;
+use millstream_isa::Op;
+use millstream_isa::access::{Access, Limits, Region, Use};
+use millstream_isa::operand::Space;
+
+/// An operation's accesses to memory that can change.
+#[derive(Clone)]
+pub(super) struct Touches(pub(super) ArrayVec<Access, 4>);
+
+impl Touches {
+    pub(super) fn of(op: &Op, limits: &Limits) -> Self {
+        let mut accesses = op.accesses();
+        accesses.retain(|Access { region, .. }| {
+            region.space == Space::Scratchpad || region.start >= limits.dram.read_only_bytes
+        });
+        Self(accesses)
+    }
+}
+
+/// Distinct regions of one memory. Their extents lie apart from them, since most searches need no more.
+#[derive(Default)]
+struct Regions {
+    extents: Vec<(u64, u64)>,
+    regions: Vec<Region>,
+}
+
+impl Regions {
+    #[inline]
+    fn any_near(&self, region: &Region, test: impl Fn(&Region) -> bool) -> bool {
+        let (start, end) = (region.start, region.end());
+        let mut pairs = self.extents.iter().zip(&self.regions);
+        pairs.any(|(extent, other)| (extent.0 < end) & (start < extent.1) && test(other))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Footprint {
+    /// For each memory.
+    read: [Regions; 2],
+    written: [Regions; 2],
+}
+
+impl Footprint {
+    pub(super) fn clear(&mut self) {
+        for regions in self.read.iter_mut().chain(&mut self.written) {
+            regions.extents.clear();
+            regions.regions.clear();
+        }
+    }
+
+    /// The regions of the scratchpad in it, which most searches go through.
+    pub(super) fn size(&self) -> usize {
+        self.read[Space::Scratchpad as usize].regions.len()
+            + self.written[Space::Scratchpad as usize].regions.len()
+    }
+
+    pub(super) fn add(&mut self, touches: &Touches) {
+        for Access { region, usage, .. } in &touches.0 {
+            let by_space = if *usage == Use::Write { &mut self.written } else { &mut self.read };
+            let regions = &mut by_space[region.space as usize];
+            if !regions.any_near(region, |other| other == region) {
+                regions.extents.push((region.start, region.end()));
+                regions.regions.push(*region);
+            }
+        }
+    }
+
+    /// Whether the order of the operation and these may matter.
+    pub(super) fn conflicts(&self, touches: &Touches) -> bool {
+        self.conflicts_unless(touches, |_, _| false)
+    }
+
+    /// The same, leaving out the pairs of regions that are `harmless`.
+    #[inline]
+    pub(super) fn conflicts_unless(
+        &self,
+        touches: &Touches,
+        harmless: impl Fn(&Region, &Region) -> bool,
+    ) -> bool {
+        touches.0.iter().any(|Access { region, usage, .. }| {
+            let meets = |by_space: &[Regions; 2]| {
+                let clashes = |other: &Region| !harmless(region, other) && region.may_overlap(other);
+                by_space[region.space as usize].any_near(region, clashes)
+            };
+            meets(&self.written) || *usage == Use::Write && meets(&self.read)
+        })
+    }
+}
