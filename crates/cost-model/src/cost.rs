@@ -1,12 +1,14 @@
 //! What each instruction asks of its unit, before any waiting.
 
+use std::hash::{Hash, Hasher};
+
 use millstream_isa::format::TILE_ROWS;
 use millstream_isa::machine::SramPort;
 use millstream_isa::op::{MatMul, Orientation, SpecialFn};
 use millstream_isa::operand::{DramRows, Rows, Space, Term32, VectorSource};
 use millstream_isa::{DramLayout, Format, GROUP, LINE_BYTES, Machine, Op, Waits};
 
-use crate::Traffic;
+use crate::{Component, Traffic};
 
 pub(crate) const LINE: u64 = LINE_BYTES as u64;
 pub(crate) const LANES: u64 = GROUP as u64;
@@ -15,7 +17,7 @@ pub(crate) const TILE: u64 = TILE_ROWS as u64;
 const BROADCAST_COLS: u64 = 1024;
 
 /// Equal runs of whole lines, `count` to a pass.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Runs {
     pub(crate) in_dram: bool,
     pub(crate) address: u64,
@@ -33,13 +35,20 @@ pub(crate) struct Runs {
     pub(crate) pinned: f64,
 }
 
+impl Hash for Runs {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.bytes, self.count, self.passes, self.repeats).hash(state);
+    }
+}
+
 impl Runs {
     pub(crate) fn contiguous(bytes: u64) -> Self {
         Self { in_dram: true, bytes, count: 1, passes: 1, ..Self::default() }
     }
 
     fn rows(at: DramRows, rows: Term32, cols: Term32, machine: &Machine) -> Self {
-        let (address, bytes) = (at.address.get(), (4 * cols.get()).next_multiple_of(LINE));
+        let address = at.address.get();
+        let bytes = (4 * cols.get()).next_multiple_of(LINE);
         if machine.experiments.whole_blocks {
             let block = machine.core.vector.lanes * port_bytes(machine);
             return Self { address, ..Self::contiguous((rows.get() * bytes).next_multiple_of(block)) };
@@ -74,7 +83,7 @@ impl Runs {
 }
 
 /// The shape of one engine's part of a product.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub(crate) struct Product {
     pub(crate) format: Format,
     pub(crate) transposed: bool,
@@ -122,7 +131,7 @@ impl Product {
 }
 
 /// What a vector instruction does with a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Walk {
     /// Writes a result for each step.
     Map,
@@ -135,7 +144,7 @@ pub(crate) enum Walk {
 }
 
 /// A vector instruction as steps of the unit. Narrow rows that go side by side count as one.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub(crate) struct Steps {
     pub(crate) walk: Walk,
     pub(crate) rows: u64,
@@ -152,13 +161,13 @@ pub(crate) struct Steps {
 }
 
 /// A `store`, or a `pack` with the bytes of its blocks. Each run is a row.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub(crate) struct Stored {
     pub(crate) runs: Runs,
     pub(crate) block_bytes: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub(crate) enum Cost {
     /// It needs no unit.
     Sequencer,
@@ -184,6 +193,33 @@ pub(crate) fn store_beat_bytes(machine: &Machine, in_dram: bool) -> u64 {
 }
 
 impl Cost {
+    /// Those in whose queues it goes.
+    pub(crate) fn components(&self) -> &'static [Component] {
+        match self {
+            Self::Sequencer => &[],
+            Self::Load(_) => &[Component::LOAD],
+            Self::Matrix { .. } => &[Component::MATRIX, Component::Fetch],
+            Self::Vector(_) => &[Component::VECTOR],
+            Self::Store(_) => &[Component::STORE],
+        }
+    }
+
+    /// Keeps of each address only what a unit's own timing depends on. Runs are cut into bursts from their starts, so
+    /// that is just where a column lies within a read of the scratchpad.
+    pub(crate) fn drop_addresses(&mut self, machine: &Machine) {
+        match self {
+            Self::Sequencer => {}
+            Self::Load(runs) | Self::Matrix { fetch: runs, .. } | Self::Store(Stored { runs, .. }) => {
+                *runs = Runs { address: 0, stride: 0, pass_stride: 0, ..*runs };
+            }
+            Self::Vector(steps) => {
+                for (address, _) in steps.columns.iter_mut().flatten() {
+                    *address %= port_bytes(machine).next_power_of_two();
+                }
+            }
+        }
+    }
+
     /// All that one issue adds to an instruction's account, except for time.
     pub(crate) fn traffic(&self, machine: &Machine) -> Traffic {
         let one = Traffic { issued: 1, ..Traffic::default() };
@@ -255,11 +291,13 @@ pub fn pinned_share(machine: &Machine, dram: DramLayout) -> f64 {
 
 /// Engines work in step, so one stands for all. A slice of the inputs is timed as one more tile.
 fn product(op: &MatMul, machine: &Machine, dram: DramLayout) -> Cost {
-    let (matrix, experiments) = (&machine.core.matrix, &machine.experiments);
+    let matrix = &machine.core.matrix;
+    let experiments = &machine.experiments;
     let transposed = op.orientation == Orientation::Transposed;
     let (rows, mut inputs, mut outputs) = (op.rows.get(), op.inputs.get(), op.outputs.get());
-    let (multiplications, all_tiles, blocks) =
-        (rows * inputs * outputs, outputs.div_ceil(TILE), inputs.div_ceil(LANES));
+    let multiplications = rows * inputs * outputs;
+    let all_tiles = outputs.div_ceil(TILE);
+    let blocks = inputs.div_ceil(LANES);
     let mut tiles = all_tiles.div_ceil(experiments.engines);
     let copies = all_tiles as f64 / tiles.max(1) as f64;
     let slice_blocks = blocks.div_ceil(if transposed { 1 } else { experiments.input_slices }).max(1);
@@ -271,7 +309,8 @@ fn product(op: &MatMul, machine: &Machine, dram: DramLayout) -> Cost {
     let tile_bytes = op.format.tile_bytes(inputs as usize) as u64;
     let is_kept = experiments.keep_weights && tile_bytes <= machine.core.stream_buffer.bytes;
     let batch_rows = if is_kept { rows.max(1) } else { matrix.accumulator_rows };
-    let (batches, in_dram) = (rows.div_ceil(batch_rows) * inputs.min(1), op.weights.space == Space::Dram);
+    let batches = rows.div_ceil(batch_rows) * inputs.min(1);
+    let in_dram = op.weights.space == Space::Dram;
     let is_weights = in_dram && op.weights.address.get() < dram.read_only_bytes;
     let stored = Runs {
         in_dram,
@@ -286,9 +325,10 @@ fn product(op: &MatMul, machine: &Machine, dram: DramLayout) -> Cost {
         Orientation::Plain => Runs { bytes: tile_bytes, count: tiles, passes: batches.min(1), ..stored },
         // Each tile of outputs takes half a block from every stored tile.
         Orientation::Transposed => {
-            let (bytes, count) = (op.format.block_bytes() as u64 / 2, inputs.div_ceil(TILE));
-            let (address, passes) =
-                (stored.address + op.format.block_offset(0) as u64, tiles * batches.min(1));
+            let bytes = op.format.block_bytes() as u64 / 2;
+            let count = inputs.div_ceil(TILE);
+            let address = stored.address + op.format.block_offset(0) as u64;
+            let passes = tiles * batches.min(1);
             Runs { address, bytes, count, passes, pass_stride: bytes, ..stored }
         }
     };
@@ -370,7 +410,8 @@ impl Shape<'_> {
             SpecialFn::Log => latencies.log,
             SpecialFn::Sigmoid => latencies.sigmoid,
         };
-        let ((rows, cols), lanes) = (self.packed(), self.machine.core.vector.special_lanes);
+        let (rows, cols) = self.packed();
+        let lanes = self.machine.core.vector.special_lanes;
         let cycles = [cols, self.cols.saturating_sub(1) % cols + 1]
             .map(|cols| (rows * cols.div_ceil(lanes.min(LANES))).div_ceil((lanes / LANES).max(1)));
         Cost::Vector(Steps { cycles, ..self.steps(Walk::Map, (rows, cols), &[source], latency) })

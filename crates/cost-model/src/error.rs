@@ -3,7 +3,7 @@
 use millstream_io::{Cancelled, ErrorKind, Failure};
 use millstream_isa::Fault;
 
-use crate::simulator::REPORT_CYCLES;
+use crate::simulator::STUCK_CYCLES;
 
 /// Why a program has no timing.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -13,7 +13,7 @@ pub enum TimingError {
     Fault(#[from] Fault),
     /// Nothing worked for millions of cycles.
     #[error(
-        "the simulated machine made no progress at instruction {0} for {REPORT_CYCLES} cycles; check its memory's rates"
+        "the simulated machine made no progress at instruction {0} for {STUCK_CYCLES} cycles; check its memory's rates"
     )]
     Stuck(usize),
     /// A count has reached [`u64::MAX`], where every sum here stops.

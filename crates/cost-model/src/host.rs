@@ -18,7 +18,8 @@ impl Host {
         let Platform { clock_mhz, memory, bus, host } = &machine.platform;
         let load = bus.other_mb_per_s as f64 / memory.read_mb_per_s as f64;
         let per_ns = *clock_mhz as f64 / 1e3 * (1.0 + load * host.contention_percent as f64 / 100.0);
-        let (submission, task) = (host.submission_ns as f64 * per_ns, host.task_ns as f64 * per_ns);
+        let submission = host.submission_ns as f64 * per_ns;
+        let task = host.task_ns as f64 * per_ns;
         let resubmitted = if host.chain_tasks == 0 { 0.0 } else { 1.0 / host.chain_tasks as f64 };
         Self {
             submission: submission.round() as u64,

@@ -1,6 +1,6 @@
 //! Counts the cycles that a program takes on a machine, with no weights and no arithmetic.
 //!
-//! [`simulate`] steps every unit once a cycle, and an [`Execution`] estimates the same from closed forms.
+//! A [`Simulator`] follows every unit cycle by cycle, and an [`Execution`] estimates the same from closed forms.
 //! `docs/timing.md` states the rules. The [`AreaModel`] says what the machine would take of an FPGA.
 
 mod analytic;
@@ -9,7 +9,6 @@ mod cost;
 mod error;
 mod host;
 mod memory;
-mod queue;
 mod report;
 mod routes;
 mod simulator;
@@ -25,4 +24,4 @@ pub use memory::DetailedMemory;
 pub use memory::{Dram, FastMemory, MemoryPort, Rates, Stream};
 pub use report::{Activity, Component, Event, Timing, Traffic, Wait};
 pub use routes::Router;
-pub use simulator::{Run, simulate};
+pub use simulator::{Effort, Run, Simulator, simulate, simulate_every_cycle};

@@ -16,15 +16,14 @@ pub enum Component {
 }
 
 impl Component {
+    pub(crate) const LOAD: Self = Self::Unit(Unit::Load);
+    pub(crate) const MATRIX: Self = Self::Unit(Unit::Matrix);
+    pub(crate) const VECTOR: Self = Self::Unit(Unit::Vector);
+    pub(crate) const STORE: Self = Self::Unit(Unit::Store);
+
     /// In the order of [`Timing::components`].
-    pub const ALL: [Self; 6] = [
-        Self::Unit(Unit::Load),
-        Self::Unit(Unit::Matrix),
-        Self::Unit(Unit::Vector),
-        Self::Unit(Unit::Store),
-        Self::Fetch,
-        Self::Sequencer,
-    ];
+    pub const ALL: [Self; 6] =
+        [Self::LOAD, Self::MATRIX, Self::VECTOR, Self::STORE, Self::Fetch, Self::Sequencer];
 
     /// Its place in [`Self::ALL`].
     pub const fn number(self) -> usize {
@@ -113,6 +112,13 @@ pub struct Activity {
     pub busy: u64,
     /// The others, by [`Wait::number`].
     pub waits: [u64; Wait::ALL.len()],
+}
+
+impl std::ops::AddAssign for Activity {
+    fn add_assign(&mut self, other: Self) {
+        self.busy += other.busy;
+        self.waits.iter_mut().zip(other.waits).for_each(|(sum, cycles)| *sum += cycles);
+    }
 }
 
 /// What some instructions cost. Sums and multiples saturate, and [`Self::checked`] finds those that have.

@@ -110,7 +110,8 @@ impl<'a> Accounts<'a> {
     }
 
     fn unit(&self, component: Component, machine: &Machine) -> UnitProfile {
-        let (total, activity) = (&self.total, self.components[component.number()]);
+        let total = &self.total;
+        let activity = self.components[component.number()];
         let waits = Wait::ALL.iter().map(|wait| (wait.name(), activity.waits[wait.number()]));
         UnitProfile {
             name: component.name(),
@@ -140,7 +141,8 @@ impl<'a> Accounts<'a> {
         let total = self.total;
         let whole = Account { label: "", traffic: total, flops: needs.total_flops() };
         let share = |account: &Account| account.share(&whole, machine);
-        let (mut operators, mut layers) = (Vec::new(), Vec::new());
+        let mut operators = Vec::new();
+        let mut layers = Vec::new();
         for (&layer, accounts) in &self.layers {
             let name = layer.map_or_else(|| "none".to_owned(), |layer| layer.to_string());
             let mut sum = Account { label: &name, ..Account::default() };

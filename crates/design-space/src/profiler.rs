@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use millstream_cost_model::{Dram, Event, FastMemory, MemoryPort, Run, simulate};
+use millstream_cost_model::{Dram, Event, Run, Simulator, Timing};
 use millstream_image::Origin;
 use millstream_io::{Progress, check_cancelled};
 use millstream_isa::Machine;
@@ -66,7 +66,8 @@ impl<'a> Profiler<'a> {
 
     /// Profiles work.
     pub fn run(self, work: Work) -> Result<Profile, ProfileError> {
-        let (experiments, bus) = (&self.machine.experiments, &self.machine.platform.bus);
+        let experiments = &self.machine.experiments;
+        let bus = &self.machine.platform.bus;
         let sharing = [
             ("matrix.engines", experiments.engines > 1),
             ("sram.bytes", experiments.sram_bytes > 0),
@@ -74,28 +75,33 @@ impl<'a> Profiler<'a> {
             ("bus.other_mb_per_s", bus.other_mb_per_s > 0),
         ];
         match (self.dram, sharing.into_iter().find(|(_, shares)| *shares)) {
-            (None, _) => self.run_with(work, |machine| Ok(FastMemory::new(machine))),
+            (None, _) => {
+                // One for all calls, so that a chunk reuses what it shares with those before it.
+                let mut simulator = Simulator::default();
+                self.run_with(work, |run| Ok(simulator.run(run)?))
+            }
             (Some(_), Some((key, _))) => Err(ProfileError::SharedMemory(key)),
             #[cfg(feature = "dramsim3")]
-            (Some(dram), None) => self.run_with(work, |machine| {
-                millstream_cost_model::DetailedMemory::new(machine, dram)
-                    .map_err(ProfileError::DetailedMemory)
+            (Some(dram), None) => self.run_with(work, |run| {
+                let memory = millstream_cost_model::DetailedMemory::new(run.machine, dram);
+                Ok(millstream_cost_model::simulate(run, &mut memory.map_err(ProfileError::DetailedMemory)?)?)
             }),
             #[cfg(not(feature = "dramsim3"))]
             (Some(_), None) => Err(ProfileError::NoDetailedMemory),
         }
     }
 
-    /// Each call gets an idle memory from `new_memory`.
-    fn run_with<Memory: MemoryPort>(
+    fn run_with(
         mut self,
         work: Work,
-        new_memory: impl Fn(&Machine) -> Result<Memory, ProfileError>,
+        mut simulate: impl FnMut(Run) -> Result<Timing, ProfileError>,
     ) -> Result<Profile, ProfileError> {
-        let (machine, manifest) = (self.machine, &self.programs.manifest);
+        let machine = self.machine;
+        let manifest = &self.programs.manifest;
         let submissions = self.programs.submissions(work)?;
         let mut trace = self.trace.take().map(|out| Trace::new(out, machine.platform.clock_mhz));
-        let (mut accounts, mut used) = (Accounts::default(), UsedExperts::new());
+        let mut accounts = Accounts::default();
+        let mut used = UsedExperts::new();
         for (number, next) in submissions.iter().enumerate() {
             check_cancelled()?;
             let offset = accounts.total.cycles;
@@ -121,7 +127,7 @@ impl<'a> Profiler<'a> {
                 trace: is_watched.then_some(record),
                 progress,
             };
-            accounts.add(next.info, &simulate(run, &mut new_memory(machine)?)?, 1)?;
+            accounts.add(next.info, &simulate(run)?, 1)?;
             trace.as_mut().map(Trace::check).transpose()?;
             progress(next.program.len());
         }

@@ -71,7 +71,8 @@ impl Failure for SettingError {
 impl Setting {
     /// A machine's value that is out of range is refused only later.
     pub(crate) fn parse(key: &str, value: &str, find: FindPrecision) -> Result<Self, SettingError> {
-        let (key, value) = (key.trim().to_ascii_lowercase(), value.trim());
+        let key = key.trim().to_ascii_lowercase();
+        let value = value.trim();
         let count = |least: usize| {
             let number = size::<usize>(value).filter(|&number| number >= least);
             number.ok_or_else(|| SettingError::Count { key: key.clone(), value: value.to_owned(), least })

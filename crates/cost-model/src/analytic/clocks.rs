@@ -108,8 +108,10 @@ impl<'a> Clocks<'a> {
     }
 
     fn vector_turns(&mut self, body: &[Item], turns: u32, issued: f64, last: usize) {
-        let (turn, times) = (VectorLoop::of(body, self.occupancies), f64::from(turns));
-        let (start, issuing) = (issued.max(self.free[Unit::Vector as usize]), issued + times * turn.issuing);
+        let turn = VectorLoop::of(body, self.occupancies);
+        let times = f64::from(turns);
+        let start = issued.max(self.free[Unit::Vector as usize]);
+        let issuing = issued + times * turn.issuing;
         if turn.instructions == 0 {
             return self.charge(last, issuing);
         }
@@ -129,7 +131,8 @@ impl<'a> Clocks<'a> {
     }
 
     fn run(&mut self, number: usize, issued: f64) -> f64 {
-        let (form, occupancy) = (&self.execution.forms[number], &self.occupancies[number]);
+        let form = &self.execution.forms[number];
+        let occupancy = &self.occupancies[number];
         let Some(unit) = form.unit else { return issued };
         let queued = issued + self.latencies.queue as f64;
         let ready = self

@@ -27,10 +27,10 @@ pub(super) struct Form {
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Step {
+pub(super) enum Node {
     Issue(u32),
     /// So many turns of a loop.
-    Turns(u64, Vec<Step>),
+    Turns(u64, Vec<Node>),
 }
 
 /// One run of a program, ready to be [estimated](Self::estimate) on many machines.
@@ -41,7 +41,7 @@ pub struct Execution {
     pub(super) script: Vec<Item>,
 }
 
-struct Walk<'a> {
+struct Interpreter<'a> {
     program: &'a [Instruction],
     limits: Limits,
     registers: Sequencer,
@@ -59,7 +59,7 @@ impl Execution {
         arguments: &Arguments,
         router: &mut dyn Router,
     ) -> Result<Self, Fault> {
-        let mut walk = Walk {
+        let mut interpreter = Interpreter {
             program,
             limits,
             registers: Sequencer::new(program.len(), program.len(), arguments),
@@ -67,22 +67,22 @@ impl Execution {
             forms: Vec::new(),
             known: vec![Vec::new(); program.len()],
         };
-        let steps = walk.span(0, program.len(), 0)?;
-        count(&steps, 1, &mut walk.forms);
+        let nodes = interpreter.span(0, program.len(), 0)?;
+        count(&nodes, 1, &mut interpreter.forms);
         let mut script = Vec::new();
-        script::write(&steps, &walk.forms, &mut script);
-        Ok(Self { instructions: program.len(), dram: limits.dram, forms: walk.forms, script })
+        script::write(&nodes, &interpreter.forms, &mut script);
+        Ok(Self { instructions: program.len(), dram: limits.dram, forms: interpreter.forms, script })
     }
 }
 
-fn count(steps: &[Step], times: u64, forms: &mut [Form]) {
-    for step in steps {
-        match step {
-            Step::Issue(form) => {
+fn count(nodes: &[Node], times: u64, forms: &mut [Form]) {
+    for node in nodes {
+        match node {
+            Node::Issue(form) => {
                 let form = &mut forms[*form as usize];
                 form.times = form.times.saturating_add(times);
             }
-            Step::Turns(turns, body) => count(body, times.saturating_mul(*turns), forms),
+            Node::Turns(turns, body) => count(body, times.saturating_mul(*turns), forms),
         }
     }
 }
@@ -102,9 +102,9 @@ fn sizes(op: &Op) -> [u64; 3] {
     rows_and_cols!(Load Store Pack Binary MulAdd Special Reduce Quantize Convert Move Mask TopK)
 }
 
-impl Walk<'_> {
-    fn span(&mut self, mut index: usize, end: usize, depth: usize) -> Result<Vec<Step>, Fault> {
-        let mut steps = Vec::new();
+impl Interpreter<'_> {
+    fn span(&mut self, mut index: usize, end: usize, depth: usize) -> Result<Vec<Node>, Fault> {
+        let mut nodes = Vec::new();
         while index < end {
             let fault = |code| Fault { code, index };
             let mut op = self.program[index].op;
@@ -114,7 +114,7 @@ impl Walk<'_> {
             };
             op.check(&self.limits).map_err(fault)?;
             self.shadow.follow(index, &op);
-            steps.push(Step::Issue(self.form(index, op)));
+            nodes.push(Node::Issue(self.form(index, op)));
             if let Op::Read(read) = op {
                 self.registers.set(read.dst, self.shadow.word(read.src.index()).into());
             } else if let Op::Loop(repeat) = op {
@@ -124,16 +124,17 @@ impl Walk<'_> {
                 if repeat.length == 0 || index + repeat.length as usize >= end || depth == MAX_LOOP_DEPTH {
                     return Err(fault(FaultCode::BadLoop));
                 }
-                self.repeat(index + 1, repeat, depth + 1, &mut steps)?;
+                self.repeat(index + 1, repeat, depth + 1, &mut nodes)?;
                 index += repeat.length as usize;
             }
             index += 1;
         }
-        Ok(steps)
+        Ok(nodes)
     }
 
     fn form(&mut self, index: usize, op: Op) -> u32 {
-        let (sizes, known) = (sizes(&op), &mut self.known[index]);
+        let sizes = sizes(&op);
+        let known = &mut self.known[index];
         known.iter().rfind(|(found, _)| *found == sizes).map(|&(_, form)| form).unwrap_or_else(|| {
             known.push((sizes, self.forms.len() as u32));
             self.forms.push(Form { index, op, unit: op.unit(), waits: self.program[index].waits, times: 0 });
@@ -146,13 +147,15 @@ impl Walk<'_> {
         start: usize,
         repeat: Loop,
         depth: usize,
-        steps: &mut Vec<Step>,
+        nodes: &mut Vec<Node>,
     ) -> Result<(), Fault> {
-        let (end, turns) = (start + repeat.length as usize, repeat.count.get());
+        let end = start + repeat.length as usize;
+        let turns = repeat.count.get();
         let is_steered = self.program[start..end]
             .iter()
             .any(|next| matches!(next.op, Op::Read(_) | Op::TopK(_) | Op::Find(_)));
-        let (mut runs, mut turn): (Vec<(u64, Vec<Step>)>, u64) = (Vec::new(), 0);
+        let mut runs: Vec<(u64, Vec<Node>)> = Vec::new();
+        let mut turn = 0;
         while turn < turns {
             self.registers.set(repeat.index, turn as i64);
             let body = self.span(start, end, depth)?;
@@ -175,7 +178,7 @@ impl Walk<'_> {
                 is_like
             });
         }
-        steps.extend(runs.into_iter().map(|(turns, body)| Step::Turns(turns, body)));
+        nodes.extend(runs.into_iter().map(|(turns, body)| Node::Turns(turns, body)));
         Ok(())
     }
 }

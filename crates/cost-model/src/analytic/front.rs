@@ -76,7 +76,8 @@ impl<'a> Front<'a> {
         execution: &'a Execution,
         occupancies: &'a [Occupancy],
     ) -> Self {
-        let (machine, host) = (throughput.machine, Host::of(throughput.machine));
+        let machine = throughput.machine;
+        let host = Host::of(throughput.machine);
         let each = (machine.core.port.burst_bytes / INSTRUCTION_BYTES as u64)
             .min(machine.core.sequencer.loop_buffer_instructions);
         let burst = Runs::contiguous(each.min(execution.instructions as u64) * INSTRUCTION_BYTES as u64);
@@ -115,7 +116,8 @@ impl<'a> Front<'a> {
     }
 
     fn issue(&mut self, memory: &mut Memory, semaphores: &Semaphores) -> Option<(f64, f64)> {
-        let (script, before) = (&self.execution.script, self.now);
+        let script = &self.execution.script;
+        let before = self.now;
         let number = match script[self.next] {
             Item::Issue(number) => number as usize,
             other => {
@@ -133,7 +135,8 @@ impl<'a> Front<'a> {
                 return Some((before, 0.0));
             }
         };
-        let (form, occupancy) = (&self.execution.forms[number], &self.occupancies[number]);
+        let form = &self.execution.forms[number];
+        let occupancy = &self.occupancies[number];
         let mut now = match form.unit {
             Some(unit) => self.room(unit, semaphores)?,
             None => semaphores.passed(thresholds(form.waits, self.issued), self.now)?,
@@ -146,7 +149,8 @@ impl<'a> Front<'a> {
         );
         let decoding = (FRONT_STAGES + self.machine.core.latencies.check) as f64;
         now = now.max(self.arrivals[form.index / self.burst.0] + decoding);
-        let (mut hosted, mut gap) = (0.0, ISSUE);
+        let mut hosted = 0.0;
+        let mut gap = ISSUE;
         if let Occupancy::Product(product) = occupancy {
             let mut host = self.host;
             if let Some(cycles) = host.tasks(product.tasks) {
@@ -172,10 +176,8 @@ impl<'a> Front<'a> {
 
     /// Asks at `time` for every burst of instructions that has room once those before `first` have gone.
     fn prefetch(&mut self, first: usize, time: f64, memory: &mut Memory, semaphores: &Semaphores) {
-        let ((each, burst), buffer) = (
-            self.burst,
-            self.machine.core.sequencer.loop_buffer_instructions.max(4).next_power_of_two() as usize,
-        );
+        let (each, burst) = self.burst;
+        let buffer = self.machine.core.sequencer.loop_buffer_instructions.max(4).next_power_of_two() as usize;
         while (self.arrivals.len() + 1) * each <= first + buffer
             && self.arrivals.len() * each < self.execution.instructions
         {

@@ -124,15 +124,16 @@ impl Memory {
         while self.done < count.min(self.fetches.len()) {
             let Fetch { transfer, issued, waits, places, served } = self.fetches[self.done];
             let Some(ready) = semaphores.passed(waits, issued) else { return };
-            let ((room, rate, edge), size) = (self.room(self.filled), places.1 - places.0);
+            let (room, rate, edge) = self.room(self.filled);
+            let size = places.1 - places.0;
             let uses_port = transfer.port > 0.0;
             let slot = if uses_port { self.window.last_slot() } else { 0.0 };
             let start = ready.max(room).max(self.asked).max(slot);
             if start >= until || edge <= self.filled && size > 0.0 {
                 return;
             }
-            let (first, mut next) =
-                (if uses_port { start.max(self.port).max(self.bus) } else { start }, edge.min(places.1));
+            let first = if uses_port { start.max(self.port).max(self.bus) } else { start };
+            let mut next = edge.min(places.1);
             if size > 0.0 && until < f64::MAX {
                 let by_window = if uses_port {
                     self.window.free_at(until, first, &transfer) / transfer.bursts * size
@@ -187,7 +188,8 @@ impl Memory {
         self.stream(f64::MAX, 1, semaphores);
         let Some(oldest) = self.fetches.front() else { return (ready, None) };
         let first = oldest.served.map_or(self.port, |served| served.0);
-        let (start, places) = (ready.max(first + oldest.transfer.latency + 2.0), oldest.places);
+        let start = ready.max(first + oldest.transfer.latency + 2.0);
+        let places = oldest.places;
         if places.1 > places.0 {
             self.leaving.push_back(Leaving { places, times: (start, start + cycles) });
             self.known = places.1;
@@ -223,8 +225,8 @@ impl Memory {
             return (start, start + read.cycles());
         }
         // A write under way has booked only a window of its bursts. The read comes between the rest, and sets them back.
-        let (Writing { until, spacing }, each) =
-            (self.writing, read.cycles().max(read.windowed) / read.bursts);
+        let Writing { until, spacing } = self.writing;
+        let each = read.cycles().max(read.windowed) / read.bursts;
         let between =
             ((until - time) / spacing).min(read.bursts * (each / spacing).min(1.0).max(1.0 / read.bursts));
         let turns = 2.0 * self.delays.turnaround * between.max(0.0);
@@ -237,7 +239,8 @@ impl Memory {
     /// When the next write can be offered and when this one is over, without its latency. While weights stream, each
     /// window of its bursts waits for those that are booked.
     pub(super) fn write(&mut self, mut time: f64, write: &Transfer, semaphores: &Semaphores) -> (f64, f64) {
-        let (latency, mut left) = (self.delays.latency[0], write.bursts);
+        let latency = self.delays.latency[0];
+        let mut left = write.bursts;
         loop {
             self.stream(time, usize::MAX, semaphores);
             let is_past = time < self.asked;

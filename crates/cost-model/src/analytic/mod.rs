@@ -48,7 +48,8 @@ impl Execution {
         }
         let (charges, host_cycles) = Clocks::new(&throughput, self, &occupancies).finish();
         // Rounding the running sum keeps the total.
-        let (mut exact, mut given) = (0.0, 0);
+        let mut exact = 0.0;
+        let mut given = 0;
         for (traffic, cycles) in instructions.iter_mut().zip(charges) {
             exact += cycles;
             let so_far = if exact.is_nan() { u64::MAX } else { exact as u64 };

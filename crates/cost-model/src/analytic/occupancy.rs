@@ -101,16 +101,16 @@ impl<'a> Throughput<'a> {
 
     /// What a burst takes of the links, which bursts take in turn.
     fn on_links(&self, bytes: u64) -> f64 {
-        let (Delays { link_per_byte, link_gap, pair_per_byte, .. }, links) =
-            (self.delays, self.machine.platform.memory.links);
+        let Delays { link_per_byte, link_gap, pair_per_byte, .. } = self.delays;
+        let links = self.machine.platform.memory.links;
         let paired = (links - 1).min(2) as f64 * bytes as f64 * pair_per_byte;
         (bytes as f64 * link_per_byte).max(link_gap).max(paired) / links as f64
     }
 
     /// From the request of a lone burst to its answer.
     fn round_trip(&self, way: usize, bytes: u64, bus_per_byte: f64) -> f64 {
-        let (links, alone) =
-            (self.machine.platform.memory.links, self.delays.link_per_byte.max(bus_per_byte));
+        let links = self.machine.platform.memory.links;
+        let alone = self.delays.link_per_byte.max(bus_per_byte);
         let paired = (links - 1).min(2) as f64 / links as f64;
         let answer = |per_byte: f64| (self.delays.latency[way] + bytes as f64 * per_byte + 0.999).floor();
         (1.0 - paired) * answer(alone) + paired * answer(alone.max(self.delays.pair_per_byte))
@@ -218,8 +218,10 @@ impl<'a> Throughput<'a> {
             return VectorOccupancy { walk: 0.0, tail: 1.0, reads: 0.0, writes: 0.0 };
         }
         let latencies = &self.machine.core.latencies;
-        let (ports, width) = (self.machine.scratchpad_reads(), port_bytes(self.machine) as f64);
-        let (rows, row_steps) = (steps.rows as f64, steps.row_steps as f64);
+        let ports = self.machine.scratchpad_reads();
+        let width = port_bytes(self.machine) as f64;
+        let rows = steps.rows as f64;
+        let row_steps = steps.row_steps as f64;
         let step = |reads: u64, last: bool| {
             (reads.div_ceil(ports).max(1) - 1 + steps.cycles[usize::from(last)]) as f64
         };
@@ -231,10 +233,8 @@ impl<'a> Throughput<'a> {
         let columns = || steps.columns.iter().flatten();
         let fresh: f64 = columns().map(|&(_, stride)| (stride as f64 / width).min(1.0)).sum();
         let (fewer, more) = (pass(steps.streamed, fresh as u64), pass(steps.streamed, fresh as u64 + 1));
-        let (first, later) = (
-            pass(steps.streamed + steps.broadcast, columns().count() as u64),
-            fewer + fresh.fract() * (more - fewer),
-        );
+        let first = pass(steps.streamed + steps.broadcast, columns().count() as u64);
+        let later = fewer + fresh.fract() * (more - fewer);
         let reads = row_steps * (rows * steps.streamed as f64 + steps.broadcast as f64)
             + columns().count() as f64
             + (rows - 1.0) * fresh;
@@ -243,7 +243,8 @@ impl<'a> Throughput<'a> {
             Walk::List => (first + (rows - 1.0) * later + 1.0, 1.0, rows + 1.0),
             Walk::Reduce => (first + (rows - 1.0) * later.max(latencies.halving as f64), 1.0, rows),
             Walk::Rank(marks) => {
-                let (passes, between) = (marks as f64 + 1.0, (latencies.arithmetic - 1) as f64);
+                let passes = marks as f64 + 1.0;
+                let between = (latencies.arithmetic - 1) as f64;
                 let row = passes * first + (marks * latencies.reduce) as f64 + between;
                 (rows * row - between, passes, rows * row_steps)
             }

@@ -120,7 +120,8 @@ impl LoopNest<'_> {
 impl Throughput<'_> {
     pub(super) fn product(&self, fetch: &Runs, product: &Product, fetch_waits: Waits) -> ProductOccupancy {
         let machine = self.machine;
-        let (matrix, latencies) = (&machine.core.matrix, &machine.core.latencies);
+        let matrix = &machine.core.matrix;
+        let latencies = &machine.core.latencies;
         if product.multiplications == 0 {
             return ProductOccupancy { fetch_waits, last_sums: latencies.queue as f64, ..Default::default() };
         }

@@ -2,7 +2,7 @@
 
 use millstream_isa::{Op, Unit};
 
-use super::execution::{Form, Step};
+use super::execution::{Form, Node};
 
 /// Of a loop that is sampled, the turns that fill its pipelines, those that give its rate, and those that end it. The
 /// fetch runs many turns ahead, and must have settled, and not yet have left the loop, in those that are measured.
@@ -30,31 +30,31 @@ pub(super) enum Item {
     Repeat(f32),
 }
 
-fn has(steps: &[Step], forms: &[Form], is_wanted: fn(&Op) -> bool) -> bool {
-    steps.iter().any(|step| match step {
-        Step::Issue(form) => is_wanted(&forms[*form as usize].op),
-        Step::Turns(_, body) => has(body, forms, is_wanted),
+fn has(nodes: &[Node], forms: &[Form], is_wanted: fn(&Op) -> bool) -> bool {
+    nodes.iter().any(|node| match node {
+        Node::Issue(form) => is_wanted(&forms[*form as usize].op),
+        Node::Turns(_, body) => has(body, forms, is_wanted),
     })
 }
 
-fn adds_up(steps: &[Step], forms: &[Form]) -> bool {
-    steps.iter().all(|step| match step {
-        Step::Issue(form) => {
+fn adds_up(nodes: &[Node], forms: &[Form]) -> bool {
+    nodes.iter().all(|node| match node {
+        Node::Issue(form) => {
             let form = &forms[*form as usize];
             form.op.unit().map_or(form.waits.iter().next().is_none(), |unit| unit == Unit::Vector)
         }
-        Step::Turns(..) => false,
+        Node::Turns(..) => false,
     })
 }
 
-pub(super) fn write(steps: &[Step], forms: &[Form], script: &mut Vec<Item>) {
-    for step in steps {
-        let (turns, body) = match step {
-            Step::Issue(form) => {
+pub(super) fn write(nodes: &[Node], forms: &[Form], script: &mut Vec<Item>) {
+    for node in nodes {
+        let (turns, body) = match node {
+            Node::Issue(form) => {
                 script.push(Item::Issue(*form));
                 continue;
             }
-            Step::Turns(turns, body) => (*turns, body),
+            Node::Turns(turns, body) => (*turns, body),
         };
         let take = |turns: u64, script: &mut Vec<Item>| {
             for _ in 0..turns {

@@ -69,7 +69,8 @@ impl Shared {
         }
         let mut end = start + cycles;
         for claim in self.claims.iter().filter(|claim| claim.end > start) {
-            let (from, rate) = (claim.start.max(start), need.rate(claim.share));
+            let from = claim.start.max(start);
+            let rate = need.rate(claim.share);
             if from >= end {
                 break;
             }

@@ -24,8 +24,10 @@ impl Window {
 
     /// Accounts a share of a transfer that is served from `first`, and not all before `least`. Gives when it ends.
     pub(super) fn book(&mut self, (first, least): (f64, f64), share: f64, transfer: &Transfer) -> f64 {
-        let (bursts, each) = (share * transfer.bursts, transfer.cycles() / transfer.bursts);
-        let (beyond, latency) = (bursts - self.size, transfer.latency - PORT_STAGES);
+        let bursts = share * transfer.bursts;
+        let each = transfer.cycles() / transfer.bursts;
+        let beyond = bursts - self.size;
+        let latency = transfer.latency - PORT_STAGES;
         let last_slot = match beyond > 0.0 {
             true => first + latency + beyond * each.max(transfer.windowed / transfer.bursts),
             false => self.answer(self.count + beyond),

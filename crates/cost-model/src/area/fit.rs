@@ -9,7 +9,8 @@ pub(super) fn fit(rows: &[(Vec<f64>, f64)]) -> Vec<f64> {
     let importance = |sum: f64| (largest / sum.max(0.1 * largest)).powi(2);
     let mut weights = vec![0.0; rows.first().map_or(0, |(terms, _)| terms.len())];
     for term in (0..weights.len()).cycle().take(ROUNDS * weights.len()) {
-        let (mut slope, mut curvature) = (0.0, f64::MIN_POSITIVE);
+        let mut slope = 0.0;
+        let mut curvature = f64::MIN_POSITIVE;
         for (terms, sum) in rows {
             let missing = sum - terms.iter().zip(&weights).map(|(term, weight)| term * weight).sum::<f64>();
             slope += importance(*sum) * terms[term] * missing;

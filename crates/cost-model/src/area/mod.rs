@@ -55,8 +55,8 @@ pub struct AreaModel {
 
 /// `None` if the file is not as `cargo xtask area` writes it.
 fn read_runs() -> Option<(Vec<&'static Key>, Vec<Run>)> {
-    let (mut lines, mut runs) =
-        (RUNS.lines().map(|line| line.split(',').collect::<Vec<_>>()), Vec::<Run>::new());
+    let mut lines = RUNS.lines().map(|line| line.split(',').collect::<Vec<_>>());
+    let mut runs = Vec::<Run>::new();
     let keys: Vec<_> = lines.next()?[1..].iter().map_while(|name| Key::named(name).ok()).collect();
     for cells in lines {
         let settings: Vec<String> =
@@ -108,7 +108,8 @@ impl AreaModel {
 
     /// The estimate for a machine.
     pub fn area(&self, machine: &Machine) -> Area {
-        let (amounts, fitted) = (self.amounts(machine), || self.runs.iter().filter(|run| !run.held_out));
+        let amounts = self.amounts(machine);
+        let fitted = || self.runs.iter().filter(|run| !run.held_out);
         let unvaried = terms::UNVARIED.iter().filter_map(|name| Key::named(name).ok());
         let is_beyond = |key: &&Key| {
             let value = (key.get)(machine);

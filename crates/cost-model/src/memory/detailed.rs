@@ -91,7 +91,8 @@ pub struct DetailedMemory {
 impl DetailedMemory {
     /// An idle memory. DRAMsim3 reads its configuration only from a file, which is gone when this returns.
     pub fn new(machine: &Machine, dram: Dram) -> io::Result<Self> {
-        let ((config, dram_mhz), folder) = (dram.config_and_mhz(), tempfile::tempdir()?);
+        let (config, dram_mhz) = dram.config_and_mhz();
+        let folder = tempfile::tempdir()?;
         let path = folder.path().join("dram.ini");
         std::fs::write(&path, config)?;
         let system = MemorySystem::new(&path, folder.path())

@@ -1,75 +1,86 @@
-//! DRAM as a fixed latency, a few links and one shared bus, each of which serves bursts in order.
+//! The fast model of DRAM. It knows when it will answer a burst as soon as it accepts it, and never looks at an address.
 
 use std::collections::VecDeque;
 
 use millstream_isa::Machine;
 
-use super::Delays;
+use super::Bookings;
+use super::schedule::{Burst, Direction, Schedule};
 use crate::MemoryPort;
 
-/// The reads or the writes. All times are in cycles of the core.
-struct Direction {
-    link_free: Vec<f64>,
-    pair_free: f64,
-    next_link: usize,
-    /// When each unanswered burst will be answered.
-    answers: VecDeque<u64>,
-}
+/// For each direction, when each burst in flight will be answered.
+#[derive(Clone, Default, PartialEq, Hash)]
+pub(crate) struct Unanswered([VecDeque<u64>; 2]);
 
 /// The fast model.
 pub struct FastMemory {
-    directions: [Direction; 2],
+    schedule: Schedule,
     bursts_in_flight: usize,
-    delays: Delays,
-    bus_free: f64,
-    bus_direction: usize,
+    unanswered: Unanswered,
+    /// The schedule's cycle that the core calls 0.
+    origin: u64,
+    recording: Option<Bookings>,
 }
-
-const READS: usize = 0;
-const WRITES: usize = 1;
 
 impl FastMemory {
     /// An idle memory.
     pub fn new(machine: &Machine) -> Self {
-        let direction = || Direction {
-            link_free: vec![0.0; machine.platform.memory.links as usize],
-            pair_free: 0.0,
-            next_link: 0,
-            answers: VecDeque::new(),
-        };
         Self {
-            directions: [direction(), direction()],
+            schedule: Schedule::new(machine),
             bursts_in_flight: machine.core.port.bursts_in_flight as usize,
-            delays: Delays::of(machine),
-            // Long idle, so that a first write pays for no turnaround.
-            bus_free: f64::NEG_INFINITY,
-            bus_direction: READS,
+            unanswered: Unanswered::default(),
+            origin: 0,
+            recording: None,
         }
     }
 
-    /// Accounts a burst that reaches DRAM at `arrival`, and is answered `delay` after its last byte.
+    /// The next stretch begins so many cycles after the program.
+    pub(crate) fn count_from(&mut self, origin: u64) {
+        self.origin = origin;
+    }
+
+    /// Begins a stretch with these bursts in flight.
+    pub(crate) fn start_recording(&mut self, unanswered: Unanswered) {
+        self.unanswered = unanswered;
+        self.recording = Some(Bookings::default());
+    }
+
+    /// Ends it after so many cycles. Gives what it booked, and what is in flight, counted from its end.
+    pub(crate) fn stop_recording(&mut self, cycles: u64) -> (Bookings, Unanswered) {
+        let mut unanswered = std::mem::take(&mut self.unanswered);
+        unanswered.0.iter_mut().flatten().for_each(|answer| *answer = answer.saturating_sub(cycles));
+        let mut bookings = self.recording.take().unwrap_or_default();
+        bookings.shrink_to_fit();
+        (bookings, unanswered)
+    }
+
+    /// Books an earlier stretch's bursts again, if every answer then comes as it did. Otherwise it books nothing.
+    pub(crate) fn replay(&mut self, bookings: &Bookings) -> bool {
+        let mut schedule = self.schedule.clone();
+        let is_same = bookings.repeat(&mut schedule, self.origin);
+        if is_same {
+            self.schedule = schedule;
+        }
+        is_same
+    }
+
     #[inline]
-    fn book(&mut self, way: usize, arrival: f64, (bytes, load): (u64, f64), delay: f64) -> bool {
-        let (direction, delays) = (&mut self.directions[way], &self.delays);
-        if direction.answers.len() >= self.bursts_in_flight {
+    fn offer(&mut self, cycle: u64, burst: Burst) -> bool {
+        let answers = &mut self.unanswered.0[burst.direction as usize];
+        if answers.len() >= self.bursts_in_flight {
             return false;
         }
-        let (bytes, link) = (bytes as f64, direction.next_link);
-        direction.next_link = if link + 1 == direction.link_free.len() { 0 } else { link + 1 };
-        let on_bus =
-            arrival.max(self.bus_free + if way == self.bus_direction { 0.0 } else { delays.turnaround });
-        (self.bus_free, self.bus_direction) = (on_bus + bytes * load * delays.bus_per_byte[way], way);
-        let (mut on_link, mut end) = (on_bus.max(direction.link_free[link]), self.bus_free);
-        if link == 1 || link == 2 {
-            on_link = on_link.max(direction.pair_free);
-            direction.pair_free = on_link + bytes * delays.pair_per_byte;
-            end = end.max(direction.pair_free);
+        let answer = self.schedule.book(self.origin + cycle, burst) - self.origin;
+        answers.push_back(answer);
+        if let Some(bookings) = &mut self.recording {
+            bookings.push(burst, cycle, answer);
         }
-        let transfer = bytes * delays.link_per_byte;
-        direction.link_free[link] = on_link + transfer.max(delays.link_gap);
-        // Rounds up, by a hair less than a cycle so that an exact time is not pushed over by rounding error.
-        direction.answers.push_back(((on_link + transfer).max(end) + delay + 0.999) as u64);
         true
+    }
+
+    #[inline]
+    fn next_answer(&self, direction: Direction) -> u64 {
+        self.unanswered.0[direction as usize].front().copied().unwrap_or(u64::MAX)
     }
 }
 
@@ -81,27 +92,40 @@ impl MemoryPort for FastMemory {
 
     #[inline]
     fn read_weighted(&mut self, cycle: u64, _address: u64, bytes: u64, load: f64) -> bool {
-        self.book(READS, cycle as f64 + self.delays.latency[READS], (bytes, load), 0.0)
+        self.offer(cycle, Burst { direction: Direction::Read, bytes, load })
     }
 
     #[inline]
     fn read_ready(&mut self, cycle: u64) -> bool {
-        self.directions[READS].answers.front().is_some_and(|&answer| answer <= cycle)
+        self.next_answer(Direction::Read) <= cycle
     }
 
     #[inline]
     fn finish_read(&mut self) {
-        self.directions[READS].answers.pop_front();
+        self.unanswered.0[Direction::Read as usize].pop_front();
     }
 
     #[inline]
     fn write(&mut self, cycle: u64, _address: u64, bytes: u64) -> bool {
-        self.book(WRITES, cycle as f64, (bytes, 1.0), self.delays.latency[WRITES])
+        self.offer(cycle, Burst { direction: Direction::Write, bytes, load: 1.0 })
     }
 
     #[inline]
     fn write_answered(&mut self, cycle: u64) -> bool {
-        let answers = &mut self.directions[WRITES].answers;
-        answers.front().is_some_and(|&answer| answer <= cycle) && answers.pop_front().is_some()
+        let is_answered = self.next_answer(Direction::Write) <= cycle;
+        if is_answered {
+            self.unanswered.0[Direction::Write as usize].pop_front();
+        }
+        is_answered
+    }
+
+    #[inline]
+    fn next_read_change(&self, cycle: u64) -> u64 {
+        self.next_answer(Direction::Read).max(cycle)
+    }
+
+    #[inline]
+    fn next_write_change(&self, cycle: u64) -> u64 {
+        self.next_answer(Direction::Write).max(cycle)
     }
 }

@@ -1,17 +1,21 @@
 //! Models of DRAM's timing.
 
+mod bookings;
 mod delays;
 #[cfg(feature = "dramsim3")]
 mod detailed;
 mod fast;
 mod port;
 mod rates;
+mod schedule;
 mod stream;
 
+pub(crate) use bookings::Bookings;
 pub(crate) use delays::Delays;
 #[cfg(feature = "dramsim3")]
 pub use detailed::DetailedMemory;
 pub use fast::FastMemory;
+pub(crate) use fast::Unanswered;
 pub use port::MemoryPort;
 pub use rates::Rates;
 pub use stream::Stream;

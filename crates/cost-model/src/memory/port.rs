@@ -26,4 +26,15 @@ pub trait MemoryPort {
 
     /// Takes the answer to the oldest write burst, if it has come by this cycle.
     fn write_answered(&mut self, cycle: u64) -> bool;
+
+    /// The first cycle from this one on in which a read may be ready, or one that was just refused may be accepted. The
+    /// caller need not ask before that.
+    fn next_read_change(&self, cycle: u64) -> u64 {
+        cycle
+    }
+
+    /// The same for a write's answer, or a write that was just refused.
+    fn next_write_change(&self, cycle: u64) -> u64 {
+        cycle
+    }
 }

@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 
 use millstream_isa::{Machine, Unit};
 
-use super::{Core, claim};
+use super::{Core, claim, rebase};
 use crate::cost::TILE;
 
 const LEAST_GROUPS: u64 = 8;
 
 /// A group of rows of one tile.
+#[derive(Clone, PartialEq, Hash)]
 pub(crate) struct Finishing {
     /// The first cycle in which the drain knows of it.
     pub(crate) from: u64,
@@ -22,7 +23,7 @@ pub(crate) struct Finishing {
     pub(crate) ends_instruction: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Hash)]
 pub(crate) struct Drain {
     pub(crate) groups: VecDeque<Finishing>,
     /// When the sums of each group that the multipliers have finished are ready.
@@ -43,9 +44,25 @@ impl Drain {
     }
 
     /// It is asked every cycle, so the usual case spares the division.
+    #[inline]
     pub(crate) fn has_room(&self, machine: &Machine) -> bool {
         let groups = self.groups.len() as u64;
         groups < LEAST_GROUPS || groups < Self::room(machine)
+    }
+
+    /// Whether it has nothing to do until the multipliers finish a group, or the walker adds one.
+    #[inline]
+    pub(super) fn is_waiting(&self) -> bool {
+        let needs_sums =
+            |group: &Finishing| group.rows > 0 && (!group.first_tile || self.step_arrives.is_some());
+        self.writing | self.completing == 0
+            && self.sums.is_empty()
+            && self.groups.front().is_none_or(needs_sums)
+    }
+
+    pub(super) fn rebase(&mut self, now: u64) {
+        let groups = self.groups.iter_mut().map(|group| &mut group.from);
+        groups.chain(&mut self.sums).chain(&mut self.step_arrives).for_each(|cycle| rebase(cycle, now));
     }
 
     #[inline]
@@ -66,7 +83,8 @@ impl Drain {
         }
         (self.writing, self.completing) = (self.writing >> 1, self.completing >> 1);
 
-        let (Some(group), entry) = (group, 1 << (core.latencies.drain - 1)) else { return };
+        let Some(group) = group else { return };
+        let entry = 1 << (core.latencies.drain - 1);
         if group.rows > 0 {
             let is_due = |cycle: &u64| *cycle <= core.now;
             if !self.sums.front().is_some_and(is_due)
@@ -79,7 +97,9 @@ impl Drain {
             if self.taken < group.outputs {
                 return;
             }
-            (self.taken, self.step_arrives, self.writing) = (0, None, self.writing | entry);
+            self.taken = 0;
+            self.step_arrives = None;
+            self.writing |= entry;
             group.rows = group.rows.saturating_sub((lanes / TILE).max(1));
             if group.rows > 0 {
                 return;

@@ -4,16 +4,16 @@ use std::collections::VecDeque;
 
 use millstream_isa::Unit;
 
-use super::{Beat, Client, Core, Cursor, ReadPort, claim};
-use crate::cost::Runs;
-use crate::queue::{Queue, Status};
+use super::queue::{Queue, Status, misrouted};
+use super::{Alarm, Beat, Client, Core, Cursor, Mark, ReadPort, claim};
+use crate::cost::Cost;
 use crate::{Component, Wait};
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Hash)]
 pub(crate) struct Load {
     asking: Option<Cursor>,
-    /// Started instructions, oldest first, with the bytes that have yet to arrive.
-    arriving: VecDeque<Cursor>,
+    /// For each started instruction, oldest first, the bytes that have yet to arrive.
+    arriving: VecDeque<u64>,
 }
 
 impl Load {
@@ -21,35 +21,50 @@ impl Load {
     pub(crate) fn step(
         &mut self,
         core: &mut Core,
-        queue: &mut Queue<Runs>,
+        queue: &mut Queue,
         port: &mut ReadPort,
         beat: Option<Beat>,
     ) -> Status {
+        // What could let it ask for more, if it cannot now.
+        let mut alarm = None;
         if let Some(cursor) = &mut self.asking {
-            let piece = cursor.piece(core.machine);
-            if cursor.bytes_left > 0 && port.request(Client::Load, piece, 1.0) {
-                cursor.advance(piece.1);
+            let (address, bytes) = cursor.piece(core.machine);
+            if cursor.bytes_left > 0 && port.request(Client::Load, (address, bytes), 1.0) {
+                cursor.advance(bytes);
                 self.asking.take_if(|cursor| cursor.bytes_left == 0);
+            } else {
+                alarm = Some(Alarm::NONE.or_port(cursor.bytes_left > 0));
             }
         } else {
-            match queue.start(core.now, &core.semaphores) {
-                Ok(work) => self.arriving.push_back(*self.asking.insert(Cursor::new(work, core.now))),
-                Err(wait) if self.arriving.is_empty() => return Err(wait),
-                Err(_) => {}
+            match queue.start(core.now, core.semaphores) {
+                Ok(cost) => {
+                    let Cost::Load(runs) = cost else { misrouted() };
+                    core.mark(Mark::Start(Component::LOAD));
+                    self.asking = Some(Cursor::new(runs));
+                    self.arriving.push_back(runs.total_bytes());
+                }
+                Err(wait) if self.arriving.is_empty() => {
+                    core.sleep(Component::LOAD, queue.alarm(core.now));
+                    return Err(wait);
+                }
+                Err(_) => alarm = Some(queue.alarm(core.now)),
             }
         }
-        let Some(oldest) = self.arriving.front_mut() else { return Err(Wait::Idle) };
+        let Some(bytes_left) = self.arriving.front_mut() else { return Err(Wait::Idle) };
         if let Some(beat) = beat {
-            oldest.bytes_left -= beat.bytes;
+            *bytes_left -= beat.bytes;
             claim(&mut core.writes);
-        } else if oldest.bytes_left > 0 {
+        } else if *bytes_left > 0 {
+            if let Some(alarm) = alarm {
+                core.sleep(Component::LOAD, alarm);
+            }
             return Err(Wait::Memory);
         } else {
             // An empty instruction holds the unit until those before it are complete.
             self.asking = None;
         }
-        if oldest.bytes_left == 0 {
-            core.record(Component::Unit(Unit::Load), oldest.index, oldest.start);
+        if *bytes_left == 0 {
+            core.mark(Mark::End(Component::LOAD));
             core.complete(Unit::Load);
             self.arriving.pop_front();
         }

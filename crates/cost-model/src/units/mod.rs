@@ -1,60 +1,156 @@
-//! The components, each stepped once a cycle, and what they share.
+//! The components, each stepped once a cycle unless it sleeps, and what they share.
 
 mod drain;
 mod fetch;
 mod load;
-mod loops;
 mod matrix;
+mod program_counter;
+mod queue;
 mod read_port;
 mod sequencer;
+mod sleep;
 mod store;
 mod stream_buffer;
 mod vector;
 
+use std::hash::{Hash, Hasher};
+
 pub(crate) use drain::Drain;
-pub(crate) use fetch::Fetch;
-pub(crate) use load::Load;
-pub(crate) use matrix::Matrix;
+use fetch::Fetch;
+use load::Load;
+use matrix::Matrix;
 use millstream_isa::machine::Latencies;
-use millstream_isa::{Machine, Unit};
-pub(crate) use read_port::{Beat, Client, ReadPort};
-pub(crate) use sequencer::{Front, Queues};
-pub(crate) use store::Store;
+use millstream_isa::{Entry, Machine, Unit};
+pub(crate) use queue::{Backlogs, Status};
+use queue::{Queues, Semaphores};
+pub(crate) use read_port::Client;
+use read_port::{Beat, ReadPort};
+use sequencer::Front;
+pub(crate) use sequencer::{Decoded, Instructions, Kind};
+use sleep::Alarm;
+pub(crate) use sleep::Sleepers;
+use store::Store;
 pub(crate) use stream_buffer::StreamBuffer;
-pub(crate) use vector::Vector;
+use vector::Vector;
 
+use crate::Component;
 use crate::cost::{Runs, port_bytes};
-use crate::queue::Semaphores;
-use crate::{Component, Event};
 
-/// The state that all components see.
-pub(crate) struct Core<'a> {
-    pub(crate) machine: &'a Machine,
-    pub(crate) latencies: &'a Latencies,
-    pub(crate) now: u64,
+/// All that the core keeps from one cycle to the next.
+#[derive(Clone, PartialEq, Hash)]
+pub(crate) struct Hardware {
     pub(crate) semaphores: Semaphores,
-    /// The scratchpad's ports that are still free in this cycle.
-    pub(crate) reads: u64,
-    pub(crate) writes: u64,
     pub(crate) stream: StreamBuffer,
-    /// Products whose fetch has passed its waits, and that have not started.
-    pub(crate) fetched: u64,
-    /// A bit for each unit that completes an instruction in this cycle.
-    pub(crate) completing: u8,
-    pub(crate) trace: Option<&'a mut dyn FnMut(Event)>,
+    pub(crate) queues: Queues,
+    pub(crate) port: ReadPort,
+    pub(crate) front: Front,
+    pub(crate) load: Load,
+    pub(crate) fetch: Fetch,
+    pub(crate) matrix: Matrix,
+    pub(crate) vector: Vector,
+    pub(crate) store: Store,
 }
 
-impl Core<'_> {
-    /// Notes that a component's work on an instruction, begun at `start`, ends with this cycle.
-    pub(crate) fn record(&mut self, component: Component, index: usize, start: u64) {
-        if let Some(trace) = &mut self.trace {
-            trace(Event { component, index, start, end: self.now + 1 });
+impl Hardware {
+    pub(crate) fn new(machine: &Machine) -> Self {
+        Self {
+            semaphores: Semaphores::default(),
+            stream: StreamBuffer::new(machine),
+            queues: Queues::default(),
+            port: ReadPort::default(),
+            front: Front::new(machine),
+            load: Load::default(),
+            fetch: Fetch::default(),
+            matrix: Matrix::default(),
+            vector: Vector::default(),
+            store: Store::default(),
         }
     }
 
+    /// Makes `now` cycle 0, and counts instructions from those that still matter, so that a state which recurs is equal.
+    /// Gives the place in the program that is called 0 from now on.
+    pub(crate) fn rebase(&mut self, now: u64) -> u32 {
+        let Self { semaphores, stream, queues, front, matrix, vector, store, port: _, load: _, fetch: _ } =
+            self;
+        queues.rebase(now, semaphores);
+        semaphores.rebase();
+        stream.rebase(now);
+        matrix.rebase(now);
+        vector.rebase(now);
+        store.rebase(now);
+        front.rebase(now)
+    }
+
+    /// About how much of the host's memory it takes. Only the queues can be long.
+    pub(crate) fn bytes(&self) -> usize {
+        4 * size_of::<Self>() + self.queues.bytes()
+    }
+}
+
+/// Counts from another origin. What lies before that is only ever asked whether it has passed.
+fn rebase(count: &mut u64, origin: u64) {
+    *count = count.saturating_sub(origin);
+}
+
+/// A float in the hardware's state. It is equal only to the same bits.
+#[derive(Clone, Copy, Default)]
+struct Float(f64);
+
+impl PartialEq for Float {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.to_bits() == other.0.to_bits()
+    }
+}
+
+impl Hash for Float {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.to_bits().hash(state);
+    }
+}
+
+/// What the hardware tells of its work. Each is about the oldest instruction that has not come so far.
+#[derive(Clone, Copy)]
+pub(crate) enum Mark {
+    Issue,
+    Start(Component),
+    /// The component takes an instruction that has no work for it.
+    Pass(Component),
+    /// The component makes its last step.
+    End(Component),
+    Complete(Unit),
+}
+
+/// What all components see in a cycle.
+pub(crate) struct Core<'a> {
+    pub(crate) machine: &'a Machine,
+    pub(crate) latencies: &'a Latencies,
+    pub(crate) entry: Entry,
+    pub(crate) now: u64,
+    pub(crate) semaphores: &'a mut Semaphores,
+    pub(crate) stream: &'a mut StreamBuffer,
+    /// The scratchpad's ports that are still free in this cycle.
+    pub(crate) reads: u64,
+    pub(crate) writes: u64,
+    /// A bit for each unit that completes an instruction in this cycle.
+    pub(crate) completing: u8,
+    pub(crate) sleepers: Sleepers,
+    pub(crate) marks: Vec<(u64, Mark)>,
+}
+
+impl Core<'_> {
+    pub(crate) fn mark(&mut self, mark: Mark) {
+        self.marks.push((self.now, mark));
+    }
+
     /// The unit's semaphore counts its oldest instruction from the next cycle.
-    pub(crate) fn complete(&mut self, unit: Unit) {
+    fn complete(&mut self, unit: Unit) {
         self.completing |= 1 << unit as u8;
+    }
+
+    /// The component promises that its next steps would change nothing and give this step's status, until the alarm.
+    #[inline]
+    fn sleep(&mut self, component: Component, alarm: Alarm) {
+        self.sleepers.sleep(component, alarm, self.now);
     }
 }
 
@@ -67,10 +163,8 @@ fn claim(ports: &mut u64) -> bool {
 }
 
 /// An instruction's way through its runs, a piece at a time.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Hash)]
 struct Cursor {
-    index: usize,
-    start: u64,
     runs: Runs,
     bytes_left: u64,
     pass: u64,
@@ -79,8 +173,8 @@ struct Cursor {
 }
 
 impl Cursor {
-    fn new((index, runs): (usize, Runs), start: u64) -> Self {
-        Self { index, start, runs, bytes_left: runs.total_bytes(), pass: 0, run: 0, offset: 0 }
+    fn new(runs: Runs) -> Self {
+        Self { runs, bytes_left: runs.total_bytes(), pass: 0, run: 0, offset: 0 }
     }
 
     /// The address and length of the next piece, which stays within its run: a burst of DRAM, or one access to the

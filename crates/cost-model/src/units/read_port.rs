@@ -5,30 +5,41 @@ use std::collections::VecDeque;
 
 use millstream_isa::Machine;
 
-use crate::MemoryPort;
+use super::Float;
 use crate::cost::port_bytes;
+use crate::{Component, MemoryPort};
 
 /// Who a burst is for.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Client {
     Instructions,
     Load,
     Fetch,
 }
 
-#[derive(Clone, Copy)]
+impl Client {
+    pub(crate) fn component(self) -> Component {
+        match self {
+            Self::Instructions => Component::Sequencer,
+            Self::Load => Component::LOAD,
+            Self::Fetch => Component::Fetch,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Hash)]
 pub(crate) struct Beat {
     pub(crate) client: Client,
     pub(crate) bytes: u64,
     pub(crate) ends_burst: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Hash)]
 pub(crate) struct ReadPort {
     /// Bursts that have been asked for, with the bytes still to come.
     bursts: VecDeque<(Client, u64)>,
     /// The address and length of a burst that the memory has not accepted yet, and its load on DRAM.
-    offered: Option<(u64, u64, f64)>,
+    offered: Option<(u64, u64, Float)>,
     arrived: Option<Beat>,
     /// It can take a request in this cycle.
     open: bool,
@@ -41,9 +52,13 @@ impl ReadPort {
         let granted = std::mem::take(&mut self.open);
         if granted {
             self.bursts.push_back((client, bytes));
-            self.offered = Some((address, bytes, load));
+            self.offered = Some((address, bytes, Float(load)));
         }
         granted
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.open
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -59,7 +74,6 @@ impl ReadPort {
         machine: &Machine,
     ) -> Option<Beat> {
         let beat = self.arrived.take();
-        // It has room for what the memory holds and for one burst in each register.
         let held = self.bursts.len() + usize::from(beat.is_some_and(|beat| beat.ends_burst));
         if let Some((client, left)) = self.bursts.front_mut().filter(|_| memory.read_ready(now)) {
             // A load goes straight into the scratchpad, so its beats are no wider than a port of that.
@@ -72,8 +86,31 @@ impl ReadPort {
                 memory.finish_read();
             }
         }
-        self.offered.take_if(|&mut (address, bytes, load)| memory.read_weighted(now, address, bytes, load));
-        self.open = self.offered.is_none() && (held as u64) < machine.core.port.bursts_in_flight + 2;
+        self.offered.take_if(|&mut (address, bytes, load)| memory.read_weighted(now, address, bytes, load.0));
+        self.open = self.has_room(held, machine);
         beat
+    }
+
+    /// It has room for the bursts that the memory holds, and for one in each register.
+    fn has_room(&self, held: usize, machine: &Machine) -> bool {
+        self.offered.is_none() && (held as u64) < machine.core.port.bursts_in_flight + 2
+    }
+
+    /// The first cycle from `now` in which it may do anything, if the last cycle brought no request. If a component
+    /// awaits it, being open counts as that.
+    pub(crate) fn next_change(
+        &self,
+        memory: &impl MemoryPort,
+        now: u64,
+        machine: &Machine,
+        is_awaited: bool,
+    ) -> u64 {
+        if self.arrived.is_some() || is_awaited && self.has_room(self.bursts.len(), machine) {
+            now
+        } else if self.bursts.is_empty() {
+            u64::MAX
+        } else {
+            memory.next_read_change(now)
+        }
     }
 }

@@ -2,102 +2,83 @@
 
 use std::collections::VecDeque;
 
-use millstream_isa::access::Limits;
-use millstream_isa::op::ScalarFn;
-use millstream_isa::{Entry, Fault, INSTRUCTION_BYTES, Instruction, Machine, Op, Sequencer, Unit};
+use millstream_isa::{Machine, Unit, Waits};
 
-use super::loops::Loops;
-use super::{Beat, Core, ReadPort, claim};
-use crate::cost::{Cost, Product, Runs, Steps, Stored, cost};
+use super::program_counter::{Prefetch, ProgramCounter};
+use super::queue::{Queues, Status, Ticket};
+use super::{Alarm, Beat, Core, Mark, ReadPort, claim, rebase};
 use crate::host::Host;
-use crate::queue::{Queue, Status, Ticket};
-use crate::routes::Shadow;
-use crate::{Traffic, Wait};
-
-#[derive(Default)]
-pub(crate) struct Queues {
-    pub(crate) load: Queue<Runs>,
-    pub(crate) fetch: Queue<(Runs, Product)>,
-    pub(crate) matrix: Queue<Product>,
-    pub(crate) vector: Queue<Steps>,
-    pub(crate) store: Queue<Stored>,
-    /// For each unit, the cycle of issue and the index of its instructions that are not complete.
-    pub(crate) outstanding: [VecDeque<(u64, usize)>; 4],
-}
+use crate::{Component, Wait};
 
 /// What the stages before the checker need to know.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
     Plain,
     Multiply,
     Read,
-    /// With its count and its length.
-    Loop(u32, u32),
+    Loop {
+        length: u32,
+        is_skipped: bool,
+    },
     /// No instruction: it sets the index of a loop that goes round.
     Index,
 }
 
-pub(crate) struct Front<'a> {
-    program: &'a [Instruction],
-    limits: Limits,
-    /// Carries each instruction out as it is read, so the stages only have to count.
-    sequencer: Sequencer,
-    shadow: Shadow<'a>,
-    loops: Loops,
-    /// The index, the unit and the resolved form of each instruction in the pipeline.
-    pending: VecDeque<(usize, Option<Unit>, Op)>,
+/// All that the sequencer's timing takes from an executed instruction.
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub(crate) struct Decoded {
+    pub(crate) kind: Kind,
+    pub(crate) waits: Waits,
+    pub(crate) unit: Option<Unit>,
+    /// For a product.
+    pub(crate) fetch_waits: Option<Waits>,
+    /// What the host takes before it, once the matrix unit is idle. `None` if it need not wait for that.
+    pub(crate) host_cycles: Option<u64>,
+    /// How much further on in the program the next one to execute lies.
+    pub(crate) successor: i64,
+}
+
+/// A program's instructions in the order of their execution. They have been carried out, so the stages only count.
+pub(crate) trait Instructions {
+    /// The next, unless it faults.
+    fn take(&mut self) -> Option<Decoded>;
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Hash)]
+struct Stages {
     word: Option<Kind>,
     decoded: Option<Kind>,
     resolved: Option<Kind>,
     /// A bit for each of the checker's stages that holds an instruction.
     checking: u64,
-    /// The first cycles in which registers can be read, and in which the resolved instruction can go on.
-    registers_ready: u64,
-    result_ready: u64,
-    stopped: bool,
-    host: Host,
-    /// What the host asks for the next product, once that is known, and when it is done with that.
-    host_cycles: Option<Option<u64>>,
-    host_done: u64,
-    /// The last instruction to issue, and the cycles that the next will be charged.
-    pub(crate) last: usize,
-    uncharged: u64,
-    traffic: Vec<Traffic>,
-    pub(crate) fault: Option<Fault>,
 }
 
-impl<'a> Front<'a> {
-    pub(crate) fn new(
-        machine: &Machine,
-        program: &'a [Instruction],
-        entry: Entry,
-        limits: Limits,
-        sequencer: Sequencer,
-        shadow: Shadow<'a>,
-    ) -> Self {
-        let own_bytes = Traffic { dram_read_bytes: INSTRUCTION_BYTES as u64, ..Traffic::default() };
-        let host = Host::of(machine);
+#[derive(Clone, PartialEq, Hash)]
+pub(crate) struct Front {
+    counter: ProgramCounter,
+    /// The instructions in the stages, oldest first.
+    pending: VecDeque<Decoded>,
+    stages: Stages,
+    /// The first cycle in which registers can be read. It is not known while a `read` is being checked.
+    registers_ready: Option<u64>,
+    /// The first cycle in which the resolved instruction can go on.
+    result_ready: u64,
+    /// The first in which the host has done its part.
+    host_done: u64,
+    stopped: bool,
+}
+
+impl Front {
+    pub(super) fn new(machine: &Machine) -> Self {
+        let submission = Host::of(machine).submission;
         Self {
-            program,
-            limits,
-            sequencer,
-            shadow,
-            loops: Loops::new(Entry { instructions: program.len() as u32, ..entry }),
+            counter: ProgramCounter::default(),
             pending: VecDeque::new(),
-            word: None,
-            decoded: None,
-            resolved: None,
-            checking: 0,
-            registers_ready: host.submission + machine.core.latencies.start,
+            stages: Stages::default(),
+            registers_ready: Some(submission + machine.core.latencies.start),
             result_ready: 0,
+            host_done: submission,
             stopped: false,
-            host_cycles: None,
-            host_done: host.submission,
-            host,
-            last: 0,
-            uncharged: 0,
-            traffic: vec![own_bytes; program.len()],
-            fault: None,
         }
     }
 
@@ -105,176 +86,145 @@ impl<'a> Front<'a> {
         self.stopped
     }
 
-    /// Gives this cycle to the oldest unfinished instruction, or else to the next to issue.
-    #[inline]
-    pub(crate) fn charge(&mut self, oldest: Option<usize>) {
-        *oldest.map_or(&mut self.uncharged, |index| &mut self.traffic[index].cycles) += 1;
+    /// All cycles so far would have been the same in any program of at least so many instructions.
+    pub(crate) fn horizon(&self, machine: &Machine) -> u64 {
+        self.counter.horizon(machine)
     }
 
-    pub(crate) fn into_traffic(mut self) -> Vec<Traffic> {
-        if let Some(last) = self.traffic.get_mut(self.last) {
-            last.cycles += self.uncharged;
-        }
-        self.traffic
+    pub(super) fn rebase(&mut self, now: u64) -> u32 {
+        let cycles = self.registers_ready.iter_mut().chain([&mut self.result_ready, &mut self.host_done]);
+        cycles.for_each(|cycle| rebase(cycle, now));
+        self.counter.rebase()
     }
 
     #[inline]
     pub(crate) fn step(
         &mut self,
         core: &mut Core,
+        instructions: &mut impl Instructions,
         queues: &mut Queues,
         port: &mut ReadPort,
         beat: Option<Beat>,
     ) -> Status {
-        let mut status = Err(Wait::Idle);
-        if core.now < self.host_done {
-            status = Err(Wait::Host);
-        } else if !self.stopped {
-            self.loops.prefetch(core.machine, port);
-            status = self.advance(core, queues);
+        let status = if core.now < self.host_done {
+            core.sleep(Component::Sequencer, Alarm::NONE.or_at(self.host_done, core.now));
+            Err(Wait::Host)
+        } else if self.stopped {
+            core.sleep(Component::Sequencer, Alarm::NONE);
+            Err(Wait::Idle)
+        } else {
+            let prefetch = self.counter.prefetch(core, port);
+            let before = (self.stages, self.counter.place());
+            let status = self.advance(core, instructions, queues);
+            let is_stalled = status.is_err_and(|wait| wait != Wait::Host) && prefetch != Prefetch::Granted;
+            if is_stalled && before == (self.stages, self.counter.place()) {
+                let alarm = Alarm::NONE.or_at(self.registers_ready.unwrap_or(u64::MAX), core.now);
+                core.sleep(Component::Sequencer, alarm.or_port(prefetch == Prefetch::Refused));
+            }
+            status
+        };
+        if let Some(beat) = beat {
+            self.counter.arrived_bytes += beat.bytes;
+            core.sleepers.wake(Component::Sequencer);
         }
-        self.loops.arrived_bytes += beat.map_or(0, |beat| beat.bytes);
         status
     }
 
     /// Registers are written in the resolve stage, which takes an instruction only when it is empty.
-    #[inline]
-    fn advance(&mut self, core: &mut Core, queues: &mut Queues) -> Status {
-        let (now, stages) = (core.now, [self.word, self.decoded, self.resolved]);
+    fn advance(
+        &mut self,
+        core: &mut Core,
+        instructions: &mut impl Instructions,
+        queues: &mut Queues,
+    ) -> Status {
+        let now = core.now;
+        let held = [self.stages.word, self.stages.decoded, self.stages.resolved];
         let checked = 1 << (core.latencies.check - 1);
-        let status = if self.checking & checked == 0 { Ok(()) } else { self.issue(core, queues) };
-        if status.is_err() && stages.iter().all(Option::is_some) {
+        let status = if self.stages.checking & checked == 0 { Ok(()) } else { self.issue(core, queues) };
+        if status.is_err() && held.iter().all(Option::is_some) {
             return status;
         }
-        let (empty, finished) = (stages == [None; 3] && self.checking == 0, self.loops.is_finished());
-        self.stopped = empty && finished;
+        let stages = &mut self.stages;
+        let is_empty = *stages == Stages::default();
+        let is_finished = self.counter.is_finished(core.entry);
+        self.stopped = is_empty && is_finished;
 
-        let resolves = self.resolved.is_none() && now >= self.registers_ready;
+        let resolves = stages.resolved.is_none() && self.registers_ready.is_some_and(|ready| ready <= now);
         if status.is_ok() {
-            let executed = self.resolved.take_if(|_| now >= self.result_ready);
+            let executed = stages.resolved.take_if(|_| now >= self.result_ready);
             match executed {
-                Some(Kind::Read) => self.registers_ready = u64::MAX,
-                Some(Kind::Loop(turns, length)) => self.loops.enter(turns.into(), length.into()),
+                Some(Kind::Read) => self.registers_ready = None,
+                Some(Kind::Loop { length, is_skipped }) => self.counter.enter(length.into(), is_skipped),
                 Some(Kind::Plain | Kind::Multiply | Kind::Index) | None => {}
             }
             let entering = executed.is_some_and(|kind| kind != Kind::Index);
-            self.checking = (self.checking & !checked) << 1 | u64::from(entering);
+            stages.checking = (stages.checking & !checked) << 1 | u64::from(entering);
         }
         if resolves {
-            self.resolved = self.decoded.take();
-            self.result_ready =
-                now + if self.resolved == Some(Kind::Multiply) { core.latencies.scalar_multiply } else { 1 };
+            stages.resolved = stages.decoded.take();
+            self.result_ready = now
+                + if stages.resolved == Some(Kind::Multiply) { core.latencies.scalar_multiply } else { 1 };
         }
-        self.decoded = self.decoded.or_else(|| self.word.take());
+        stages.decoded = stages.decoded.or_else(|| stages.word.take());
         // Nothing is read past a loop until its count is known.
-        if self.word.is_none() && !finished && !stages.iter().any(|kind| matches!(kind, Some(Kind::Loop(..))))
-        {
-            match self.loops.end_body() {
-                Some(goes_round) => self.word = goes_round.then_some(Kind::Index),
-                None if self.loops.read() => self.word = self.carry_out(),
-                None if empty => return Err(Wait::Memory),
+        let holds_loop = held.iter().any(|kind| matches!(kind, Some(Kind::Loop { .. })));
+        if stages.word.is_none() && !is_finished && !holds_loop {
+            match self.counter.end_body() {
+                Some(goes_round) => stages.word = goes_round.then_some(Kind::Index),
+                None if self.counter.has_arrived() => self.read(instructions),
+                None if is_empty => return Err(Wait::Memory),
                 None => {}
             }
         }
         status
     }
 
-    fn carry_out(&mut self) -> Option<Kind> {
-        let index = self.sequencer.advance()?;
-        let op =
-            self.sequencer.issue(&self.program[index].op).and_then(|op| op.check(&self.limits).map(|()| op));
-        let op = op.inspect_err(|&code| self.fault = Some(Fault { code, index })).ok()?;
-        self.shadow.follow(index, &op);
-        self.pending.push_back((index, op.unit(), op));
-        Some(if let Op::Read(read) = op {
-            self.sequencer.set(read.dst, self.shadow.word(read.src.index()).into());
-            Kind::Read
-        } else if let Op::Loop(repeat) = op {
-            Kind::Loop(repeat.count.get() as u32, repeat.length)
-        } else if matches!(op, Op::Scalar(scalar) if scalar.function == ScalarFn::Mul) {
-            Kind::Multiply
-        } else {
-            Kind::Plain
-        })
+    fn read(&mut self, instructions: &mut impl Instructions) {
+        let Some(instruction) = instructions.take() else { return };
+        self.counter.pass(instruction.successor);
+        self.stages.word = Some(instruction.kind);
+        self.pending.push_back(instruction);
     }
 
-    #[inline]
     fn issue(&mut self, core: &mut Core, queues: &mut Queues) -> Status {
-        let &(index, unit, _) = self.pending.front().ok_or(Wait::Idle)?;
-        match unit {
+        let instruction = self.pending.front_mut().ok_or(Wait::Idle)?;
+        match instruction.unit {
             Some(unit)
                 if core.semaphores.outstanding(unit) >= core.machine.core.sequencer.queue_instructions =>
             {
                 return Err(Wait::BackPressure);
             }
-            Some(Unit::Matrix) => self.await_host(core)?,
             Some(_) => {}
-            None => core.semaphores.pass(&core.semaphores.thresholds(self.program[index].waits))?,
+            None => core.semaphores.pass(&core.semaphores.thresholds(instruction.waits))?,
         }
-        let (.., op) = self.pending.pop_front().ok_or(Wait::Idle)?;
-        self.dispatch(core, queues, index, &op);
-        Ok(())
-    }
-
-    /// A product that costs the host anything waits for the matrix unit to be idle, and then for the host.
-    fn await_host(&mut self, core: &Core) -> Status {
-        let asked = *self.host_cycles.get_or_insert_with(|| {
-            match cost(&self.pending[0].2, core.machine, self.limits.dram) {
-                Cost::Matrix { product, .. } => self.host.tasks(product.tasks),
-                Cost::Sequencer | Cost::Load(_) | Cost::Vector(_) | Cost::Store(_) => None,
-            }
-        });
-        match asked {
-            Some(_) if core.semaphores.outstanding(Unit::Matrix) > 0 => Err(Wait::Semaphore(Unit::Matrix)),
-            Some(cycles @ 1..) => {
-                (self.host_cycles, self.host_done) = (Some(None), core.now + cycles);
-                Err(Wait::Host)
-            }
-            Some(0) | None => {
-                self.host_cycles = None;
-                Ok(())
-            }
+        // A product that costs the host anything waits for the matrix unit to be idle, and then for the host.
+        if instruction.host_cycles.is_some() && core.semaphores.outstanding(Unit::Matrix) > 0 {
+            return Err(Wait::Semaphore(Unit::Matrix));
         }
-    }
-
-    fn dispatch(&mut self, core: &mut Core, queues: &mut Queues, index: usize, op: &Op) {
-        let ticket = |waits| Ticket {
-            index,
-            thresholds: core.semaphores.thresholds(waits),
-            from: core.now + core.latencies.queue,
-        };
-        let (own, traffic) = (ticket(self.program[index].waits), &mut self.traffic[index]);
-        let cost = cost(op, core.machine, self.limits.dram);
-        match cost {
-            Cost::Sequencer => {}
-            Cost::Load(runs) => queues.load.push(own, runs),
-            Cost::Matrix { fetch, product, fetch_waits } => {
-                queues.fetch.push(ticket(fetch_waits), (fetch, product));
-                queues.matrix.push(own, product);
-            }
-            Cost::Vector(steps) => queues.vector.push(own, steps),
-            Cost::Store(stored) => queues.store.push(own, stored),
+        if let Some(cycles @ 1..) = instruction.host_cycles.take() {
+            self.host_done = core.now + cycles;
+            return Err(Wait::Host);
         }
-        *traffic += cost.traffic(core.machine);
-        traffic.cycles += std::mem::take(&mut self.uncharged);
-        self.last = index;
-        if let Some(unit) = op.unit() {
-            core.semaphores.issued[unit as usize] += 1;
-            queues.outstanding[unit as usize].push_back((core.now, index));
-        } else if let Op::Read(_) = op {
+        if instruction.kind == Kind::Read {
             claim(&mut core.reads);
-            self.registers_ready = core.now + core.latencies.read;
+            self.registers_ready = Some(core.now + core.latencies.read);
         }
+        dispatch(core, queues, instruction);
+        self.pending.pop_front();
+        Ok(())
     }
 }
 
-impl Queues {
-    /// The index of the oldest instruction that a unit has not completed.
-    pub(crate) fn oldest(&self) -> Option<usize> {
-        Unit::ALL
-            .iter()
-            .filter_map(|&unit| self.outstanding[unit as usize].front())
-            .min()
-            .map(|&(_, index)| index)
+fn dispatch(core: &mut Core, queues: &mut Queues, instruction: &Decoded) {
+    let own = instruction.unit.map(|unit| (Component::Unit(unit), instruction.waits));
+    let fetch = instruction.fetch_waits.map(|waits| (Component::Fetch, waits));
+    for (component, waits) in own.into_iter().chain(fetch) {
+        let thresholds = core.semaphores.thresholds(waits);
+        queues.push(component, Ticket { thresholds, from: core.now + core.latencies.queue });
+        core.sleepers.wake(component);
     }
+    if let Some(unit) = instruction.unit {
+        core.semaphores.issued[unit as usize] += 1;
+    }
+    core.mark(Mark::Issue);
 }

@@ -6,26 +6,26 @@ use std::ops::Range;
 
 use millstream_isa::{Machine, Unit};
 
-use super::{Core, Cursor, claim};
-use crate::cost::{LINE, Stored, store_beat_bytes};
-use crate::queue::{Queue, Status};
+use super::queue::{Queue, Status, misrouted};
+use super::{Core, Cursor, Mark, claim, rebase};
+use crate::cost::{Cost, LINE, Stored, store_beat_bytes};
 use crate::{Component, MemoryPort, Wait};
 
 /// Pieces that the unit can hold.
 const PIECES: usize = 8;
 
 /// What one read of the scratchpad becomes.
+#[derive(Clone, PartialEq, Hash)]
 struct Piece {
     from: u64,
     in_dram: bool,
     /// The bytes that are cut into bursts, and those of them that it has yet to send.
     whole: Range<u64>,
     left: Range<u64>,
-    /// The index and the start of an instruction that ends with it.
-    ends: Option<(usize, u64)>,
+    ends_instruction: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Hash)]
 pub(crate) struct Store {
     /// With the bytes of a block, for a `pack`.
     reading: Option<(Cursor, Option<u64>)>,
@@ -34,8 +34,6 @@ pub(crate) struct Store {
     bursts: VecDeque<bool>,
     /// The memory answered the oldest in the last cycle.
     answered: bool,
-    /// The end of the last instruction in the trace.
-    traced: u64,
 }
 
 /// The burst that holds `address`.
@@ -49,16 +47,33 @@ impl Store {
     pub(crate) fn step(
         &mut self,
         core: &mut Core,
-        queue: &mut Queue<Stored>,
+        queue: &mut Queue,
         memory: &mut impl MemoryPort,
     ) -> Status {
-        let (room, settled) = (self.pieces.len() < PIECES, self.bursts.is_empty());
-        if self.answered && self.bursts.pop_front() == Some(true) {
+        let room = self.pieces.len() < PIECES;
+        let settled = self.bursts.is_empty();
+        let was_answered = self.answered;
+        if was_answered && self.bursts.pop_front() == Some(true) {
             core.complete(Unit::Store);
         }
         self.answered = !self.bursts.is_empty() && memory.write_answered(core.now);
+        let is_reader_held = self.reading.is_some() && !room;
         let sent = self.send(core, memory, settled);
-        match (sent, self.read(core, queue, room)) {
+        let read = self.read(core, queue, room);
+
+        let is_reader_waiting = is_reader_held || read.is_err_and(|wait| wait != Wait::ScratchpadPort);
+        let is_sender_waiting = matches!(sent, None | Some(Err(Wait::Memory)));
+        if is_reader_waiting && is_sender_waiting && !was_answered && !self.answered {
+            let mut alarm = queue.alarm(core.now);
+            if let Some(piece) = self.pieces.front() {
+                alarm = alarm.or_at(piece.from, core.now);
+            }
+            if !settled || sent.is_some() {
+                alarm = alarm.or_at(memory.next_write_change(core.now + 1), core.now);
+            }
+            core.sleep(Component::STORE, alarm);
+        }
+        match (sent, read) {
             (Some(status), _) => status,
             (None, Err(Wait::Idle)) if !self.pieces.is_empty() => Ok(()),
             (None, Err(Wait::Idle)) if !settled => Err(Wait::Memory),
@@ -66,25 +81,36 @@ impl Store {
         }
     }
 
+    pub(super) fn rebase(&mut self, now: u64) {
+        self.pieces.iter_mut().for_each(|piece| rebase(&mut piece.from, now));
+    }
+
     #[inline]
-    fn read(&mut self, core: &mut Core, queue: &mut Queue<Stored>, room: bool) -> Status {
+    fn read(&mut self, core: &mut Core, queue: &mut Queue, room: bool) -> Status {
         let starts = self.reading.is_none();
         let (cursor, block_bytes) = match &mut self.reading {
             Some(reading) => reading,
             empty => {
-                let (index, Stored { runs, block_bytes }) = queue.start(core.now, &core.semaphores)?;
-                empty.insert((Cursor::new((index, runs), core.now), block_bytes))
+                let Cost::Store(Stored { runs, block_bytes }) = queue.start(core.now, core.semaphores)?
+                else {
+                    misrouted()
+                };
+                core.mark(Mark::Start(Component::STORE));
+                empty.insert((Cursor::new(runs), block_bytes))
             }
         };
-        let (machine, runs, mut parts) = (core.machine, cursor.runs, (0..0, 0..0));
         if !room || starts && cursor.bytes_left > 0 {
             return Ok(());
         }
+        let machine = core.machine;
+        let runs = cursor.runs;
+        let (mut whole, mut left) = (0..0, 0..0);
         if cursor.bytes_left > 0 {
             if !claim(&mut core.reads) {
                 return Err(Wait::ScratchpadPort);
             }
-            let (address, beat) = (cursor.piece(machine).0, store_beat_bytes(machine, runs.in_dram));
+            let (address, _) = cursor.piece(machine);
+            let beat = store_beat_bytes(machine, runs.in_dram);
             let row = address - cursor.offset..address - cursor.offset + runs.bytes;
             // A `pack` reads its row's scale, and then whole blocks.
             let end = match *block_bytes {
@@ -92,19 +118,14 @@ impl Store {
                 Some(_) if cursor.offset == 0 => address + LINE,
                 Some(block) => row.end.min(address + block * (beat / block).max(1)),
             };
-            parts = (if block_bytes.is_some() { address..end } else { row }, address..end);
+            left = address..end;
+            whole = if block_bytes.is_some() { left.clone() } else { row };
             cursor.advance(end - address);
         }
-        let ends = (cursor.bytes_left == 0).then_some((cursor.index, cursor.start));
-        let (whole, left) = parts;
-        self.pieces.push_back(Piece {
-            from: core.now + core.latencies.store,
-            in_dram: runs.in_dram,
-            whole,
-            left,
-            ends,
-        });
-        self.reading.take_if(|_| ends.is_some());
+        let ends_instruction = cursor.bytes_left == 0;
+        let from = core.now + core.latencies.store;
+        self.pieces.push_back(Piece { from, in_dram: runs.in_dram, whole, left, ends_instruction });
+        self.reading.take_if(|_| ends_instruction);
         Ok(())
     }
 
@@ -121,7 +142,7 @@ impl Store {
                 if !memory.write(core.now, burst.start, burst.end - burst.start) {
                     return Some(Err(Wait::Memory));
                 }
-                self.bursts.push_back(end == piece.left.end && piece.ends.is_some());
+                self.bursts.push_back(end == piece.left.end && piece.ends_instruction);
             }
         } else if !settled {
             // What stays on chip completes at once, so it waits for the answers to earlier instructions.
@@ -131,9 +152,8 @@ impl Store {
         }
         piece.left.start = end;
         if piece.left.is_empty() {
-            if let Some((index, start)) = piece.ends {
-                core.record(Component::Unit(Unit::Store), index, start.max(self.traced));
-                self.traced = core.now + 1;
+            if piece.ends_instruction {
+                core.mark(Mark::End(Component::STORE));
                 if !to_dram {
                     core.complete(Unit::Store);
                 }

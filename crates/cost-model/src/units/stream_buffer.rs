@@ -8,14 +8,14 @@ use millstream_isa::format::BLOCKS_PER_SPAN;
 use crate::cost::{LINE, Product};
 
 /// Amounts in the ring, in bytes, and in the queues, in lines.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Hash)]
 pub(crate) struct Amounts {
     pub(crate) codes: u64,
     pub(crate) row_scales: u64,
     pub(crate) group_scales: u64,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 enum Part {
     RowScales,
     GroupScales,
@@ -25,7 +25,7 @@ enum Part {
 }
 
 /// Where the arriving bytes are in a product's tiles.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Hash)]
 struct Sorter {
     products: VecDeque<(Product, u64)>,
     /// Of the oldest product's bytes.
@@ -62,6 +62,7 @@ impl Sorter {
     }
 }
 
+#[derive(Clone, PartialEq, Hash)]
 pub(crate) struct StreamBuffer {
     room: Amounts,
     /// What has arrived and not left, with all the bytes of the bursts that are on their way.
@@ -71,6 +72,8 @@ pub(crate) struct StreamBuffer {
     /// Bytes of whole blocks.
     pub(crate) available: u64,
     pub(crate) bursts_on_the_way: u64,
+    /// Products whose fetch has passed its waits, and that the matrix unit has not started.
+    pub(crate) fetches_ahead: u64,
     /// For each of the next few cycles, the bytes that enter and the bursts that they end.
     entering: [(u64, u64); 4],
     sorter: Sorter,
@@ -78,7 +81,8 @@ pub(crate) struct StreamBuffer {
 
 impl StreamBuffer {
     pub(crate) fn room(machine: &Machine) -> Amounts {
-        let (codes, lines) = (machine.core.stream_buffer.bytes, machine.core.stream_buffer.bytes / LINE);
+        let codes = machine.core.stream_buffer.bytes;
+        let lines = codes / LINE;
         Amounts { codes, row_scales: (lines / 32).max(16), group_scales: (lines / 16).max(16) }
     }
 
@@ -89,6 +93,7 @@ impl StreamBuffer {
             leaving: Amounts::default(),
             available: 0,
             bursts_on_the_way: 0,
+            fetches_ahead: 0,
             entering: Default::default(),
             sorter: Sorter::default(),
         }
@@ -118,9 +123,21 @@ impl StreamBuffer {
         *entering = (entering.0 + bytes, entering.1 + u64::from(ends_burst));
     }
 
-    /// Ends a cycle.
+    /// Whether nothing is about to enter.
+    pub(crate) fn is_still(&self) -> bool {
+        self.entering == [(0, 0); 4]
+    }
+
+    pub(super) fn rebase(&mut self, now: u64) {
+        self.entering.rotate_left(now as usize % 4);
+    }
+
+    /// Ends a cycle, and says whether anything has entered or left.
     #[inline]
-    pub(crate) fn clock(&mut self, now: u64) {
+    pub(crate) fn clock(&mut self, now: u64) -> bool {
+        if self.leaving == Amounts::default() && self.entering[now as usize % 4] == (0, 0) {
+            return false;
+        }
         let leaving = std::mem::take(&mut self.leaving);
         self.available -= leaving.codes;
         self.held.codes -= leaving.codes;
@@ -135,7 +152,8 @@ impl StreamBuffer {
                 sorter.next_part();
             }
             let taken = bytes.min(sorter.part_left);
-            (bytes, sorter.part_left) = (bytes - taken, sorter.part_left - taken);
+            bytes -= taken;
+            sorter.part_left -= taken;
             match sorter.part {
                 _ if sorter.part_left > 0 => break,
                 Part::Codes => {
@@ -147,5 +165,6 @@ impl StreamBuffer {
             }
             self.held.codes -= LINE;
         }
+        true
     }
 }

@@ -4,17 +4,16 @@ use std::collections::VecDeque;
 
 use millstream_isa::Unit;
 
-use super::{Core, claim};
-use crate::cost::{Steps, Walk, port_bytes};
-use crate::queue::{Queue, Status};
+use super::queue::{Queue, Status, misrouted};
+use super::{Alarm, Core, Mark, claim, rebase};
+use crate::cost::{Cost, Steps, Walk, port_bytes};
 use crate::{Component, Wait};
 
 /// Results that may be on their way to the scratchpad.
 const RESULTS: usize = 32;
 
+#[derive(Clone, PartialEq, Hash)]
 struct Running {
-    index: usize,
-    start: u64,
     steps: Steps,
     row: u64,
     pass: u64,
@@ -51,16 +50,19 @@ impl Running {
         }
         let needed = self.reads_needed(port_bytes(core.machine));
         let granted = core.reads.min(needed - self.reads);
-        (self.reads, core.reads) = (self.reads + granted, core.reads - granted);
+        self.reads += granted;
+        core.reads -= granted;
         if self.reads < needed || !room {
             return if granted > 0 { Ok(false) } else { Err(Wait::ScratchpadPort) };
         }
-        let (walk, ends_row) = (self.steps.walk, self.step + 1 == self.steps.row_steps);
+        let walk = self.steps.walk;
+        let ends_row = self.step + 1 == self.steps.row_steps;
         self.part += 1;
         if self.part < self.steps.cycles[usize::from(ends_row)] || ends_row && core.now < self.may_end_row {
             return Ok(false);
         }
-        (self.part, self.reads, self.step) = (0, 0, if ends_row { 0 } else { self.step + 1 });
+        (self.part, self.reads) = (0, 0);
+        self.step = if ends_row { 0 } else { self.step + 1 };
         let writes = match walk {
             Walk::Map | Walk::List => true,
             Walk::Reduce => ends_row,
@@ -79,7 +81,7 @@ impl Running {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Hash)]
 pub(crate) struct Vector {
     running: Option<Running>,
     /// The first cycle in which each can be written.
@@ -87,18 +89,29 @@ pub(crate) struct Vector {
 }
 
 impl Vector {
+    pub(super) fn rebase(&mut self, now: u64) {
+        self.results.iter_mut().for_each(|due| rebase(due, now));
+        if let Some(running) = &mut self.running {
+            rebase(&mut running.resumes, now);
+            rebase(&mut running.may_end_row, now);
+        }
+    }
+
     /// It is busy from an instruction's start to its completion, unless it waits for a port.
     #[inline]
-    pub(crate) fn step(&mut self, core: &mut Core, queue: &mut Queue<Steps>) -> Status {
+    pub(crate) fn step(&mut self, core: &mut Core, queue: &mut Queue) -> Status {
         let Some(running) = &mut self.running else {
-            let (index, steps) = queue.start(core.now, &core.semaphores)?;
+            let cost = queue
+                .start(core.now, core.semaphores)
+                .inspect_err(|_| core.sleep(Component::VECTOR, queue.alarm(core.now)))?;
+            let Cost::Vector(steps) = cost else { misrouted() };
             if steps.elements == 0 {
+                core.mark(Mark::Pass(Component::VECTOR));
                 core.complete(Unit::Vector);
                 return Ok(());
             }
+            core.mark(Mark::Start(Component::VECTOR));
             self.running = Some(Running {
-                index,
-                start: core.now,
                 steps,
                 row: 0,
                 pass: 0,
@@ -111,14 +124,21 @@ impl Vector {
             return Ok(());
         };
         if !running.is_walking() && self.results.is_empty() {
-            core.record(Component::Unit(Unit::Vector), running.index, running.start);
+            core.mark(Mark::End(Component::VECTOR));
             core.complete(Unit::Vector);
             self.running = None;
             return Ok(());
         }
+        // In the latencies of its pipeline, it is busy with nothing to step.
+        let next_write = self.results.front().copied().unwrap_or(u64::MAX);
+        let next_work = next_write.min(if running.is_walking() { running.resumes } else { u64::MAX });
+        if core.now < next_work {
+            core.sleep(Component::VECTOR, Alarm::NONE.or_at(next_work, core.now));
+            return Ok(());
+        }
         let room = self.results.len() < RESULTS;
         let mut written = Ok(());
-        if self.results.front().is_some_and(|&due| due <= core.now) {
+        if next_write <= core.now {
             if claim(&mut core.writes) {
                 self.results.pop_front();
             } else {

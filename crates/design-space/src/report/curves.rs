@@ -27,7 +27,8 @@ pub struct DepthCurve {
 }
 
 pub(super) fn front(scenario: &Scenario, phase: Phase) -> Svg {
-    let (front, colour) = (&scenario.ranking(phase).front, COLOURS[phase as usize]);
+    let front = &scenario.ranking(phase).front;
+    let colour = COLOURS[phase as usize];
     let all =
         || scenario.points.iter().map(|candidate| (candidate.area, 1e3 * candidate.seconds[phase as usize]));
     let (xs, ys) = (around(all().map(|(x, _)| x), 1.2), around(all().map(|(_, y)| y), 1.2));
@@ -76,15 +77,16 @@ pub(super) fn heat_map(findings: &Findings, scenario: &Scenario, phase: Phase) -
         let cell = cells.entry((candidate.steps[across], candidate.steps[up])).or_default();
         *cell = cell.max(tokens as f64 / candidate.seconds[phase as usize]);
     }
-    let (range, size) = (around(cells.values().copied(), 1.02), (axes[across].0.len(), axes[up].0.len()));
+    let range = around(cells.values().copied(), 1.02);
+    let size = (axes[across].0.len(), axes[up].0.len());
     Some(draw(HALF, |canvas| {
         let mut chart =
             frame(canvas).y_label_area_size(92).build_cartesian_2d(0.0..size.0 as f64, 0.0..size.1 as f64)?;
         let first_key = |axis: usize| axes[axis].keys().next().unwrap_or_default();
         mesh!(chart, first_key(across), first_key(up)).disable_mesh().x_labels(0).y_labels(0).draw()?;
         for (&(x, y), &rate) in &cells {
-            let (heat, (x, y)) =
-                ((rate / range.start).ln() / (range.end / range.start).ln(), (x as f64, y as f64));
+            let heat = (rate / range.start).ln() / (range.end / range.start).ln();
+            let (x, y) = (x as f64, y as f64);
             let shade = COLOURS[phase as usize].mix(0.08 + 0.72 * heat);
             chart.draw_series([Rectangle::new(
                 [(x + 0.01, y + 0.98), (x + 0.99, y + 0.02)],

@@ -44,9 +44,11 @@ impl Report {
         (engine, seed): (Engine, u64),
         progress: &mut dyn FnMut(f64),
     ) -> Result<Profile, ProfileError> {
-        let (manifest, machine) = (&programs.manifest, &programs.manifest.machine);
+        let manifest = &programs.manifest;
+        let machine = &programs.manifest.machine;
         let estimate = Estimator::new(programs, work, &RecordedRoutes::new(), seed)?.profile(machine)?;
-        let (mut timeline, mut simulated) = (Timeline::new(&estimate), None);
+        let mut timeline = Timeline::new(&estimate);
+        let mut simulated = None;
         if engine == Engine::Cycle || estimate.cycles <= MOST_CYCLES_FOR_TIMELINE {
             let watcher = &mut |call, event, origin: Option<&_>| timeline.add(call, event, origin);
             let profiler = Profiler {

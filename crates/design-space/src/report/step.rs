@@ -74,7 +74,8 @@ pub(super) fn roofline(profile: &Profile, machine: &Machine, colours: &Colours) 
     let points: Vec<((f64, f64), &Share)> =
         shown.map(|share| (place(share.flops, share.dram_bytes, share.cycles), share)).collect();
     let whole = place(profile.flops, profile.dram_read_bytes + profile.dram_write_bytes, profile.cycles);
-    let (ridge, lanes) = (multipliers / bytes_per_cycle, 2.0 * machine.core.vector.lanes as f64);
+    let ridge = multipliers / bytes_per_cycle;
+    let lanes = 2.0 * machine.core.vector.lanes as f64;
     let all = || points.iter().map(|(point, _)| *point).chain([whole, (ridge, multipliers)]);
     let (xs, ys) = (around(all().map(|(x, _)| x), 4.0), around(all().map(|(_, y)| y).chain([lanes]), 2.5));
     draw(HALF, |canvas| {

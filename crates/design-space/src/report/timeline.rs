@@ -45,11 +45,13 @@ impl Columns {
     }
 
     fn add(&mut self, event: Event, operator: usize) {
-        let (track, end) = (event.component.number(), event.end - self.start);
+        let track = event.component.number();
+        let end = event.end - self.start;
         let mut now = event.start.max(self.ends[track]) - self.start;
         self.ends[track] = self.ends[track].max(event.end);
         while now < end {
-            let (column, track) = ((now / self.width) as usize, &mut self.tracks[track]);
+            let column = (now / self.width) as usize;
+            let track = &mut self.tracks[track];
             track.resize(track.len().max(column + 1), Default::default());
             let until = end.min((column as u64 + 1) * self.width);
             let cycles = &mut track[column];
@@ -59,8 +61,8 @@ impl Columns {
     }
 
     fn draw(&self, canvas: &Canvas, what: &str, colours: &[RGBColor]) -> Drawn {
-        let (width, columns) =
-            (self.width as f64, self.tracks.iter().map(Vec::len).max().unwrap_or(0).max(1));
+        let width = self.width as f64;
+        let columns = self.tracks.iter().map(Vec::len).max().unwrap_or(0).max(1);
         let mut chart = frame(canvas)
             .y_label_area_size(0)
             .margin_left(62)
@@ -79,14 +81,17 @@ impl Columns {
                     height,
                 )
             };
-            let (looks, mut left) = (Vec::from_iter(track.iter().map(look)), 0.0);
+            let looks = Vec::from_iter(track.iter().map(look));
+            let mut left = 0.0;
             for run in looks.chunk_by(|a, b| a == b) {
-                let ((colour, height), right) = (run[0], left + run.len() as f64 * width);
+                let (colour, height) = run[0];
+                let right = left + run.len() as f64 * width;
                 let shape = Rectangle::new([(left, floor + 0.85 * height), (right, floor)], colour.filled());
                 chart.draw_series((height > 0.0).then_some(shape))?;
                 left = right;
             }
-            let ((x, y), (_, top)) = (chart.backend_coord(&(0.0, floor + 0.42)), canvas.get_base_pixel());
+            let (x, y) = chart.backend_coord(&(0.0, floor + 0.42));
+            let (_, top) = canvas.get_base_pixel();
             canvas.draw_text(component.name(), &anchored(HPos::Right), (x - 8, y - top))?;
         }
         Ok(())

@@ -223,12 +223,14 @@ impl<'a> Findings<'a> {
         phase: Phase,
         simulated: &HashMap<(usize, Phase), u64>,
     ) -> Ranking {
-        let (mut by_area, mut front) = (Vec::from_iter(candidates), Vec::<FrontPoint>::new());
+        let mut by_area = Vec::from_iter(candidates);
+        let mut front = Vec::<FrontPoint>::new();
         by_area.sort_by(|a, b| {
             a.area.total_cmp(&b.area).then(a.seconds[phase as usize].total_cmp(&b.seconds[phase as usize]))
         });
         for &Candidate { point, area, seconds, .. } in by_area {
-            let (seconds, last) = (seconds[phase as usize], front.last());
+            let seconds = seconds[phase as usize];
+            let last = front.last();
             if last.is_none_or(|last| seconds < last.seconds) {
                 front.push(FrontPoint {
                     index: point.index,
@@ -278,7 +280,8 @@ impl<'a> Findings<'a> {
             let each = |ratio: f64| ratio.powf(doublings.map_or(1.0, f64::recip));
             let gain = |phase: usize| {
                 let gains: Vec<f64> = ratios.iter().map(|(gains, _)| gains[phase]).collect();
-                let (most, median) = (gains.iter().copied().fold(0.0, f64::max), median(gains));
+                let most = gains.iter().copied().fold(0.0, f64::max);
+                let median = median(gains);
                 Gain {
                     median: each(median),
                     most: each(most),

@@ -159,7 +159,8 @@ impl Sweep {
         drop(keeper);
 
         let _turn = take_turn(folder)?;
-        let (records, preset) = (journals.read()?, self.preset());
+        let records = journals.read()?;
+        let preset = self.preset();
         let points: Vec<Point> =
             records.points.par_iter().map(|(&index, outcome)| self.point(index, outcome, preset)).collect();
         let mut rechecks = records.rechecks;
