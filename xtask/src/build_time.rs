@@ -1,6 +1,6 @@
 //! The cost of a cold release build, beside that of an earlier commit.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::shell::{self, Result, cargo, command, root};
 use crate::usage::{Usage, measure};
@@ -11,15 +11,7 @@ pub const RELEASED: &str = "0b3d491";
 pub fn run(commit: &str) -> Result {
     // Outside the checkout, whose workspace and settings would otherwise apply.
     let scratch = tempfile::tempdir()?;
-    let archive = scratch.path().join("sources.tar");
-    shell::run(
-        command("git")
-            .args(["archive", "--prefix=sources/", "--output"])
-            .arg(&archive)
-            .args(["--end-of-options", commit]),
-    )?;
-    shell::run(command("tar").arg("-xf").arg(&archive).arg("-C").arg(scratch.path()))?;
-    let earlier = build(commit, &scratch.path().join("sources"))?;
+    let earlier = build(commit, &export(commit, scratch.path())?)?;
     let current = build("the working tree", &root())?;
     println!(
         "| Cold release build | Processor seconds | Seconds | Share of processor time |\n| --- | --- | --- | --- |"
@@ -29,6 +21,19 @@ pub fn run(commit: &str) -> Result {
         println!("| {name} | {:.0} | {:.0} | {share:.0}% |", usage.processor_seconds, usage.seconds);
     }
     Ok(())
+}
+
+/// Puts a commit's files below a folder, and gives where.
+pub fn export(commit: &str, folder: &Path) -> Result<PathBuf> {
+    let archive = folder.join("sources.tar");
+    shell::run(
+        command("git")
+            .args(["archive", "--prefix=sources/", "--output"])
+            .arg(&archive)
+            .args(["--end-of-options", commit]),
+    )?;
+    shell::run(command("tar").arg("-xf").arg(&archive).arg("-C").arg(folder))?;
+    Ok(folder.join("sources"))
 }
 
 /// Downloads are not timed, and no compiler cache helps.

@@ -22,6 +22,7 @@ mod rtl;
 mod scale;
 mod shapes;
 mod shell;
+mod simulator_speed;
 mod slow;
 mod startup;
 mod studies;
@@ -82,6 +83,8 @@ enum Task {
         #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
         rounds: u8,
     },
+    /// Measure the cycle simulator beside the first release's, and check that their counts are the same
+    SimulatorSpeed(simulator_speed::Arguments),
     /// Print the simulated cycles and the program sizes of published shapes
     Cycles,
     /// Compile and run seeded random checkpoints of published shapes; needs 8 GB of disk
@@ -156,6 +159,7 @@ fn main() -> ExitCode {
         Task::Install => install::run(),
         Task::Startup(engines) => startup::run(&engines),
         Task::Scale { rounds } => scale::run(rounds),
+        Task::SimulatorSpeed(arguments) => simulator_speed::run(&arguments),
         Task::Cycles => cycles::run(),
         Task::FullSize => full_size::run(),
         Task::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),

@@ -7,7 +7,7 @@ use crate::shell::{self, Result, cargo};
 
 const IGNORED_TESTS: &str = "ignored";
 /// The tasks that can fail, with their arguments. `rtl shapes`, `board rate` and `board stress` are ignored tests.
-const TASKS: [&str; 15] = [
+const TASKS: [&str; 16] = [
     "exhaust",
     "rtl build",
     "rtl smollm2",
@@ -22,6 +22,7 @@ const TASKS: [&str; 15] = [
     "fuzz",
     "full-size",
     "scale",
+    "simulator-speed",
     "install",
 ];
 
