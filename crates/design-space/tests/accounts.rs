@@ -130,7 +130,13 @@ fn recurrent_state_crosses_the_bus_once_each_way() {
 
 #[test]
 fn a_position_beyond_the_context_is_refused() {
-    let compiled = Compiled::tiny("llama", kv260(&[]));
+    let mut options = millstream_compiler::Options::new(
+        kv260(&[]),
+        millstream_quantize::Precision::uniform(millstream_isa::Format::W8),
+    );
+    options.context = Some(64);
+    let compiled =
+        Compiled::with(&common::tiny_model("llama"), &options, Work::Decode(0).programs()).unwrap();
     let refusal = |position| compiled.profiler().run(Work::Decode(position)).unwrap_err();
     assert!(matches!(refusal(compiled.manifest.context), ProfileError::Context { .. }));
     assert!(matches!(refusal(usize::MAX), ProfileError::ModelLimit { .. }));

@@ -94,7 +94,7 @@ fn random_machine(rng: &mut ChaCha8Rng, space: Space) -> Machine {
     machine
 }
 
-/// The estimate's relative error on a random machine, precision and work, unless the machine is too small for them.
+/// The estimate's relative error on a random machine, precision and work, unless the machine or the model is too small.
 fn error(model: &Model, seed: u64, space: Space) -> Option<(f64, String)> {
     let rng = &mut ChaCha8Rng::seed_from_u64(seed);
     let (machine, format) = (random_machine(rng, space), *Precision::WEIGHT_FORMATS.choose(rng).unwrap());
@@ -118,6 +118,7 @@ fn error(model: &Model, seed: u64, space: Space) -> Option<(f64, String)> {
     };
     let estimate = match Estimator::new(&programs, work, &Default::default(), 0) {
         Ok(estimator) => estimator.profile(&options.machine).unwrap(),
+        Err(ProfileError::ModelLimit { .. }) => return None,
         // The scratchpad holds one token, and a round has two.
         Err(ProfileError::NoProgram { rows: 2, .. }) => return None,
         Err(error) => panic!("{case}: {error}"),
@@ -274,8 +275,9 @@ fn both_engines_follow_the_cores_latencies() {
         |all| &mut all.reduce,
         |all| &mut all.store,
     ];
-    let work = Work::Decode(16);
-    let compiled = Compiled::tiny("llama", kv260(&[]));
+    // Memory hides no latency in a prefill, and routing drains the sequencer's pipeline.
+    let work = Work::Prefill(16, 16);
+    let compiled = Compiled::tiny("qwen3_5_moe", kv260(&[]));
     let estimator = Estimator::new(&compiled, work, &Default::default(), 0).unwrap();
     let cycles = |machine: &Machine| {
         [
@@ -286,7 +288,8 @@ fn both_engines_follow_the_cores_latencies() {
     let before = cycles(&kv260(&[]));
     for (number, field) in fields.into_iter().enumerate() {
         let mut machine = kv260(&[]);
-        *field(&mut machine.core.latencies) += 16;
+        // A short delay at the start, or in a store, hides behind other work.
+        *field(&mut machine.core.latencies) += if matches!(number, 0 | 7) { 1000 } else { 16 };
         let after = cycles(&machine);
         assert!(after[0] > before[0] && after[1] > before[1], "latency {number}: {before:?} to {after:?}");
     }

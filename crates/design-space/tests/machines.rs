@@ -3,7 +3,7 @@
 mod common;
 
 use common::{Compiled, FAMILIES, check_accounts, kv260, tiny_model};
-use millstream_compiler::CompileError;
+use millstream_compiler::{CompileError, Options};
 use millstream_cost_model::TimingError;
 use millstream_design_space::{ProfileError, Work};
 use millstream_isa::machine::{Allowed, KEYS, PRESETS, Platform};
@@ -103,7 +103,11 @@ fn random_machines_finish_and_add_up() {
         let work =
             [Work::Decode(position), Work::Prefill(7, 4), Work::Round(position)][rng.random_range(0..3)];
         let case = format!("seed {seed}: {} in {format}, {work:?}, {machine:?}", FAMILIES[family]);
-        match Compiled::new(&models[family], machine.clone(), format, work.programs()) {
+        let options = Options {
+            least_context: work.positions(),
+            ..Options::new(machine.clone(), Precision::uniform(format))
+        };
+        match Compiled::with(&models[family], &options, work.programs()) {
             Ok(compiled) => match compiled.profiler().run(work) {
                 Ok(profile) => {
                     check_accounts(&profile, &case);

@@ -44,7 +44,11 @@ impl Compiled {
         format: Format,
         kinds: &[ProgramKind],
     ) -> Result<Self, CompileError> {
-        Programs::compile(model, &Options::new(machine, Precision::uniform(format)), kinds).map(Self)
+        Self::with(model, &Options::new(machine, Precision::uniform(format)), kinds)
+    }
+
+    pub fn with(model: &Model, options: &Options, kinds: &[ProgramKind]) -> Result<Self, CompileError> {
+        Programs::compile(model, options, kinds).map(Self)
     }
 
     /// Every program of a tiny model, in `w8`.
