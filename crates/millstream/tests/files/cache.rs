@@ -139,6 +139,28 @@ fn clearing_leaves_what_is_in_use() {
     );
 }
 
+/// Runs `cache clear` whenever a part of the work begins.
+struct Clearing(Desk);
+
+impl millstream::Observer for Clearing {
+    fn start(&self, _name: &str, _total: u64) -> Option<Box<dyn millstream::Task>> {
+        self.0.json("cache clear");
+        None
+    }
+}
+
+#[test]
+fn clearing_during_a_calibration_and_its_evaluation_changes_no_figure() {
+    let clearing = std::sync::Arc::new(Clearing(Desk::with("llama")));
+    let desk = &clearing.0;
+    desk.write("text", Vec::from_iter((0..2000).map(|number| (number * 7919 % 10007).to_string())).join(" "));
+    let scoring = millstream::Scoring::new().positions(32).window(16);
+    let request = millstream::Eval::new().calibrate(desk.path("text")).scoring(scoring);
+    let options = millstream::Options::new().cache(desk.path("cache")).precision(millstream::Precision::W4);
+    let kl_mean = |options| millstream::eval(desk.path("model"), &request, &options).unwrap().kl_mean();
+    assert_eq!(kl_mean(options.clone().observer(clearing.clone())), kl_mean(options));
+}
+
 #[test]
 fn nobody_else_can_read_what_is_cached() {
     let desk = Desk::with("llama");

@@ -85,6 +85,17 @@ fn a_full_context_has_the_remedy_that_works() {
     desk.refuses(&format!("chat model --raw -p {long} --set memory.bytes={bytes}"), "more `memory.bytes`");
 }
 
+#[test]
+fn a_chunk_that_is_lowered_is_announced() {
+    let desk = Desk::with("mamba2");
+    for (flags, reason) in
+        [("--chunk 2Ki", "not 2048"), ("--chunk 100 --recurrence chunked --context 100", "whole pieces")]
+    {
+        let (_, notes) = desk.talk(&format!("chat model -p It --max-tokens 1 {flags}"), "");
+        assert!(notes.contains("Using chunks of") && notes.contains(reason), "{notes}");
+    }
+}
+
 /// Empties a file when some work starts.
 struct Cutter(&'static str, Mutex<Option<std::path::PathBuf>>);
 
