@@ -191,13 +191,14 @@ fn lint() -> Result {
 
 fn features() -> Result {
     debian::ensure(&[("cmake", "cmake")])?;
-    let package = |name: &str| {
-        let mut test = cargo("test");
-        test.args(["--package", name]);
-        test
-    };
-    run(package("millstream-cost-model").args(["--features", "dramsim3", "--test", "detailed_memory"]))?;
-    run(package("millstream-import").arg("--lib"))
+    run(cargo("test").args([
+        "--workspace",
+        "--features",
+        "millstream/dramsim3",
+        "--test",
+        "detailed_memory",
+    ]))?;
+    run(cargo("test").args(["--package", "millstream-import", "--lib"]))
 }
 
 fn exhaust() -> Result {

@@ -6,21 +6,12 @@ use std::process::ExitStatus;
 
 use millstream_io::{ErrorKind, Failure};
 use millstream_isa::DeviceError;
-use millstream_isa::machine::{Allowed, MachineError};
+use millstream_isa::machine::{MachineError, UnsupportedKey};
 
 use crate::verilated::INSTALL;
 
 pub(crate) const MAKE_ROOM: &str =
     "free some space, or set MILLSTREAM_CACHE and TMPDIR to folders that have it";
-
-/// A machine's key, with a value that the RTL does not support.
-#[derive(Debug, thiserror::Error)]
-#[error("`{key}` is {value}, but must be {allowed}")]
-pub(crate) struct UnsupportedKey {
-    pub(crate) key: &'static str,
-    pub(crate) value: u64,
-    pub(crate) allowed: Allowed,
-}
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum BuildError {
