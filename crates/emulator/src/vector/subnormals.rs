@@ -57,7 +57,6 @@ fn smallness(bits: u32) -> i32 {
 unsafe fn greatest_smallness<S: Simd>(s: S, memory: Memory, sources: &[VectorSource], part: &Part) -> i32 {
     let (mut lanes, mut word) = (s.splat(SIGN_MASK), i32::MIN);
     let distinct_rows = |at: Rows| part.rows.clone().take(if at.stride == 0 { 1 } else { usize::MAX });
-    let (vectors, rest) = (part.cols.len() / LANES, part.cols.len() % LANES);
     for source in sources {
         match *source {
             VectorSource::Constant(bits) => word = word.max(smallness(bits)),
@@ -68,7 +67,13 @@ unsafe fn greatest_smallness<S: Simd>(s: S, memory: Memory, sources: &[VectorSou
                 }
             }
             VectorSource::Full(at) => {
-                for row in distinct_rows(at) {
+                // Rows that follow each other are scanned as one.
+                let (rows, words) = match at.stride as usize == 4 * part.cols.len() {
+                    true => (1, part.rows.len() * part.cols.len()),
+                    false => (usize::MAX, part.cols.len()),
+                };
+                let (vectors, rest) = (words / LANES, words % LANES);
+                for row in distinct_rows(at).take(rows) {
                     let first = memory.scratchpad(at.row(row) + 4 * part.cols.start);
                     // SAFETY: the caller's promise.
                     unsafe {
