@@ -2,7 +2,9 @@
 
 use millstream_isa::access::{Limits, Use};
 use millstream_isa::operand::{Reg, Space};
-use millstream_isa::{DeviceError, Fault, FaultCode, Op, Sequencer, Unit, Violation};
+use millstream_isa::{
+    DeviceError, Fault, FaultCode, INSTRUCTION_BYTES, Instruction, Op, Sequencer, Unit, Violation,
+};
 
 use crate::budget::Budget;
 
@@ -15,8 +17,28 @@ pub struct RunDetails {
     pub written_end: u64,
 }
 
+/// An instruction that is ready to be issued any number of times.
+pub(crate) struct Decoded {
+    /// A bad instruction faults only when it is reached.
+    op: Result<Op, FaultCode>,
+    /// Whether it is a unit's, names no register and passes its checks, as most of a decode step does.
+    is_settled: bool,
+}
+
+impl Decoded {
+    /// For cursors with these limits.
+    pub(crate) fn new(word: &[u8; INSTRUCTION_BYTES], limits: &Limits) -> Self {
+        let op = Instruction::decode(word).map(|instruction| instruction.op);
+        // Resolving clears the registers that an operation names.
+        let is_settled = op.is_ok_and(|op| {
+            op.unit().is_some() && op.resolve(|_, offset| offset) == op && op.check(limits).is_ok()
+        });
+        Self { op, is_settled }
+    }
+}
+
 pub(crate) struct Cursor<'a> {
-    program: &'a [Result<Op, FaultCode>],
+    program: &'a [Decoded],
     sequencer: Sequencer,
     budget: Budget,
     limits: Limits,
@@ -26,12 +48,7 @@ pub(crate) struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    pub(crate) fn new(
-        program: &'a [Result<Op, FaultCode>],
-        sequencer: Sequencer,
-        budget: Budget,
-        limits: Limits,
-    ) -> Self {
+    pub(crate) fn new(program: &'a [Decoded], sequencer: Sequencer, budget: Budget, limits: Limits) -> Self {
         let mut cursor = Self {
             program,
             sequencer,
@@ -67,13 +84,15 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     fn issue(&mut self, index: usize) -> Option<Op> {
-        let op = self.program[index].as_ref().map_err(|&code| code).and_then(|op| self.sequencer.issue(op));
-        let op = match op.and_then(|op| op.check(&self.limits).map(|()| op)) {
-            Ok(op) => op,
-            Err(code) => {
-                self.fault(Fault { code, index });
-                return None;
-            }
+        let op = match &self.program[index] {
+            Decoded { op: Ok(op), is_settled: true } => *op,
+            Decoded { op, .. } => match self.resolve(op) {
+                Ok(op) => op,
+                Err(code) => {
+                    self.fault(Fault { code, index });
+                    return None;
+                }
+            },
         };
         if let Err(failure) = self.budget.spend(&op) {
             self.failure = Some(failure);
@@ -83,6 +102,12 @@ impl<'a> Cursor<'a> {
             self.note_writes(&op);
         }
         Some(op)
+    }
+
+    #[inline]
+    fn resolve(&mut self, op: &Result<Op, FaultCode>) -> Result<Op, FaultCode> {
+        let op = self.sequencer.issue(op.as_ref().map_err(|&code| code)?)?;
+        op.check(&self.limits).map(|()| op)
     }
 
     #[inline(never)]
@@ -96,7 +121,7 @@ impl<'a> Cursor<'a> {
 
     #[cold]
     fn fault(&mut self, fault: Fault) {
-        let op = self.program[fault.index].ok();
+        let op = self.program[fault.index].op.ok();
         self.details.violation = op.and_then(|op| self.sequencer.violation(&op, &self.limits));
         self.failure = Some(fault.into());
     }

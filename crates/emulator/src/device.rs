@@ -6,12 +6,11 @@ use std::collections::hash_map::Entry::{Occupied, Vacant};
 use memmap2::{MmapMut, MmapOptions};
 use millstream_isa::reference::MemoryView;
 use millstream_isa::{
-    Arguments, Device, DeviceError, Entry, FaultCode, Instruction, InstructionSet, Machine, Op, ReadOnlyDram,
-    Sequencer,
+    Arguments, Device, DeviceError, Entry, InstructionSet, Machine, ReadOnlyDram, Sequencer,
 };
 
 use crate::budget::{Budget, CycleLimit};
-use crate::cursor::{Cursor, RunDetails};
+use crate::cursor::{Cursor, Decoded, RunDetails};
 use crate::error::StartError;
 use crate::{Engine, Kernels, MAX_THREADS};
 
@@ -40,8 +39,8 @@ pub struct Emulator {
     scratchpad: MmapMut,
     scratchpad_bytes: usize,
     loop_buffer: usize,
-    /// Programs are read-only, so each is decoded once. A bad instruction faults only when it is reached.
-    programs: HashMap<Entry, Vec<Result<Op, FaultCode>>>,
+    /// Programs are read-only, so each is decoded once.
+    programs: HashMap<Entry, Vec<Decoded>>,
     engine: Engine,
     instruction_set: InstructionSet,
     cycle_limit: CycleLimit,
@@ -115,11 +114,6 @@ impl Emulator {
     }
 }
 
-fn decode(code: &[u8]) -> Vec<Result<Op, FaultCode>> {
-    let words = code.as_chunks().0.iter();
-    words.map(|word| Instruction::decode(word).map(|instruction| instruction.op)).collect()
-}
-
 impl Device for Emulator {
     fn instruction_set(&self) -> InstructionSet {
         self.instruction_set.clone()
@@ -138,18 +132,19 @@ impl Device for Emulator {
     fn run(&mut self, entry: Entry, arguments: &Arguments) -> Result<(), DeviceError> {
         self.last_run = RunDetails::default();
         let read_only = (*self.read_only).as_ref();
+        let scratchpad = &mut self.scratchpad[..self.scratchpad_bytes];
+        let mut memory = MemoryView { read_only, writable: &mut self.writable, scratchpad };
+        let limits = memory.limits();
         let program = match self.programs.entry(entry) {
             Occupied(known) => known.into_mut(),
             Vacant(place) => {
                 let code = entry.code(read_only)?;
                 self.instruction_set.admit(code)?;
-                place.insert(decode(code))
+                place.insert(code.as_chunks().0.iter().map(|word| Decoded::new(word, &limits)).collect())
             }
         };
-        let scratchpad = &mut self.scratchpad[..self.scratchpad_bytes];
-        let mut memory = MemoryView { read_only, writable: &mut self.writable, scratchpad };
         let sequencer = Sequencer::new(program.len(), self.loop_buffer, arguments);
-        let mut cursor = Cursor::new(program, sequencer, Budget::new(self.cycle_limit), memory.limits());
+        let mut cursor = Cursor::new(program, sequencer, Budget::new(self.cycle_limit), limits);
         self.engine.run(&mut cursor, &mut memory);
         let status;
         (status, self.last_run) = cursor.finish();

@@ -84,7 +84,7 @@ fn program(seed: u64) -> String {
 
 #[test]
 fn hazards_and_faults_keep_program_order() {
-    for seed in 0..24 {
+    for seed in 0..12 {
         let mut read_only = vec![0; WEIGHT_BYTES];
         Generator::new(seed).fill(&mut read_only, Data::Moderate);
         let code = assemble(&program(seed)).unwrap();

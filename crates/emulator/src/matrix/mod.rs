@@ -178,8 +178,8 @@ impl<S: Simd> Batch<'_, S> {
         };
         match self.codes {
             Codes::Stored(_) => panel,
-            // SAFETY: the caller's promise.
             Codes::Widened => {
+                // SAFETY: the caller's promise.
                 specialise!(s, op.format, [W8 W6 W5 W4 C8], |format| unsafe { unpacked.widen(s, format, &panel) })
             }
         }
