@@ -197,7 +197,12 @@ impl Simd for Avx2 {
             let table = _mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast()));
             [_mm256_shuffle_epi8(table, low), _mm256_shuffle_epi8(table, high)]
         };
-        self.halves_shr_signed(if nibble < 2 { self.halves_shl(bytes, 8) } else { bytes }, 8)
+        if nibble >= 2 {
+            return self.halves_shr_signed(bytes, 8);
+        }
+        // Multiplying by one and zero sign-extends the low bytes, and spares the shifters, which are the bottleneck.
+        let [ones, _] = self.splat(0x0001_0001);
+        unsafe { [_mm256_maddubs_epi16(ones, bytes[0]), _mm256_maddubs_epi16(ones, bytes[1])] }
     }
 
     #[inline(always)]
