@@ -221,7 +221,7 @@ fn full_output_streams_are_an_error_that_costs_no_result() {
     let image = desk.read("out/image");
     let full = fs::File::options().create(true).append(true).open(desk.path("log")).unwrap();
     full.set_len(4 * image.len() as u64).unwrap();
-    let mut command = limited(&desk.command("compile model -o other"), 2 * image.len() / BLOCK_BYTES, true);
+    let mut command = limited(&desk.command("compile model -o other"), 2 * image.len() / BLOCK_BYTES);
     let output = command.stdout(full.try_clone().unwrap()).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write standard output"));
     assert!(output.status.code() == Some(2) && desk.read("other") == image);
