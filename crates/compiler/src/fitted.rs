@@ -126,11 +126,13 @@ pub fn open_tuned(tuned: &TunedImage) -> Result<Image, TunedError> {
     open(&named).or_else(|error| open(&beside).map_err(|_| error))
 }
 
+/// Runs of a bank's bytes in one format, ascending, and where each begins in the image's DRAM.
+type Runs = Vec<(Range<usize>, usize)>;
+
 /// The fitted matrices of a tuned image, for another machine or context.
 pub(crate) struct TunedWeights {
     image: Image,
-    /// For each bank and format, runs of its tiles' bytes, ascending, and where each begins in the image's DRAM.
-    runs: HashMap<(BankId, Format), Vec<(Range<usize>, usize)>>,
+    runs: HashMap<(BankId, Format), Runs>,
     head_centre: Option<Range<usize>>,
 }
 

@@ -71,7 +71,10 @@ fn what_cannot_work_is_refused_by_name() {
     let needed = compile(&qwen, &kv260).unwrap().manifest.dram.total_bytes;
     for (options, cause) in [
         (options("kv260", &["scratchpad.bytes=8192"]), "`scratchpad.bytes` is 8192"),
-        (options("kv260", &["memory.bytes=1e9"]), &format!("needs {needed} bytes of DRAM")),
+        (
+            Options { context: Some(8192), ..options("kv260", &["memory.bytes=1e9"]) },
+            &format!("needs {needed} bytes of DRAM"),
+        ),
         (
             options("kv260", &["sequencer.loop_buffer_instructions=8"]),
             "`sequencer.loop_buffer_instructions` is 8",

@@ -85,7 +85,7 @@ fn damaged_images_and_programs() {
     }
     desk.refuses("chat image -p Hi --precision w4", "compiled with --precision w8");
     desk.refuses("bench image --set scratchpad.bytes=65536", "`scratchpad.bytes` is 65536");
-    desk.refuses("profile image --position 8192", "the context is 8192");
+    desk.refuses("profile image --position 8192", "at most 8192");
     desk.refuses("disasm program --program prefill", "one finished program");
 }
 

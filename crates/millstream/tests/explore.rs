@@ -250,7 +250,7 @@ fn a_clock_above_the_presets_wins_nothing() {
     );
     // A clock that all points share favours none.
     let shared = sweep("--set clock_mhz=200 --vary vector.lanes=32,64 -o shared");
-    assert!(shared["clock_supported"] == false && shared["scenarios"][0]["decode"]["best"] == 1);
+    assert!(shared["clock_supported"] == false && shared["scenarios"][0]["prefill"]["best"] == 1);
 }
 
 #[test]

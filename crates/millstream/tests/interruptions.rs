@@ -200,7 +200,7 @@ fn tune_survives_kills_and_full_disks() {
     ["selection.txt", "held-out.txt"].into_iter().for_each(|name| write_text(&desk, name, 9000));
     let texts = "--calibrate calibration.txt --selection selection.txt --held-out held-out.txt";
     // It replaces only a map and a page that it wrote itself.
-    desk.text(&format!("tune model --bits 17 --window 64 {texts} -o out/image"));
+    desk.text(&format!("tune model --bits 12 --window 64 {texts} -o out/image"));
     Trial::new(&desk, &format!("tune model --bits 6 --window 64 {texts} -o out/image --threads 1")).run();
 }
 

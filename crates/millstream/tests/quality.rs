@@ -154,10 +154,15 @@ fn tune_keeps_a_contract_resumes_and_beats_a_uniform_format() {
         tuned["verdict"] == "pass" && tuned["selection"]["verdict"] == "pass" && kl(&tuned) > 0.0006,
         "{tuned}"
     );
-    assert!(
-        tuned["text_sha256"] != tuned["selection"]["text_sha256"]
-            && tuned["speedup"]["simulated"].as_f64() > Some(1.0)
-    );
+    assert_ne!(tuned["text_sha256"], tuned["selection"]["text_sha256"]);
+    // Latencies bind so small a model, so only a narrow port turns its bytes into time.
+    let cycles = |model: &str| {
+        desk.json(&format!("profile {model} --set memory.read_bytes_per_cycle=16"))["cycles"]
+            .as_f64()
+            .unwrap()
+    };
+    assert!(tuned["speedup"]["predicted"].as_f64() > Some(1.3) && cycles("model") > 1.3 * cycles("image"));
+    assert_eq!(tuned["speedup"]["cycles"], desk.json("profile image")["cycles"]);
     let bytes = tuned["ledger"].as_array().unwrap().iter().map(|account| account["bytes"].as_u64().unwrap());
     assert_eq!(desk.json("compile model --precision image.toml")["weight_bytes"], bytes.sum::<u64>());
     assert!(

@@ -190,7 +190,7 @@ fn what_cannot_run_is_refused() {
         ("verify model --ids ids.json --prefill 1 --tokens 1", "only 2 are to be run"),
         ("verify model --machine edge", "`vector.lanes` is 64"),
         ("verify model --context 2", "raise --context"),
-        ("verify model --position 18446744073709551615", "raise --context"),
+        ("verify model --position 18446744073709551615", "at most 8192"),
         ("verify model --rtl-sources nowhere", "give a copy of the folder `rtl`"),
         ("verify model --waveform nowhere/core.vcd", "cannot write nowhere/core.vcd"),
         ("verify model --waveform core.vcd --waveform-cycles 9..9", "two rising numbers"),

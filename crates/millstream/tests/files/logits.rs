@@ -43,9 +43,9 @@ fn an_overflow_is_traced_to_its_layer_and_position() {
 #[test]
 fn the_position_is_that_of_the_token_within_its_chunk() {
     // Its head is not tied to its embedding.
-    let desk = Desk::with("kimi_linear");
+    let desk = Desk::with("nemotron_h");
     let config: serde_json::Value = serde_json::from_slice(&desk.read("model/config.json")).unwrap();
-    set_weight(&desk, "embed_tokens.weight", 9 * config["hidden_size"].as_u64().unwrap() as usize, 1e25);
+    set_weight(&desk, "embeddings.weight", 9 * config["hidden_size"].as_u64().unwrap() as usize, 1e25);
     desk.write("ids.json", "[5, 6, 7, 5, 6, 7, 9, 5, 6]");
     let output = desk.command("logits model --ids ids.json -o out --chunk 4").output().unwrap();
     let message = String::from_utf8(output.stderr).unwrap();

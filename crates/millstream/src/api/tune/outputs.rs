@@ -81,7 +81,7 @@ impl Outputs {
 }
 
 fn is_own_page(text: &str) -> bool {
-    text.contains(&format!(">{HELD_OUT_CAPTION}<"))
+    text.contains(&format!("</b> {HELD_OUT_CAPTION}</li>"))
 }
 
 fn check_replaceable(path: &Path, is_own: impl Fn(&str) -> bool) -> Result {
