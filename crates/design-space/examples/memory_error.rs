@@ -7,7 +7,6 @@ use std::path::Path;
 use millstream_compiler::Options;
 use millstream_cost_model::{DetailedMemory, Dram, FastMemory, Stream};
 use millstream_design_space::{Profiler, Programs, Work};
-use millstream_graph::Model;
 use millstream_import::Config;
 use millstream_isa::{Format, Machine};
 use millstream_quantize::Precision;

@@ -20,7 +20,7 @@ static MODELS: LazyLock<[Model; 2]> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some(Ok(map)) = text(bytes).as_deref().map(Precision::from_toml) else { return };
-    assert_eq!(Precision::from_toml(&map.to_toml()).as_ref(), Ok(&map));
+    assert_eq!(Precision::from_toml(&map.to_toml()).ok().as_ref(), Some(&map));
     for bank in MODELS.iter().filter(|model| map.check(model).is_ok()).flat_map(|model| &model.banks) {
         let end = map.bands(bank).into_iter().fold(0, |end, (rows, _)| {
             assert!(rows.start == end && !rows.is_empty() && end % GROUP == 0, "{rows:?} after {end}");

@@ -34,7 +34,8 @@ fn images_still_open_when_a_machine_key_or_a_field_is_added() {
     desk.json("compile model -o new --context 64");
     desk.write("old", std::fs::read(fixture("stored/v1/hybrid.image")).unwrap());
     // A key that the file lacks is one that this release has added; one that only the file has, a later release.
-    let changes: [(&str, fn(&mut Value)); 2] = [
+    type Change = fn(&mut Value);
+    let changes: [(&str, Change); 2] = [
         ("old", |image| {
             image["manifest"]["machine"]["host"].as_object_mut().unwrap().remove("task_ns").unwrap();
             image["manifest"]["machine"]["memory"]["refresh_ns"] = json!(350);
