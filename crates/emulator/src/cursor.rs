@@ -1,6 +1,7 @@
 //! Steps through a program, resolving and checking each operation as it is reached.
 
 use millstream_isa::access::{Limits, Use};
+use millstream_isa::op::Sync;
 use millstream_isa::operand::{Reg, Space};
 use millstream_isa::{
     DeviceError, Fault, FaultCode, INSTRUCTION_BYTES, Instruction, Op, Sequencer, Unit, Violation,
@@ -15,6 +16,23 @@ pub struct RunDetails {
     pub violation: Option<Violation>,
     /// One past the highest address of DRAM that it wrote, or 0. A `pack` counts for its whole matrix.
     pub written_end: u64,
+}
+
+impl RunDetails {
+    #[inline(never)]
+    fn note_writes(&mut self, op: &Op) {
+        for access in &op.accesses() {
+            if access.usage == Use::Write && access.region.space == Space::Dram {
+                self.written_end = self.written_end.max(access.region.end());
+            }
+        }
+    }
+}
+
+/// Why a program ends early.
+enum Stop {
+    Fault(FaultCode),
+    Spent(DeviceError),
 }
 
 /// An instruction that is ready to be issued any number of times.
@@ -37,12 +55,21 @@ impl Decoded {
     }
 }
 
+/// Where the operation that is due lies. Operations are large, so none is copied without need.
+#[derive(Clone, Copy)]
+enum Due<'a> {
+    Settled(&'a Op),
+    Resolved,
+    Nothing,
+}
+
 pub(crate) struct Cursor<'a> {
     program: &'a [Decoded],
     sequencer: Sequencer,
     budget: Budget,
     limits: Limits,
-    current: Option<Op>,
+    due: Due<'a>,
+    resolved: Op,
     failure: Option<DeviceError>,
     details: RunDetails,
 }
@@ -54,7 +81,8 @@ impl<'a> Cursor<'a> {
             sequencer,
             budget,
             limits,
-            current: None,
+            due: Due::Nothing,
+            resolved: Op::Sync(Sync {}),
             failure: None,
             details: RunDetails::default(),
         };
@@ -62,9 +90,13 @@ impl<'a> Cursor<'a> {
         cursor
     }
 
-    /// The operation that is due, which has passed its checks; `None` at the end or after a failure.
+    /// The operation that is due, which is a unit's or a `read` and has passed its checks; `None` at the end or after a failure.
     pub(crate) fn current(&self) -> Option<&Op> {
-        self.current.as_ref()
+        match self.due {
+            Due::Settled(op) => Some(op),
+            Due::Resolved => Some(&self.resolved),
+            Due::Nothing => None,
+        }
     }
 
     /// The sizes that it checks operations against.
@@ -77,46 +109,41 @@ impl<'a> Cursor<'a> {
         self.sequencer.set(reg, word.into());
     }
 
-    /// Goes on to the next operation.
+    /// Goes on to the next operation that the sequencer cannot do by itself.
     pub(crate) fn step(&mut self) {
-        self.current = self.sequencer.advance().and_then(|index| self.issue(index));
-    }
-
-    #[inline]
-    fn issue(&mut self, index: usize) -> Option<Op> {
-        let op = match &self.program[index] {
-            Decoded { op: Ok(op), is_settled: true } => *op,
-            Decoded { op, .. } => match self.resolve(op) {
-                Ok(op) => op,
-                Err(code) => {
-                    self.fault(Fault { code, index });
-                    return None;
-                }
-            },
-        };
-        if let Err(failure) = self.budget.spend(&op) {
-            self.failure = Some(failure);
-            return None;
-        }
-        if op.unit() == Some(Unit::Store) && !op.is_empty() {
-            self.note_writes(&op);
-        }
-        Some(op)
-    }
-
-    #[inline]
-    fn resolve(&mut self, op: &Result<Op, FaultCode>) -> Result<Op, FaultCode> {
-        let op = self.sequencer.issue(op.as_ref().map_err(|&code| code)?)?;
-        op.check(&self.limits).map(|()| op)
-    }
-
-    #[inline(never)]
-    fn note_writes(&mut self, op: &Op) {
-        for access in op.accesses() {
-            if access.usage == Use::Write && access.region.space == Space::Dram {
-                self.details.written_end = self.details.written_end.max(access.region.end());
+        self.due = Due::Nothing;
+        while let Some(index) = self.sequencer.advance() {
+            match self.issue(index) {
+                Ok(Due::Nothing) => continue,
+                Ok(due) => self.due = due,
+                Err(Stop::Fault(code)) => self.fault(Fault { code, index }),
+                Err(Stop::Spent(failure)) => self.failure = Some(failure),
             }
+            return;
         }
+    }
+
+    #[inline]
+    fn issue(&mut self, index: usize) -> Result<Due<'a>, Stop> {
+        let Decoded { op, is_settled } = &self.program[index];
+        let op = op.as_ref().map_err(|&code| Stop::Fault(code))?;
+        if op.unit().is_none() && !matches!(op, Op::Read(_)) {
+            self.sequencer.issue(op).map_err(Stop::Fault)?;
+            self.budget.spend(op).map_err(Stop::Spent)?;
+            return Ok(Due::Nothing);
+        }
+        let (op, due) = if *is_settled {
+            (op, Due::Settled(op))
+        } else {
+            self.resolved = op.resolve(|reg, offset| self.sequencer.get(reg).wrapping_add(offset));
+            self.resolved.check(&self.limits).map_err(Stop::Fault)?;
+            (&self.resolved, Due::Resolved)
+        };
+        self.budget.spend(op).map_err(Stop::Spent)?;
+        if op.unit() == Some(Unit::Store) && !op.is_empty() {
+            self.details.note_writes(op);
+        }
+        Ok(due)
     }
 
     #[cold]

@@ -88,7 +88,7 @@ fn plan(stage: &mut Stage, cursor: &mut Cursor) {
     while let Some(op) = cursor.current() {
         let is_taken = match op {
             Op::Read(_) => false,
-            _ if op.unit().is_none() || op.is_empty() => true,
+            _ if op.is_empty() => true,
             _ => has_kernel(op) && stage.admit(op, cursor.limits()),
         };
         if !is_taken {
