@@ -3,8 +3,10 @@
 use millstream_isa::Op;
 use millstream_isa::op::MatMul;
 
+use crate::matrix::Piece;
 use crate::memory::Memory;
 use crate::part::Part;
+use crate::prefetch::Streams;
 use crate::simd::Simd;
 use crate::vector::VectorUnit;
 use crate::{matrix, transfer};
@@ -17,8 +19,8 @@ pub(crate) trait Backend: Send + Sync {
     /// Takes any operation that [`has_kernel`]. Only those that work element by element can be cut into columns.
     unsafe fn execute(&self, op: &Op, part: Part, memory: Memory);
 
-    /// The part's columns start with a tile. As many bytes as it has weights are prefetched from `ahead` on.
-    unsafe fn multiply(&self, op: &MatMul, part: Part, memory: Memory, ahead: *const u8);
+    /// `ahead` is where the weights lie that this thread is likely to want next.
+    unsafe fn multiply(&self, op: &MatMul, piece: &Piece, memory: Memory, ahead: Streams);
 }
 
 /// The others are the sequencer's, or so rare and small that their definition will do.
@@ -39,7 +41,11 @@ impl<M: Simd, V: Simd> Backend for Units<M, V> {
         // SAFETY: the caller's promise.
         unsafe {
             match op {
-                Op::MatMul(op) => self.multiply(op, part, memory, matrix::weights_end(op, memory)),
+                Op::MatMul(op) => {
+                    // What lies after these weights may never have been written, and is then slow to ask for.
+                    let piece = Piece::of(part);
+                    self.multiply(op, &piece, memory, piece.weights(op, memory));
+                }
                 Op::Binary(op) => vector(part).binary(op),
                 Op::MulAdd(op) => vector(part).mul_add(op),
                 Op::Special(op) => vector(part).special(op),
@@ -64,8 +70,8 @@ impl<M: Simd, V: Simd> Backend for Units<M, V> {
         }
     }
 
-    unsafe fn multiply(&self, op: &MatMul, part: Part, memory: Memory, ahead: *const u8) {
+    unsafe fn multiply(&self, op: &MatMul, piece: &Piece, memory: Memory, ahead: Streams) {
         // SAFETY: the caller's promise.
-        unsafe { matrix::multiply(self.matrix, op, part, memory, ahead) }
+        unsafe { matrix::multiply(self.matrix, op, piece, memory, ahead) }
     }
 }

@@ -14,6 +14,7 @@ mod matrix;
 mod memory;
 mod part;
 mod pool;
+mod prefetch;
 mod schedule;
 mod simd;
 mod transfer;

@@ -98,7 +98,12 @@ pub(crate) unsafe fn pack(op: &Pack, part: Part, memory: Memory) {
             tile.cast::<u32>().add(slot % TILE_ROWS).write_unaligned(memory.word(op.scale.row(row)));
             // Without group scales, the steps of all blocks follow each other.
             let steps = tile.add(LINE_BYTES);
-            for step in 0..cols.next_multiple_of(GROUP) / 2 {
+            let copied = if op.format.is_wide() { cols / 2 } else { 0 };
+            for step in 0..copied {
+                let pair = codes.cast::<u32>().add(step).read_unaligned();
+                steps.cast::<u32>().add(step * TILE_ROWS + slot % TILE_ROWS).write_unaligned(pair);
+            }
+            for step in copied..cols.next_multiple_of(GROUP) / 2 {
                 let pair = [2 * step, 2 * step + 1]
                     .map(|col| if col < cols { codes.add(col).read_unaligned() } else { 0 });
                 let place = step * TILE_ROWS + slot % TILE_ROWS;

@@ -132,6 +132,51 @@ fn products_of_every_ragged_shape_match_the_definition() {
     }
 }
 
+/// Few rows read distant tiles side by side. The last of those may be missing or ragged, and long sums must carry.
+#[test]
+fn products_of_few_rows_and_many_tiles_match_the_definition() {
+    let mut bench = Bench::new(1 << 18);
+    bench.fill(&mut Generator::new(3), Data::Bits);
+    bench.start.scratchpad[..12].as_chunks_mut().0.fill(1f32.to_le_bytes());
+    for tile in bench.read_only.chunks_mut(8192) {
+        tile[..64].as_chunks_mut().0.fill(1f32.to_le_bytes());
+    }
+    for format in Format::ALL {
+        for (rows, inputs, outputs) in [(1, 4200, 208), (2, 300, 217), (3, 96, 235), (1, 31, 256)] {
+            let operands = "dst=[512:1024] src=[16384:192] step=[0:4] weights=dram[0:8192]";
+            let op = parse(&format!(
+                "matmul.{format}.plain {operands} rows={rows} inputs={inputs} outputs={outputs}"
+            ));
+            assert!(bench.agree(&op) != bench.start);
+        }
+    }
+}
+
+/// Kernels skip their flushing and their NaNs if one look at the operands finds nothing extreme.
+#[test]
+fn one_extreme_operand_is_noticed_wherever_it_lies() {
+    let mut bench = Bench::new(1 << 12);
+    let extremes = [f32::from_bits(1), -1e-38, 0.0, -3e38, f32::NEG_INFINITY, f32::from_bits(0xffc0_0001)];
+    for (extreme, cols) in extremes.into_iter().flat_map(|extreme| [5, 32, 37].map(|cols| (extreme, cols))) {
+        let stride = 4 * usize::next_multiple_of(cols, 32);
+        for (row, col) in [(0, 0), (1, cols / 2), (2, cols - 1)] {
+            bench.start.scratchpad.as_chunks_mut().0.fill(0.5f32.to_le_bytes());
+            bench.start.scratchpad[row * stride + 4 * col..][..4].copy_from_slice(&extreme.to_le_bytes());
+            let (x, shape) = (format!("[0:{stride}]"), format!("rows=3 cols={cols}"));
+            let column = format!("col[{}:{stride}]", 4 * col);
+            for operation in [
+                format!("binary.mul a={x} b=0.5"),
+                format!("binary.mul a=1e20 b={column}"),
+                format!("binary.sub a={x} b={x}"),
+                format!("muladd a={x} b=1e20 c=0.0"),
+            ] {
+                let (name, sources) = operation.split_once(' ').unwrap();
+                bench.agree(&parse(&format!("{name} dst=[2048:{stride}] {sources} {shape}")));
+            }
+        }
+    }
+}
+
 #[test]
 fn products_that_cancel_to_subnormals_are_flushed() {
     // Each pair of products differs by 2^(2e − 23), which is subnormal from e = −52 down.

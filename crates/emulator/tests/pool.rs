@@ -21,7 +21,7 @@ struct Outputs(Vec<Cell<usize>>);
 unsafe impl Sync for Outputs {}
 
 struct Pool {
-    board: Arc<Board>,
+    board: Arc<Board<()>>,
     workers: Vec<JoinHandle<()>>,
 }
 
@@ -42,7 +42,7 @@ impl Pool {
         Self { workers: (1..threads).map(spawn).collect(), board }
     }
 
-    fn run(&self, total: usize, seats: usize, job: board::Job) {
+    fn run(&self, total: usize, seats: usize, job: board::Job<()>) {
         // SAFETY: the job is withdrawn below.
         job(unsafe { self.board.offer(job, total, seats, |seat| self.workers[seat - 1].thread().unpark()) });
         for seat in 1..seats {
@@ -75,7 +75,6 @@ fn check_jobs(threads: usize, tasks: usize, seats: &'static [usize], preemptions
                     assert!(following.is_none_or(|following| following < tasks));
                     outputs.0[task].set(outputs.0[task].get() + 1);
                 }
-                0..0
             });
             assert!(outputs.0.iter().all(|count| count.get() == done));
         }
@@ -99,12 +98,7 @@ fn an_offer_always_wakes_a_sleeper() {
     loom::model(|| {
         let (pool, arrived) = (Pool::new(2), loom::sync::Notify::new());
         pool.run(2, 2, &|tasks| {
-            if tasks.seat() == 0 {
-                arrived.wait()
-            } else {
-                arrived.notify()
-            }
-            0..0
+            if tasks.seat() == 0 { arrived.wait() } else { arrived.notify() }
         });
         pool.stop();
     });

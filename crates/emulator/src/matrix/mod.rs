@@ -6,37 +6,67 @@ mod unpack;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use millstream_isa::format::{Coding, TILE_ROWS};
+use millstream_isa::format::TILE_ROWS;
 use millstream_isa::op::{MatMul, Orientation};
 use millstream_isa::{Format, GROUP, LINE_BYTES, arith};
 
-use self::sums::{Activations, Codes, MOST_BLOCKS, MOST_WIDE_BLOCKS, Stream, Total, add_panel};
-use self::unpack::{Panel, UNPACKED_BLOCKS, Unpacked};
+use self::sums::{Activations, Codes, MOST_BLOCKS, MOST_WIDE_BLOCKS, Total, add_panel};
+use self::unpack::{Panel, TRANSPOSING_ROUNDS, UNPACKED_BLOCKS, Unpacked};
 use crate::memory::Memory;
 use crate::part::Part;
+use crate::prefetch::{Prefetcher, STREAMS, Streams};
 use crate::simd::{Simd, prefetch_to_write};
 
 /// Rows that meet a panel while it is at hand. Their totals must stay in the nearest cache.
 const BATCH_ROWS: usize = 64;
+/// With no more rows than this, a product mostly waits for its weights.
+const FEW_ROWS: usize = 3;
+/// How far past the next block a comb asks for its own weights: enough to cover the latency of memory.
+const LEAD_BYTES: usize = 512;
+
+/// Some rows and tiles of a product. A tile here is 16 outputs, whichever way the matrix is read.
+#[derive(Clone)]
+pub(crate) struct Piece {
+    pub(crate) rows: Range<usize>,
+    pub(crate) tiles: Range<usize>,
+    /// Makes it a *comb*, which also has every tile that is a multiple of this further on. It reads them side by side.
+    pub(crate) spacing: Option<usize>,
+}
+
+impl Piece {
+    /// The part's columns must start with a tile.
+    pub(crate) fn of(Part { rows, cols }: Part) -> Self {
+        Self { rows, tiles: cols.start / TILE_ROWS..cols.end.div_ceil(TILE_ROWS), spacing: None }
+    }
+
+    /// Where its weights lie. Those of a transposed matrix are spread through it, and are taken to start as far into it
+    /// as the tiles before would fill.
+    pub(crate) fn weights(&self, op: &MatMul, memory: Memory) -> Streams {
+        let stride = match op.orientation {
+            Orientation::Plain => op.weights.stride as usize,
+            Orientation::Transposed => weight_bytes(op) / tiles(op),
+        };
+        let first = memory.at(op.weights.space, op.weights.tile(0)) as usize + self.tiles.start * stride;
+        match self.spacing {
+            Some(spacing) => Streams { first, spacing: spacing * stride },
+            None => Streams::covering(first, self.tiles.len() * stride),
+        }
+    }
+}
+
+pub(crate) fn tiles(op: &MatMul) -> usize {
+    op.outputs.index().div_ceil(TILE_ROWS)
+}
+
+/// The spacing of a product's combs, if they would read its weights faster than runs of tiles.
+pub(crate) fn comb_spacing(op: &MatMul) -> Option<usize> {
+    (op.orientation == Orientation::Plain && op.rows.index() <= FEW_ROWS).then(|| tiles(op).div_ceil(STREAMS))
+}
 
 /// The bytes of the matrix that a product covers.
 pub(crate) fn weight_bytes(op: &MatMul) -> usize {
     let (rows, cols) = op.stored_shape();
     op.format.matrix_bytes(rows, cols) as usize
-}
-
-/// Where the weights of the outputs from `output` on start. Those of a transposed matrix are spread through it, and
-/// this is as far into it as the outputs before would fill.
-pub(crate) fn weights_from(op: &MatMul, output: usize, memory: Memory) -> *const u8 {
-    let skipped = match op.orientation {
-        Orientation::Plain => output / TILE_ROWS * op.weights.stride as usize,
-        Orientation::Transposed => output / TILE_ROWS * op.format.tile_bytes(op.inputs.index()),
-    };
-    memory.at(op.weights.space, op.weights.tile(0)).wrapping_add(skipped)
-}
-
-pub(crate) fn weights_end(op: &MatMul, memory: Memory) -> *const u8 {
-    weights_from(op, op.outputs.index().next_multiple_of(TILE_ROWS), memory)
 }
 
 /// Runs `$work` in a function of its own for each of the formats, in which `$constant` is known to the compiler.
@@ -55,9 +85,9 @@ macro_rules! specialise {
 
 /// # Safety
 /// As for [`Backend::multiply`](crate::backend::Backend::multiply).
-pub(crate) unsafe fn multiply<S: Simd>(simd: S, op: &MatMul, part: Part, memory: Memory, ahead: *const u8) {
-    for first in part.rows.clone().step_by(BATCH_ROWS) {
-        let rows = first..part.rows.end.min(first + BATCH_ROWS);
+pub(crate) unsafe fn multiply<S: Simd>(simd: S, op: &MatMul, piece: &Piece, memory: Memory, ahead: Streams) {
+    for first in piece.rows.clone().step_by(BATCH_ROWS) {
+        let rows = first..piece.rows.end.min(first + BATCH_ROWS);
         let mut padded = [MaybeUninit::uninit(); BATCH_ROWS];
         // SAFETY: the caller's promise.
         let ragged_end = unsafe { pad_last_block(op, rows.clone(), memory, &mut padded) };
@@ -65,20 +95,17 @@ pub(crate) unsafe fn multiply<S: Simd>(simd: S, op: &MatMul, part: Part, memory:
         // SAFETY: the caller's promise.
         simd.enable(
             #[inline(always)]
-            || unsafe { batch.multiply(part.cols.clone(), ahead) },
+            || unsafe { batch.multiply(piece, ahead) },
         );
     }
 }
 
 /// Each run of rows unpacks the stored codes anew, unless there are so many runs that doing it once is cheaper.
 fn choose_codes<S: Simd>(op: &MatMul, rows: usize) -> Codes {
-    let [bytes, levels, planes] = S::ROWS_TO_WIDEN;
-    let least_rows = match op.format.geometry().coding {
+    let least_rows = match op.orientation {
         _ if op.format.is_wide() => usize::MAX,
-        _ if op.orientation == Orientation::Transposed => 0,
-        Coding::Bytes => bytes,
-        Coding::Levels(_) => levels,
-        Coding::Planes => planes,
+        Orientation::Transposed => 0,
+        Orientation::Plain => unpack::rows_to_widen::<S>(op.format),
     };
     if rows >= least_rows { Codes::Widened } else { Codes::Stored(op.format) }
 }
@@ -102,6 +129,14 @@ unsafe fn pad_last_block(
     Activations { first: padded.as_ptr().cast(), stride: LINE_BYTES }
 }
 
+/// Evenly spaced tiles that are read side by side.
+#[derive(Clone, Copy)]
+struct Teeth {
+    first: usize,
+    count: usize,
+    spacing: usize,
+}
+
 /// A part of a product, with no more than [`BATCH_ROWS`] rows. Its methods require what [`multiply`] does.
 struct Batch<'a, S> {
     simd: S,
@@ -114,53 +149,122 @@ struct Batch<'a, S> {
 
 impl<S: Simd> Batch<'_, S> {
     #[inline(always)]
-    unsafe fn multiply(&self, outputs: Range<usize>, mut ahead: *const u8) {
-        let (s, op, inputs) = (self.simd, self.op, self.op.inputs.index());
-        let (whole_blocks, tile_bytes) = (inputs / GROUP, op.format.tile_bytes(inputs));
-        let requests = inputs.div_ceil(GROUP) * self.codes.requests::<S>(self.rows.len());
-        let pace = tile_bytes.div_ceil(requests).min(LINE_BYTES);
-        let panel_blocks = match self.codes {
-            Codes::Stored(Format::W16) => MOST_WIDE_BLOCKS,
-            Codes::Stored(_) => MOST_BLOCKS,
-            Codes::Widened => UNPACKED_BLOCKS,
-        };
+    unsafe fn multiply(&self, piece: &Piece, ahead: Streams) {
+        let (s, op, all_tiles) = (self.simd, self.op, tiles(self.op));
+        let spacing = piece.spacing.unwrap_or(all_tiles);
+        let (least_teeth, with_one_more) = (all_tiles / spacing, all_tiles % spacing);
+        let (start, advance) = self.prefetching(piece, ahead);
         let mut room = [const { MaybeUninit::uninit() }; BATCH_ROWS];
         let mut unpacked = Unpacked::new();
-        for tile in outputs.start / TILE_ROWS..outputs.end.div_ceil(TILE_ROWS) {
-            let room = &mut room[..self.rows.len()];
+        for (done, first) in piece.tiles.clone().enumerate() {
+            let teeth = least_teeth + usize::from(first < with_one_more);
+            let room = &mut room[..(teeth - 1) * FEW_ROWS + self.rows.len()];
             room.fill(MaybeUninit::new(Total::zero(s)));
             // SAFETY: they have just been written.
             let totals = unsafe { &mut *(std::ptr::from_mut(room) as *mut [Total<S>]) };
-            for row in self.rows.clone() {
-                prefetch_to_write(self.memory.scratchpad(op.dst.row(row) + 4 * tile * TILE_ROWS));
+            for tooth in 0..teeth {
+                for row in self.rows.clone() {
+                    let output = (first + tooth * spacing) * TILE_ROWS;
+                    prefetch_to_write(self.memory.scratchpad(op.dst.row(row) + 4 * output));
+                }
             }
-            let mut stream = Stream { next: ahead, pace };
-            ahead = ahead.wrapping_add(tile_bytes);
-            let mut first = 0;
-            while first * GROUP < inputs {
-                let (blocks, activations) = if first < whole_blocks {
-                    let line = self.memory.scratchpad(op.src.row(self.rows.start) + first * LINE_BYTES);
-                    (
-                        first..whole_blocks.min(first + panel_blocks),
-                        Activations { first: line, stride: op.src.stride as usize },
-                    )
-                } else {
-                    (first..first + 1, self.ragged_end)
-                };
-                first = blocks.end;
-                // SAFETY: the caller's promise.
-                unsafe {
-                    self.add(&self.panel(tile, blocks, &mut unpacked), activations, totals, &mut stream)
-                };
-            }
+            // The pace is rounded up, so each tile starts afresh.
+            let prefetcher = Prefetcher { next: start.next.after(done * advance), ..start };
+            let is_turning = piece.spacing.is_some() && first + 1 == piece.tiles.end;
+            let tiles = Teeth { first, count: teeth, spacing };
             // SAFETY: the caller's promise.
-            unsafe { self.write(tile, outputs.end - tile * TILE_ROWS, totals) };
+            unsafe {
+                self.add_all_blocks(tiles, totals, &mut unpacked, prefetcher, is_turning.then_some(ahead));
+                for tooth in 0..teeth {
+                    self.write(first + tooth * spacing, &totals[tooth * FEW_ROWS..]);
+                }
+            }
         }
     }
 
-    /// Some blocks of the weights of 16 outputs, with the codes that were chosen.
+    /// How prefetching starts, and how far it goes on with each of the piece's `tiles`. A comb keeps just ahead
+    /// in its own weights. Any other piece asks for those that come after its own.
     #[inline(always)]
-    unsafe fn panel(&self, tile: usize, blocks: Range<usize>, unpacked: &mut Unpacked<S>) -> Panel<S> {
+    fn prefetching(&self, piece: &Piece, ahead: Streams) -> (Prefetcher, usize) {
+        let (op, inputs, runs) = (self.op, self.op.inputs.index(), self.codes.runs::<S>(self.rows.len()));
+        let transposing = if op.orientation == Orientation::Transposed { TRANSPOSING_ROUNDS } else { 0 };
+        let rounds = (self.codes.most_rounds() - transposing).div_ceil(runs).max(1);
+        let stream_bytes = op.format.tile_bytes(inputs) / STREAMS;
+        let pace =
+            stream_bytes.div_ceil(inputs.div_ceil(GROUP) * (runs * rounds + transposing)).min(LINE_BYTES);
+        let (next, advance) = match piece.spacing {
+            Some(_) => {
+                let lead = self.lead_blocks() * op.format.block_bytes();
+                (piece.weights(op, self.memory).after(lead), op.weights.stride as usize)
+            }
+            None => (ahead, stream_bytes),
+        };
+        (Prefetcher { next, pace, rounds }, advance)
+    }
+
+    #[inline(always)]
+    fn lead_blocks(&self) -> usize {
+        1 + LEAD_BYTES.div_ceil(self.op.format.block_bytes())
+    }
+
+    /// Prefetching turns to the streams `then` once it has reached the end of these tiles.
+    #[inline(always)]
+    unsafe fn add_all_blocks(
+        &self,
+        tiles: Teeth,
+        totals: &mut [Total<S>],
+        unpacked: &mut Unpacked<S>,
+        mut prefetcher: Prefetcher,
+        then: Option<Streams>,
+    ) {
+        let (s, op, inputs) = (self.simd, self.op, self.op.inputs.index());
+        let (panel_blocks, exact_blocks) = match self.codes {
+            Codes::Stored(Format::W16) => (MOST_WIDE_BLOCKS, MOST_WIDE_BLOCKS),
+            Codes::Stored(_) => (MOST_BLOCKS, MOST_BLOCKS),
+            Codes::Widened => (UNPACKED_BLOCKS, MOST_BLOCKS),
+        };
+        let (mut first, mut last_corrected) = (0, 0);
+        let whole_blocks = inputs / GROUP;
+        let turn = then.map(|then| (whole_blocks.saturating_sub(self.lead_blocks()), then));
+        while first * GROUP < inputs {
+            let mut end = whole_blocks.min(first + panel_blocks);
+            match turn {
+                Some((block, _)) if first < block => end = end.min(block),
+                Some((block, then)) if first == block => prefetcher.next = then,
+                _ => {}
+            }
+            let (blocks, activations) = if first < whole_blocks {
+                let line = self.memory.scratchpad(op.src.row(self.rows.start) + first * LINE_BYTES);
+                let activations = Activations { first: line, stride: op.src.stride as usize };
+                (first..end, activations)
+            } else {
+                (first..first + 1, self.ragged_end)
+            };
+            if blocks.end - last_corrected > exact_blocks {
+                totals.iter_mut().for_each(
+                    #[inline(always)]
+                    |total| *total = total.corrected(s),
+                );
+                last_corrected = first;
+            }
+            first = blocks.end;
+            // SAFETY: the caller's promise.
+            unsafe {
+                let panel = self.panel(tiles, blocks, unpacked, &mut prefetcher);
+                self.add(&panel, activations, totals, &mut prefetcher);
+            }
+        }
+    }
+
+    /// Some blocks of the weights of some tiles, with the codes that were chosen.
+    #[inline(always)]
+    unsafe fn panel(
+        &self,
+        Teeth { first: tile, count, spacing }: Teeth,
+        blocks: Range<usize>,
+        unpacked: &mut Unpacked<S>,
+        prefetcher: &mut Prefetcher,
+    ) -> Panel<S> {
         let (s, op) = (self.simd, self.op);
         if op.orientation == Orientation::Transposed {
             let stored = 2 * blocks.start..op.inputs.index().div_ceil(TILE_ROWS).min(2 * blocks.end);
@@ -168,11 +272,13 @@ impl<S: Simd> Batch<'_, S> {
             let columns = self.memory.at(op.weights.space, op.weights.tile(stored.start) + offset);
             // SAFETY: the caller's promise.
             return specialise!(s, op.format, [W16 C8], |format| unsafe {
-                unpacked.transpose(s, format, columns, op.weights.stride as usize, stored.len())
+                unpacked.transpose(s, format, columns, op.weights.stride as usize, stored.len(), prefetcher)
             });
         }
         let panel = Panel {
             tile: self.memory.at(op.weights.space, op.weights.tile(tile)),
+            tiles: count,
+            spacing: spacing * op.weights.stride as usize,
             blocks,
             scales: std::ptr::null(),
         };
@@ -191,40 +297,40 @@ impl<S: Simd> Batch<'_, S> {
         panel: &Panel<S>,
         activations: Activations,
         totals: &mut [Total<S>],
-        stream: &mut Stream,
+        prefetcher: &mut Prefetcher,
     ) {
-        let s = self.simd;
+        let (s, rows) = (self.simd, (activations, self.rows.len()));
         // SAFETY: the caller's promise.
         unsafe {
             match self.codes {
                 Codes::Stored(format) => specialise!(s, format, [W16 W8 W6 W5 W4 C8], |format| {
-                    add_panel(s, Codes::Stored(format), panel, activations, totals, stream)
+                    add_panel(s, Codes::Stored(format), panel, rows, totals, prefetcher)
                 }),
                 Codes::Widened => s.enable(
                     #[inline(always)]
-                    || add_panel(s, Codes::Widened, panel, activations, totals, stream),
+                    || add_panel(s, Codes::Widened, panel, rows, totals, prefetcher),
                 ),
             }
         }
     }
 
-    /// Scales the totals of a tile, and writes the first `lanes` of each.
+    /// Scales the totals of a tile, and writes them.
     #[inline(always)]
-    unsafe fn write(&self, tile: usize, lanes: usize, totals: &[Total<S>]) {
+    unsafe fn write(&self, tile: usize, totals: &[Total<S>]) {
         let (s, memory, first) = (self.simd, self.memory, tile * TILE_ROWS);
-        let MatMul { dst, step, weights, orientation, .. } = *self.op;
+        let MatMul { dst, step, weights, orientation, outputs, .. } = *self.op;
         let row_scales = match orientation {
             // SAFETY: the caller's promise.
             Orientation::Plain => s.flush(unsafe { s.load(memory.at(weights.space, weights.tile(tile))) }),
             Orientation::Transposed => s.splat_float(1.0),
         };
-        for (row, total) in (self.rows.start..).zip(totals) {
+        for (row, total) in self.rows.clone().zip(totals) {
             // SAFETY: the caller's promise.
             unsafe {
                 let power = s.splat_float(arith::power(f32::from_bits(memory.word(step.row(row)))));
                 // A whole number times a normal one cannot be subnormal, so only the last product is cleaned.
                 let result = s.clean(s.float_mul(s.float_mul(total.to_float(s), row_scales), power));
-                s.store_some(memory.scratchpad(dst.row(row) + 4 * first), result, lanes);
+                s.store_some(memory.scratchpad(dst.row(row) + 4 * first), result, outputs.index() - first);
             }
         }
     }

@@ -1,39 +1,42 @@
 //! The inner kernel: exact sums of products in 32-bit lanes, for a few rows at a time.
 
-use millstream_isa::format::BLOCK_STEPS;
 use millstream_isa::{Format, LINE_BYTES};
 
+use super::FEW_ROWS;
 use super::unpack::{self, Panel, each_step};
-use crate::simd::{Simd, prefetch};
+use crate::prefetch::{Prefetcher, STREAMS};
+use crate::simd::Simd;
 
-/// The most blocks in a panel of byte codes. Each adds at most 2²² to the low part of a [`Total`].
-pub(super) const MOST_BLOCKS: usize = 64;
-/// The same for `w16`, where the low bytes of each add up to 255 × 2²⁰ to a lane.
+/// The most blocks in a panel of byte codes. Each moves a [`Total`] at most 2²³ away from its estimate.
+pub(super) const MOST_BLOCKS: usize = 128;
+/// The same for `w16`, where each moves it at most 255 × 2²⁰ + 2¹⁶.
 pub(super) const MOST_WIDE_BLOCKS: usize = 8;
 
-/// Sixteen 48-bit sums, each `high × 2¹⁶ + low`. Between panels, `low` is from 0 to 2¹⁶ − 1.
+/// Sixteen 48-bit sums. Each is the one number within 2³¹ of `estimate × 2¹⁶` whose low 32 bits are `wrapped`.
 #[derive(Clone, Copy)]
 pub(super) struct Total<S: Simd> {
-    high: S::V,
-    low: S::V,
+    estimate: S::V,
+    wrapped: S::V,
 }
 
 impl<S: Simd> Total<S> {
     #[inline(always)]
     pub(super) fn zero(s: S) -> Self {
-        Self { high: s.splat(0), low: s.splat(0) }
+        Self { estimate: s.splat(0), wrapped: s.splat(0) }
     }
 
+    /// The same sums, with their top 32 bits for an estimate.
     #[inline(always)]
-    fn carried(self, s: S) -> Self {
-        Self { high: s.add(self.high, s.shr_signed(self.low, 16)), low: s.and(self.low, s.splat(0xffff)) }
+    pub(super) fn corrected(self, s: S) -> Self {
+        let error = s.sub(self.wrapped, s.shl(self.estimate, 16));
+        Self { estimate: s.add(self.estimate, s.shr_signed(error, 16)), ..self }
     }
 
     /// Rounds once: both 24-bit halves are exact in f32, so only their sum rounds.
     #[inline(always)]
     pub(super) fn to_float(self, s: S) -> S::V {
-        let upper = s.to_float(s.shr_signed(self.high, 8));
-        let lower = s.to_float(s.select(0x00ff_0000, s.shl(self.high, 16), self.low));
+        let upper = s.to_float(s.shr_signed(self.corrected(s).estimate, 8));
+        let lower = s.to_float(s.and(self.wrapped, s.splat(0x00ff_ffff)));
         s.float_add(s.float_mul(upper, s.splat_float(16_777_216.0)), lower)
     }
 }
@@ -49,22 +52,6 @@ impl Activations {
     #[inline(always)]
     fn lines<const ROWS: usize>(self, block: usize) -> [*const u8; ROWS] {
         std::array::from_fn(|row| self.first.wrapping_add(row * self.stride + block * LINE_BYTES))
-    }
-}
-
-/// Asks for later weights at an even pace. A burst of requests would stall the arithmetic behind it.
-#[derive(Clone, Copy)]
-pub(super) struct Stream {
-    pub(super) next: *const u8,
-    /// Bytes to go on by at each request: at most a line.
-    pub(super) pace: usize,
-}
-
-impl Stream {
-    #[inline(always)]
-    fn request(&mut self) {
-        prefetch(self.next);
-        self.next = self.next.wrapping_add(self.pace);
     }
 }
 
@@ -85,59 +72,96 @@ impl Codes {
         }
     }
 
-    /// How many requests a block makes of a [`Stream`] for so many rows. One run's are enough to keep up.
+    /// How many rows' sums fit the registers at once.
     #[inline(always)]
-    pub(super) fn requests<S: Simd>(self, rows: usize) -> usize {
-        let runs = match self {
-            Self::Stored(Format::W16) => rows.div_ceil(S::MATRIX_ROWS / 2),
-            _ => rows / S::MATRIX_ROWS + (rows % S::MATRIX_ROWS).count_ones() as usize,
-        };
-        runs * self.requests_per_run()
+    fn longest_run<S: Simd>(self) -> usize {
+        match self {
+            Self::Stored(Format::W16) => S::MATRIX_ROWS / 2,
+            Self::Stored(format) => S::MATRIX_ROWS.min(unpack::rows_to_widen::<S>(format) - 1),
+            Self::Widened => S::MATRIX_ROWS,
+        }
     }
 
+    /// The fewest runs that so many rows make.
     #[inline(always)]
-    fn requests_per_run(self) -> usize {
+    pub(super) fn runs<S: Simd>(self, rows: usize) -> usize {
+        rows.div_ceil(self.longest_run::<S>())
+    }
+
+    /// Rounds of prefetching that are enough for a block's own lines and its share of the scales.
+    #[inline(always)]
+    pub(super) fn most_rounds(self) -> usize {
         match self {
-            Self::Stored(format) => format.code_bits() + 1,
-            Self::Widened => Format::W8.code_bits() + 1,
+            Self::Stored(format) => (format.code_bits() + 1).div_ceil(STREAMS),
+            Self::Widened => Format::W6.code_bits().div_ceil(STREAMS),
         }
     }
 }
 
-/// Adds a panel's products with each row of activations to that row's total, in runs of as many rows as
-/// the registers hold.
+/// Adds a panel's products with each of so many rows of activations to that row's total, in runs of as many rows as
+/// the registers hold. The totals of each tile start [`FEW_ROWS`] after those of the one before.
 ///
 /// # Safety
-/// The panel must be readable, with no more blocks than its codes allow, and so must a row for each total.
+/// The panel must be readable, with no more blocks than its codes allow, and so must the rows.
 #[inline(always)]
 pub(super) unsafe fn add_panel<S: Simd>(
     s: S,
     codes: Codes,
     panel: &Panel<S>,
-    mut activations: Activations,
+    (mut activations, mut rows): (Activations, usize),
     mut totals: &mut [Total<S>],
-    shared_stream: &mut Stream,
+    shared_prefetcher: &mut Prefetcher,
 ) {
-    let mut stream = *shared_stream;
+    let (mut prefetcher, longest) = (*shared_prefetcher, codes.longest_run::<S>());
     macro_rules! runs {
-        ($most:expr, [$($rows:literal)+], |$run:ident| $add:expr) => {$(
-            while $rows <= $most && totals.len() >= $rows {
-                let $run;
-                ($run, totals) = totals.split_first_chunk_mut::<$rows>().expect("there are enough");
+        ($($run:literal if $is_used:expr),+) => {$(
+            while $is_used && rows >= $run {
                 // SAFETY: the caller's promise.
-                unsafe { $add };
-                activations.first = activations.first.wrapping_add($rows * activations.stride);
+                unsafe { add_run::<S, $run>(s, codes, panel, activations, totals, &mut prefetcher) };
+                activations.first = activations.first.wrapping_add($run * activations.stride);
+                (totals, rows) = (&mut totals[$run..], rows - $run);
             }
         )+};
     }
-    if codes == Codes::Stored(Format::W16) {
-        runs!(S::MATRIX_ROWS / 2, [4 3 2 1], |run| add_wide(s, panel, activations, run, &mut stream));
-    } else {
-        runs!(S::MATRIX_ROWS, [8 4 2 1], |run| add_scaled(s, codes, panel, activations, run, &mut stream));
-    }
-    *shared_stream = stream;
+    runs!(8 if longest == 8, 6 if longest == 6, 4 if longest >= 4, 3 if longest >= 3, 2 if longest >= 2, 1 if true);
+    *shared_prefetcher = prefetcher;
 }
 
+/// The tiles of a panel take turns block by block, so that all their streams keep flowing.
+#[inline(always)]
+unsafe fn add_run<S: Simd, const ROWS: usize>(
+    s: S,
+    codes: Codes,
+    panel: &Panel<S>,
+    activations: Activations,
+    totals: &mut [Total<S>],
+    prefetcher: &mut Prefetcher,
+) {
+    let tiles = if ROWS > FEW_ROWS { 1 } else { panel.tiles };
+    for (number, block) in panel.blocks.clone().enumerate() {
+        let lines = activations.lines::<ROWS>(number);
+        for turn in 0..tiles {
+            let tile = panel.tile.wrapping_add(turn * panel.spacing);
+            let stored = tile.wrapping_add(codes.layout().block_offset(block));
+            let totals = totals[turn * FEW_ROWS..].first_chunk_mut().expect("each row has a total");
+            // SAFETY: the caller's promise.
+            unsafe {
+                if codes == Codes::Stored(Format::W16) {
+                    add_wide_block(s, stored, &lines, totals, prefetcher);
+                    continue;
+                }
+                let sums = block_sums(s, codes, stored, &lines, prefetcher);
+                let scales = match codes {
+                    Codes::Stored(format) => unpack::scales(s, format, tile, block),
+                    Codes::Widened => panel.scales.add(block).read(),
+                };
+                add_scaled(s, sums, scales, totals);
+            }
+        }
+    }
+}
+
+/// The first step replaces the sums.
 #[inline(always)]
 unsafe fn add_step<S: Simd, const ROWS: usize, const STEP: usize>(
     s: S,
@@ -145,92 +169,81 @@ unsafe fn add_step<S: Simd, const ROWS: usize, const STEP: usize>(
     step: S::V,
     lines: &[*const u8; ROWS],
 ) {
-    for row in 0..ROWS {
+    for (sum, &line) in sums.iter_mut().zip(lines) {
         // SAFETY: the caller's promise.
-        sums[row] = unsafe { s.dot_step::<STEP>(sums[row], step, lines[row]) };
+        *sum = unsafe {
+            if STEP == 0 { s.first_step(step, line) } else { s.dot_step::<STEP>(*sum, step, line) }
+        };
     }
 }
 
-/// A block's 32 products of a byte and an int16 fit a lane. That sum starts at 2¹⁵, so that flipping that bit leaves
-/// two signed halves which add up to it. Multiplying by the group scale is then two more `dot_pairs`.
+/// A block's 32 products of a byte and an int16 fit a lane.
 #[inline(always)]
-unsafe fn add_scaled<S: Simd, const ROWS: usize>(
+unsafe fn block_sums<S: Simd, const ROWS: usize>(
     s: S,
     codes: Codes,
-    panel: &Panel<S>,
-    activations: Activations,
-    totals: &mut [Total<S>; ROWS],
-    stream: &mut Stream,
-) {
-    let (format, bias, requests) = (codes.layout(), s.splat(0x8000), codes.requests_per_run());
-    let mut running = *totals;
-    for (number, block) in panel.blocks.clone().enumerate() {
-        let mut sums = [bias; ROWS];
-        // One row's sum would be a single chain of dependent additions, so its odd steps get a second.
-        let mut odd = s.splat(0);
-        // SAFETY: the caller's promise.
-        let scales = unsafe {
-            let stored = panel.tile.add(format.block_offset(block));
-            let lines = activations.lines::<ROWS>(number);
-            each_step!(|STEP| {
-                if (STEP * requests) % BLOCK_STEPS < requests {
-                    stream.request();
-                }
-                let step = s.arrange(unpack::codes(s, format, stored, STEP));
-                if ROWS == 1 && !STEP.is_multiple_of(2) {
-                    odd = s.dot_step::<STEP>(odd, step, lines[0]);
-                } else {
-                    add_step::<S, ROWS, STEP>(s, &mut sums, step, &lines);
-                }
-            });
-            match codes {
-                Codes::Stored(format) => unpack::scales(s, format, panel.tile, block),
-                Codes::Widened => panel.scales.add(block).read(),
+    stored: *const u8,
+    lines: &[*const u8; ROWS],
+    prefetcher: &mut Prefetcher,
+) -> [S::V; ROWS] {
+    let mut sums = [s.splat(0); ROWS];
+    // One row's sum would be a single chain of dependent additions, so its odd steps get a second.
+    let mut odd = s.splat(0);
+    // SAFETY: the caller's promise.
+    unsafe {
+        each_step!(|STEP| {
+            prefetcher.at_step(STEP, codes.most_rounds());
+            let step = s.arrange(unpack::codes(s, codes.layout(), stored, STEP));
+            if ROWS == 1 && S::IS_SLOW_TO_ACCUMULATE && !STEP.is_multiple_of(2) {
+                odd = s.dot_step::<STEP>(odd, step, lines[0]);
+            } else {
+                add_step::<S, ROWS, STEP>(s, &mut sums, step, lines);
             }
-        };
-        if ROWS == 1 {
-            sums[0] = s.add(sums[0], odd);
-        }
-        let (for_low, for_high) = (s.and(scales, s.splat(0xffff)), s.shl(scales, 16));
-        for (total, sum) in running.iter_mut().zip(sums) {
-            total.high = s.dot_pairs(total.high, sum, for_high);
-            total.low = s.dot_pairs(total.low, s.xor(sum, bias), for_low);
-        }
+        });
     }
-    for (total, running) in totals.iter_mut().zip(running) {
-        *total = running.carried(s);
+    sums[0] = s.add(sums[0], odd);
+    sums
+}
+
+/// The estimate takes only the high half of each sum.
+#[inline(always)]
+fn add_scaled<S: Simd, const ROWS: usize>(
+    s: S,
+    sums: [S::V; ROWS],
+    scales: S::V,
+    totals: &mut [Total<S>; ROWS],
+) {
+    for (total, sum) in totals.iter_mut().zip(sums) {
+        total.wrapped = s.add(total.wrapped, s.mul(sum, scales));
+    }
+    let for_high_half = s.shl(scales, 16);
+    for (total, sum) in totals.iter_mut().zip(sums) {
+        total.estimate = s.dot_pairs(total.estimate, sum, for_high_half);
     }
 }
 
-/// Two products of int16s could already overflow a lane. So one sum takes the codes' high bytes, and another the whole
-/// codes, wrapping around. The first gives the top of the exact sum so nearly that the rest, which the second gives,
-/// fits a lane.
+/// Two products of int16s could already overflow a lane. So one sum takes the whole codes, wrapping around, and another
+/// their high bytes, for the estimate.
 #[inline(always)]
-unsafe fn add_wide<S: Simd, const ROWS: usize>(
+unsafe fn add_wide_block<S: Simd, const ROWS: usize>(
     s: S,
-    panel: &Panel<S>,
-    activations: Activations,
+    stored: *const u8,
+    lines: &[*const u8; ROWS],
     totals: &mut [Total<S>; ROWS],
-    stream: &mut Stream,
+    prefetcher: &mut Prefetcher,
 ) {
     let [mut wrapped, mut high] = [[s.splat(0); ROWS]; 2];
-    for (number, block) in panel.blocks.clone().enumerate() {
-        stream.request();
-        // SAFETY: the caller's promise.
-        unsafe {
-            let stored = panel.tile.add(Format::W16.block_offset(block));
-            let lines = activations.lines::<ROWS>(number);
-            each_step!(|STEP| {
-                stream.request();
-                let step = s.arrange(unpack::codes(s, Format::W16, stored, STEP));
-                add_step::<S, ROWS, STEP>(s, &mut wrapped, step, &lines);
-                add_step::<S, ROWS, STEP>(s, &mut high, s.halves_shr_signed(step, 8), &lines);
-            });
-        }
+    // SAFETY: the caller's promise.
+    unsafe {
+        each_step!(|STEP| {
+            prefetcher.at_step(STEP, Codes::Stored(Format::W16).most_rounds());
+            let step = s.arrange(unpack::codes(s, Format::W16, stored, STEP));
+            add_step::<S, ROWS, STEP>(s, &mut wrapped, step, lines);
+            add_step::<S, ROWS, STEP>(s, &mut high, s.halves_shr_signed(step, 8), lines);
+        });
     }
     for (row, total) in totals.iter_mut().enumerate() {
-        let top = s.shr_signed(high[row], 8);
-        let rest = s.sub(wrapped[row], s.shl(top, 16));
-        *total = Total { high: s.add(total.high, top), low: s.add(total.low, rest) }.carried(s);
+        total.wrapped = s.add(total.wrapped, wrapped[row]);
+        total.estimate = s.add(total.estimate, s.shr_signed(high[row], 8));
     }
 }

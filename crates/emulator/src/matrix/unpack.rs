@@ -6,10 +6,26 @@ use std::ops::Range;
 use millstream_isa::Format;
 use millstream_isa::format::{BLOCK_STEPS, Coding, Plane};
 
-use crate::simd::{Simd, VECTOR_BYTES};
+use super::FEW_ROWS;
+use crate::prefetch::Prefetcher;
+use crate::simd::{Field, Simd, VECTOR_BYTES};
 
 /// Blocks that are unpacked at once. They must stay in the nearest cache.
 pub(super) const UNPACKED_BLOCKS: usize = 12;
+/// The rounds of prefetching that transposing a block makes: one for each half.
+pub(super) const TRANSPOSING_ROUNDS: usize = 2;
+
+/// From how many rows on it pays to unpack a format's codes only once. A comb never has so many.
+#[inline(always)]
+pub(super) fn rows_to_widen<S: Simd>(format: Format) -> usize {
+    let [bytes, levels, planes] = S::ROWS_TO_WIDEN;
+    let rows = match format.geometry().coding {
+        Coding::Bytes => bytes,
+        Coding::Levels(_) => levels,
+        Coding::Planes => planes,
+    };
+    rows.max(FEW_ROWS + 1)
+}
 
 /// Runs a statement for each step of a block. Unrolled by hand, so that shifts are constants and steps are registers.
 macro_rules! each_step {
@@ -41,10 +57,17 @@ pub(super) unsafe fn codes<S: Simd>(s: S, format: Format, block: *const u8, step
             Coding::Planes => {
                 let (top, in_high_byte) = (format.top_plane(), low_bit >= 8);
                 let (top_line, top_bit) = top.locate(if in_high_byte { step - 2 } else { step });
-                let words = [s.load(block.wrapping_add(low_line)), s.load(block.wrapping_add(top_line))];
-                let bytes = join_planes(s, words, low_bit as u32 % 8, top_bit as u32, top.bits as u32);
-                let leading = if in_high_byte { bytes } else { s.halves_shl(bytes, 8) };
-                s.halves_shr_signed(leading, 16 - format.code_bits() as u32)
+                let tops =
+                    spread_tops(s, s.load(block.wrapping_add(top_line)), top_bit as u32, top.bits as u32);
+                let fields = [
+                    Field {
+                        bytes: s.load(block.wrapping_add(low_line)),
+                        lowest: low_bit as u32 % 8,
+                        bits: 4,
+                    },
+                    Field { bytes: tops, lowest: top_bit as u32 % 8, bits: top.bits as u32 },
+                ];
+                s.join_fields(fields, in_high_byte)
             }
         }
     }
@@ -63,22 +86,23 @@ pub(super) unsafe fn scales<S: Simd>(s: S, format: Format, tile: *const u8, bloc
     }
 }
 
-/// The codes of a step and of the next but one, at the top of each half's two bytes. Their low bits already lie a byte
-/// apart, so both are joined for the price of one. `low_bit` and `top_bit` are where the first starts in its words.
+/// The low bits of a step and of the next but one lie a byte apart. This moves their top bits as far apart, so that both
+/// are joined for the price of one. `top_bit` is where the first's start in their words.
 #[inline(always)]
-fn join_planes<S: Simd>(s: S, [low, top]: [S::V; 2], low_bit: u32, top_bit: u32, top_bits: u32) -> S::V {
-    let apart = if top_bit < 8 {
+fn spread_tops<S: Simd>(s: S, top: S::V, top_bit: u32, top_bits: u32) -> S::V {
+    if top_bit < 8 {
         s.select(0x00ff_00ff, top, s.shl(top, 8 - 2 * top_bits))
     } else {
         s.select(0x00ff_00ff, s.shr(top, 8), s.shr(top, 2 * top_bits))
-    };
-    let low = if low_bit == 0 { s.shl(low, 4 - top_bits) } else { s.shr(low, top_bits) };
-    s.select((0xff00 >> top_bits & 0xff) * 0x0101_0101, s.shl(apart, 8 - top_bits - top_bit % 8), low)
+    }
 }
 
-/// Consecutive blocks of a tile.
+/// The same consecutive blocks of one tile, or of the few that a comb reads side by side.
 pub(super) struct Panel<S: Simd> {
     pub(super) tile: *const u8,
+    pub(super) tiles: usize,
+    /// Bytes from one tile to the next.
+    pub(super) spacing: usize,
     pub(super) blocks: Range<usize>,
     /// For widened codes, each block's scales as lanes.
     pub(super) scales: *const S::V,
@@ -106,6 +130,8 @@ impl<S: Simd> Unpacked<S> {
     fn panel(&self, blocks: usize) -> Panel<S> {
         Panel {
             tile: std::ptr::from_ref(self).cast(),
+            tiles: 1,
+            spacing: 0,
             blocks: 0..blocks,
             scales: self.scales.as_ptr().cast(),
         }
@@ -139,10 +165,12 @@ impl<S: Simd> Unpacked<S> {
         columns: *const u8,
         stride: usize,
         tiles: usize,
+        prefetcher: &mut Prefetcher,
     ) -> Panel<S> {
         for half in 0..tiles.next_multiple_of(2) {
             // A last half with no tile meets activations of zero, so any tile will do.
             let from = columns.wrapping_add(half.min(tiles - 1) * stride);
+            prefetcher.round();
             let mut steps = [s.splat(0); BLOCK_STEPS / 2];
             for (number, step) in steps.iter_mut().enumerate() {
                 // SAFETY: the caller's promise.

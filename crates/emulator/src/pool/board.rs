@@ -1,7 +1,6 @@
 //! How a job passes between the caller and the workers. It never waits by itself, and takes its atomics from its
 //! parent module, so that `tests/pool.rs` can model-check it with loom.
 
-use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::sync::{AtomicBool, AtomicU8, AtomicU64, UnsafeCell, fence};
@@ -12,8 +11,8 @@ const OFFERED: u8 = 1;
 const WORKING: u8 = 2;
 const DISMISSED: u8 = 3;
 
-/// What a thread does with its tasks. It gives the addresses of bytes that it is likely to want next.
-pub(crate) type Job<'a> = &'a (dyn Fn(Tasks) -> Range<usize> + Sync);
+/// What a thread does with its tasks. It gives a `Hint` of what it is likely to want next.
+pub(crate) type Job<'a, Hint> = &'a (dyn Fn(Tasks) -> Hint + Sync);
 
 /// Each is on a cache line of its own, so that a worker waits and takes its tasks without disturbing the others.
 #[repr(align(128))]
@@ -26,22 +25,22 @@ struct Seat {
 }
 
 #[derive(Clone, Copy)]
-struct Posting {
-    job: Job<'static>,
+struct Posting<Hint: 'static> {
+    job: Job<'static, Hint>,
     total: usize,
     seats: usize,
 }
 
 /// Seat 0 is the caller's.
-pub(crate) struct Board {
-    posting: UnsafeCell<Option<Posting>>,
+pub(crate) struct Board<Hint: 'static> {
+    posting: UnsafeCell<Option<Posting<Hint>>>,
     seats: Vec<Seat>,
 }
 
 // SAFETY: workers read `posting` only while they are `WORKING`, and the caller writes it only while none is.
-unsafe impl Sync for Board {}
+unsafe impl<Hint> Sync for Board<Hint> {}
 
-impl Board {
+impl<Hint: Copy> Board<Hint> {
     pub(crate) fn new(threads: usize) -> Self {
         Self { posting: UnsafeCell::new(None), seats: (0..threads).map(|_| Seat::default()).collect() }
     }
@@ -53,14 +52,18 @@ impl Board {
     /// it offers another, and before the borrow of `job` ends.
     pub(crate) unsafe fn offer(
         &self,
-        job: Job,
+        job: Job<Hint>,
         total: usize,
         seats: usize,
         wake: impl Fn(usize),
     ) -> Tasks<'_> {
         // SAFETY: the caller's promise.
         self.posting.with_mut(|posting| unsafe {
-            *posting = Some(Posting { job: std::mem::transmute::<Job, Job<'static>>(job), total, seats });
+            *posting = Some(Posting {
+                job: std::mem::transmute::<Job<Hint>, Job<'static, Hint>>(job),
+                total,
+                seats,
+            });
         });
         self.seats[..seats].iter().for_each(|seat| seat.taken.store(0, Relaxed));
         self.seats[1..seats].iter().for_each(|seat| seat.state.store(OFFERED, Release));
@@ -93,15 +96,15 @@ impl Board {
     }
 
     /// Does a worker's part of the job that it is offered, if there is one.
-    pub(crate) fn serve(&self, seat: usize) -> Option<Range<usize>> {
+    pub(crate) fn serve(&self, seat: usize) -> Option<Hint> {
         let state = &self.seats[seat].state;
         state.compare_exchange(OFFERED, WORKING, Acquire, Relaxed).ok()?;
         // SAFETY: the job cannot be withdrawn until this seat is idle again.
         let posting = self.posting.with(|posting| unsafe { *posting });
-        let wanted =
+        let hint =
             posting.map(|Posting { job, total, seats }| job(Tasks::new(&self.seats[..seats], total, seat)));
         state.store(IDLE, Release);
-        wanted
+        hint
     }
 
     /// Calls `park` unless there is news. An offer that comes later wakes the seat.

@@ -11,12 +11,12 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use millstream_isa::LINE_BYTES;
-
 pub(crate) use self::board::Tasks;
-use self::board::{Board, Job};
 use crate::error::StartError;
-use crate::simd::prefetch;
+use crate::prefetch::ReadAhead;
+
+type Board = board::Board<ReadAhead>;
+type Job<'a> = board::Job<'a, ReadAhead>;
 
 /// Longer than most tasks, and than the work between two jobs. It is all that a thread can waste of a time slice.
 const SPIN_TIME: Duration = Duration::from_micros(50);
@@ -24,8 +24,6 @@ const SPINS_PER_CLOCK_READING: usize = 32;
 /// On a free core these outlast the sampling of a token. On a crowded one each gives the core away, and the system
 /// still sees a thread that wants one: a worker that slept there would never be moved off the caller's core.
 const YIELDS: usize = 4096;
-/// What an idle worker reads ahead between two looks at its seat.
-const READ_AHEAD_STEP: usize = 1 << 10;
 
 /// Spins, and then yields. Gives up in the end.
 fn wait_for(mut is_done: impl FnMut() -> bool) -> bool {
@@ -48,10 +46,8 @@ fn wait_for(mut is_done: impl FnMut() -> bool) -> bool {
 
 fn work(board: &Board, seat: usize) {
     while !board.is_dismissed(seat) {
-        let wanted = board.serve(seat).unwrap_or_default();
-        for start in wanted.step_by(READ_AHEAD_STEP).take_while(|_| !board.has_news(seat)) {
-            (start..start + READ_AHEAD_STEP).step_by(LINE_BYTES).for_each(|line| prefetch(line as *const u8));
-        }
+        let mut wanted = board.serve(seat).unwrap_or_default();
+        while !board.has_news(seat) && wanted.step() {}
         if !wait_for(|| board.has_news(seat)) {
             board.sleep(seat, thread::park);
         }
@@ -154,7 +150,7 @@ mod tests {
                 let runs: Vec<_> = (0..total).map(|_| AtomicUsize::new(0)).collect();
                 let job = |tasks: Tasks| {
                     tasks.for_each(|(task, _)| _ = runs[task].fetch_add(1, Relaxed));
-                    0..0
+                    ReadAhead::default()
                 };
                 pool.run(total, 1 + total % threads, &job, &mut || ());
                 assert!(runs.iter().all(|count| count.load(Relaxed) == 1));
@@ -170,7 +166,7 @@ mod tests {
         let job = |_: Tasks| {
             all_inside.wait();
             arrivals.fetch_add(1, Relaxed);
-            0..0
+            ReadAhead::default()
         };
         pool.run(3, 3, &job, &mut || ());
         assert_eq!(arrivals.into_inner(), 3);

@@ -104,17 +104,25 @@ impl Chain {
     /// Appends the operation if its slices keep to themselves.
     pub(super) fn admit(&mut self, op: &Op, touches: &Touches, cycles: usize, limits: &Limits) -> bool {
         let Some((cut, slices)) = Cut::of(op, self.slices, limits) else { return false };
-        let mut sliced = touches.clone();
-        sliced.0.iter_mut().for_each(|access| access.region = cut.slice(access, slices as u64));
-        if self.footprint.size() >= MOST_REGIONS || self.footprint.conflicts_unless(&sliced, keep_step) {
+        // An access that is in the chain already has been compared with all the others.
+        let mut fresh = Touches::new();
+        for access in touches {
+            let sliced = Access { region: cut.slice(access, slices as u64), ..*access };
+            if !self.footprint.has(&sliced) {
+                fresh.push(sliced);
+            }
+        }
+        if self.footprint.size() >= MOST_REGIONS || self.footprint.conflicts_unless(&fresh, keep_step) {
             return false;
         }
         self.links.push((*op, cut));
         self.slices = Some(slices);
-        self.footprint.add(&sliced);
-        let width =
-            sliced.0.iter().filter(|access| access.region.stride != 0).map(|access| access.region.row_bytes);
-        self.widest_slice_bytes = self.widest_slice_bytes.max(width.max().unwrap_or(0) as usize);
+        for access @ Access { region, .. } in &fresh {
+            self.footprint.insert(access);
+            if region.stride != 0 {
+                self.widest_slice_bytes = self.widest_slice_bytes.max(region.row_bytes as usize);
+            }
+        }
         self.cycles += cycles;
         true
     }

@@ -1,25 +1,24 @@
 //! The memory that some operations use, and whether another may run beside them.
 
 use arrayvec::ArrayVec;
-use millstream_isa::Op;
 use millstream_isa::access::{Access, Limits, Region, Use};
 use millstream_isa::operand::Space;
 
-/// An operation's accesses to memory that can change.
-#[derive(Clone)]
-pub(super) struct Touches(pub(super) ArrayVec<Access, 4>);
+/// How far back to look for a region that is used again. A loop's regions come round sooner, and a twin does no harm.
+const RECENT_REGIONS: usize = 12;
 
-impl Touches {
-    pub(super) fn of(op: &Op, limits: &Limits) -> Self {
-        let mut accesses = op.accesses();
-        accesses.retain(|Access { region, .. }| {
-            region.space == Space::Scratchpad || region.start >= limits.dram.read_only_bytes
-        });
-        Self(accesses)
-    }
+/// An operation's accesses to memory that can change.
+pub(super) type Touches = ArrayVec<Access, 4>;
+
+/// Of all its `accesses`.
+#[inline]
+pub(super) fn keep_touches(accesses: &mut Touches, limits: &Limits) {
+    accesses.retain(|Access { region, .. }| {
+        region.space == Space::Scratchpad || region.start >= limits.dram.read_only_bytes
+    });
 }
 
-/// Distinct regions of one memory. Their extents lie apart from them, since most searches need no more.
+/// Regions of one memory. Their extents lie apart from them, since most searches need no more.
 #[derive(Default)]
 struct Regions {
     extents: Vec<(u64, u64)>,
@@ -56,15 +55,27 @@ impl Footprint {
             + self.written[Space::Scratchpad as usize].regions.len()
     }
 
+    /// Whether the same access has lately been added.
+    #[inline]
+    pub(super) fn has(&self, Access { region, usage, .. }: &Access) -> bool {
+        let by_space = if *usage == Use::Write { &self.written } else { &self.read };
+        by_space[region.space as usize].regions.iter().rev().take(RECENT_REGIONS).any(|other| other == region)
+    }
+
     pub(super) fn add(&mut self, touches: &Touches) {
-        for Access { region, usage, .. } in &touches.0 {
-            let by_space = if *usage == Use::Write { &mut self.written } else { &mut self.read };
-            let regions = &mut by_space[region.space as usize];
-            if !regions.any_near(region, |other| other == region) {
-                regions.extents.push((region.start, region.end()));
-                regions.regions.push(*region);
+        for access in touches {
+            if !self.has(access) {
+                self.insert(access);
             }
         }
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, Access { region, usage, .. }: &Access) {
+        let by_space = if *usage == Use::Write { &mut self.written } else { &mut self.read };
+        let regions = &mut by_space[region.space as usize];
+        regions.extents.push((region.start, region.end()));
+        regions.regions.push(*region);
     }
 
     /// Whether the order of the operation and these may matter.
@@ -79,7 +90,7 @@ impl Footprint {
         touches: &Touches,
         harmless: impl Fn(&Region, &Region) -> bool,
     ) -> bool {
-        touches.0.iter().any(|Access { region, usage, .. }| {
+        touches.iter().any(|Access { region, usage, .. }| {
             let meets = |by_space: &[Regions; 2]| {
                 let clashes = |other: &Region| !harmless(region, other) && region.may_overlap(other);
                 by_space[region.space as usize].any_near(region, clashes)

@@ -20,12 +20,13 @@ use millstream_isa::Op;
 use millstream_isa::access::Limits;
 
 use self::chain::Chain;
-use self::footprint::{Footprint, Touches};
+use self::footprint::{Footprint, keep_touches};
 use self::products::Products;
 use crate::backend::Backend;
 use crate::memory::Memory;
 use crate::part::Part;
 use crate::pool::{Pool, Tasks};
+use crate::prefetch::ReadAhead;
 
 /// Bounds a stage's buffers, and the time until a cancelled program stops.
 const MOST_OPERATIONS: usize = 1024;
@@ -36,6 +37,8 @@ pub(crate) struct Stage {
     threads: usize,
     operations: usize,
     prelude: Vec<Op>,
+    /// What follows the prelude, as long as it is too little to share.
+    slight: Vec<Op>,
     side: Vec<Op>,
     side_footprint: Footprint,
     chain: Chain,
@@ -50,6 +53,7 @@ impl Stage {
             threads,
             operations: 0,
             prelude: Vec::new(),
+            slight: Vec::new(),
             side: Vec::new(),
             side_footprint: Footprint::default(),
             chain: Chain::default(),
@@ -61,6 +65,11 @@ impl Stage {
     pub(crate) fn clear(&mut self) {
         self.operations = 0;
         self.prelude.clear();
+        self.clear_shared();
+    }
+
+    fn clear_shared(&mut self) {
+        self.slight.clear();
         self.side.clear();
         self.side_footprint.clear();
         self.chain.clear();
@@ -83,6 +92,14 @@ impl Stage {
             self.prelude.push(*op);
         } else if self.place(op, cycles, limits) {
             self.cycles += cycles;
+            if self.is_slight() {
+                self.slight.push(*op);
+            }
+        } else if self.is_slight() {
+            // A stage of its own would hide the next weights from the workers, who could read them meanwhile.
+            self.prelude.append(&mut self.slight);
+            self.clear_shared();
+            return self.admit(op, limits);
         } else {
             return false;
         }
@@ -90,8 +107,14 @@ impl Stage {
         true
     }
 
+    /// Whether the calling thread would do all of it.
+    fn is_slight(&self) -> bool {
+        self.cycles < 2 * cost::CYCLES_PER_THREAD
+    }
+
     fn place(&mut self, op: &Op, cycles: usize, limits: &Limits) -> bool {
-        let touches = Touches::of(op, limits);
+        let mut touches = op.accesses();
+        keep_touches(&mut touches, limits);
         if self.products.footprint.conflicts(&touches) {
             return false;
         }
@@ -137,15 +160,12 @@ impl Stage {
         (self.cycles / cost::CYCLES_PER_THREAD).min(self.tasks()).clamp(1, most)
     }
 
-    /// The addresses of the weights that a seat will start with.
-    fn first_weights(&self, seat: usize, most_seats: usize, memory: Memory) -> Range<usize> {
+    /// The weights that a seat will start with.
+    fn first_weights(&self, seat: usize, most_seats: usize, memory: Memory) -> Option<ReadAhead> {
         let seats = self.seats(most_seats);
         let task = Tasks::first(self.tasks(), seats, seat).saturating_sub(self.bands().end);
-        if task >= self.products.tasks() {
-            return 0..0;
-        }
-        let start = self.products.weights(task, memory) as usize;
-        start..start + READ_AHEAD_BYTES.min(self.products.weight_bytes() / seats)
+        let bytes = READ_AHEAD_BYTES.min(self.products.weight_bytes() / seats);
+        (task < self.products.tasks()).then(|| self.products.weights_from(task, bytes, memory))
     }
 
     /// Does the stage's work, and has the calling thread do `errand` once, while the others are busy.
@@ -161,30 +181,32 @@ impl Stage {
         errand: &mut dyn FnMut(),
     ) {
         // SAFETY: the caller's promise; the prelude runs alone, and nothing beside the side conflicts with it.
-        let in_order =
-            |ops: &[Op]| ops.iter().for_each(|op| unsafe { backend.execute(op, Part::whole(op), memory) });
-        in_order(&self.prelude);
-        let bands = self.bands();
-        let most_seats = pool.threads();
+        let execute = |op: &Op| unsafe { backend.execute(op, Part::whole(op), memory) };
+        let (bands, most_seats) = (self.bands(), pool.threads());
+        let mut wanted = self.first_weights(0, most_seats, memory).unwrap_or_default();
+        for op in &self.prelude {
+            execute(op);
+            wanted.step();
+        }
         let job = |tasks: Tasks| {
             let upcoming = next.first_weights(tasks.seat(), most_seats, memory);
             for (task, following) in tasks {
                 if task < bands.start {
-                    in_order(&self.side);
+                    self.side.iter().for_each(execute);
                 } else if task < bands.end {
                     // SAFETY: the caller's promise, and no two tasks conflict.
                     unsafe { self.chain.run(task - bands.start, bands.len(), backend, memory) };
                 } else {
-                    let ahead = match following.and_then(|task| task.checked_sub(bands.end)) {
-                        Some(following) => self.products.weights(following, memory),
-                        None if upcoming.is_empty() => self.products.weights(task - bands.end, memory),
-                        None => upcoming.start as *const u8,
+                    let ahead = match (following.and_then(|task| task.checked_sub(bands.end)), upcoming) {
+                        (Some(following), _) => self.products.weights(following, memory),
+                        (None, Some(upcoming)) => upcoming.streams,
+                        (None, None) => self.products.weights(task - bands.end, memory),
                     };
                     // SAFETY: as above.
                     unsafe { self.products.run(task - bands.end, backend, memory, ahead) };
                 }
             }
-            upcoming
+            upcoming.unwrap_or_default()
         };
         pool.run(self.tasks(), self.seats(most_seats), &job, errand);
     }

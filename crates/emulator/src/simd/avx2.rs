@@ -9,7 +9,7 @@ use std::arch::x86_64::*;
 
 use millstream_isa::arith::EXPONENT_MASK;
 
-use super::{Coefficients, LANE_NUMBERS, LANES, SEGMENTS, Simd};
+use super::{Coefficients, Field, LANE_NUMBERS, LANES, Simd};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Avx2(());
@@ -17,6 +17,17 @@ pub(crate) struct Avx2(());
 impl Avx2 {
     pub(crate) fn detect() -> Option<Self> {
         is_x86_feature_detected!("avx2").then_some(Self(()))
+    }
+
+    /// The high or the low byte of each half.
+    #[inline(always)]
+    fn sign_extend(self, bytes: V, in_high_byte: bool) -> V {
+        if in_high_byte {
+            return self.halves_shr_signed(bytes, 8);
+        }
+        // Multiplying by one and zero spares the shifters, which are the bottleneck.
+        let [ones, _] = self.splat(0x0001_0001);
+        unsafe { [_mm256_maddubs_epi16(ones, bytes[0]), _mm256_maddubs_epi16(ones, bytes[1])] }
     }
 }
 
@@ -45,17 +56,39 @@ fn accumulate(mut sum: __m256i, term: __m256i) -> __m256i {
     sum
 }
 
+/// Needs only two spare registers, which leaves room for six rows. Zen 3 is faster with both multiplications first.
+#[target_feature(enable = "avx2")]
+#[inline]
+unsafe fn dot_step<const STEP: usize>([mut low, mut high]: V, step: V, line: *const u8) -> V {
+    unsafe {
+        asm!(
+            "vpbroadcastd {pair}, dword ptr [{line} + {offset}]",
+            "vpmaddwd {products}, {pair}, {low_codes}",
+            "vpmaddwd {pair}, {pair}, {high_codes}",
+            "vpaddd {low}, {low}, {products}",
+            "vpaddd {high}, {high}, {pair}",
+            low = inout(ymm_reg) low,
+            high = inout(ymm_reg) high,
+            low_codes = in(ymm_reg) step[0],
+            high_codes = in(ymm_reg) step[1],
+            pair = out(ymm_reg) _,
+            products = out(ymm_reg) _,
+            line = in(reg) line,
+            offset = const 4 * STEP,
+            options(readonly, nostack, preserves_flags),
+        );
+    }
+    [low, high]
+}
+
 /// Loads each lane's row of the table, and transposes the rows.
 #[inline(always)]
-fn look_up_rows(table: &Coefficients, segments: __m256i) -> [__m256i; 3] {
+unsafe fn look_up_rows(table: &Coefficients, places: &__m256i) -> [__m256i; 3] {
     unsafe {
-        // Through memory, since taking lanes out of a register is slower.
-        let offsets: [u32; 8] = std::mem::transmute(_mm256_slli_epi32::<4>(_mm256_and_si256(
-            segments,
-            _mm256_set1_epi32(SEGMENTS as i32 - 1),
-        )));
+        // From memory, since taking lanes out of a register is slower.
+        let places = std::ptr::from_ref(places).cast::<u32>();
         let row = |lane: usize| {
-            table.by_segment.as_ptr().byte_add((&raw const offsets[lane]).read_volatile() as usize).cast()
+            table.by_segment.as_ptr().byte_add(places.add(lane).read_volatile() as usize).cast()
         };
         let [a, b] = [_mm256_loadu2_m128i(row(4), row(0)), _mm256_loadu2_m128i(row(5), row(1))];
         let [c, d] = [_mm256_loadu2_m128i(row(6), row(2)), _mm256_loadu2_m128i(row(7), row(3))];
@@ -67,7 +100,9 @@ fn look_up_rows(table: &Coefficients, segments: __m256i) -> [__m256i; 3] {
 
 impl Simd for Avx2 {
     type V = V;
-    const MATRIX_ROWS: usize = 4;
+    const MATRIX_ROWS: usize = 6;
+    const ROWS_TO_WIDEN: [usize; 3] = [usize::MAX, 5, 5];
+    const IS_SLOW_TO_ACCUMULATE: bool = false;
 
     #[inline(always)]
     fn enable<R>(self, work: impl FnOnce() -> R) -> R {
@@ -166,8 +201,21 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn look_up(self, table: &Coefficients, [low, high]: V) -> [V; 3] {
-        let (low, high) = (look_up_rows(table, low), look_up_rows(table, high));
+    unsafe fn dot_step<const STEP: usize>(self, sum: V, step: V, line: *const u8) -> V {
+        unsafe { dot_step::<STEP>(sum, step, line) }
+    }
+
+    #[inline(always)]
+    unsafe fn first_step(self, [low, high]: V, line: *const u8) -> V {
+        unsafe {
+            let pair = _mm256_set1_epi32(line.cast::<i32>().read_unaligned());
+            [_mm256_madd_epi16(pair, low), _mm256_madd_epi16(pair, high)]
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn look_up(self, table: &Coefficients, [low, high]: &V) -> [V; 3] {
+        let (low, high) = unsafe { (look_up_rows(table, low), look_up_rows(table, high)) };
         [[low[0], high[0]], [low[1], high[1]], [low[2], high[2]]]
     }
 
@@ -197,18 +245,27 @@ impl Simd for Avx2 {
             let table = _mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast()));
             [_mm256_shuffle_epi8(table, low), _mm256_shuffle_epi8(table, high)]
         };
-        if nibble >= 2 {
-            return self.halves_shr_signed(bytes, 8);
-        }
-        // Multiplying by one and zero sign-extends the low bytes, and spares the shifters, which are the bottleneck.
-        let [ones, _] = self.splat(0x0001_0001);
-        unsafe { [_mm256_maddubs_epi16(ones, bytes[0]), _mm256_maddubs_epi16(ones, bytes[1])] }
+        self.sign_extend(bytes, nibble >= 2)
+    }
+
+    /// AVX2 has no selection of bits in one instruction, so this masks and subtracts.
+    #[inline(always)]
+    fn join_fields(self, [low, top]: [Field<V>; 2], in_high_byte: bool) -> V {
+        let (nibbles, tops) = (self.and(low.moved(self, 0), self.splat(0x0f0f_0f0f)), top.moved(self, 4));
+        let unsigned =
+            if top.bits == 2 { self.or(nibbles, self.and(tops, self.splat(0x1010_1010))) } else { nibbles };
+        let sign = self.and(tops, self.splat(0x0808_0808 << top.bits));
+        let bytes = unsafe { [_mm256_sub_epi8(unsigned[0], sign[0]), _mm256_sub_epi8(unsigned[1], sign[1])] };
+        self.sign_extend(bytes, in_high_byte)
     }
 
     #[inline(always)]
     fn transpose_steps(self, v: [V; 8]) -> [V; 8] {
         // Each 64 bits are a 2 × 2 block. Transpose the blocks, a quarter at a time, and then their insides.
         let mut turned = v;
+        let [first, second] = [0x0706_0302_0504_0100, 0x0f0e_0b0a_0d0c_0908];
+        // The compiler would make two shuffles of one whose order it can see.
+        let insides = std::hint::black_box(unsafe { _mm256_setr_epi64x(first, second, first, second) });
         for (down, across) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
             let [a, b, c, d] = [
                 v[4 * down][across],
@@ -226,8 +283,7 @@ impl Simd for Avx2 {
                     _mm256_permute2x128_si256::<0x31>(ab_odd, cd_odd),
                 ];
                 for (step, blocks) in quarter.into_iter().enumerate() {
-                    turned[4 * across + step][down] =
-                        _mm256_shufflehi_epi16::<0b1101_1000>(_mm256_shufflelo_epi16::<0b1101_1000>(blocks));
+                    turned[4 * across + step][down] = _mm256_shuffle_epi8(blocks, insides);
                 }
             }
         }

@@ -9,7 +9,7 @@ use std::arch::x86_64::*;
 
 use millstream_isa::arith::EXPONENT_MASK;
 
-use super::{Coefficients, LANES, Simd};
+use super::{Coefficients, LANES, SEGMENT_BYTES, Simd};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Avx512<const VNNI: bool>(());
@@ -104,7 +104,6 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     type V = V;
     const MATRIX_ROWS: usize = 8;
     const ROWS_TO_WIDEN: [usize; 3] = [usize::MAX, usize::MAX, 24];
-    const INTERLEAVE: usize = 4;
 
     #[inline(always)]
     fn enable<R>(self, work: impl FnOnce() -> R) -> R {
@@ -210,7 +209,8 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     }
 
     #[inline(always)]
-    fn look_up(self, table: &Coefficients, segments: V) -> [V; 3] {
+    unsafe fn look_up(self, table: &Coefficients, places: &V) -> [V; 3] {
+        let segments = self.shr(*places, SEGMENT_BYTES.ilog2());
         let [constant, linear, quadratic] = &table.by_degree;
         [permute(constant, segments), permute(linear, segments), permute(quadratic, segments)]
     }

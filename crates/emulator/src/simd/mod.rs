@@ -21,7 +21,8 @@ pub(crate) const LANES: usize = 16;
 /// Bytes in a vector: one line.
 pub(crate) const VECTOR_BYTES: usize = 4 * LANES;
 pub(crate) const LANE_NUMBERS: [u32; LANES] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
-const SEGMENTS: usize = 64;
+pub(crate) const SEGMENTS: usize = 64;
+pub(crate) const SEGMENT_BYTES: usize = size_of::<[i32; 4]>();
 
 /// The constant, linear and quadratic coefficients of a special function, laid out for both ways of looking them up.
 #[repr(C, align(64))]
@@ -37,6 +38,26 @@ impl Coefficients {
         let by_segment =
             std::array::from_fn(|at| [table.constant[at], table.linear[at], table.quadratic[at], 0]);
         Self { by_degree: [table.constant, table.linear, table.quadratic], by_segment }
+    }
+}
+
+/// The same few bits of each byte of a vector.
+#[derive(Clone, Copy)]
+pub(crate) struct Field<V> {
+    pub(crate) bytes: V,
+    pub(crate) lowest: u32,
+    pub(crate) bits: u32,
+}
+
+impl<V> Field<V> {
+    /// Moves it to start at bit `to` of each byte. The other bits are unspecified.
+    #[inline(always)]
+    fn moved(self, s: impl Simd<V = V>, to: u32) -> V {
+        if to < self.lowest {
+            s.shr(self.bytes, self.lowest - to)
+        } else {
+            s.shl(self.bytes, to - self.lowest)
+        }
     }
 }
 
@@ -76,12 +97,12 @@ pub(crate) fn prefetch_to_write(address: *const u8) {
 pub(crate) trait Simd: Copy + Send + Sync + 'static {
     /// 16 lanes of 32 bits, which are also 32 halves of 16.
     type V: Copy;
-    /// How many rows' sums fit the registers at once: 2, 4 or 8.
+    /// How many rows' sums fit the registers at once: 2, 4, 6 or 8.
     const MATRIX_ROWS: usize;
     /// From how many rows on it pays to unpack a product's weights only once: for bytes, levels and planes.
     const ROWS_TO_WIDEN: [usize; 3] = [20, 9, 8];
-    /// How many vectors a long chain of dependent operations takes side by side: 2 or 4.
-    const INTERLEAVE: usize = 2;
+    /// Whether adding products to a sum takes several cycles, so that one chain of them would leave the core idle.
+    const IS_SLOW_TO_ACCUMULATE: bool = true;
 
     /// Runs `work`, which must be inlined, with the instructions enabled.
     fn enable<R>(self, work: impl FnOnce() -> R) -> R;
@@ -118,8 +139,10 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     fn shr_signed(self, a: Self::V, bits: u32) -> Self::V;
     /// `if a > b { yes } else { no }`, signed.
     fn if_greater(self, a: Self::V, b: Self::V, yes: Self::V, no: Self::V) -> Self::V;
-    /// The three coefficients of each lane's segment. Only the low six bits of a lane count.
-    fn look_up(self, table: &Coefficients, segments: Self::V) -> [Self::V; 3];
+    /// The three coefficients of each lane's segment.
+    /// # Safety
+    /// Each lane must be the number of a segment, times [`SEGMENT_BYTES`].
+    unsafe fn look_up(self, table: &Coefficients, places: &Self::V) -> [Self::V; 3];
     /// Moves lane `i + lanes` to lane `i` for each `i` below `lanes`, which is 8, 4, 2 or 1.
     fn move_down(self, v: Self::V, lanes: usize) -> Self::V;
     fn first_lane(self, v: Self::V) -> u32;
@@ -157,6 +180,23 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     unsafe fn dot_step<const STEP: usize>(self, sum: Self::V, step: Self::V, line: *const u8) -> Self::V {
         // SAFETY: the caller's promise.
         self.dot_pairs(sum, step, self.splat(unsafe { line.cast::<u32>().add(STEP).read_unaligned() }))
+    }
+
+    /// [`Self::dot_step`] of the first step, from a sum of zero.
+    /// # Safety
+    /// The line must be readable.
+    #[inline(always)]
+    unsafe fn first_step(self, step: Self::V, line: *const u8) -> Self::V {
+        // SAFETY: the caller's promise.
+        unsafe { self.dot_step::<0>(self.splat(0), step, line) }
+    }
+
+    /// The signed number that a low nibble and one or two top bits make, for the high or the low byte of each half.
+    #[inline(always)]
+    fn join_fields(self, [low, top]: [Field<Self::V>; 2], in_high_byte: bool) -> Self::V {
+        let top_mask = (0xff00 >> top.bits & 0xff) * 0x0101_0101;
+        let bytes = self.select(top_mask, top.moved(self, 8 - top.bits), low.moved(self, 4 - top.bits));
+        self.halves_shr_signed(if in_high_byte { bytes } else { self.halves_shl(bytes, 8) }, 12 - top.bits)
     }
 
     /// The bits of `yes` where `mask` has ones, and elsewhere those of `no`.

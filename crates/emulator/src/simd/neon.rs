@@ -4,7 +4,7 @@
 use std::arch::aarch64::*;
 use std::array::from_fn;
 
-use super::{Coefficients, LANES, SEGMENTS, Simd};
+use super::{Coefficients, LANES, Simd};
 
 const _: () = assert!(cfg!(target_feature = "neon"));
 
@@ -130,14 +130,15 @@ impl Simd for Neon {
     }
 
     #[inline(always)]
-    fn look_up(self, table: &Coefficients, segments: V) -> [V; 3] {
+    unsafe fn look_up(self, table: &Coefficients, places: &V) -> [V; 3] {
         let mut lanes = [0u32; LANES];
-        unsafe { self.store(lanes.as_mut_ptr().cast(), segments) };
+        unsafe { self.store(lanes.as_mut_ptr().cast(), *places) };
         let mut found = [self.splat(0); 3];
         for (quarter, lanes) in lanes.as_chunks::<4>().0.iter().enumerate() {
             // Loads each lane's row of the table, and transposes the rows.
             unsafe {
-                let row = |lane: usize| vld1q_s32(table.by_segment[lanes[lane] as usize % SEGMENTS].as_ptr());
+                let row =
+                    |lane: usize| vld1q_s32(table.by_segment.as_ptr().byte_add(lanes[lane] as usize).cast());
                 let (ac, bd) = (vzipq_s32(row(0), row(2)), vzipq_s32(row(1), row(3)));
                 found[0][quarter] = vzip1q_s32(ac.0, bd.0);
                 found[1][quarter] = vzip2q_s32(ac.0, bd.0);

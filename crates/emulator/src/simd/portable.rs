@@ -5,7 +5,7 @@
 
 use std::array::from_fn;
 
-use super::{Coefficients, LANES, SEGMENTS, Simd};
+use super::{Coefficients, LANES, SEGMENT_BYTES, Simd};
 
 const _: () =
     assert!(cfg!(target_endian = "little"), "device memory is read in place, as little-endian words");
@@ -122,8 +122,8 @@ impl Simd for Portable {
     }
 
     #[inline(never)]
-    fn look_up(self, table: &Coefficients, segments: V) -> [V; 3] {
-        table.by_degree.each_ref().map(|column| segments.map(|segment| column[segment as usize % SEGMENTS]))
+    unsafe fn look_up(self, table: &Coefficients, places: &V) -> [V; 3] {
+        table.by_degree.each_ref().map(|column| places.map(|place| column[place as usize / SEGMENT_BYTES]))
     }
 
     #[inline]

@@ -1,14 +1,14 @@
 //! The vector unit: how it walks its operands, and its element-wise operations.
 
+mod extremes;
 mod reduce;
 mod special;
-mod subnormals;
 
 use millstream_isa::arith::{self, EXPONENT_MASK, INT16_LIMIT, SIGN_MASK};
 use millstream_isa::op::{Binary, BinaryFn, Convert, ConvertFn, MulAdd, Quantize};
 use millstream_isa::operand::{Rows, VectorSource};
 
-use self::subnormals::Subnormals;
+use self::extremes::Extremes;
 use crate::memory::Memory;
 use crate::part::Part;
 use crate::simd::{LANES, Simd, VECTOR_BYTES};
@@ -20,10 +20,10 @@ pub(crate) struct VectorUnit<'a, S> {
     pub(crate) part: Part,
 }
 
-/// What is done about subnormal operands.
+/// What is done about subnormals and NaNs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Operands {
-    /// They are only added and multiplied, so one look at them can show that nothing needs flushing.
+    /// They are only added and multiplied, so one look at them can show that there will be none.
     Scanned,
     /// The operation sees to them itself, or has no need to.
     AsTheyAre,
@@ -40,9 +40,9 @@ struct Feed {
 impl Feed {
     /// The first `lanes` lanes of a vector.
     #[inline(always)]
-    unsafe fn at<S: Simd>(self, s: S, vector: usize, lanes: usize, subnormals: Subnormals) -> S::V {
+    unsafe fn at<S: Simd>(self, s: S, vector: usize, lanes: usize, extremes: Extremes) -> S::V {
         // SAFETY: the caller asks only for columns of the row.
-        subnormals.flush(s, unsafe { s.load_some(self.row.add(vector * self.step), lanes) })
+        extremes.flush(s, unsafe { s.load_some(self.row.add(vector * self.step), lanes) })
     }
 }
 
@@ -69,70 +69,100 @@ fn negated<S: Simd>(s: S, v: S::V) -> S::V {
 
 /// Writes a function of each vector of the sources to `dst`.
 macro_rules! map {
-    ($unit:ident, $dst:expr, $sources:expr, $operands:expr, |$values:pat_param, $subnormals:pat_param| $value:expr) => {{
+    ($unit:ident, $dst:expr, $sources:expr, $operands:expr, |$values:pat_param, $extremes:pat_param| $value:expr) => {{
         let s = $unit.simd;
         // SAFETY: the caller's promise; only the part's own columns are written.
         unsafe {
-            $unit.each_vector(
+            $unit.joining_rows($dst, &$sources).each_vector(
                 $dst,
                 $sources,
                 $operands,
                 #[inline(always)]
-                move |$values, $subnormals, to, col, lanes| s.store_some(to.add(4 * col), $value, lanes),
+                move |$values, $extremes, to, col, lanes| s.store_some(to.add(4 * col), $value, lanes),
             )
         }
     }};
 }
 
 impl<S: Simd> VectorUnit<'_, S> {
+    /// For work on each f32 by itself. Makes one row of the part's if they follow each other in every operand.
+    #[inline]
+    fn joining_rows(mut self, dst: Rows, sources: &[VectorSource]) -> Self {
+        let Part { rows, cols } = self.part.clone();
+        let is_joined = |source: &VectorSource| match source {
+            VectorSource::Full(at) => at.stride == dst.stride,
+            VectorSource::Column(at) => at.stride == 0,
+            VectorSource::Constant(_) => true,
+        };
+        if dst.stride as usize == 4 * cols.len() && sources.iter().all(is_joined) {
+            let cols = cols.start..cols.start + rows.len() * cols.len();
+            self.part = Part { rows: rows.start..rows.start + 1, cols };
+        }
+        self
+    }
+
     /// Calls `work` with each row's number and its feeds.
     #[inline(always)]
     unsafe fn each_row<const SOURCES: usize>(
         self,
         sources: [VectorSource; SOURCES],
         operands: Operands,
-        work: impl Fn(usize, [Feed; SOURCES], Subnormals),
+        work: impl Fn(usize, [Feed; SOURCES], Extremes),
     ) {
         let Self { simd: s, memory, part } = self;
         let (rows, skipped) = (part.rows.clone(), 4 * part.cols.start);
         let all_rows = inlined(
             #[inline(always)]
-            move |subnormals: Subnormals| {
+            move |extremes: Extremes| {
                 let mut broadcasts = [s.splat(0); SOURCES];
                 let mut feeds = [Feed { row: std::ptr::null(), step: 0 }; SOURCES];
-                for row in rows.clone() {
-                    for ((feed, broadcast), source) in feeds.iter_mut().zip(&mut broadcasts).zip(sources) {
-                        *broadcast = s.splat(match source {
-                            VectorSource::Full(at) => {
-                                *feed = Feed {
-                                    row: memory.scratchpad(at.row(row) + skipped),
-                                    step: VECTOR_BYTES,
-                                };
-                                continue;
-                            }
-                            // SAFETY: the caller's promise.
-                            VectorSource::Column(at) => unsafe { memory.word(at.row(row)) },
-                            VectorSource::Constant(bits) => bits,
-                        });
-                        *feed = Feed { row: std::ptr::from_ref(broadcast).cast(), step: 0 };
+                let (mut strides, mut columns) = ([0; SOURCES], [None; SOURCES]);
+                let broadcasts = broadcasts.as_mut_ptr();
+                for (number, source) in sources.into_iter().enumerate() {
+                    let broadcast = broadcasts.wrapping_add(number);
+                    feeds[number].row = broadcast.cast();
+                    match source {
+                        VectorSource::Full(at) => {
+                            let row = memory.scratchpad(at.row(rows.start) + skipped);
+                            (feeds[number], strides[number]) =
+                                (Feed { row, step: VECTOR_BYTES }, at.stride as usize);
+                        }
+                        VectorSource::Column(at) if at.stride > 0 => columns[number] = Some(at),
+                        // SAFETY: the caller's promise, and each source has a broadcast.
+                        VectorSource::Column(at) => unsafe {
+                            broadcast.write(s.splat(memory.word(at.row(0))))
+                        },
+                        // SAFETY: each source has a broadcast.
+                        VectorSource::Constant(bits) => unsafe { broadcast.write(s.splat(bits)) },
                     }
-                    work(row, feeds, subnormals);
+                }
+                for row in rows.clone() {
+                    for (number, column) in columns.iter().enumerate() {
+                        if let Some(at) = column {
+                            // SAFETY: as above.
+                            unsafe { broadcasts.add(number).write(s.splat(memory.word(at.row(row)))) };
+                        }
+                    }
+                    work(row, feeds, extremes);
+                    for (feed, stride) in feeds.iter_mut().zip(strides) {
+                        feed.row = feed.row.wrapping_add(stride);
+                    }
                 }
             },
         );
-        let subnormals = match operands {
+        let extremes = match operands {
             // SAFETY: the caller's promise.
-            Operands::Scanned => unsafe { Subnormals::among(s, memory, &sources, &part) },
-            Operands::AsTheyAre => Subnormals::Absent,
+            Operands::Scanned => unsafe { Extremes::among(s, memory, &sources, &part) },
+            Operands::AsTheyAre => Extremes::Absent,
         };
-        match subnormals {
-            Subnormals::Absent => s.enable(
+        match extremes {
+            Extremes::Absent => s.enable(
                 #[inline(always)]
-                move || all_rows(Subnormals::Absent),
+                move || all_rows(Extremes::Absent),
             ),
-            Subnormals::Possible => s.enable(
+            Extremes::Possible => s.enable(
                 #[inline(always)]
-                move || all_rows(Subnormals::Possible),
+                move || all_rows(Extremes::Possible),
             ),
         }
     }
@@ -144,7 +174,7 @@ impl<S: Simd> VectorUnit<'_, S> {
         dst: Rows,
         sources: [VectorSource; SOURCES],
         operands: Operands,
-        emit: impl Fn([S::V; SOURCES], Subnormals, *mut u8, usize, usize),
+        emit: impl Fn([S::V; SOURCES], Extremes, *mut u8, usize, usize),
     ) {
         let (s, memory) = (self.simd, self.memory);
         let (first, cols) = (self.part.cols.start, self.part.cols.len());
@@ -154,16 +184,16 @@ impl<S: Simd> VectorUnit<'_, S> {
                 sources,
                 operands,
                 #[inline(always)]
-                move |row, feeds, subnormals| {
+                move |row, feeds, extremes| {
                     let to = memory.scratchpad(dst.row(row));
                     let vector = inlined(
                         #[inline(always)]
                         |vector: usize, lanes: usize| {
                             let mut values = [s.splat(0); SOURCES];
                             for (value, feed) in values.iter_mut().zip(feeds) {
-                                *value = feed.at(s, vector, lanes, subnormals);
+                                *value = feed.at(s, vector, lanes, extremes);
                             }
-                            emit(values, subnormals, to, first + vector * LANES, lanes);
+                            emit(values, extremes, to, first + vector * LANES, lanes);
                         },
                     );
                     for whole in 0..cols / LANES {
@@ -195,13 +225,14 @@ impl<S: Simd> VectorUnit<'_, S> {
         let (s, dst, sources) = (self.simd, op.dst, [op.a, op.b]);
         match op.function {
             BinaryFn::Add => {
-                map!(self, dst, sources, Scanned, |[a, b], tiny| tiny.clean(s, s.float_add(a, b)))
+                map!(self, dst, sources, Scanned, |[a, b], extremes| extremes.clean(s, s.float_add(a, b)))
             }
             BinaryFn::Sub => {
-                map!(self, dst, sources, Scanned, |[a, b], tiny| tiny.clean(s, s.float_add(a, negated(s, b))))
+                map!(self, dst, sources, Scanned, |[a, b], extremes| extremes
+                    .clean(s, s.float_add(a, negated(s, b))))
             }
             BinaryFn::Mul => {
-                map!(self, dst, sources, Scanned, |[a, b], tiny| tiny.clean(s, s.float_mul(a, b)))
+                map!(self, dst, sources, Scanned, |[a, b], extremes| extremes.clean(s, s.float_mul(a, b)))
             }
             BinaryFn::Min => {
                 map!(self, dst, sources, AsTheyAre, |[a, b], _| s
@@ -213,8 +244,8 @@ impl<S: Simd> VectorUnit<'_, S> {
 
     pub(crate) unsafe fn mul_add(self, op: &MulAdd) {
         let s = self.simd;
-        map!(self, op.dst, [op.a, op.b, op.c], Operands::Scanned, |[a, b, c], tiny| {
-            tiny.clean(s, s.float_add(tiny.flush(s, s.float_mul(a, b)), c))
+        map!(self, op.dst, [op.a, op.b, op.c], Operands::Scanned, |[a, b, c], extremes| {
+            extremes.clean(s, s.float_add(extremes.flush(s, s.float_mul(a, b)), c))
         })
     }
 

@@ -5,7 +5,7 @@ use millstream_isa::arith::{self, SIGN_MASK};
 use millstream_isa::op::{Reduce, ReduceFn};
 use millstream_isa::operand::VectorSource;
 
-use super::subnormals::Subnormals;
+use super::extremes::Extremes;
 use super::{Feed, Operands, VectorUnit, inlined, rank};
 use crate::simd::{LANE_NUMBERS, LANES, Simd};
 
@@ -13,7 +13,7 @@ impl<S: Simd> VectorUnit<'_, S> {
     pub(crate) unsafe fn reduce(self, op: &Reduce) {
         let s = self.simd;
         macro_rules! fold {
-            ($operands:expr, $start:expr, |$x:ident| $enter:expr, |$a:ident, $b:ident, $subnormals:pat_param| $join:expr, $leave:expr) => {
+            ($operands:expr, $start:expr, |$x:ident| $enter:expr, |$a:ident, $b:ident, $extremes:pat_param| $join:expr, $leave:expr) => {
                 // SAFETY: the caller's promise.
                 unsafe {
                     self.fold(
@@ -23,7 +23,7 @@ impl<S: Simd> VectorUnit<'_, S> {
                         #[inline(always)]
                         |$x| $enter,
                         #[inline(always)]
-                        |$a, $b, $subnormals| $join,
+                        |$a, $b, $extremes| $join,
                         $leave,
                     )
                 }
@@ -36,7 +36,7 @@ impl<S: Simd> VectorUnit<'_, S> {
                 Operands::Scanned,
                 0,
                 |x| x,
-                |a, b, subnormals| subnormals.flush(s, s.float_add(a, b)),
+                |a, b, extremes| extremes.flush(s, s.float_add(a, b)),
                 f32::from_bits
             ),
             ReduceFn::Max => fold!(
@@ -64,7 +64,7 @@ impl<S: Simd> VectorUnit<'_, S> {
         operands: Operands,
         start: u32,
         enter: impl Fn(S::V) -> S::V,
-        join: impl Fn(S::V, S::V, Subnormals) -> S::V,
+        join: impl Fn(S::V, S::V, Extremes) -> S::V,
         leave: impl Fn(u32) -> f32,
     ) {
         let (s, memory, cols) = (self.simd, self.memory, self.part.cols.end);
@@ -75,16 +75,16 @@ impl<S: Simd> VectorUnit<'_, S> {
                 sources,
                 operands,
                 #[inline(always)]
-                move |row, [a, b]: [Feed; 2], subnormals| {
+                move |row, [a, b]: [Feed; 2], extremes| {
                     let add = inlined(
                         #[inline(always)]
                         |partial: S::V, vector: usize, lanes: usize| {
-                            let mut product = a.at(s, vector, lanes, subnormals);
+                            let mut product = a.at(s, vector, lanes, extremes);
                             if !plain {
-                                product = subnormals
-                                    .flush(s, s.float_mul(product, b.at(s, vector, lanes, subnormals)));
+                                product =
+                                    extremes.flush(s, s.float_mul(product, b.at(s, vector, lanes, extremes)));
                             }
-                            join(partial, enter(product), subnormals)
+                            join(partial, enter(product), extremes)
                         },
                     );
                     let [mut even, mut odd] = [s.splat(start); 2];
@@ -101,11 +101,11 @@ impl<S: Simd> VectorUnit<'_, S> {
                         },
                     );
                     let rest = cols / GROUP * 2;
-                    let mut partial = join(add_last(even, rest), add_last(odd, rest + 1), subnormals);
-                    partial = join(partial, s.move_down(partial, 8), subnormals);
-                    partial = join(partial, s.move_down(partial, 4), subnormals);
-                    partial = join(partial, s.move_down(partial, 2), subnormals);
-                    partial = join(partial, s.move_down(partial, 1), subnormals);
+                    let mut partial = join(add_last(even, rest), add_last(odd, rest + 1), extremes);
+                    partial = join(partial, s.move_down(partial, 8), extremes);
+                    partial = join(partial, s.move_down(partial, 4), extremes);
+                    partial = join(partial, s.move_down(partial, 2), extremes);
+                    partial = join(partial, s.move_down(partial, 1), extremes);
                     let result = arith::clean(leave(s.first_lane(partial)));
                     memory.scratchpad(dst.row(row)).cast::<f32>().write_unaligned(result);
                 },

@@ -1,16 +1,21 @@
 //! The special functions that models take of whole rows, step for step as `millstream_isa::special` has them.
 
+use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::sync::LazyLock;
 
-use millstream_isa::arith::{NAN_BITS, SIGN_MASK};
+use millstream_isa::arith::NAN_BITS;
 use millstream_isa::op::{Special, SpecialFn};
 use millstream_isa::special::{EXP2, FRACTION_BITS, GUARD_BITS, OFFSET_BITS, RECIP};
 
-use super::subnormals::Subnormals;
+use super::extremes::Extremes;
 use super::{Feed, Operands, VectorUnit};
-use crate::simd::{Coefficients, LANES, Simd, VECTOR_BYTES};
+use crate::simd::{Coefficients, LANES, SEGMENT_BYTES, SEGMENTS, Simd, VECTOR_BYTES};
 
 const FRACTION_MASK: u32 = (1 << FRACTION_BITS) - 1;
+/// These functions are long chains of dependent operations, of which a processor sees too few at a time. So each is cut
+/// at its look-ups, and each cut is a pass over so many vectors.
+const VECTORS_PER_PASS: usize = 16;
 
 struct Tables {
     exp2: Coefficients,
@@ -20,67 +25,61 @@ struct Tables {
 static TABLES: LazyLock<Tables> =
     LazyLock::new(|| Tables { exp2: Coefficients::new(&EXP2), recip: Coefficients::new(&RECIP) });
 
-/// Evaluates an expression for each of `N` vectors. These functions are long chains of dependent operations, of which a
-/// processor sees too few at a time unless each step is taken for several vectors before the next.
-macro_rules! each {
-    ($s:ident, |$($name:ident),+| $value:expr) => {{
-        let mut results = [$s.splat(0); N];
-        for (at, result) in results.iter_mut().enumerate() {
-            $(let $name = $name[at];)+
-            *result = $value;
-        }
-        results
-    }};
+/// What a table's function is taken of: the low 23 of some bits.
+#[derive(Clone, Copy)]
+struct Argument<S: Simd> {
+    bits: S::V,
+    /// Where the coefficients of each lane's segment start.
+    places: S::V,
 }
 
-/// A table's function of the low 23 bits. It must be convex: its quadratic term fills 32 unsigned bits.
-#[inline(always)]
-fn evaluate<S: Simd, const N: usize>(s: S, table: &Coefficients, argument: [S::V; N]) -> [S::V; N] {
-    let mut found = [[s.splat(0); 3]; N];
-    for (found, argument) in found.iter_mut().zip(argument) {
-        *found = s.look_up(table, s.shr(argument, OFFSET_BITS));
+impl<S: Simd> Argument<S> {
+    #[inline(always)]
+    fn new(s: S, bits: S::V) -> Self {
+        let mask = s.splat(((SEGMENTS - 1) * SEGMENT_BYTES) as u32);
+        Self { bits, places: s.and(s.shr(bits, OFFSET_BITS - SEGMENT_BYTES.ilog2()), mask) }
     }
-    let offset = each!(s, |argument| s.and(argument, s.splat((1 << OFFSET_BITS) - 1)));
-    let bend = each!(s, |found, offset| s.mul(found[2], offset));
-    let slope = each!(s, |found, bend| s.add(found[1], s.shr(bend, OFFSET_BITS)));
-    // The product has 39 bits, so it is taken in two parts.
-    let low = each!(s, |slope, offset| s.mul(slope, s.and(offset, s.splat(0x1ff))));
-    let high = each!(s, |slope, offset| s.mul(slope, s.shr(offset, 9)));
-    let rise = each!(s, |low, high| s.shr_signed(s.add(high, s.shr_signed(low, 9)), OFFSET_BITS - 9));
-    each!(s, |found, rise| s.shr(s.add(found[0], rise), GUARD_BITS))
+
+    /// The function must be convex: its quadratic term fills 32 unsigned bits.
+    #[inline(always)]
+    fn evaluate(&self, s: S, table: &Coefficients) -> S::V {
+        // SAFETY: `new` has masked the places.
+        let [constant, linear, quadratic] = unsafe { s.look_up(table, &self.places) };
+        let offset = s.and(self.bits, s.splat((1 << OFFSET_BITS) - 1));
+        let slope = s.add(linear, s.shr(s.mul(quadratic, offset), OFFSET_BITS));
+        // The product has 39 bits, so it is taken in two parts.
+        let (low, high) = (s.mul(slope, s.and(offset, s.splat(0x1ff))), s.mul(slope, s.shr(offset, 9)));
+        let rise = s.shr_signed(s.add(high, s.shr_signed(low, 9)), OFFSET_BITS - 9);
+        s.shr(s.add(constant, rise), GUARD_BITS)
+    }
+
+    /// `x × log₂e` in fixed point. A NaN gives something unspecified. A subnormal needs no flushing, since it rounds to zero.
+    #[inline(always)]
+    fn for_exp(s: S, x: S::V, sign: f32) -> Self {
+        // Scaling by a power of two is exact, so it can share the rounding of the product.
+        const ONE: f32 = (1 << FRACTION_BITS) as f32;
+        let power = s.float_mul(x, s.splat_float(sign * std::f32::consts::LOG2_E * ONE));
+        Self::new(s, s.round_to_int(s.float_clamp(power, -127.0 * ONE, 128.0 * ONE)))
+    }
+
+    /// The bits of two to this power, if they are those of a normal number. Otherwise they are less, as an integer.
+    #[inline(always)]
+    fn exp2(&self, s: S, tables: &Tables) -> S::V {
+        let base = s.add(s.and(self.bits, s.splat(!FRACTION_MASK)), s.splat(126 << FRACTION_BITS));
+        s.add(base, self.evaluate(s, &tables.exp2))
+    }
+
+    /// Likewise for the reciprocal of a positive number.
+    #[inline(always)]
+    fn recip(&self, s: S, tables: &Tables) -> S::V {
+        let base = s.sub(s.splat(252 << FRACTION_BITS), s.and(self.bits, s.splat(!FRACTION_MASK)));
+        s.add(base, self.evaluate(s, &tables.recip))
+    }
 }
 
-/// `base + significand`, where `base` is an exponent field; zero if that is subnormal.
 #[inline(always)]
-fn join<S: Simd, const N: usize>(s: S, base: [S::V; N], significand: [S::V; N]) -> [S::V; N] {
-    let bits = each!(s, |base, significand| s.add(base, significand));
-    each!(s, |bits| s.if_greater(bits, s.splat(FRACTION_MASK), bits, s.splat(0)))
-}
-
-/// Any lane that is NaN gives something unspecified. A subnormal one needs no flushing, since it rounds to zero.
-#[inline(always)]
-fn exp<S: Simd, const N: usize>(s: S, exp2: &Coefficients, x: [S::V; N]) -> [S::V; N] {
-    // Scaling by a power of two is exact, so it can share the rounding of the product.
-    const ONE: f32 = (1 << FRACTION_BITS) as f32;
-    let power = each!(s, |x| s.float_mul(x, s.splat_float(std::f32::consts::LOG2_E * ONE)));
-    let power = each!(s, |power| s.float_clamp(power, -127.0 * ONE, 128.0 * ONE));
-    let fixed = each!(s, |power| s.round_to_int(power));
-    let significand = evaluate(s, exp2, fixed);
-    join(
-        s,
-        each!(s, |fixed| s.add(s.and(fixed, s.splat(!FRACTION_MASK)), s.splat(126 << FRACTION_BITS))),
-        significand,
-    )
-}
-
-#[inline(always)]
-fn sigmoid<S: Simd, const N: usize>(s: S, Tables { exp2, recip }: &Tables, x: [S::V; N]) -> [S::V; N] {
-    let power = exp(s, exp2, each!(s, |x| s.xor(x, s.splat(SIGN_MASK))));
-    let denominator = each!(s, |power| s.float_add(s.splat_float(1.0), power));
-    let significand = evaluate(s, recip, denominator);
-    let base = each!(s, |denominator| s
-        .sub(s.splat(252 << FRACTION_BITS), s.and(denominator, s.splat(!FRACTION_MASK))));
-    join(s, base, significand)
+fn zero_unless_normal<S: Simd>(s: S, bits: S::V) -> S::V {
+    s.if_greater(bits, s.splat(FRACTION_MASK), bits, s.splat(0))
 }
 
 impl<S: Simd> VectorUnit<'_, S> {
@@ -88,8 +87,8 @@ impl<S: Simd> VectorUnit<'_, S> {
         // SAFETY: the caller's promise.
         unsafe {
             match op.function {
-                SpecialFn::Exp => self.tabulated::<false>(op),
-                SpecialFn::Sigmoid => self.tabulated::<true>(op),
+                SpecialFn::Exp => self.joining_rows(op.dst, &[op.src]).tabulated::<false>(op),
+                SpecialFn::Sigmoid => self.joining_rows(op.dst, &[op.src]).tabulated::<true>(op),
                 // Models take these of a few numbers for each token.
                 SpecialFn::Log | SpecialFn::Recip | SpecialFn::Rsqrt => self.lane_by_lane(op),
             }
@@ -107,15 +106,10 @@ impl<S: Simd> VectorUnit<'_, S> {
                 #[inline(always)]
                 move |row, [feed], _| {
                     let to = memory.scratchpad(dst.row(row) + 4 * first);
-                    let interleaved = cols / (S::INTERLEAVE * LANES) * S::INTERLEAVE;
-                    for vector in (0..interleaved).step_by(S::INTERLEAVE) {
-                        match S::INTERLEAVE {
-                            4 => apply::<S, IS_SIGMOID, 4>(s, tables, feed, to, vector, LANES),
-                            _ => apply::<S, IS_SIGMOID, 2>(s, tables, feed, to, vector, LANES),
-                        }
-                    }
-                    for vector in interleaved..cols.div_ceil(LANES) {
-                        apply::<S, IS_SIGMOID, 1>(s, tables, feed, to, vector, cols - vector * LANES);
+                    let vectors = cols.div_ceil(LANES);
+                    for first in (0..vectors).step_by(VECTORS_PER_PASS) {
+                        let run = first..vectors.min(first + VECTORS_PER_PASS);
+                        apply::<S, IS_SIGMOID>(s, tables, feed, to, run, cols);
                     }
                 },
             );
@@ -137,24 +131,36 @@ impl<S: Simd> VectorUnit<'_, S> {
     }
 }
 
-/// Writes the function of `N` vectors of a row, from the `first` on. Each has so many `lanes`.
+/// Writes the function of up to [`VECTORS_PER_PASS`] vectors of a row of so many `cols`.
 #[inline(always)]
-unsafe fn apply<S: Simd, const IS_SIGMOID: bool, const N: usize>(
+unsafe fn apply<S: Simd, const IS_SIGMOID: bool>(
     s: S,
     tables: &Tables,
     feed: Feed,
     to: *mut u8,
-    first: usize,
-    lanes: usize,
+    vectors: Range<usize>,
+    cols: usize,
 ) {
-    let mut x = [s.splat(0); N];
-    for (vector, x) in (first..).zip(&mut x) {
-        // SAFETY: the caller's promise.
-        *x = unsafe { feed.at(s, vector, lanes, Subnormals::Absent) };
-    }
-    let values = if IS_SIGMOID { sigmoid(s, tables, x) } else { exp(s, &tables.exp2, x) };
-    for (vector, value) in (first..).zip(each!(s, |x, values| s.if_nan(x, s.splat(NAN_BITS), values))) {
-        // SAFETY: the caller's promise.
-        unsafe { s.store_some(to.add(vector * VECTOR_BYTES), value, lanes) };
+    let mut room = [const { MaybeUninit::uninit() }; VECTORS_PER_PASS];
+    let arguments = &mut room[..vectors.len()];
+    // SAFETY: the caller's promise, and the first pass writes every argument.
+    unsafe {
+        for (vector, argument) in (vectors.start..).zip(&mut *arguments) {
+            let x = feed.at(s, vector, cols - vector * LANES, Extremes::Absent);
+            argument.write(Argument::for_exp(s, x, if IS_SIGMOID { -1.0 } else { 1.0 }));
+        }
+        if IS_SIGMOID {
+            for argument in &mut *arguments {
+                let power = zero_unless_normal(s, argument.assume_init_ref().exp2(s, tables));
+                argument.write(Argument::new(s, s.float_add(s.splat_float(1.0), power)));
+            }
+        }
+        for (vector, argument) in (vectors.start..).zip(arguments) {
+            let (argument, lanes) = (argument.assume_init_ref(), cols - vector * LANES);
+            let bits = if IS_SIGMOID { argument.recip(s, tables) } else { argument.exp2(s, tables) };
+            let x = feed.at(s, vector, lanes, Extremes::Absent);
+            let value = s.if_nan(x, s.splat(NAN_BITS), zero_unless_normal(s, bits));
+            s.store_some(to.add(vector * VECTOR_BYTES), value, lanes);
+        }
     }
 }
