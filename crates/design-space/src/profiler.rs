@@ -41,6 +41,8 @@ pub struct Profiler<'a> {
     pub seed: u64,
     /// Has DRAMsim3 model this memory, in place of the fast model.
     pub dram: Option<Dram>,
+    /// Bounds what the simulator [remembers](Simulator::with_history_bytes), in place of its default.
+    pub history_bytes: Option<usize>,
     /// Receives a timeline.
     pub trace: Option<&'a mut dyn Write>,
     /// Sees the same events.
@@ -58,6 +60,7 @@ impl<'a> Profiler<'a> {
             routes: RecordedRoutes::new(),
             seed: 0,
             dram: None,
+            history_bytes: None,
             trace: None,
             watcher: None,
             progress: None,
@@ -77,7 +80,8 @@ impl<'a> Profiler<'a> {
         match (self.dram, sharing.into_iter().find(|(_, shares)| *shares)) {
             (None, _) => {
                 // One for all calls, so that a chunk reuses what it shares with those before it.
-                let mut simulator = Simulator::default();
+                let mut simulator =
+                    self.history_bytes.map_or_else(Simulator::default, Simulator::with_history_bytes);
                 self.run_with(work, |run| Ok(simulator.run(run)?))
             }
             (Some(_), Some((key, _))) => Err(ProfileError::SharedMemory(key)),

@@ -11,6 +11,8 @@ use crate::recipe::programs_of;
 
 /// The simulator's time grows with the cycles, so a longer step is only estimated.
 const MOST_SIMULATED_CYCLES: u64 = 50_000_000;
+/// The model is in memory beside the simulator, so that gets less than usual.
+const HISTORY_BYTES: usize = 16 << 20;
 
 /// One plain decode step.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -32,8 +34,8 @@ impl ModelledStep {
         let programs = programs_of(image, work.programs())?;
         let estimate = Estimator::new(&programs, work, &RecordedRoutes::new(), 0)?
             .profile(&programs.manifest.machine)?;
-        let simulation =
-            (estimate.cycles <= MOST_SIMULATED_CYCLES).then(|| Profiler::new(&programs).run(work));
+        let profiler = Profiler { history_bytes: Some(HISTORY_BYTES), ..Profiler::new(&programs) };
+        let simulation = (estimate.cycles <= MOST_SIMULATED_CYCLES).then(|| profiler.run(work));
         let (profile, simulated) = match simulation {
             Some(Ok(profile)) => (profile, true),
             // The simulator gives up on a memory so slow that it seems to hang.
