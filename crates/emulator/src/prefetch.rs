@@ -1,4 +1,4 @@
-//! Asks for weights before they are needed. A core reads several streams of memory half again as fast as one.
+//! Asks for weights before they are needed. A core reads several streams of memory faster than one.
 
 use millstream_isa::LINE_BYTES;
 use millstream_isa::format::BLOCK_STEPS;

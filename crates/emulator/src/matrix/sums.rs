@@ -93,6 +93,7 @@ impl Codes {
     pub(super) fn most_rounds(self) -> usize {
         match self {
             Self::Stored(format) => (format.code_bits() + 1).div_ceil(STREAMS),
+            // Wider codes are widened only for many runs of rows, or by transposing, which makes rounds of its own.
             Self::Widened => Format::W6.code_bits().div_ceil(STREAMS),
         }
     }

@@ -118,7 +118,7 @@ impl<Hint: Copy> Board<Hint> {
     }
 }
 
-/// The tasks that one thread gets: its own share from the front, so that it reads one stream, and then what is left of
+/// The tasks that one thread gets: its own share from the front, so that its streams run on, and then what is left of
 /// the others' from the back. Each comes with the task that is likely to follow it.
 pub(crate) struct Tasks<'a> {
     seats: &'a [Seat],

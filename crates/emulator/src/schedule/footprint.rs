@@ -23,14 +23,17 @@ pub(super) fn keep_touches(accesses: &mut Touches, limits: &Limits) {
 struct Regions {
     extents: Vec<(u64, u64)>,
     regions: Vec<Region>,
+    /// Spans them all. Programs mostly walk through memory, so a new region often lies outside it.
+    hull: Option<(u64, u64)>,
 }
 
 impl Regions {
     #[inline]
     fn any_near(&self, region: &Region, test: impl Fn(&Region) -> bool) -> bool {
         let (start, end) = (region.start, region.end());
+        let is_near = |extent: &(u64, u64)| (extent.0 < end) & (start < extent.1);
         let mut pairs = self.extents.iter().zip(&self.regions);
-        pairs.any(|(extent, other)| (extent.0 < end) & (start < extent.1) && test(other))
+        self.hull.as_ref().is_some_and(is_near) && pairs.any(|(extent, other)| is_near(extent) && test(other))
     }
 }
 
@@ -46,6 +49,7 @@ impl Footprint {
         for regions in self.read.iter_mut().chain(&mut self.written) {
             regions.extents.clear();
             regions.regions.clear();
+            regions.hull = None;
         }
     }
 
@@ -74,7 +78,9 @@ impl Footprint {
     pub(super) fn insert(&mut self, Access { region, usage, .. }: &Access) {
         let by_space = if *usage == Use::Write { &mut self.written } else { &mut self.read };
         let regions = &mut by_space[region.space as usize];
-        regions.extents.push((region.start, region.end()));
+        let (start, end) = (region.start, region.end());
+        regions.hull = Some(regions.hull.map_or((start, end), |hull| (hull.0.min(start), hull.1.max(end))));
+        regions.extents.push((start, end));
         regions.regions.push(*region);
     }
 

@@ -3,7 +3,7 @@
 //! A stage starts with a prelude of small operations, which the calling thread does. Then come three kinds of work,
 //! none of which touches what another writes:
 //!
-//! - [products], which are cut into runs of tiles;
+//! - [products], which are cut into combs or runs of tiles;
 //! - a [chain] of operations whose rows do not depend on each other, which is cut into bands of rows;
 //! - small operations on the side, which are one task.
 //!
