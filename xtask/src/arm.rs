@@ -50,7 +50,8 @@ pub fn run() -> Result {
     };
     shell::run(cross("build").args(["--package", "millstream"]))?;
     shell::run(cross("test").args(["--package", "millstream-emulator", "--tests"]))?;
-    shell::run(cross("test").args(["--package", "millstream-drivers", "--lib"]))?;
+    // The other drivers' tests load what the host's Verilator builds, which is not for Arm.
+    shell::run(cross("test").args(["--package", "millstream-drivers", "--lib", "kv260::"]))?;
     let program = folder.join("target").join(TARGET).join("release/millstream");
     compare(&program, &folder)?;
     println!("The program for the board is {}", program.display());
