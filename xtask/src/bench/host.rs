@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hint::black_box;
-use std::sync::Barrier;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use memmap2::MmapMut;
 use serde::{Deserialize, Serialize};
@@ -15,6 +14,8 @@ use crate::shell::Result;
 const BUFFER_BYTES: usize = 1 << 30;
 const LINE_BYTES: usize = 64;
 const PASSES: usize = 3;
+/// New threads often share a core at first, as do threads that wake each other. Spinning so long spreads them out.
+const SETTLING: Duration = Duration::from_millis(100);
 /// Of a loop of multiply-adds: some 20 ms.
 const ITERATIONS: u64 = 5_000_000;
 /// Independent sums in that loop, enough to hide the latency of each.
@@ -164,9 +165,11 @@ impl Host {
 
     /// From when the first thread starts its work until the last has finished.
     fn seconds(&self, work: impl Fn(usize) + Sync) -> f64 {
-        let (barrier, origin) = (Barrier::new(self.threads), Instant::now());
+        let origin = Instant::now();
         let timed = &|thread| {
-            barrier.wait();
+            while origin.elapsed() < SETTLING {
+                std::hint::spin_loop();
+            }
             let start = origin.elapsed().as_secs_f64();
             work(thread);
             start..origin.elapsed().as_secs_f64()
