@@ -6,7 +6,7 @@ use millstream_isa::format::TILE_ROWS;
 use millstream_isa::machine::SramPort;
 use millstream_isa::op::{MatMul, Orientation, SpecialFn};
 use millstream_isa::operand::{DramRows, Rows, Space, Term32, VectorSource};
-use millstream_isa::{DramLayout, Format, GROUP, LINE_BYTES, Machine, Op, Waits};
+use millstream_isa::{DramLayout, Format, GROUP, LINE_BYTES, MAX_COUNT, Machine, Op, Waits};
 
 use crate::{Component, Traffic};
 
@@ -15,6 +15,11 @@ pub(crate) const LANES: u64 = GROUP as u64;
 pub(crate) const TILE: u64 = TILE_ROWS as u64;
 /// Columns of a broadcast row that the vector unit keeps after reading them once.
 const BROADCAST_COLS: u64 = 1024;
+
+/// A count of a resolved operation. One that a device would refuse is brought into range, so that it too has a cost.
+fn count(term: Term32) -> u64 {
+    term.offset.clamp(0, MAX_COUNT as i64) as u64
+}
 
 /// Equal runs of whole lines, `count` to a pass.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -48,12 +53,12 @@ impl Runs {
 
     fn rows(at: DramRows, rows: Term32, cols: Term32, machine: &Machine) -> Self {
         let address = at.address.get();
-        let bytes = (4 * cols.get()).next_multiple_of(LINE);
+        let bytes = (4 * count(cols)).next_multiple_of(LINE);
         if machine.experiments.whole_blocks {
             let block = machine.core.vector.lanes * port_bytes(machine);
-            return Self { address, ..Self::contiguous((rows.get() * bytes).next_multiple_of(block)) };
+            return Self { address, ..Self::contiguous((count(rows) * bytes).next_multiple_of(block)) };
         }
-        Self { address, stride: at.stride.into(), count: rows.get(), ..Self::contiguous(bytes) }
+        Self { address, stride: at.stride.into(), count: count(rows), ..Self::contiguous(bytes) }
     }
 
     pub(crate) fn total_runs(&self) -> u64 {
@@ -220,6 +225,16 @@ impl Cost {
         }
     }
 
+    /// What it reads from DRAM or writes to it.
+    pub(crate) fn dram_bytes(&self) -> u64 {
+        match self {
+            Self::Sequencer | Self::Vector(_) => 0,
+            Self::Load(runs) | Self::Matrix { fetch: runs, .. } | Self::Store(Stored { runs, .. }) => {
+                runs.dram_bytes()
+            }
+        }
+    }
+
     /// All that one issue adds to an instruction's account, except for time.
     pub(crate) fn traffic(&self, machine: &Machine) -> Traffic {
         let one = Traffic { issued: 1, ..Traffic::default() };
@@ -242,10 +257,10 @@ impl Cost {
     }
 }
 
-/// The cost of a resolved operation that has passed its checks.
+/// The cost of a resolved operation.
 pub(crate) fn cost(op: &Op, machine: &Machine, dram: DramLayout) -> Cost {
     let latencies = &machine.core.latencies;
-    let shape = |rows: Term32, cols: Term32| Shape { machine, rows: rows.get(), cols: cols.get() };
+    let shape = |rows: Term32, cols: Term32| Shape { machine, rows: count(rows), cols: count(cols) };
     match *op {
         Op::Sync(_) | Op::Bound(_) | Op::Loop(_) | Op::Scalar(_) | Op::Read(_) => Cost::Sequencer,
         Op::Load(op) => Cost::Load(Runs::rows(op.src, op.rows, op.cols, machine)),
@@ -256,9 +271,13 @@ pub(crate) fn cost(op: &Op, machine: &Machine, dram: DramLayout) -> Cost {
             // A row has a few bytes in every line of its tile.
             let runs = Runs {
                 in_dram: op.dst.space == Space::Dram,
-                address: op.dst.tile(op.first.index() / TILE_ROWS) as u64,
-                bytes: if op.cols.get() == 0 { 0 } else { op.format.tile_bytes(op.cols.index()) as u64 },
-                count: op.rows.get(),
+                address: op.dst.address.get().wrapping_add(count(op.first) / TILE * u64::from(op.dst.stride)),
+                bytes: if count(op.cols) == 0 {
+                    0
+                } else {
+                    op.format.tile_bytes(count(op.cols) as usize) as u64
+                },
+                count: count(op.rows),
                 passes: 1,
                 ..Runs::default()
             };
@@ -274,7 +293,7 @@ pub(crate) fn cost(op: &Op, machine: &Machine, dram: DramLayout) -> Cost {
         Op::Move(op) => shape(op.rows, op.cols).copy(op.dst, op.src),
         Op::Reduce(op) => shape(op.rows, op.cols).chain(Walk::Reduce, &[op.a, op.b], latencies.reduce),
         Op::TopK(op) => {
-            let walk = Walk::Rank(op.cols.get().min(op.count.into()));
+            let walk = Walk::Rank(count(op.cols).min(op.count.into()));
             shape(op.rows, op.cols).chain(walk, &[VectorSource::Full(op.src)], latencies.arithmetic)
         }
         Op::Find(op) => {
@@ -294,7 +313,7 @@ fn product(op: &MatMul, machine: &Machine, dram: DramLayout) -> Cost {
     let matrix = &machine.core.matrix;
     let experiments = &machine.experiments;
     let transposed = op.orientation == Orientation::Transposed;
-    let (rows, mut inputs, mut outputs) = (op.rows.get(), op.inputs.get(), op.outputs.get());
+    let (rows, mut inputs, mut outputs) = (count(op.rows), count(op.inputs), count(op.outputs));
     let multiplications = rows * inputs * outputs;
     let all_tiles = outputs.div_ceil(TILE);
     let blocks = inputs.div_ceil(LANES);
@@ -326,10 +345,9 @@ fn product(op: &MatMul, machine: &Machine, dram: DramLayout) -> Cost {
         // Each tile of outputs takes half a block from every stored tile.
         Orientation::Transposed => {
             let bytes = op.format.block_bytes() as u64 / 2;
-            let count = inputs.div_ceil(TILE);
-            let address = stored.address + op.format.block_offset(0) as u64;
+            let address = stored.address.wrapping_add(op.format.block_offset(0) as u64);
             let passes = tiles * batches.min(1);
-            Runs { address, bytes, count, passes, pass_stride: bytes, ..stored }
+            Runs { address, bytes, count: inputs.div_ceil(TILE), passes, pass_stride: bytes, ..stored }
         }
     };
     let tasks =

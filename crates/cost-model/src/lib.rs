@@ -1,7 +1,8 @@
 //! Counts the cycles that a program takes on a machine, with no weights and no arithmetic.
 //!
 //! A [`Simulator`] follows every unit cycle by cycle, and an [`Execution`] estimates the same from closed forms.
-//! `docs/timing.md` states the rules. The [`AreaModel`] says what the machine would take of an FPGA.
+//! [`Prices`] gives those forms to a scheduler, an instruction at a time. `docs/timing.md` states the rules.
+//! The [`AreaModel`] says what the machine would take of an FPGA.
 
 mod analytic;
 mod area;
@@ -14,7 +15,7 @@ mod routes;
 mod simulator;
 mod units;
 
-pub use analytic::Execution;
+pub use analytic::{Execution, Price, Prices};
 pub use area::{Area, AreaModel};
 pub use cost::pinned_share;
 pub use error::TimingError;

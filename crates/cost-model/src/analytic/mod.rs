@@ -6,6 +6,7 @@ mod execution;
 mod front;
 mod memory;
 mod occupancy;
+mod price;
 mod products;
 mod script;
 mod semaphores;
@@ -17,6 +18,7 @@ use millstream_isa::{INSTRUCTION_BYTES, Machine, Unit};
 use self::clocks::Clocks;
 pub use self::execution::Execution;
 use self::occupancy::{Occupancy, Throughput};
+pub use self::price::{Price, Prices};
 use crate::cost::cost;
 use crate::{Activity, Component, Timing, TimingError, Traffic};
 

@@ -24,6 +24,8 @@ pub(super) struct Transfer {
     /// From the end of those until the last byte is there.
     pub(super) latency: f64,
     pub(super) bursts: f64,
+    /// Those of a load or a store, between the unit and the scratchpad.
+    pub(super) beats: f64,
     /// What it takes to ask for them.
     pub(super) asking: f64,
     /// How far ahead of a request the memory can be booked by this transfer's own bursts.
@@ -89,7 +91,7 @@ impl<'a> Throughput<'a> {
                 let beat = port_bytes(self.machine).min(self.machine.core.port.read_bytes_per_cycle);
                 let beats = runs.total_runs() as f64 * runs.bytes.div_ceil(beat) as f64;
                 let scratchpad = beats / self.machine.scratchpad_writes() as f64;
-                Occupancy::Load(Transfer { scratchpad, ..self.read(&runs, beat, u64::MAX) })
+                Occupancy::Load(Transfer { scratchpad, beats, ..self.read(&runs, beat, u64::MAX) })
             }
             Cost::Matrix { fetch, product, fetch_waits } => {
                 Occupancy::Product(self.product(&fetch, &product, fetch_waits))
@@ -192,7 +194,13 @@ impl<'a> Throughput<'a> {
         let scratchpad = reads / self.machine.scratchpad_reads() as f64;
         let first = latencies.store as f64 + 1.0;
         if !runs.in_dram {
-            return Transfer { port: beats + 1.0, scratchpad, latency: first - 1.0, ..Transfer::default() };
+            return Transfer {
+                port: beats + 1.0,
+                scratchpad,
+                beats,
+                latency: first - 1.0,
+                ..Transfer::default()
+            };
         }
         let bus_per_byte = self.delays.bus_per_byte[1];
         let round_trip = |bytes: u64| self.round_trip(1, bytes, bus_per_byte);
@@ -210,7 +218,7 @@ impl<'a> Throughput<'a> {
         });
         let latency = first + round_trip((runs.total_bytes() as f64 / bursts) as u64) + beats / bursts - each;
         let lead = (window * port.max(bus) / bursts - latency).max(0.0);
-        Transfer { port, bus, scratchpad, latency, bursts, lead, asking: beats, windowed: 0.0 }
+        Transfer { port, bus, scratchpad, latency, bursts, beats, lead, asking: beats, windowed: 0.0 }
     }
 
     fn vector(&self, steps: &Steps) -> VectorOccupancy {

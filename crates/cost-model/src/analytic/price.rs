@@ -1,0 +1,83 @@
+//! The price of one instruction on an otherwise idle machine, which is what a scheduler plans with.
+
+use millstream_isa::{DramLayout, Machine, Op};
+
+use super::front::ISSUE;
+use super::occupancy::{Occupancy, Throughput, Transfer};
+use super::products::ProductOccupancy;
+use crate::cost::cost;
+
+/// What one instruction takes, in cycles of the core.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Price {
+    /// From its issue until the sequencer can issue the next.
+    pub issue: f64,
+    /// How long its unit cannot start another, if DRAM keeps up.
+    pub busy: f64,
+    /// From the end of that until it is complete. For a load or a store, this includes a round trip to DRAM.
+    pub latency: f64,
+    /// What it takes of DRAM, the links or the port, whichever binds.
+    pub memory: f64,
+    /// What it takes of all the scratchpad's read ports together.
+    pub scratchpad_reads: f64,
+    /// The bytes that it reads from DRAM or writes to it.
+    pub dram_bytes: f64,
+}
+
+/// Prices instructions on one machine, by the closed forms of the [analytic engine](crate::Execution).
+pub struct Prices<'a>(Throughput<'a>);
+
+impl<'a> Prices<'a> {
+    /// The prices of a valid machine.
+    pub fn of(machine: &'a Machine) -> Self {
+        Self(Throughput::of(machine))
+    }
+
+    /// The price of a resolved operation. Its addresses need not be valid: they only tell whether a copy starts on
+    /// lines, whether two operands are the same, and whether a matrix lies among the weights that SRAM may hold.
+    pub fn price(&self, op: &Op, dram: DramLayout) -> Price {
+        let cost = cost(op, self.0.machine, dram);
+        let issued = Price { issue: ISSUE, dram_bytes: cost.dram_bytes() as f64, ..Price::default() };
+        match self.0.occupancy(op, &cost) {
+            Occupancy::Sequencer(more) => Price { issue: ISSUE + more, ..issued },
+            Occupancy::Load(load) => transfer(&load, issued),
+            Occupancy::Store(store) => {
+                Price { scratchpad_reads: store.scratchpad, ..transfer(&store, issued) }
+            }
+            Occupancy::Vector(vector) => {
+                Price { busy: vector.walk + vector.tail, scratchpad_reads: vector.reads, ..issued }
+            }
+            Occupancy::Product(product) => self.product(&product, issued),
+        }
+    }
+
+    fn product(&self, product: &ProductOccupancy, issued: Price) -> Price {
+        let latencies = &self.0.machine.core.latencies;
+        let scratchpad_reads = product.reads + product.fetch.scratchpad;
+        let busy = product.multiplying.max(product.draining).max(product.fetch.asking).max(scratchpad_reads);
+        let multiplied =
+            product.multiplying.max(scratchpad_reads).max(product.fetch.asking + product.last_slice);
+        let drained = (multiplied + product.last_sums).max(product.first_sums + product.draining);
+        Price {
+            busy,
+            latency: (1 + latencies.read + latencies.drain) as f64 + drained - busy,
+            memory: memory_cycles(&product.fetch),
+            scratchpad_reads,
+            ..issued
+        }
+    }
+}
+
+/// A load or a store takes a cycle to start, and its semaphore a cycle to count it.
+fn transfer(transfer: &Transfer, issued: Price) -> Price {
+    Price {
+        busy: 1.0 + transfer.beats.max(transfer.bursts),
+        latency: transfer.latency + 1.0,
+        memory: memory_cycles(transfer),
+        ..issued
+    }
+}
+
+fn memory_cycles(transfer: &Transfer) -> f64 {
+    if transfer.bursts > 0.0 { transfer.cycles().max(transfer.windowed) } else { 0.0 }
+}
