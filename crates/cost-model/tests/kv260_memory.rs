@@ -90,7 +90,7 @@ fn three_ports_are_held_back_by_the_pair_that_shares_a_controller_port() {
             error("3 writing", rate(3, 0), 9.22),
         ]
     };
-    check(errors, 6.0, |machine| machine.platform.memory.link_pair_mb_per_s = 8000);
+    check(errors, 6.0, |machine| machine.platform.memory.link_pair_mb_per_s = 0);
 }
 
 #[test]

@@ -69,8 +69,8 @@ fn random_value(allowed: Allowed, rng: &mut ChaCha8Rng) -> u64 {
 /// Whether a line of memory takes few enough cycles for a test.
 fn is_quick(Machine { core, platform, experiments }: &Machine) -> bool {
     let Platform { clock_mhz, memory, bus, host } = platform;
-    let rates =
-        [memory.read_mb_per_s, memory.write_mb_per_s, memory.link_mb_per_s, memory.link_pair_mb_per_s];
+    let mut rates = vec![memory.read_mb_per_s, memory.write_mb_per_s, memory.link_mb_per_s];
+    rates.extend((memory.link_pair_mb_per_s > 0).then_some(memory.link_pair_mb_per_s));
     let latency_ps = 1000 * memory.read_latency_ns.max(memory.write_latency_ns);
     let delay_ps = memory.turnaround_ps + memory.link_gap_ps + latency_ps / core.port.bursts_in_flight.min(8);
     let hosting_ns = host.submission_ns.max(host.task_ns) * (1 + host.contention_percent / 100);

@@ -105,7 +105,7 @@ impl<'a> Throughput<'a> {
     fn on_links(&self, bytes: u64) -> f64 {
         let Delays { link_per_byte, link_gap, pair_per_byte, .. } = self.delays;
         let links = self.machine.platform.memory.links;
-        let paired = (links - 1).min(2) as f64 * bytes as f64 * pair_per_byte;
+        let paired = self.delays.paired_links as f64 * bytes as f64 * pair_per_byte;
         (bytes as f64 * link_per_byte).max(link_gap).max(paired) / links as f64
     }
 
@@ -113,7 +113,7 @@ impl<'a> Throughput<'a> {
     fn round_trip(&self, way: usize, bytes: u64, bus_per_byte: f64) -> f64 {
         let links = self.machine.platform.memory.links;
         let alone = self.delays.link_per_byte.max(bus_per_byte);
-        let paired = (links - 1).min(2) as f64 / links as f64;
+        let paired = self.delays.paired_links as f64 / links as f64;
         let answer = |per_byte: f64| (self.delays.latency[way] + bytes as f64 * per_byte + 0.999).floor();
         (1.0 - paired) * answer(alone) + paired * answer(alone.max(self.delays.pair_per_byte))
     }
@@ -149,7 +149,7 @@ impl<'a> Throughput<'a> {
         let latency = round_trip(first) + PORT_STAGES - port.max(bus) * first as f64 / runs.bytes as f64;
         // Answers come in order, so the links that the window cannot reach wait for the slow pair.
         let unreached = all_links.saturating_sub(memory.bursts_in_flight) as f64;
-        let lap = (all_links - 1).min(2) as f64 * runs.bytes as f64 * self.delays.pair_per_byte
+        let lap = self.delays.paired_links as f64 * runs.bytes as f64 * self.delays.pair_per_byte
             + bursts as f64 * self.delays.latency[0]
             + unreached * bus.max(trips / memory.bursts_in_flight as f64);
         let windowed = (trips / memory.bursts_in_flight as f64)

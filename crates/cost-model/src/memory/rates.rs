@@ -23,11 +23,12 @@ impl Rates {
         let memory = &machine.platform.memory;
         let port = &machine.core.port;
         let per_cycle = |mb_per_s: u64| mb_per_s as f64 / machine.platform.clock_mhz as f64;
+        let delays = Delays::of(machine);
         // Bursts of unequal length can spare the shared pair, so it bounds only its own part of the traffic.
-        let unpaired = memory.links - (memory.links - 1).min(2);
+        let unpaired = memory.links - delays.paired_links;
         let pair = per_cycle(unpaired * memory.link_mb_per_s + memory.link_pair_mb_per_s);
         let links = per_cycle(memory.links * memory.link_mb_per_s);
-        let [bus_read, bus_write] = Delays::of(machine).bus_per_byte.map(f64::recip);
+        let [bus_read, bus_write] = delays.bus_per_byte.map(f64::recip);
         let engines = machine.experiments.engines as f64;
         let is_shared = machine.platform.bus.cores > 1 || machine.platform.bus.other_mb_per_s > 0;
         let (read, read_limit) = [

@@ -70,7 +70,7 @@ impl Schedule {
         links.next = if link + 1 == links.free.len() { 0 } else { link + 1 };
         let mut on_link = later(on_bus, links.free[link]);
         let mut end = self.bus_free;
-        if link == 1 || link == 2 {
+        if (1..=delays.paired_links as usize).contains(&link) {
             on_link = later(on_link, links.pair_free);
             links.pair_free = on_link + bytes * delays.pair_per_byte;
             end = later(end, links.pair_free);

@@ -194,8 +194,8 @@ description! {
         "memory.links" => links: u64 = 4, Between(1, 1024);
         /// What one link carries each way.
         "memory.link_mb_per_s" => link_mb_per_s: u64 = 4000, Between(1, 1 << 30);
-        /// What the second and third link carry together. On a Zynq they share a controller port.
-        "memory.link_pair_mb_per_s" => link_pair_mb_per_s: u64 = 6500, Between(1, 1 << 30);
+        /// What the second and third link carry together if they share a controller port, as on a Zynq; 0 if no links do.
+        "memory.link_pair_mb_per_s" => link_pair_mb_per_s: u64 = 6500, Between(0, 1 << 30);
         /// The least time between two bursts on a link.
         "memory.link_gap_ps" => link_gap_ps: u64 = 14_000, Between(1, 1 << 30);
     }

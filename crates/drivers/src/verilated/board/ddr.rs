@@ -46,7 +46,8 @@ impl Booking {
 pub(super) struct Ddr {
     /// For a word, in each direction.
     bus_steps: [f64; 2],
-    pair_step: f64,
+    /// For a word, if two ports share one of the controller.
+    pair_step: Option<f64>,
     read_latency: f64,
     write_latency: f64,
     turnaround: f64,
@@ -63,7 +64,7 @@ impl Ddr {
         let mean_wait = PAUSE * PAUSE / 2.0 / PAUSE_INTERVAL;
         Self {
             bus_steps: [step(memory.read_mb_per_s), step(memory.write_mb_per_s)],
-            pair_step: step(memory.link_pair_mb_per_s),
+            pair_step: (memory.link_pair_mb_per_s > 0).then(|| step(memory.link_pair_mb_per_s)),
             read_latency: (1e3 * memory.read_latency_ns as f64 - mean_wait).max(0.0),
             write_latency: 1e3 * memory.write_latency_ns as f64,
             turnaround: memory.turnaround_ps as f64,
@@ -85,9 +86,10 @@ impl Ddr {
         let mut step = self.bus_steps[direction as usize];
         (self.bus_free, self.bus_direction) = (first + words as f64 * step, direction);
         // HP1 and HP2 share one port of the controller.
-        if let (1 | 2, free) = (port, &mut self.pair_free[direction as usize]) {
-            (first, step) = (first.max(*free), step.max(self.pair_step));
-            *free = first + words as f64 * self.pair_step;
+        if let (1 | 2, Some(pair_step)) = (port, self.pair_step) {
+            let free = &mut self.pair_free[direction as usize];
+            (first, step) = (first.max(*free), step.max(pair_step));
+            *free = first + words as f64 * pair_step;
         }
         Booking { first: first + after, step }
     }
