@@ -16,8 +16,16 @@ use rand_chacha::ChaCha8Rng;
 const REFUSING: [(&str, u64); 3] =
     [("version", 2), ("memory.bytes", 1 << 16), ("sequencer.address_bits", 20)];
 /// Keys that matter only beside others.
-const NEEDING: [(&str, &[&str]); 5] = [
+const NEEDING: [(&str, &[&str]); 6] = [
     ("matrix.keep_weights", &["matrix.accumulator_rows=4"]),
+    (
+        "matrix.tile_packing",
+        &[
+            "matrix.weights_per_cycle=4096",
+            "stream_buffer.read_bytes_per_cycle=4096",
+            "matrix.output_lanes=128",
+        ],
+    ),
     ("vector.row_packing", &["vector.lanes=128"]),
     ("sram.own_port", &["sram.bytes=1e6"]),
     ("host.chain_tasks", &["host.submission_ns=1000"]),

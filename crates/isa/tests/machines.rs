@@ -45,7 +45,7 @@ fn bad_descriptions_are_refused_by_name() {
 #[test]
 fn only_what_a_machine_can_lack_may_be_zero() {
     let kv260 = Machine::preset("kv260").unwrap();
-    let in_use = ["vector.row_packing", "memory.link_pair_mb_per_s"];
+    let in_use = ["matrix.tile_packing", "vector.row_packing", "memory.link_pair_mb_per_s"];
     for key in KEYS {
         match kv260.with_settings(&[format!("{}=0", key.name)]) {
             Ok(machine) => assert!(machine == kv260 || in_use.contains(&key.name), "{}", key.name),

@@ -210,17 +210,17 @@ impl<'a> Clocks<'a> {
     fn product(&mut self, product: &ProductOccupancy, ready: f64) -> f64 {
         self.uses_memory(self.memory.expected_end(), &product.fetch, true);
         let ready = (ready + 1.0 + self.latencies.read as f64).max(self.free[Unit::Matrix as usize]);
-        let (start, fetch) = self.memory.feed(ready, product.multiplying, &self.semaphores);
+        let (start, fetch) = self.memory.feed(ready, product, &self.semaphores);
         let fetched = fetch.and_then(|fetch| fetch.served).unwrap_or((start, start));
-        let end =
-            (start + product.multiplying).max(fetched.1 + product.fetch.latency + 2.0 + product.last_slice);
+        let end = (start + product.work.multiplying)
+            .max(fetched.1 + product.fetch.latency + 2.0 + product.last_slice);
         let drained = (end + product.last_sums)
-            .max((start + product.first_sums).max(self.drain_free) + product.draining);
+            .max((start + product.first_sums).max(self.drain_free) + product.work.draining);
         let end = end.max(drained - product.last_sums - product.drain_slack);
         (self.free[Unit::Matrix as usize], self.drain_free) = (end, drained);
         self.claim(0, fetched, product.fetch.scratchpad);
-        self.claim(0, (start, end), product.reads);
-        self.claim(1, (start, drained), product.writes);
+        self.claim(0, (start, end), product.work.activation_reads);
+        self.claim(1, (start, drained), product.work.writes);
         drained + self.latencies.drain as f64
     }
 }

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use millstream_isa::Machine;
 
 use super::occupancy::Transfer;
+use super::products::ProductOccupancy;
 use super::semaphores::{Semaphores, Thresholds};
 use super::window::Window;
 use crate::memory::Delays;
@@ -182,16 +183,21 @@ impl Memory {
         oldest.map_or(0.0, |oldest| self.port.max(oldest.issued) + left(oldest) * oldest.transfer.cycles())
     }
 
-    /// Runs the oldest fetch to its end, under multipliers that could start at `ready` and take `cycles`. Gives when
-    /// they do start, and the fetch.
-    pub(super) fn feed(&mut self, ready: f64, cycles: f64, semaphores: &Semaphores) -> (f64, Option<Fetch>) {
+    /// Runs the oldest fetch to its end, under multipliers that could start its product at `ready`. Gives when they
+    /// do start, and the fetch.
+    pub(super) fn feed(
+        &mut self,
+        ready: f64,
+        product: &ProductOccupancy,
+        semaphores: &Semaphores,
+    ) -> (f64, Option<Fetch>) {
         self.stream(f64::MAX, 1, semaphores);
         let Some(oldest) = self.fetches.front() else { return (ready, None) };
         let first = oldest.served.map_or(self.port, |served| served.0);
-        let start = ready.max(first + oldest.transfer.latency + 2.0);
+        let start = ready.max(first + oldest.transfer.latency + 2.0 + product.gathering);
         let places = oldest.places;
         if places.1 > places.0 {
-            self.leaving.push_back(Leaving { places, times: (start, start + cycles) });
+            self.leaving.push_back(Leaving { places, times: (start, start + product.work.multiplying) });
             self.known = places.1;
         }
         self.stream(f64::MAX, 1, semaphores);

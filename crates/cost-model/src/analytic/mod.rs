@@ -41,7 +41,7 @@ impl Execution {
                 Occupancy::Vector(vector) => (Component::Unit(Unit::Vector), vector.walk + vector.tail),
                 Occupancy::Product(product) => {
                     busy[Component::Fetch.number()] += product.fetch.cycles() * form.times as f64;
-                    (Component::Unit(Unit::Matrix), product.multiplying)
+                    (Component::Unit(Unit::Matrix), product.work.multiplying)
                 }
             };
             busy[component.number()] += cycles * form.times as f64;

@@ -5,7 +5,7 @@ use millstream_isa::{Machine, Op};
 
 use super::front::FRONT_STAGES;
 use super::products::ProductOccupancy;
-use crate::cost::{Cost, LINE, Runs, Steps, Stored, Walk, port_bytes, store_beat_bytes};
+use crate::cost::{Cost, LINE, Runs, Steps, Stored, Walk, by_pieces, port_bytes, store_beat_bytes};
 use crate::memory::Delays;
 
 /// Added to a read of DRAM by the registers of the port.
@@ -61,12 +61,6 @@ pub(super) enum Occupancy {
 pub(super) struct Throughput<'a> {
     pub(super) machine: &'a Machine,
     pub(super) delays: Delays,
-}
-
-/// Adds up a function of each piece, when `whole` is cut into pieces of at most `size`.
-pub(super) fn by_pieces(whole: u64, size: u64, of: impl Fn(u64) -> f64) -> f64 {
-    let full = if whole < size { 0.0 } else { (whole / size) as f64 * of(size) };
-    full + if whole.is_multiple_of(size) { 0.0 } else { of(whole % size) }
 }
 
 impl<'a> Throughput<'a> {

@@ -53,11 +53,11 @@ impl<'a> Prices<'a> {
 
     fn product(&self, product: &ProductOccupancy, issued: Price) -> Price {
         let latencies = &self.0.machine.core.latencies;
-        let scratchpad_reads = product.reads + product.fetch.scratchpad;
-        let busy = product.multiplying.max(product.draining).max(product.fetch.asking).max(scratchpad_reads);
-        let multiplied =
-            product.multiplying.max(scratchpad_reads).max(product.fetch.asking + product.last_slice);
-        let drained = (multiplied + product.last_sums).max(product.first_sums + product.draining);
+        let work = &product.work;
+        let scratchpad_reads = work.activation_reads + work.weight_reads;
+        let busy = work.cycles();
+        let multiplied = work.multiplying.max(scratchpad_reads).max(work.asking + product.last_slice);
+        let drained = (multiplied + product.last_sums).max(product.first_sums + work.draining);
         Price {
             busy,
             latency: (1 + latencies.read + latencies.drain) as f64 + drained - busy,

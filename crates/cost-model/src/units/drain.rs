@@ -5,21 +5,22 @@ use std::collections::VecDeque;
 use millstream_isa::{Machine, Unit};
 
 use super::{Core, claim, rebase};
-use crate::cost::TILE;
+use crate::cost::{LEAST_DRAIN_GROUPS, drain_room};
 
-const LEAST_GROUPS: u64 = 8;
-
-/// A group of rows of one tile.
-#[derive(Clone, PartialEq, Hash)]
+/// A group of rows of one panel.
+#[derive(Clone, Default, PartialEq, Hash)]
 pub(crate) struct Finishing {
     /// The first cycle in which the drain knows of it.
     pub(crate) from: u64,
     /// None for an empty instruction.
     pub(crate) rows: u64,
-    pub(crate) outputs: u64,
-    /// Each row's step is read during its first tile.
-    pub(crate) first_tile: bool,
-    pub(crate) frees_row_scales: bool,
+    /// The rows that one write takes, and its cycles.
+    pub(crate) rows_per_write: u64,
+    pub(crate) write_cycles: u64,
+    /// Each row's step is read during its first panel.
+    pub(crate) first_panel: bool,
+    /// Lines that leave the stream buffer with it.
+    pub(crate) row_scales: u64,
     pub(crate) ends_instruction: bool,
 }
 
@@ -28,8 +29,8 @@ pub(crate) struct Drain {
     pub(crate) groups: VecDeque<Finishing>,
     /// When the sums of each group that the multipliers have finished are ready.
     pub(crate) sums: VecDeque<u64>,
-    /// Outputs of the present row that have been taken.
-    taken: u64,
+    /// Cycles that the present write has had.
+    part: u64,
     /// When the present row's step arrives.
     step_arrives: Option<u64>,
     /// A bit for each stage of the pipeline: the rows to write, and the instructions that end.
@@ -38,23 +39,18 @@ pub(crate) struct Drain {
 }
 
 impl Drain {
-    /// It holds two tiles' groups, or a pipeline's worth.
-    pub(crate) fn room(machine: &Machine) -> u64 {
-        (2 * (machine.core.matrix.accumulator_rows / machine.core.matrix.rows_per_cycle)).max(LEAST_GROUPS)
-    }
-
     /// It is asked every cycle, so the usual case spares the division.
     #[inline]
     pub(crate) fn has_room(&self, machine: &Machine) -> bool {
         let groups = self.groups.len() as u64;
-        groups < LEAST_GROUPS || groups < Self::room(machine)
+        groups < LEAST_DRAIN_GROUPS || groups < drain_room(machine)
     }
 
     /// Whether it has nothing to do until the multipliers finish a group, or the walker adds one.
     #[inline]
     pub(super) fn is_waiting(&self) -> bool {
         let needs_sums =
-            |group: &Finishing| group.rows > 0 && (!group.first_tile || self.step_arrives.is_some());
+            |group: &Finishing| group.rows > 0 && (!group.first_panel || self.step_arrives.is_some());
         self.writing | self.completing == 0
             && self.sums.is_empty()
             && self.groups.front().is_none_or(needs_sums)
@@ -68,7 +64,7 @@ impl Drain {
     #[inline]
     pub(crate) fn step(&mut self, core: &mut Core) {
         let group = self.groups.front_mut().filter(|group| group.from <= core.now);
-        if group.as_ref().is_some_and(|group| group.first_tile)
+        if group.as_ref().is_some_and(|group| group.first_panel)
             && self.step_arrives.is_none()
             && claim(&mut core.reads)
         {
@@ -88,25 +84,24 @@ impl Drain {
         if group.rows > 0 {
             let is_due = |cycle: &u64| *cycle <= core.now;
             if !self.sums.front().is_some_and(is_due)
-                || group.first_tile && !self.step_arrives.as_ref().is_some_and(is_due)
+                || group.first_panel && !self.step_arrives.as_ref().is_some_and(is_due)
             {
                 return;
             }
-            let lanes = core.machine.core.matrix.output_lanes;
-            self.taken += lanes;
-            if self.taken < group.outputs {
+            self.part += 1;
+            if self.part < group.write_cycles {
                 return;
             }
-            self.taken = 0;
+            self.part = 0;
             self.step_arrives = None;
             self.writing |= entry;
-            group.rows = group.rows.saturating_sub((lanes / TILE).max(1));
+            group.rows = group.rows.saturating_sub(group.rows_per_write);
             if group.rows > 0 {
                 return;
             }
             self.sums.pop_front();
         }
-        core.stream.leaving.row_scales += u64::from(group.frees_row_scales);
+        core.stream.leaving.row_scales += group.row_scales;
         self.completing |= if group.ends_instruction { entry } else { 0 };
         self.groups.pop_front();
     }

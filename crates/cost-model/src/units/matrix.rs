@@ -1,31 +1,37 @@
-//! The matrix unit. For each batch of rows and each tile, it applies one slice of the tile to every group of
-//! rows, and then the next. The activations are read a few groups ahead of the multipliers.
+//! The matrix unit. For each batch of rows and each panel of tiles, it applies one slice of the panel to every group
+//! of rows, and then the next. The activations are read a few groups ahead of the multipliers.
 
 use std::collections::VecDeque;
 
-use millstream_isa::format::BLOCKS_PER_SPAN;
+use millstream_isa::Machine;
 
 use super::drain::{Drain, Finishing};
 use super::queue::{Queue, Status, misrouted};
 use super::{Core, Mark, rebase};
-use crate::cost::{Cost, LANES, LINE, Product, TILE, port_bytes};
+use crate::cost::{Cost, Product, TILE, activation_reads, weight_reads, write_cycles};
 use crate::{Component, Wait};
 
 /// Groups whose activations the unit can hold.
 const HELD_GROUPS: usize = 4;
-/// Half-blocks that share a line of group scales.
-const SPAN_HALVES: u64 = 2 * BLOCKS_PER_SPAN as u64;
 
-/// A slice of a tile, for a group of rows whose activations have been read.
+/// A slice of a panel, for a group of rows whose activations have been read.
 #[derive(Clone, PartialEq, Hash)]
 struct Slice {
     from: u64,
+    /// Of each tile, in the slice and in a step.
     halves: u64,
-    half_bytes: u64,
+    step_halves: u64,
     step_cycles: u64,
-    ends_sums: bool,
-    /// For the last group, the lines of group scales that leave the stream buffer with the slice.
-    frees: Option<u64>,
+    /// One half-block of every tile.
+    half_bytes: u64,
+    /// What must have arrived before any of it, and how much more for each half-block.
+    earlier_bytes: u64,
+    arriving_bytes: u64,
+    /// For the last slice, the cycles from its end until the sums are ready.
+    summing_cycles: Option<u64>,
+    /// The bytes of codes and the lines of group scales that leave the stream buffer with it.
+    freed_codes: u64,
+    freed_group_scales: u64,
     ends_instruction: bool,
 }
 
@@ -33,7 +39,6 @@ struct Slice {
 #[derive(Clone, PartialEq, Hash)]
 struct Walker {
     product: Product,
-    half_bytes: u64,
     step_cycles: u64,
     /// The first row of the batch, and of the group within that.
     batch: u64,
@@ -42,6 +47,38 @@ struct Walker {
     half: u64,
     /// Reads that the group has had.
     reads: u64,
+}
+
+impl Walker {
+    /// The next so many half-blocks of a panel of so many tiles. Only the batch's last group frees any weights.
+    #[inline]
+    fn slice(&self, machine: &Machine, tiles: u64, halves: u64, is_last_group: bool) -> Slice {
+        let product = &self.product;
+        let half_bytes = product.half_bytes();
+        let end = self.half + halves;
+        let is_last = end == product.halves();
+        let holds_panel = product.holds_panels();
+        let first_held = if holds_panel { 0 } else { self.half };
+        let freed_tiles = if is_last_group && (is_last || !holds_panel) { tiles } else { 0 };
+        Slice {
+            from: 0,
+            halves,
+            step_halves: product.step_halves(machine),
+            step_cycles: self.step_cycles,
+            half_bytes: tiles * half_bytes,
+            earlier_bytes: if holds_panel {
+                ((tiles - 1) * product.halves() + self.half) * half_bytes
+            } else {
+                0
+            },
+            arriving_bytes: if holds_panel { half_bytes } else { tiles * half_bytes },
+            summing_cycles: is_last.then(|| product.summing_cycles(machine)),
+            freed_codes: freed_tiles * (end - first_held) * half_bytes,
+            freed_group_scales: freed_tiles
+                * (product.group_scale_lines(end) - product.group_scale_lines(first_held)),
+            ends_instruction: false,
+        }
+    }
 }
 
 /// What the walker may add to. Room that is freed in a cycle is seen in the next.
@@ -55,9 +92,9 @@ struct Room {
 pub(crate) struct Matrix {
     walker: Option<Walker>,
     slices: VecDeque<Slice>,
-    /// Half-blocks of the oldest slice that are done, and bytes that have been read of the next.
+    /// Half-blocks of the oldest slice that are done, and reads of the stream buffer that the next step has had.
     half: u64,
-    read_bytes: u64,
+    weight_reads: u64,
     /// The first cycle in which the multipliers can take more.
     free: u64,
     drain: Drain,
@@ -70,7 +107,7 @@ impl Matrix {
             Room { for_slice: self.slices.len() < HELD_GROUPS, for_sums: self.drain.has_room(core.machine) };
         let is_walker_held = self.walker.is_some() && !room.for_slice;
         let is_drain_waiting = self.drain.is_waiting();
-        let multipliers = (self.read_bytes, self.free);
+        let multipliers = (self.weight_reads, self.free);
 
         if !is_drain_waiting {
             self.drain.step(core);
@@ -79,7 +116,7 @@ impl Matrix {
         let walked = self.walk(core, queue, room);
 
         let is_walker_waiting = is_walker_held || walked.is_err_and(|wait| wait != Wait::ScratchpadPort);
-        if multipliers == (self.read_bytes, self.free) && is_drain_waiting && is_walker_waiting {
+        if multipliers == (self.weight_reads, self.free) && is_drain_waiting && is_walker_waiting {
             let slice_due = self.slices.front().map_or(u64::MAX, |slice| slice.from);
             let alarm = queue.alarm(core.now).or_at(self.free, core.now).or_at(slice_due, core.now);
             let needs_weights = !self.slices.is_empty() || walked == Err(Wait::StreamBuffer);
@@ -97,32 +134,28 @@ impl Matrix {
     /// `None` if the multipliers have nothing to do.
     #[inline]
     fn multiply(&mut self, core: &mut Core) -> Option<Status> {
-        let read_width = core.machine.core.stream_buffer.read_bytes_per_cycle;
         let working = (core.now < self.free).then_some(Ok(()));
         let Some(slice) = self.slices.front().filter(|slice| slice.from <= core.now) else { return working };
-        let halves = Product::step_halves(core.machine).min(slice.halves - self.half);
-        if core.stream.available < (self.half + halves) * slice.half_bytes {
+        let halves = slice.step_halves.min(slice.halves - self.half);
+        if core.stream.available < slice.earlier_bytes + (self.half + halves) * slice.arriving_bytes {
             return working.or(Some(Err(Wait::StreamBuffer)));
         }
-        if self.read_bytes + read_width < halves * slice.half_bytes {
-            self.read_bytes += read_width;
+        if self.weight_reads + 1 < weight_reads(core.machine, halves * slice.half_bytes) {
+            self.weight_reads += 1;
             return Some(Ok(()));
         }
         if working.is_some() {
             return working;
         }
         self.half += halves;
-        self.read_bytes = 0;
+        self.weight_reads = 0;
         self.free = core.now + slice.step_cycles;
         if self.half == slice.halves {
-            if slice.ends_sums {
-                let adder_levels = u64::from((core.machine.core.matrix.weights_per_cycle / TILE).ilog2());
-                self.drain.sums.push_back(self.free + adder_levels + core.latencies.sums);
+            if let Some(cycles) = slice.summing_cycles {
+                self.drain.sums.push_back(self.free + cycles);
             }
-            if let Some(group_scales) = slice.frees {
-                core.stream.leaving.codes += slice.halves * slice.half_bytes;
-                core.stream.leaving.group_scales += group_scales;
-            }
+            core.stream.leaving.codes += slice.freed_codes;
+            core.stream.leaving.group_scales += slice.freed_group_scales;
             if slice.ends_instruction {
                 core.mark(Mark::End(Component::MATRIX));
             }
@@ -148,17 +181,13 @@ impl Matrix {
             core.mark(Mark::Pass(Component::MATRIX));
             self.drain.groups.push_back(Finishing {
                 from: core.now + core.latencies.queue,
-                rows: 0,
-                outputs: 0,
-                first_tile: false,
-                frees_row_scales: false,
                 ends_instruction: true,
+                ..Finishing::default()
             });
         } else {
             core.mark(Mark::Start(Component::MATRIX));
             self.walker = Some(Walker {
                 product,
-                half_bytes: product.half_bytes(),
                 step_cycles: product.step_cycles(core.machine),
                 batch: 0,
                 row: 0,
@@ -179,16 +208,14 @@ impl Matrix {
         let machine = core.machine;
         let product = &walker.product;
         let halves_left = product.halves() - walker.half;
-        let halves = halves_left.min(2 * machine.slice_blocks() as u64);
+        let halves = halves_left.min(product.slice_halves(machine));
         let last_slice = halves == halves_left;
         if last_slice && !room.for_sums {
             return Err(Wait::BackPressure);
         }
         let batch_rows = product.batch_rows.min(product.rows - walker.batch);
         let rows = machine.core.matrix.rows_per_cycle.min(batch_rows - walker.row);
-        // A read takes at least a group's width of each row.
-        let bytes = rows * (halves * LINE / 2).max(4 * LANES);
-        let needed = (bytes + port_bytes(machine) - 1) >> port_bytes(machine).ilog2();
+        let needed = activation_reads(machine, rows, halves);
         let granted = core.reads.min(needed - walker.reads);
         walker.reads += granted;
         core.reads -= granted;
@@ -198,27 +225,23 @@ impl Matrix {
 
         let last_group = walker.row + rows == batch_rows;
         let last_batch = walker.batch + batch_rows == product.rows;
-        let outputs = product.outputs - walker.output;
-        let ends = last_group && last_slice && outputs <= TILE && last_batch;
-        let end = walker.half + halves;
-        let spans = if last_slice { end.div_ceil(SPAN_HALVES) } else { end / SPAN_HALVES }
-            - walker.half / SPAN_HALVES;
+        let outputs = product.panel_outputs().min(product.outputs - walker.output);
+        let last_panel = walker.output + outputs == product.outputs;
+        let tiles = outputs.div_ceil(TILE);
+        let ends = last_group && last_slice && last_panel && last_batch;
         self.slices.push_back(Slice {
             from: core.now + core.latencies.read,
-            halves,
-            half_bytes: walker.half_bytes,
-            step_cycles: walker.step_cycles,
-            ends_sums: last_slice,
-            frees: last_group.then_some(if product.format.has_group_scales() { spans } else { 0 }),
             ends_instruction: ends,
+            ..walker.slice(machine, tiles, halves, last_group)
         });
         if last_slice {
             self.drain.groups.push_back(Finishing {
                 from: core.now + core.latencies.queue,
                 rows,
-                outputs: outputs.min(TILE),
-                first_tile: walker.output == 0,
-                frees_row_scales: last_group && !product.transposed,
+                rows_per_write: product.rows_per_write(machine),
+                write_cycles: write_cycles(machine, outputs),
+                first_panel: walker.output == 0,
+                row_scales: if last_group && !product.transposed { tiles } else { 0 },
                 ends_instruction: ends,
             });
         }
@@ -228,9 +251,9 @@ impl Matrix {
         } else if !last_group {
             walker.row += rows;
         } else if !last_slice {
-            (walker.row, walker.half) = (0, end);
-        } else if outputs > TILE {
-            (walker.row, walker.half, walker.output) = (0, 0, walker.output + TILE);
+            (walker.row, walker.half) = (0, walker.half + halves);
+        } else if !last_panel {
+            (walker.row, walker.half, walker.output) = (0, 0, walker.output + outputs);
         } else {
             (walker.row, walker.half, walker.output, walker.batch) = (0, 0, 0, walker.batch + batch_rows);
         }

@@ -15,7 +15,6 @@ mod vector;
 
 use std::hash::{Hash, Hasher};
 
-pub(crate) use drain::Drain;
 use fetch::Fetch;
 use load::Load;
 use matrix::Matrix;
@@ -34,7 +33,7 @@ pub(crate) use stream_buffer::StreamBuffer;
 use vector::Vector;
 
 use crate::Component;
-use crate::cost::{Runs, port_bytes};
+use crate::cost::Runs;
 
 /// All that the core keeps from one cycle to the next.
 #[derive(Clone, PartialEq, Hash)]
@@ -177,15 +176,12 @@ impl Cursor {
         Self { runs, bytes_left: runs.total_bytes(), pass: 0, run: 0, offset: 0 }
     }
 
-    /// The address and length of the next piece, which stays within its run: a burst of DRAM, or one access to the
-    /// scratchpad.
+    /// The address and length of the next piece, which stays within its run.
     #[inline]
     fn piece(&self, machine: &Machine) -> (u64, u64) {
-        let Runs { address, stride, pass_stride, bytes, in_dram, .. } = self.runs;
+        let Runs { address, stride, pass_stride, bytes, .. } = self.runs;
         let address = address + self.pass * pass_stride + self.run * stride + self.offset;
-        let burst = machine.core.port.burst_bytes;
-        let most = if in_dram { burst } else { burst.min(port_bytes(machine)) };
-        (address, most.min(bytes - self.offset))
+        (address, self.runs.piece_bytes(machine).min(bytes - self.offset))
     }
 
     #[inline]

@@ -5,15 +5,7 @@ use std::collections::VecDeque;
 use millstream_isa::Machine;
 use millstream_isa::format::BLOCKS_PER_SPAN;
 
-use crate::cost::{LINE, Product};
-
-/// Amounts in the ring, in bytes, and in the queues, in lines.
-#[derive(Clone, Copy, Default, PartialEq, Hash)]
-pub(crate) struct Amounts {
-    pub(crate) codes: u64,
-    pub(crate) row_scales: u64,
-    pub(crate) group_scales: u64,
-}
+use crate::cost::{Amounts, LINE, Product, stream_room};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 enum Part {
@@ -80,15 +72,9 @@ pub(crate) struct StreamBuffer {
 }
 
 impl StreamBuffer {
-    pub(crate) fn room(machine: &Machine) -> Amounts {
-        let codes = machine.core.stream_buffer.bytes;
-        let lines = codes / LINE;
-        Amounts { codes, row_scales: (lines / 32).max(16), group_scales: (lines / 16).max(16) }
-    }
-
     pub(crate) fn new(machine: &Machine) -> Self {
         Self {
-            room: Self::room(machine),
+            room: stream_room(machine),
             held: Amounts::default(),
             leaving: Amounts::default(),
             available: 0,

@@ -1,7 +1,8 @@
 //! The fields of a machine, each with its key, its default and its range.
 //!
 //! A stored machine that lacks a key takes its default. So a new key's default must describe the machines that there
-//! were before it, and no default may ever change.
+//! were before it, and no default may ever change. Only `matrix.tile_packing` departs from that: it changes the timing
+//! of arrays that are wider than the RTL builds, and no program.
 
 use super::Allowed::{Between, Multiple, PowerOfTwo, Switch};
 use super::key::Numbered;
@@ -225,6 +226,8 @@ description! {
         "matrix.keep_weights" => keep_weights: bool = false, Switch;
         /// Passes that a product's inputs are cut into, each with its own sums.
         "matrix.input_slices" => input_slices: u64 = 1, Between(1, 64);
+        /// An array of more than 256 weights a cycle takes several tiles of outputs side by side.
+        "matrix.tile_packing" => tile_packing: bool = true, Switch;
         /// Rows narrower than the unit go side by side.
         "vector.row_packing" => row_packing: bool = true, Switch;
         /// Banks, each with its own ports.

@@ -1,13 +1,24 @@
 //! What each instruction asks of its unit, before any waiting.
 
+mod loop_nest;
+mod matmul;
+mod pieces;
+mod product;
+mod room;
+
 use std::hash::{Hash, Hasher};
 
 use millstream_isa::format::TILE_ROWS;
 use millstream_isa::machine::SramPort;
-use millstream_isa::op::{MatMul, Orientation, SpecialFn};
+use millstream_isa::op::SpecialFn;
 use millstream_isa::operand::{DramRows, Rows, Space, Term32, VectorSource};
-use millstream_isa::{DramLayout, Format, GROUP, LINE_BYTES, MAX_COUNT, Machine, Op, Waits};
+use millstream_isa::{DramLayout, GROUP, LINE_BYTES, MAX_COUNT, Machine, Op, Waits};
 
+pub(crate) use self::loop_nest::{LoopNest, Work};
+pub use self::matmul::pinned_share;
+pub(crate) use self::pieces::by_pieces;
+pub(crate) use self::product::{Product, activation_reads, weight_reads, write_cycles};
+pub(crate) use self::room::{Amounts, LEAST_DRAIN_GROUPS, drain_room, stream_room};
 use crate::{Component, Traffic};
 
 pub(crate) const LINE: u64 = LINE_BYTES as u64;
@@ -69,6 +80,13 @@ impl Runs {
         self.bytes * self.total_runs()
     }
 
+    /// The most that one request reads: a burst of DRAM, or one access to the scratchpad.
+    #[inline]
+    pub(crate) fn piece_bytes(&self, machine: &Machine) -> u64 {
+        let burst = machine.core.port.burst_bytes;
+        if self.in_dram { burst } else { burst.min(port_bytes(machine)) }
+    }
+
     /// What DRAM carries for each of these bytes.
     pub(crate) fn bus_share(&self) -> f64 {
         if self.in_dram { (1.0 + self.other_copies) * (1.0 - self.pinned) } else { 0.0 }
@@ -84,54 +102,6 @@ impl Runs {
 
     fn dram_bytes(&self) -> u64 {
         (self.total_bytes() as f64 * self.bus_share()).round() as u64
-    }
-}
-
-/// The shape of one engine's part of a product.
-#[derive(Clone, Copy, Debug, PartialEq, Hash)]
-pub(crate) struct Product {
-    pub(crate) format: Format,
-    pub(crate) transposed: bool,
-    pub(crate) rows: u64,
-    pub(crate) inputs: u64,
-    pub(crate) outputs: u64,
-    /// Rows for which the weights are fetched once.
-    pub(crate) batch_rows: u64,
-    /// Of the whole product.
-    pub(crate) multiplications: u64,
-    /// What the host counts it as.
-    pub(crate) tasks: u64,
-}
-
-impl Product {
-    /// Half-blocks that the multipliers take in one step.
-    pub(crate) fn step_halves(machine: &Machine) -> u64 {
-        (machine.core.matrix.weights_per_cycle / (TILE * TILE)).max(1)
-    }
-
-    /// The cycles of a step. `w16` takes two passes of the multipliers.
-    pub(crate) fn step_cycles(&self, machine: &Machine) -> u64 {
-        (1 + u64::from(self.format == Format::W16))
-            * (TILE * TILE / machine.core.matrix.weights_per_cycle).max(1)
-    }
-
-    fn multiplier_cycles(&self, machine: &Machine) -> u64 {
-        let groups = |rows: u64| rows.div_ceil(machine.core.matrix.rows_per_cycle);
-        let groups =
-            self.rows / self.batch_rows * groups(self.batch_rows) + groups(self.rows % self.batch_rows);
-        groups
-            * self.outputs.div_ceil(TILE)
-            * self.halves().div_ceil(Self::step_halves(machine))
-            * self.step_cycles(machine)
-    }
-
-    /// Half-blocks, of 16 inputs by 16 outputs, in a tile of outputs. A plain matrix has whole blocks.
-    pub(crate) fn halves(&self) -> u64 {
-        if self.transposed { self.inputs.div_ceil(TILE) } else { 2 * self.inputs.div_ceil(LANES) }
-    }
-
-    pub(crate) fn half_bytes(&self) -> u64 {
-        self.format.block_bytes() as u64 / 2
     }
 }
 
@@ -283,7 +253,10 @@ pub(crate) fn cost(op: &Op, machine: &Machine, dram: DramLayout) -> Cost {
             };
             Cost::Store(Stored { runs, block_bytes: Some(op.format.block_bytes() as u64) })
         }
-        Op::MatMul(op) => product(&op, machine, dram),
+        Op::MatMul(op) => {
+            let (fetch, product) = matmul::lay_out(&op, machine, dram);
+            Cost::Matrix { fetch, fetch_waits: op.fetch, product }
+        }
         Op::Binary(op) => shape(op.rows, op.cols).map(&[op.a, op.b], latencies.arithmetic),
         Op::MulAdd(op) => shape(op.rows, op.cols).map(&[op.a, op.b, op.c], latencies.arithmetic),
         Op::Quantize(op) => shape(op.rows, op.cols).map(&[op.src, op.step], latencies.arithmetic),
@@ -301,60 +274,6 @@ pub(crate) fn cost(op: &Op, machine: &Machine, dram: DramLayout) -> Cost {
             Cost::Vector(shape.steps(Walk::List, (1, LANES), &[VectorSource::Column(op.src)], latencies.copy))
         }
     }
-}
-
-/// The share of every matrix that SRAM holds.
-pub fn pinned_share(machine: &Machine, dram: DramLayout) -> f64 {
-    (machine.experiments.sram_bytes as f64 / dram.read_only_bytes.max(1) as f64).min(1.0)
-}
-
-/// Engines work in step, so one stands for all. A slice of the inputs is timed as one more tile.
-fn product(op: &MatMul, machine: &Machine, dram: DramLayout) -> Cost {
-    let matrix = &machine.core.matrix;
-    let experiments = &machine.experiments;
-    let transposed = op.orientation == Orientation::Transposed;
-    let (rows, mut inputs, mut outputs) = (count(op.rows), count(op.inputs), count(op.outputs));
-    let multiplications = rows * inputs * outputs;
-    let all_tiles = outputs.div_ceil(TILE);
-    let blocks = inputs.div_ceil(LANES);
-    let mut tiles = all_tiles.div_ceil(experiments.engines);
-    let copies = all_tiles as f64 / tiles.max(1) as f64;
-    let slice_blocks = blocks.div_ceil(if transposed { 1 } else { experiments.input_slices }).max(1);
-    let slices = blocks.div_ceil(slice_blocks).max(1);
-    outputs = outputs.min(tiles * TILE);
-    if slices > 1 {
-        (tiles, inputs, outputs) = (tiles * slices, slice_blocks * LANES, tiles * slices * TILE);
-    }
-    let tile_bytes = op.format.tile_bytes(inputs as usize) as u64;
-    let is_kept = experiments.keep_weights && tile_bytes <= machine.core.stream_buffer.bytes;
-    let batch_rows = if is_kept { rows.max(1) } else { matrix.accumulator_rows };
-    let batches = rows.div_ceil(batch_rows) * inputs.min(1);
-    let in_dram = op.weights.space == Space::Dram;
-    let is_weights = in_dram && op.weights.address.get() < dram.read_only_bytes;
-    let stored = Runs {
-        in_dram,
-        address: op.weights.address.get(),
-        stride: (u64::from(op.weights.stride) / slices).next_multiple_of(LINE),
-        repeats: batches.saturating_sub(1),
-        other_copies: (copies - 1.0).max(0.0),
-        pinned: if is_weights { pinned_share(machine, dram) } else { 0.0 },
-        ..Runs::default()
-    };
-    let fetch = match op.orientation {
-        Orientation::Plain => Runs { bytes: tile_bytes, count: tiles, passes: batches.min(1), ..stored },
-        // Each tile of outputs takes half a block from every stored tile.
-        Orientation::Transposed => {
-            let bytes = op.format.block_bytes() as u64 / 2;
-            let address = stored.address.wrapping_add(op.format.block_offset(0) as u64);
-            let passes = tiles * batches.min(1);
-            Runs { address, bytes, count: inputs.div_ceil(TILE), passes, pass_stride: bytes, ..stored }
-        }
-    };
-    let tasks =
-        if in_dram && multiplications > 0 { rows.div_ceil(matrix.accumulator_rows) * slices } else { 0 };
-    let product =
-        Product { format: op.format, transposed, rows, inputs, outputs, batch_rows, multiplications, tasks };
-    Cost::Matrix { fetch, fetch_waits: op.fetch, product }
 }
 
 /// The shape of a vector instruction.

@@ -1,0 +1,141 @@
+//! The geometry of a product, and what one turn of each of its loops asks of the matrix unit.
+//!
+//! Weights are counted in half-blocks, of 16 inputs by 16 outputs. The loops are these, the outermost first:
+//!
+//! | Loop | Over | Of at most |
+//! | --- | --- | --- |
+//! | Batch | Activation rows | `matrix.accumulator_rows`, for which the weights are fetched once |
+//! | Panel | Tiles of 16 outputs | Those that the array takes side by side, which is one unless it is wide |
+//! | Slice | The half-blocks of each of those tiles | What the stream buffer holds for all the batch's rows |
+//! | Group | The batch's rows | `matrix.rows_per_cycle` |
+//! | Step | The slice's half-blocks | What the multipliers take at once |
+//!
+//! A group's sums are ready after its last slice, and drain while the multipliers go on.
+
+use millstream_isa::format::BLOCKS_PER_SPAN;
+use millstream_isa::{Format, Machine};
+
+use super::{LANES, LINE, TILE, port_bytes};
+
+/// Half-blocks that share a line of group scales.
+const SPAN_HALVES: u64 = 2 * BLOCKS_PER_SPAN as u64;
+
+/// The shape of one engine's part of a product.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub(crate) struct Product {
+    pub(crate) format: Format,
+    pub(crate) transposed: bool,
+    pub(crate) rows: u64,
+    pub(crate) inputs: u64,
+    pub(crate) outputs: u64,
+    /// Rows for which the weights are fetched once.
+    pub(crate) batch_rows: u64,
+    /// Tiles in a whole panel. It is a power of two, and no more than the [array's half-blocks](array_halves).
+    pub(crate) panel_tiles: u64,
+    /// Of the whole product.
+    pub(crate) multiplications: u64,
+    /// What the host counts it as.
+    pub(crate) tasks: u64,
+}
+
+/// Half-blocks that the multipliers take in one step.
+pub(super) fn array_halves(machine: &Machine) -> u64 {
+    (machine.core.matrix.weights_per_cycle / (TILE * TILE)).max(1)
+}
+
+/// Reads of the scratchpad for the activations that a group multiplies a slice by. All tiles of the panel share them,
+/// and a read takes at least a group's width of each row.
+#[inline]
+pub(crate) fn activation_reads(machine: &Machine, rows: u64, halves: u64) -> u64 {
+    let port = port_bytes(machine);
+    (rows * (halves * LINE / 2).max(4 * LANES) + port - 1) >> port.ilog2()
+}
+
+impl Product {
+    pub(crate) fn tiles(&self) -> u64 {
+        self.outputs.div_ceil(TILE)
+    }
+
+    /// How often the weights are fetched.
+    pub(crate) fn batches(&self) -> u64 {
+        self.rows.div_ceil(self.batch_rows)
+    }
+
+    pub(crate) fn panel_outputs(&self) -> u64 {
+        self.panel_tiles * TILE
+    }
+
+    /// Half-blocks in a tile of outputs. A plain matrix has whole blocks.
+    pub(crate) fn halves(&self) -> u64 {
+        if self.transposed { self.inputs.div_ceil(TILE) } else { 2 * self.inputs.div_ceil(LANES) }
+    }
+
+    pub(crate) fn half_bytes(&self) -> u64 {
+        self.format.block_bytes() as u64 / 2
+    }
+
+    /// Lines of group scales that a tile is done with after so many of its half-blocks.
+    pub(crate) fn group_scale_lines(&self, halves: u64) -> u64 {
+        match self.format.has_group_scales() {
+            false => 0,
+            true if halves == self.halves() => halves.div_ceil(SPAN_HALVES),
+            true => halves / SPAN_HALVES,
+        }
+    }
+
+    /// Whether a panel stays in the stream buffer until its end. Plain tiles arrive one after another, so the first
+    /// step needs all but the last of them whole. Otherwise the weights arrive as they are used, and leave by slices.
+    pub(crate) fn holds_panels(&self) -> bool {
+        !self.transposed && self.panel_tiles > 1
+    }
+
+    /// Half-blocks of each tile in a whole slice.
+    pub(crate) fn slice_halves(&self, machine: &Machine) -> u64 {
+        (2 * machine.slice_blocks() as u64) >> self.panel_tiles.ilog2()
+    }
+
+    /// The same in a whole step.
+    pub(crate) fn step_halves(&self, machine: &Machine) -> u64 {
+        array_halves(machine) >> self.panel_tiles.ilog2()
+    }
+
+    /// The multipliers' cycles in a step. Codes of more than a byte take two passes.
+    pub(crate) fn step_cycles(&self, machine: &Machine) -> u64 {
+        (1 + u64::from(self.format.is_wide())) * (TILE * TILE / machine.core.matrix.weights_per_cycle).max(1)
+    }
+
+    /// From the end of a group's last step until its sums can drain. The adder tree is tapped where it has summed one
+    /// tile's part of a step.
+    pub(crate) fn summing_cycles(&self, machine: &Machine) -> u64 {
+        let levels = (machine.core.matrix.weights_per_cycle / TILE).ilog2() - self.panel_tiles.ilog2();
+        u64::from(levels) + machine.core.latencies.sums
+    }
+
+    /// Rows that the drain writes at once, which is several if it is wider than a panel.
+    pub(crate) fn rows_per_write(&self, machine: &Machine) -> u64 {
+        (machine.core.matrix.output_lanes >> self.panel_outputs().ilog2()).max(1)
+    }
+
+    /// Of all its steps, without any waiting.
+    pub(super) fn multiplier_cycles(&self, machine: &Machine) -> u64 {
+        let groups = |rows: u64| rows.div_ceil(machine.core.matrix.rows_per_cycle);
+        let groups =
+            self.rows / self.batch_rows * groups(self.batch_rows) + groups(self.rows % self.batch_rows);
+        groups
+            * self.tiles().div_ceil(self.panel_tiles)
+            * self.halves().div_ceil(self.step_halves(machine))
+            * self.step_cycles(machine)
+    }
+}
+
+/// The drain's cycles for one write of so many outputs of each row.
+pub(crate) fn write_cycles(machine: &Machine, outputs: u64) -> u64 {
+    let lanes = machine.core.matrix.output_lanes;
+    (outputs + lanes - 1) >> lanes.ilog2()
+}
+
+/// The stream buffer's cycles for the weights of one step.
+pub(crate) fn weight_reads(machine: &Machine, bytes: u64) -> u64 {
+    let width = machine.core.stream_buffer.read_bytes_per_cycle;
+    (bytes + width - 1) >> width.ilog2()
+}
