@@ -286,6 +286,64 @@ fn few_output_lanes_set_the_pace() {
     assert_eq!(end(&program, &["matrix.output_lanes=1"]), 173 + 48 + 8);
 }
 
+/// Four half-blocks a step, with buffers and a drain to match.
+const WIDE: [&str; 4] = [
+    "matrix.weights_per_cycle=1024",
+    "matrix.output_lanes=64",
+    "stream_buffer.read_bytes_per_cycle=2048",
+    "memory.burst_bytes=2048",
+];
+
+/// From a last step on that array: two passes, the adders that one tile's part takes, and the write.
+fn wide_tail(panel_tiles: u64) -> u64 {
+    2 + (6 - u64::from(panel_tiles.ilog2()) + 8) + 8
+}
+
+fn unpacked() -> Vec<&'static str> {
+    [&WIDE[..], &["matrix.tile_packing=off"]].concat()
+}
+
+#[test]
+fn a_wide_array_takes_short_tiles_side_by_side() {
+    // Eight tiles of two half-blocks, which have all arrived when the product starts in 349.
+    let product = format!("{PRODUCT} rows=1 outputs=128 wait=vector:0").replace("inputs=64", "inputs=32");
+    let program = [&LONG_ADD.replace("3200", "9600"), product.as_str()];
+    // Alone, each tile half fills a step of two cycles. The first step is in 353.
+    assert_eq!(end(&program, &unpacked()), 353 + 7 * 2 + wide_tail(1));
+    // In pairs they fill four steps.
+    assert_eq!(end(&program, &WIDE), 353 + 3 * 2 + wide_tail(2));
+}
+
+#[test]
+fn a_transposed_panel_is_one_run_of_each_stored_tile() {
+    // Two stored tiles, each with a line of scales and then four half-blocks of 512 bytes.
+    let product = format!("{PRODUCT} rows=1 outputs=64")
+        .replace("plain", "transposed")
+        .replace("inputs=64", "inputs=32");
+    let halves = (0..4).flat_map(|half| [(0x10040 + 512 * half, 512), (0x11040 + 512 * half, 512)]);
+    assert_eq!(bursts(&[&product], &unpacked()), Vec::from_iter(halves));
+    assert_eq!(bursts(&[&product], &WIDE), [(0x10040, 2048), (0x11040, 2048)]);
+}
+
+#[test]
+fn a_wide_array_fetches_tiles_that_touch_as_one_run() {
+    let product = format!("{PRODUCT} rows=1 outputs=32").replace("4096", "2112");
+    assert_eq!(
+        bursts(&[&product], &unpacked()),
+        [(0x10000, 2048), (0x10800, 64), (0x10840, 2048), (0x11040, 64)]
+    );
+    assert_eq!(bursts(&[&product], &WIDE), [(0x10000, 2048), (0x10800, 2048), (0x11000, 128)]);
+}
+
+#[test]
+fn an_array_of_one_half_block_has_nothing_to_pack() {
+    let plain = format!("{PRODUCT} rows=3 outputs=64").replace("4096", "2112");
+    for product in [&plain, &plain.replace("plain", "transposed")] {
+        assert_eq!(run(&[product], &[]), run(&[product], &["matrix.tile_packing=off"]));
+        assert_eq!(bursts(&[product], &[]), bursts(&[product], &["matrix.tile_packing=off"]));
+    }
+}
+
 #[test]
 fn a_product_is_not_complete_until_its_sums_are_written() {
     let product = format!("{PRODUCT} rows=1 outputs=16").replace("dram[0x10000", "[40960");

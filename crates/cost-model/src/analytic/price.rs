@@ -56,7 +56,8 @@ impl<'a> Prices<'a> {
         let work = &product.work;
         let scratchpad_reads = work.activation_reads + work.weight_reads;
         let busy = work.cycles();
-        let multiplied = work.multiplying.max(scratchpad_reads).max(work.asking + product.last_slice);
+        let multiplied =
+            work.multiplying.max(scratchpad_reads).max(work.asking + work.shut_out + product.last_slice);
         let drained = (multiplied + product.last_sums).max(product.first_sums + work.draining);
         Price {
             busy,

@@ -16,6 +16,8 @@ pub(crate) struct Work {
     pub(crate) draining: f64,
     /// The fetch's requests.
     pub(crate) asking: f64,
+    /// Those in which it cannot read the scratchpad, because activations take every port.
+    pub(crate) shut_out: f64,
     /// All the scratchpad's ports.
     pub(crate) activation_reads: f64,
     pub(crate) weight_reads: f64,
@@ -25,7 +27,8 @@ pub(crate) struct Work {
 impl Work {
     /// What it takes among other products, if DRAM keeps up.
     pub(crate) fn cycles(&self) -> f64 {
-        self.multiplying.max(self.draining).max(self.asking).max(self.activation_reads + self.weight_reads)
+        let reading = self.activation_reads + self.weight_reads;
+        self.multiplying.max(self.draining).max(self.asking + self.shut_out).max(reading)
     }
 }
 
@@ -56,9 +59,12 @@ impl<'a> LoopNest<'a> {
         let least_group_cycles = self.least_group_cycles();
         let panel_cycles =
             |tiles| self.over_all_groups(|rows| self.group_cycles(tiles, rows).max(least_group_cycles));
-        let panel_reads = self.over_all_groups(|rows| {
-            self.over_slices(|halves| activation_reads(machine, rows, halves) as f64)
-        });
+        let over_reads = |of: &dyn Fn(u64) -> u64| {
+            panels
+                * self.over_all_groups(|rows| {
+                    self.over_slices(|halves| of(activation_reads(machine, rows, halves)) as f64)
+                })
+        };
         let panel_writes = self.over_all_groups(|rows| self.result_writes(rows));
         let pieces = fetch.total_runs() as f64 * fetch.bytes.div_ceil(fetch.piece_bytes(machine)) as f64;
         let read_ports = machine.scratchpad_reads() as f64;
@@ -67,7 +73,12 @@ impl<'a> LoopNest<'a> {
             draining: self.row_drain_cycles() * panel_writes,
             // The fetch asks for a piece a cycle, and takes a cycle to start and one to set up each pass.
             asking: pieces + (fetch.passes * (1 + fetch.repeats)) as f64 + 1.0,
-            activation_reads: panels * panel_reads / read_ports,
+            shut_out: if fetch.in_dram {
+                0.0
+            } else {
+                over_reads(&|reads| reads / machine.scratchpad_reads())
+            },
+            activation_reads: over_reads(&|reads| reads) / read_ports,
             weight_reads: if fetch.in_dram { 0.0 } else { pieces / read_ports },
             writes: panels * panel_writes / machine.scratchpad_writes() as f64,
         }
