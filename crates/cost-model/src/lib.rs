@@ -6,6 +6,7 @@
 
 mod analytic;
 mod area;
+mod closed_form;
 mod cost;
 mod error;
 mod host;
@@ -15,8 +16,9 @@ mod routes;
 mod simulator;
 mod units;
 
-pub use analytic::{Execution, Price, Prices};
+pub use analytic::Execution;
 pub use area::{Area, AreaModel};
+pub use closed_form::{Price, Prices};
 pub use cost::pinned_share;
 pub use error::TimingError;
 pub use host::host_steps_in;

@@ -2,8 +2,9 @@
 
 mod common;
 
-use common::{DRAM, estimated, huge, preset, simulated};
-use millstream_cost_model::Prices;
+use common::{DRAM, FirstColumns, huge, preset, simulated};
+use millstream_cost_model::{Execution, Prices};
+use millstream_isa::access::Limits;
 use millstream_isa::assembly::assemble;
 use millstream_isa::machine::Key;
 use millstream_isa::{Format, Instruction, Machine};
@@ -31,6 +32,12 @@ fn attention(rows: usize, key_width: usize, value_width: usize) -> [Vec<Instruct
         product("w16.plain", "[0x300000", stride, [rows, key_width, 256]),
         product("w16.transposed", "[0x300000", stride, [rows, 256, value_width]),
     ]
+}
+
+fn estimated(machine: &Machine, program: &[Instruction]) -> u64 {
+    let limits = Limits { scratchpad_bytes: machine.core.scratchpad.bytes, dram: DRAM };
+    let execution = Execution::new(program, limits, &Default::default(), &mut FirstColumns).unwrap();
+    execution.estimate(machine).unwrap().total().cycles
 }
 
 /// The cycles of one more turn, once many have filled the pipelines.
@@ -101,7 +108,7 @@ fn random_product(rng: &mut ChaCha8Rng) -> Vec<Instruction> {
     let gap = 64 * rng.random_range(0..2);
     let stride = format.tile_bytes(if is_transposed { outputs } else { inputs }) + gap;
     let kind = format!("{format}.{}", if is_transposed { "transposed" } else { "plain" });
-    product(&kind, ["[0x300000", "dram[0x10000"].choose(rng).unwrap(), stride, [rows, inputs, outputs])
+    product(&kind, ["[0x300000", "dram[0x100000"].choose(rng).unwrap(), stride, [rows, inputs, outputs])
 }
 
 #[test]

@@ -6,11 +6,10 @@ use millstream_isa::machine::Latencies;
 use super::execution::Execution;
 use super::front::{Front, VectorLoop};
 use super::memory::Memory;
-use super::occupancy::{Occupancy, Throughput, Transfer};
-use super::products::ProductOccupancy;
 use super::script::Item;
 use super::semaphores::{Semaphores, thresholds};
 use super::shared::{Need, Shared};
+use crate::closed_form::{Occupancy, ProductOccupancy, Throughput, Transfer};
 
 /// What the instructions so far would take of the port and the bus, and have waited for the host.
 type Sums = [f64; 3];
@@ -108,7 +107,7 @@ impl<'a> Clocks<'a> {
     }
 
     fn vector_turns(&mut self, body: &[Item], turns: u32, issued: f64, last: usize) {
-        let turn = VectorLoop::of(body, self.occupancies);
+        let turn = VectorLoop::of(body, self.occupancies, self.latencies);
         let times = f64::from(turns);
         let start = issued.max(self.free[Unit::Vector as usize]);
         let issuing = issued + times * turn.issuing;

@@ -3,10 +3,10 @@
 use millstream_isa::access::Limits;
 use millstream_isa::op::Loop;
 use millstream_isa::{
-    Arguments, DramLayout, Fault, FaultCode, Instruction, MAX_COUNT, MAX_LOOP_DEPTH, Op, Sequencer, Unit,
-    Waits,
+    Arguments, DramLayout, Fault, FaultCode, Instruction, MAX_COUNT, MAX_LOOP_DEPTH, Op, Sequencer,
 };
 
+use super::form::{Form, Node};
 use super::script::{self, Item};
 use crate::Router;
 use crate::routes::Shadow;
@@ -15,23 +15,6 @@ use crate::routes::Shadow;
 const LIKE_TURNS: u64 = 3;
 /// The turns of a steered loop that is longer than this are sorted, which brings like ones together.
 const MOST_UNSORTED_TURNS: usize = 32;
-
-/// An instruction with one set of sizes.
-pub(super) struct Form {
-    pub(super) index: usize,
-    /// As it was first issued. Later turns have other addresses.
-    pub(super) op: Op,
-    pub(super) unit: Option<Unit>,
-    pub(super) waits: Waits,
-    pub(super) times: u64,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Node {
-    Issue(u32),
-    /// So many turns of a loop.
-    Turns(u64, Vec<Node>),
-}
 
 /// One run of a program, ready to be [estimated](Self::estimate) on many machines.
 pub struct Execution {

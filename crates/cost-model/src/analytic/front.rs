@@ -2,20 +2,16 @@
 
 use std::collections::VecDeque;
 
+use millstream_isa::machine::Latencies;
 use millstream_isa::{INSTRUCTION_BYTES, MAX_OUTSTANDING, Machine, Unit};
 
 use super::execution::Execution;
 use super::memory::Memory;
-use super::occupancy::{Occupancy, Throughput, Transfer};
 use super::script::Item;
 use super::semaphores::{Semaphores, thresholds};
-use crate::cost::Runs;
+use crate::closed_form::{Occupancy, Throughput, Transfer};
+use crate::cost::{FRONT_STAGES, Kind, Runs, buffer_instructions, burst_instructions};
 use crate::host::Host;
-
-/// From one issue to the next, and for a loop to go round: the resolve stage takes an instruction only when it is empty.
-pub(super) const ISSUE: f64 = 2.0;
-/// The stages before the checker: an instruction is read, decoded and resolved.
-pub(super) const FRONT_STAGES: u64 = 3;
 
 /// One turn of a loop that uses the vector unit alone.
 #[derive(Default)]
@@ -46,19 +42,21 @@ pub(super) struct Front<'a> {
 }
 
 impl VectorLoop {
-    pub(super) fn of(body: &[Item], occupancies: &[Occupancy]) -> Self {
-        let mut turn = Self { issuing: ISSUE * body.len() as f64, ..Self::default() };
+    pub(super) fn of(body: &[Item], occupancies: &[Occupancy], latencies: &Latencies) -> Self {
+        let mut turn = Self::default();
         for item in body {
-            match if let Item::Issue(form) = item { Some(&occupancies[*form as usize]) } else { None } {
-                Some(Occupancy::Sequencer(more)) => turn.issuing += more,
-                Some(Occupancy::Vector(vector)) => {
-                    turn.instructions += 1;
-                    turn.cycles = turn.cycles + vector.walk + vector.tail;
-                    turn.walking += vector.walk;
-                    turn.reads += vector.reads;
-                    turn.writes += vector.writes;
-                }
-                Some(Occupancy::Load(_) | Occupancy::Product(_) | Occupancy::Store(_)) | None => {}
+            let Item::Issue(form) = item else {
+                turn.issuing += Kind::Index.issue_cycles(latencies) as f64;
+                continue;
+            };
+            let occupancy = &occupancies[*form as usize];
+            turn.issuing += occupancy.issue_cycles(latencies);
+            if let Occupancy::Vector(vector) = occupancy {
+                turn.instructions += 1;
+                turn.cycles = turn.cycles + vector.walk + vector.tail;
+                turn.walking += vector.walk;
+                turn.reads += vector.reads;
+                turn.writes += vector.writes;
             }
         }
         turn
@@ -78,8 +76,7 @@ impl<'a> Front<'a> {
     ) -> Self {
         let machine = throughput.machine;
         let host = Host::of(throughput.machine);
-        let each = (machine.core.port.burst_bytes / INSTRUCTION_BYTES as u64)
-            .min(machine.core.sequencer.loop_buffer_instructions);
+        let each = burst_instructions(machine).min(machine.core.sequencer.loop_buffer_instructions);
         let burst = Runs::contiguous(each.min(execution.instructions as u64) * INSTRUCTION_BYTES as u64);
         Self {
             machine,
@@ -117,16 +114,20 @@ impl<'a> Front<'a> {
 
     fn issue(&mut self, memory: &mut Memory, semaphores: &Semaphores) -> Option<(f64, f64)> {
         let script = &self.execution.script;
+        let latencies = &self.machine.core.latencies;
         let before = self.now;
         let number = match script[self.next] {
             Item::Issue(number) => number as usize,
             other => {
                 self.now = match other {
-                    Item::Turn => self.now + ISSUE,
+                    Item::Turn => self.now + Kind::Index.issue_cycles(latencies) as f64,
                     Item::Room => self.room(Unit::Vector, semaphores)?,
                     Item::VectorTurns { length, turns } => {
-                        let turn =
-                            VectorLoop::of(&script[self.next - length as usize..self.next], self.occupancies);
+                        let turn = VectorLoop::of(
+                            &script[self.next - length as usize..self.next],
+                            self.occupancies,
+                            latencies,
+                        );
                         self.issued[Unit::Vector as usize] += turn.counted(turns);
                         self.now + turn.issuing * f64::from(turns)
                     }
@@ -147,10 +148,9 @@ impl<'a> Front<'a> {
             memory,
             semaphores,
         );
-        let decoding = (FRONT_STAGES + self.machine.core.latencies.check) as f64;
+        let decoding = (FRONT_STAGES + latencies.check) as f64;
         now = now.max(self.arrivals[form.index / self.burst.0] + decoding);
         let mut hosted = 0.0;
-        let mut gap = ISSUE;
         if let Occupancy::Product(product) = occupancy {
             let mut host = self.host;
             if let Some(cycles) = host.tasks(product.tasks) {
@@ -160,24 +160,17 @@ impl<'a> Front<'a> {
             }
             self.host = host;
             let waits = thresholds(product.fetch_waits, self.issued);
-            memory.queue(
-                product.fetch,
-                product.buffers,
-                now + self.machine.core.latencies.queue as f64,
-                waits,
-            );
-        } else if let Occupancy::Sequencer(more) = occupancy {
-            gap += more;
+            memory.queue(product.fetch, product.buffers, now + latencies.queue as f64, waits);
         }
         form.unit.into_iter().for_each(|unit| self.issued[unit as usize] += 1);
-        self.now = now + gap;
+        self.now = now + occupancy.issue_cycles(latencies);
         Some((now, hosted))
     }
 
     /// Asks at `time` for every burst of instructions that has room once those before `first` have gone.
     fn prefetch(&mut self, first: usize, time: f64, memory: &mut Memory, semaphores: &Semaphores) {
         let (each, burst) = self.burst;
-        let buffer = self.machine.core.sequencer.loop_buffer_instructions.max(4).next_power_of_two() as usize;
+        let buffer = buffer_instructions(self.machine) as usize;
         while (self.arrivals.len() + 1) * each <= first + buffer
             && self.arrivals.len() * each < self.execution.instructions
         {

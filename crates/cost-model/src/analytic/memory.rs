@@ -5,10 +5,9 @@ use std::collections::VecDeque;
 
 use millstream_isa::Machine;
 
-use super::occupancy::Transfer;
-use super::products::ProductOccupancy;
 use super::semaphores::{Semaphores, Thresholds};
 use super::window::Window;
+use crate::closed_form::{ProductOccupancy, Transfer};
 use crate::memory::Delays;
 
 /// Stretches of streaming that are remembered, for requests that turn out to be earlier than the clocks.

@@ -2,7 +2,7 @@
 
 use millstream_isa::{Op, Unit};
 
-use super::execution::{Form, Node};
+use super::form::{Form, Node};
 
 /// Of a loop that is sampled, the turns that fill its pipelines, those that give its rate, and those that end it. The
 /// fetch runs many turns ahead, and must have settled, and not yet have left the loop, in those that are measured.

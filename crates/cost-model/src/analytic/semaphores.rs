@@ -2,6 +2,8 @@
 
 use millstream_isa::{MAX_OUTSTANDING, Unit, Waits};
 
+use crate::cost::awaited;
+
 /// No wait reaches further back than this from the latest that is known.
 const REMEMBERED: usize = 4 * MAX_OUTSTANDING as usize;
 
@@ -14,8 +16,7 @@ pub(super) struct Semaphores {
 }
 
 pub(super) fn thresholds(waits: Waits, issued: [usize; 4]) -> Thresholds {
-    Unit::ALL
-        .map(|unit| waits.slack(unit).map_or(0, |slack| issued[unit as usize].saturating_sub(slack.into())))
+    Unit::ALL.map(|unit| awaited(waits, unit, issued[unit as usize] as u64) as usize)
 }
 
 impl Semaphores {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::occupancy::{PORT_STAGES, Transfer};
+use crate::closed_form::{PORT_STAGES, Transfer};
 
 /// Bursts that are answered evenly over a time. They are numbered from the start.
 struct Booked {

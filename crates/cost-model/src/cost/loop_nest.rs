@@ -3,10 +3,10 @@
 
 use millstream_isa::Machine;
 
-use super::Runs;
 use super::pieces::{by_pieces, last_piece};
 use super::product::{Product, activation_reads, weight_reads, write_cycles};
 use super::room::drain_room;
+use super::runs::Runs;
 
 /// The cycles that a product takes of each part of the core that could set its pace.
 #[derive(Clone, Copy, Default)]

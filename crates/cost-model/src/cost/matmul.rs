@@ -7,7 +7,8 @@ use millstream_isa::{DramLayout, Machine};
 use super::loop_nest::LoopNest;
 use super::product::{Product, array_halves};
 use super::room::stream_room;
-use super::{LANES, LINE, Runs, TILE, count};
+use super::runs::Runs;
+use super::sizes::{LANES, LINE, TILE, count};
 
 /// So many whole panels must fit the stream buffer, so that the fetch can still run well ahead of the one in use.
 const BUFFERED_PANELS: u64 = 4;

@@ -15,7 +15,7 @@
 use millstream_isa::format::BLOCKS_PER_SPAN;
 use millstream_isa::{Format, Machine};
 
-use super::{LANES, LINE, TILE, port_bytes};
+use super::sizes::{LANES, LINE, TILE, port_bytes};
 
 /// Half-blocks that share a line of group scales.
 const SPAN_HALVES: u64 = 2 * BLOCKS_PER_SPAN as u64;

@@ -2,7 +2,7 @@
 
 use millstream_isa::Machine;
 
-use super::LINE;
+use super::sizes::LINE;
 
 /// The fewest groups that the drain has room for, which is a pipeline's worth.
 pub(crate) const LEAST_DRAIN_GROUPS: u64 = 8;

@@ -4,13 +4,12 @@
 use std::collections::VecDeque;
 
 use millstream_isa::access::Limits;
-use millstream_isa::op::ScalarFn;
 use millstream_isa::{Arguments, DramLayout, Fault, Instruction, Machine, Op, Sequencer};
 
-use crate::cost::{Cost, cost};
+use crate::cost::{Cost, Kind, cost};
 use crate::host::Host;
 use crate::routes::Shadow;
-use crate::units::{Backlogs, Decoded, Instructions, Kind};
+use crate::units::{Backlogs, Decoded, Instructions};
 use crate::{Component, Router, Traffic};
 
 /// An executed instruction, with what only the accounts need.
@@ -143,16 +142,10 @@ impl<'a> Feed<'a> {
         let op = self.sequencer.issue(op).map_err(|code| Fault { code, index })?;
         op.check(&self.limits).map_err(|code| Fault { code, index })?;
         self.shadow.follow(index, &op);
-        let kind = if let Op::Read(read) = op {
+        if let Op::Read(read) = op {
             self.sequencer.set(read.dst, self.shadow.word(read.src.index()).into());
-            Kind::Read
-        } else if let Op::Loop(repeat) = op {
-            Kind::Loop { length: repeat.length, is_skipped: repeat.count.get() == 0 }
-        } else if matches!(op, Op::Scalar(scalar) if scalar.function == ScalarFn::Mul) {
-            Kind::Multiply
-        } else {
-            Kind::Plain
-        };
+        }
+        let kind = Kind::of(&op);
         let mut cost = cost(&op, self.machine, self.limits.dram);
         if !self.keeps_addresses {
             cost.drop_addresses(self.machine);

@@ -25,7 +25,7 @@ use queue::{Queues, Semaphores};
 pub(crate) use read_port::Client;
 use read_port::{Beat, ReadPort};
 use sequencer::Front;
-pub(crate) use sequencer::{Decoded, Instructions, Kind};
+pub(crate) use sequencer::{Decoded, Instructions};
 use sleep::Alarm;
 pub(crate) use sleep::Sleepers;
 use store::Store;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use millstream_isa::{Entry, INSTRUCTION_BYTES, Machine};
 
 use super::{Client, Core, ReadPort};
+use crate::cost::{buffer_instructions, burst_instructions};
 
 const INSTRUCTION: u64 = INSTRUCTION_BYTES as u64;
 
@@ -43,10 +44,8 @@ impl ProgramCounter {
         self.bodies.first().map_or(self.next, |outermost| outermost.start)
     }
 
-    /// The buffer's size is a power of two.
     pub(super) fn prefetch(&mut self, core: &Core, port: &mut ReadPort) -> Prefetch {
-        let buffer = core.machine.core.sequencer.loop_buffer_instructions.max(4).next_power_of_two();
-        let room = self.first_kept() + buffer - self.requested;
+        let room = self.first_kept() + buffer_instructions(core.machine) - self.requested;
         let wanted =
             (u64::from(core.entry.instructions) - self.requested).min(burst_instructions(core.machine));
         // A short burst wastes the port, so it is asked for only when the sequencer would otherwise starve.
@@ -113,8 +112,4 @@ impl ProgramCounter {
         self.arrived_bytes -= origin * INSTRUCTION;
         origin as u32
     }
-}
-
-fn burst_instructions(machine: &Machine) -> u64 {
-    machine.core.port.burst_bytes / INSTRUCTION
 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use millstream_isa::{Unit, Waits};
 
 use super::{Alarm, rebase};
-use crate::cost::Cost;
+use crate::cost::{Cost, awaited};
 use crate::{Component, Wait};
 
 /// What a component did in a cycle: work, or wait for a reason.
@@ -24,9 +24,7 @@ pub(crate) struct Thresholds([u64; 4]);
 
 impl Semaphores {
     pub(crate) fn thresholds(&self, waits: Waits) -> Thresholds {
-        Thresholds(Unit::ALL.map(|unit| {
-            waits.slack(unit).map_or(0, |slack| self.issued[unit as usize].saturating_sub(slack.into()))
-        }))
+        Thresholds(Unit::ALL.map(|unit| awaited(waits, unit, self.issued[unit as usize])))
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use millstream_isa::Machine;
 
 use super::Float;
-use crate::cost::port_bytes;
+use crate::cost::{PORT_REGISTERS, load_beat_bytes};
 use crate::{Component, MemoryPort};
 
 /// Who a burst is for.
@@ -76,9 +76,11 @@ impl ReadPort {
         let beat = self.arrived.take();
         let held = self.bursts.len() + usize::from(beat.is_some_and(|beat| beat.ends_burst));
         if let Some((client, left)) = self.bursts.front_mut().filter(|_| memory.read_ready(now)) {
-            // A load goes straight into the scratchpad, so its beats are no wider than a port of that.
-            let most = if *client == Client::Load { port_bytes(machine).min(*left) } else { *left };
-            let bytes = most.min(machine.core.port.read_bytes_per_cycle);
+            let width = match client {
+                Client::Load => load_beat_bytes(machine),
+                Client::Instructions | Client::Fetch => machine.core.port.read_bytes_per_cycle,
+            };
+            let bytes = width.min(*left);
             *left -= bytes;
             self.arrived = Some(Beat { client: *client, bytes, ends_burst: *left == 0 });
             if *left == 0 {
@@ -93,7 +95,7 @@ impl ReadPort {
 
     /// It has room for the bursts that the memory holds, and for one in each register.
     fn has_room(&self, held: usize, machine: &Machine) -> bool {
-        self.offered.is_none() && (held as u64) < machine.core.port.bursts_in_flight + 2
+        self.offered.is_none() && (held as u64) < machine.core.port.bursts_in_flight + PORT_REGISTERS
     }
 
     /// The first cycle from `now` in which it may do anything, if the last cycle brought no request. If a component

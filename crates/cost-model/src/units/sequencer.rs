@@ -7,22 +7,9 @@ use millstream_isa::{Machine, Unit, Waits};
 use super::program_counter::{Prefetch, ProgramCounter};
 use super::queue::{Queues, Status, Ticket};
 use super::{Alarm, Beat, Core, Mark, ReadPort, claim, rebase};
+use crate::cost::{FRONT_STAGES, Kind};
 use crate::host::Host;
 use crate::{Component, Wait};
-
-/// What the stages before the checker need to know.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Kind {
-    Plain,
-    Multiply,
-    Read,
-    Loop {
-        length: u32,
-        is_skipped: bool,
-    },
-    /// No instruction: it sets the index of a loop that goes round.
-    Index,
-}
 
 /// All that the sequencer's timing takes from an executed instruction.
 #[derive(Clone, Copy, PartialEq, Hash)]
@@ -138,7 +125,7 @@ impl Front {
         queues: &mut Queues,
     ) -> Status {
         let now = core.now;
-        let held = [self.stages.word, self.stages.decoded, self.stages.resolved];
+        let held: [_; FRONT_STAGES as usize] = [self.stages.word, self.stages.decoded, self.stages.resolved];
         let checked = 1 << (core.latencies.check - 1);
         let status = if self.stages.checking & checked == 0 { Ok(()) } else { self.issue(core, queues) };
         if status.is_err() && held.iter().all(Option::is_some) {
@@ -162,8 +149,7 @@ impl Front {
         }
         if resolves {
             stages.resolved = stages.decoded.take();
-            self.result_ready = now
-                + if stages.resolved == Some(Kind::Multiply) { core.latencies.scalar_multiply } else { 1 };
+            self.result_ready = now + stages.resolved.map_or(1, |kind| kind.resolve_cycles(core.latencies));
         }
         stages.decoded = stages.decoded.or_else(|| stages.word.take());
         // Nothing is read past a loop until its count is known.

@@ -8,7 +8,7 @@ use millstream_isa::{Machine, Unit};
 
 use super::queue::{Queue, Status, misrouted};
 use super::{Core, Cursor, Mark, claim, rebase};
-use crate::cost::{Cost, LINE, Stored, store_beat_bytes};
+use crate::cost::{Cost, LINE, store_beat_bytes};
 use crate::{Component, MemoryPort, Wait};
 
 /// Pieces that the unit can hold.
@@ -27,7 +27,7 @@ struct Piece {
 
 #[derive(Clone, Default, PartialEq, Hash)]
 pub(crate) struct Store {
-    /// With the bytes of a block, for a `pack`.
+    /// With the bytes of a piece, for a `pack`.
     reading: Option<(Cursor, Option<u64>)>,
     pieces: VecDeque<Piece>,
     /// Whether each unanswered burst ends an instruction.
@@ -88,15 +88,12 @@ impl Store {
     #[inline]
     fn read(&mut self, core: &mut Core, queue: &mut Queue, room: bool) -> Status {
         let starts = self.reading.is_none();
-        let (cursor, block_bytes) = match &mut self.reading {
+        let (cursor, packed_piece) = match &mut self.reading {
             Some(reading) => reading,
             empty => {
-                let Cost::Store(Stored { runs, block_bytes }) = queue.start(core.now, core.semaphores)?
-                else {
-                    misrouted()
-                };
+                let Cost::Store(stored) = queue.start(core.now, core.semaphores)? else { misrouted() };
                 core.mark(Mark::Start(Component::STORE));
-                empty.insert((Cursor::new(runs), block_bytes))
+                empty.insert((Cursor::new(stored.runs), stored.packed_piece_bytes(core.machine)))
             }
         };
         if !room || starts && cursor.bytes_left > 0 {
@@ -112,14 +109,13 @@ impl Store {
             let (address, _) = cursor.piece(machine);
             let beat = store_beat_bytes(machine, runs.in_dram);
             let row = address - cursor.offset..address - cursor.offset + runs.bytes;
-            // A `pack` reads its row's scale, and then whole blocks.
-            let end = match *block_bytes {
+            let end = match *packed_piece {
                 None => burst_at(machine, &row, address).end.min(address + beat),
                 Some(_) if cursor.offset == 0 => address + LINE,
-                Some(block) => row.end.min(address + block * (beat / block).max(1)),
+                Some(piece) => row.end.min(address + piece),
             };
             left = address..end;
-            whole = if block_bytes.is_some() { left.clone() } else { row };
+            whole = if packed_piece.is_some() { left.clone() } else { row };
             cursor.advance(end - address);
         }
         let ends_instruction = cursor.bytes_left == 0;

@@ -28,18 +28,13 @@ struct Running {
 
 impl Running {
     fn is_walking(&self) -> bool {
-        self.row < self.steps.rows + u64::from(self.steps.walk == Walk::List)
+        self.row < self.steps.rows + self.steps.walk.closing_steps()
     }
 
-    /// A column is read again when its word has left the last read's width.
     fn reads_needed(&self, port_bytes: u64) -> u64 {
-        let Self { steps, row, step, .. } = *self;
-        let is_new = |&&(address, stride): &&(u64, u64)| {
-            row == 0 || (address + row * stride) ^ (address + (row - 1) * stride) >= port_bytes
-        };
-        let starts_row = step == 0 && row < steps.rows;
-        let columns = if starts_row { steps.columns.iter().flatten().filter(is_new).count() } else { 0 };
-        steps.streamed + if row == 0 { steps.broadcast } else { 0 } + columns as u64
+        let starts_row = self.step == 0 && self.row < self.steps.rows;
+        let columns = if starts_row { self.steps.column_reads(self.row, port_bytes) } else { 0 };
+        self.steps.step_reads(self.row == 0) + columns
     }
 
     /// Gives whether the cycle's work has a result to write.
@@ -69,12 +64,8 @@ impl Running {
             Walk::Rank(passes) => self.pass == passes,
         };
         if ends_row {
-            match walk {
-                Walk::Map | Walk::List => {}
-                Walk::Reduce => self.may_end_row = core.now + core.latencies.halving,
-                Walk::Rank(_) if writes => self.resumes = core.now + core.latencies.arithmetic,
-                Walk::Rank(_) => self.resumes = core.now + core.latencies.reduce + 1,
-            }
+            self.may_end_row = core.now + walk.row_interval(core.latencies);
+            self.resumes = core.now + 1 + walk.pause(core.latencies, writes);
             (self.row, self.pass) = if writes { (self.row + 1, 0) } else { (self.row, self.pass + 1) };
         }
         Ok(writes)
@@ -149,7 +140,7 @@ impl Vector {
             return written;
         }
         if running.work(core, room)? {
-            self.results.push_back(core.now + running.steps.latency + core.latencies.queue);
+            self.results.push_back(core.now + running.steps.result_cycles(core.latencies));
         }
         Ok(())
     }

@@ -1,12 +1,14 @@
-//! Programs without routes, on both engines.
+//! Programs without routes, on the simulator.
 
-use millstream_cost_model::{Execution, Router, Run, Simulator};
-use millstream_isa::access::Limits;
+use millstream_cost_model::{Router, Run, Simulator};
+use millstream_isa::random::Generator;
 use millstream_isa::{DramLayout, Entry, Instruction, Machine};
 
-pub const DRAM: DramLayout = DramLayout { read_only_bytes: 1 << 24, total_bytes: 1 << 25 };
+/// Its read-only part is that of random operations.
+pub const DRAM: DramLayout =
+    DramLayout { read_only_bytes: Generator::MEMORY_BYTES as u64, total_bytes: 1 << 25 };
 
-struct FirstColumns;
+pub struct FirstColumns;
 
 impl Router for FirstColumns {
     fn choose(&mut self, _: usize, _: usize, _: usize, count: usize) -> Vec<usize> {
@@ -48,10 +50,4 @@ pub fn simulated(machine: &Machine, program: &[Instruction]) -> u64 {
         progress: &mut |_| {},
     };
     Simulator::default().run(run).unwrap().total().cycles
-}
-
-pub fn estimated(machine: &Machine, program: &[Instruction]) -> u64 {
-    let limits = Limits { scratchpad_bytes: machine.core.scratchpad.bytes, dram: DRAM };
-    let execution = Execution::new(program, limits, &Default::default(), &mut FirstColumns).unwrap();
-    execution.estimate(machine).unwrap().total().cycles
 }

@@ -1,43 +1,44 @@
 //! The closed form of a product: its fetch, and how its multipliers and its drain begin and end.
 
-use millstream_isa::Waits;
+use millstream_isa::{Machine, Waits};
 
-use super::occupancy::{Throughput, Transfer};
+use super::throughput::Throughput;
+use super::transfer::Transfer;
 use crate::cost::{LoopNest, Product, Runs, Work, drain_room, stream_room};
 
 #[derive(Default)]
-pub(super) struct ProductOccupancy {
-    pub(super) fetch_waits: Waits,
-    pub(super) fetch: Transfer,
+pub(crate) struct ProductOccupancy {
+    pub(crate) fetch_waits: Waits,
+    pub(crate) fetch: Transfer,
     /// How often its weights would fill the stream buffer.
-    pub(super) buffers: f64,
-    pub(super) work: Work,
+    pub(crate) buffers: f64,
+    pub(crate) work: Work,
     /// From the arrival of the first weights until the multipliers can start.
-    pub(super) gathering: f64,
+    pub(crate) gathering: f64,
     /// What the multipliers have left when the last weights arrive.
-    pub(super) last_slice: f64,
+    pub(crate) last_slice: f64,
     /// From the multipliers' start until the first sums are ready.
-    pub(super) first_sums: f64,
+    pub(crate) first_sums: f64,
     /// From the multipliers' end to the drain's, if it has kept up.
-    pub(super) last_sums: f64,
+    pub(crate) last_sums: f64,
     /// How far the drain can fall behind.
-    pub(super) drain_slack: f64,
+    pub(crate) drain_slack: f64,
     /// What the host is asked for.
-    pub(super) tasks: u64,
+    pub(crate) tasks: u64,
 }
 
-impl Throughput<'_> {
-    pub(super) fn product(&self, runs: &Runs, product: &Product, fetch_waits: Waits) -> ProductOccupancy {
-        let machine = self.machine;
+impl ProductOccupancy {
+    pub(super) fn of(throughput: &Throughput, runs: &Runs, product: &Product, fetch_waits: Waits) -> Self {
+        let machine = throughput.machine;
         let group_rows = machine.core.matrix.rows_per_cycle;
         if product.multiplications == 0 {
             let last_sums = machine.core.latencies.queue as f64;
-            return ProductOccupancy { fetch_waits, last_sums, ..Default::default() };
+            return Self { fetch_waits, last_sums, ..Default::default() };
         }
         let nest = LoopNest::new(machine, product);
         let LoopNest { last_tiles, last_halves, last_batch, .. } = nest;
         let work = nest.work(runs);
-        let fetch = self.fetch(runs, product, &work);
+        let fetch = fetch(throughput, runs, product, &work);
         let summing = product.summing_cycles(machine) as f64;
 
         // The end: the last batch goes through the last slice of the last panel, group by group.
@@ -59,10 +60,10 @@ impl Throughput<'_> {
 
         let (gathering, last_panels) =
             if product.holds_panels() { held_panel_ends(&nest, product, &fetch) } else { (0.0, 0.0) };
-        ProductOccupancy {
+        Self {
             fetch_waits,
             fetch,
-            buffers: self.buffers_filled(runs, product),
+            buffers: buffers_filled(machine, runs, product),
             work,
             gathering,
             last_slice: last_panels.max(later_groups + nest.step_cycles(last_tiles, 1)),
@@ -74,49 +75,49 @@ impl Throughput<'_> {
             tasks: product.tasks,
         }
     }
+}
 
-    fn fetch(&self, runs: &Runs, product: &Product, work: &Work) -> Transfer {
-        let machine = self.machine;
-        let asking = work.asking;
-        let on_chip = Transfer { asking, latency: machine.core.latencies.read as f64, ..Transfer::default() };
-        if !runs.in_dram {
-            return Transfer { scratchpad: work.weight_reads, ..on_chip };
-        }
-        let through_port = 1.0 - runs.beside_port(machine);
-        if through_port <= 0.0 {
-            return on_chip;
-        }
-        // The multipliers hold a part of the stream buffer, and bursts in flight need room in the rest.
-        let held_halves = if product.holds_panels() {
-            product.halves()
-        } else {
-            product.slice_halves(machine).min(product.halves())
-        };
-        let held_bytes = product.panel_tiles.min(product.tiles()) * held_halves * product.half_bytes();
-        let burst = machine.core.port.burst_bytes.min(runs.bytes);
-        let room = stream_room(machine);
-        let in_flight = (room.row_scales - 1).min((room.codes - held_bytes) / burst).max(1);
-        let read = self.read(runs, machine.core.port.read_bytes_per_cycle, in_flight);
-        Transfer {
-            port: through_port * read.port,
-            bursts: through_port * read.bursts,
-            windowed: through_port * read.windowed,
-            asking,
-            ..read
-        }
+fn fetch(throughput: &Throughput, runs: &Runs, product: &Product, work: &Work) -> Transfer {
+    let machine = throughput.machine;
+    let asking = work.asking;
+    let on_chip = Transfer { asking, latency: machine.core.latencies.read as f64, ..Transfer::default() };
+    if !runs.in_dram {
+        return Transfer { scratchpad: work.weight_reads, ..on_chip };
     }
+    let through_port = 1.0 - runs.beside_port(machine);
+    if through_port <= 0.0 {
+        return on_chip;
+    }
+    // The multipliers hold a part of the stream buffer, and bursts in flight need room in the rest.
+    let held_halves = if product.holds_panels() {
+        product.halves()
+    } else {
+        product.slice_halves(machine).min(product.halves())
+    };
+    let held_bytes = product.panel_tiles.min(product.tiles()) * held_halves * product.half_bytes();
+    let burst = machine.core.port.burst_bytes.min(runs.bytes);
+    let room = stream_room(machine);
+    let in_flight = (room.row_scales - 1).min((room.codes - held_bytes) / burst).max(1);
+    let read = throughput.read(runs, machine.core.port.read_bytes_per_cycle, in_flight);
+    Transfer {
+        port: through_port * read.port,
+        bursts: through_port * read.bursts,
+        windowed: through_port * read.windowed,
+        asking,
+        ..read
+    }
+}
 
-    /// How often a fetch fills the stream buffer, or whichever queue of scales beside it fills sooner.
-    fn buffers_filled(&self, runs: &Runs, product: &Product) -> f64 {
-        let room = stream_room(self.machine);
-        let by_codes = runs.total_bytes() as f64 / room.codes as f64;
-        if product.transposed {
-            return by_codes;
-        }
-        let tiles = (product.tiles() * product.batches()) as f64;
-        let spans = product.group_scale_lines(product.halves());
-        by_codes.max(tiles / room.row_scales as f64).max(tiles * spans as f64 / room.group_scales as f64)
+/// How often a fetch fills the stream buffer, or whichever queue of scales beside it fills sooner.
+fn buffers_filled(machine: &Machine, runs: &Runs, product: &Product) -> f64 {
+    let room = stream_room(machine);
+    let by_codes = runs.total_bytes() as f64 / room.codes as f64;
+    if product.transposed {
+        return by_codes;
     }
+    let tiles = (product.tiles() * product.batches()) as f64;
+    let spans = product.group_scale_lines(product.halves());
+    by_codes.max(tiles / room.row_scales as f64).max(tiles * spans as f64 / room.group_scales as f64)
 }
 
 /// A panel that is held cannot start until its last tile begins to arrive. Gives how long the first waits for that, and

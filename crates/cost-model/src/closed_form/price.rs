@@ -2,9 +2,10 @@
 
 use millstream_isa::{DramLayout, Machine, Op};
 
-use super::front::ISSUE;
-use super::occupancy::{Occupancy, Throughput, Transfer};
-use super::products::ProductOccupancy;
+use super::occupancy::Occupancy;
+use super::product::ProductOccupancy;
+use super::throughput::Throughput;
+use super::transfer::Transfer;
 use crate::cost::cost;
 
 /// What one instruction takes, in cycles of the core.
@@ -37,9 +38,11 @@ impl<'a> Prices<'a> {
     /// lines, whether two operands are the same, and whether a matrix lies among the weights that SRAM may hold.
     pub fn price(&self, op: &Op, dram: DramLayout) -> Price {
         let cost = cost(op, self.0.machine, dram);
-        let issued = Price { issue: ISSUE, dram_bytes: cost.dram_bytes() as f64, ..Price::default() };
-        match self.0.occupancy(op, &cost) {
-            Occupancy::Sequencer(more) => Price { issue: ISSUE + more, ..issued },
+        let occupancy = Occupancy::of(&self.0, op, &cost);
+        let issue = occupancy.issue_cycles(&self.0.machine.core.latencies);
+        let issued = Price { issue, dram_bytes: cost.dram_bytes() as f64, ..Price::default() };
+        match occupancy {
+            Occupancy::Sequencer(_) => issued,
             Occupancy::Load(load) => transfer(&load, issued),
             Occupancy::Store(store) => {
                 Price { scratchpad_reads: store.scratchpad, ..transfer(&store, issued) }

@@ -1,0 +1,126 @@
+//! What each instruction asks of its unit, before any waiting.
+
+use millstream_isa::operand::{Term32, VectorSource};
+use millstream_isa::{DramLayout, Machine, Op, Waits};
+
+use super::matmul::lay_out;
+use super::product::Product;
+use super::runs::Runs;
+use super::shape::Shape;
+use super::sizes::{count, port_bytes};
+use super::steps::{Steps, Walk};
+use super::stored::Stored;
+use crate::{Component, Traffic};
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub(crate) enum Cost {
+    /// It needs no unit.
+    Sequencer,
+    Load(Runs),
+    Matrix {
+        fetch: Runs,
+        fetch_waits: Waits,
+        product: Product,
+    },
+    Vector(Steps),
+    Store(Stored),
+}
+
+impl Cost {
+    /// Those in whose queues it goes.
+    pub(crate) fn components(&self) -> &'static [Component] {
+        match self {
+            Self::Sequencer => &[],
+            Self::Load(_) => &[Component::LOAD],
+            Self::Matrix { .. } => &[Component::MATRIX, Component::Fetch],
+            Self::Vector(_) => &[Component::VECTOR],
+            Self::Store(_) => &[Component::STORE],
+        }
+    }
+
+    /// Keeps of each address only what a unit's own timing depends on. Runs are cut into bursts from their starts, so
+    /// that is just where a column lies within a read of the scratchpad.
+    pub(crate) fn drop_addresses(&mut self, machine: &Machine) {
+        match self {
+            Self::Sequencer => {}
+            Self::Load(runs) | Self::Matrix { fetch: runs, .. } | Self::Store(Stored { runs, .. }) => {
+                *runs = Runs { address: 0, stride: 0, pass_stride: 0, ..*runs };
+            }
+            Self::Vector(steps) => {
+                for (address, _) in steps.columns.iter_mut().flatten() {
+                    *address %= port_bytes(machine).next_power_of_two();
+                }
+            }
+        }
+    }
+
+    /// What it reads from DRAM or writes to it.
+    pub(crate) fn dram_bytes(&self) -> u64 {
+        match self {
+            Self::Sequencer | Self::Vector(_) => 0,
+            Self::Load(runs) | Self::Matrix { fetch: runs, .. } | Self::Store(Stored { runs, .. }) => {
+                runs.dram_bytes()
+            }
+        }
+    }
+
+    /// All that one issue adds to an instruction's account, except for time.
+    pub(crate) fn traffic(&self, machine: &Machine) -> Traffic {
+        let one = Traffic { issued: 1, ..Traffic::default() };
+        match self {
+            Self::Sequencer => one,
+            Self::Load(runs) => Traffic { dram_read_bytes: runs.dram_bytes(), ..one },
+            Self::Store(stored) => Traffic { dram_write_bytes: stored.runs.dram_bytes(), ..one },
+            Self::Matrix { fetch, product, .. } => Traffic {
+                dram_read_bytes: fetch.dram_bytes(),
+                products: product.multiplications,
+                matrix_steps: product.multiplier_cycles(machine),
+                ..one
+            },
+            Self::Vector(steps) => {
+                let row = steps.row_steps.saturating_sub(1) * steps.cycles[0]
+                    + steps.row_steps.min(1) * steps.cycles[1];
+                Traffic { elements: steps.elements, vector_steps: steps.rows * row, ..one }
+            }
+        }
+    }
+}
+
+/// The cost of a resolved operation.
+pub(crate) fn cost(op: &Op, machine: &Machine, dram: DramLayout) -> Cost {
+    let latencies = &machine.core.latencies;
+    let shape = |rows, cols| Shape::new(machine, rows, cols);
+    let map =
+        |rows, cols, sources: &[VectorSource], latency| Cost::Vector(shape(rows, cols).map(sources, latency));
+    match *op {
+        Op::Sync(_) | Op::Bound(_) | Op::Loop(_) | Op::Scalar(_) | Op::Read(_) => Cost::Sequencer,
+        Op::Load(op) => Cost::Load(Runs::rows(op.src, op.rows, op.cols, machine)),
+        Op::Store(op) => {
+            Cost::Store(Stored { runs: Runs::rows(op.dst, op.rows, op.cols, machine), block_bytes: None })
+        }
+        Op::Pack(op) => Cost::Store(Stored::of_pack(&op)),
+        Op::MatMul(op) => {
+            let (fetch, product) = lay_out(&op, machine, dram);
+            Cost::Matrix { fetch, fetch_waits: op.fetch, product }
+        }
+        Op::Binary(op) => map(op.rows, op.cols, &[op.a, op.b], latencies.arithmetic),
+        Op::MulAdd(op) => map(op.rows, op.cols, &[op.a, op.b, op.c], latencies.arithmetic),
+        Op::Quantize(op) => map(op.rows, op.cols, &[op.src, op.step], latencies.arithmetic),
+        Op::Convert(op) => map(op.rows, op.cols, &[VectorSource::Full(op.src)], latencies.copy),
+        Op::Mask(op) => map(op.rows, op.cols, &[op.fill], latencies.copy),
+        Op::Special(op) => Cost::Vector(shape(op.rows, op.cols).special(op.src, op.function)),
+        Op::Move(op) => Cost::Vector(shape(op.rows, op.cols).copy(op.dst, op.src)),
+        Op::Reduce(op) => {
+            Cost::Vector(shape(op.rows, op.cols).chain(Walk::Reduce, &[op.a, op.b], latencies.reduce))
+        }
+        Op::TopK(op) => {
+            let walk = Walk::Rank(count(op.cols).min(op.count.into()));
+            Cost::Vector(shape(op.rows, op.cols).chain(
+                walk,
+                &[VectorSource::Full(op.src)],
+                latencies.arithmetic,
+            ))
+        }
+        Op::Find(op) => Cost::Vector(shape(op.rows, Term32::constant(1)).list(op.src)),
+    }
+}
