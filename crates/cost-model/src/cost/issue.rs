@@ -54,10 +54,12 @@ impl Kind {
 }
 
 /// The size of the buffer that instructions are prefetched into, which is a power of two.
+#[inline]
 pub(crate) fn buffer_instructions(machine: &Machine) -> u64 {
     machine.core.sequencer.loop_buffer_instructions.max(4).next_power_of_two()
 }
 
+#[inline]
 pub(crate) fn burst_instructions(machine: &Machine) -> u64 {
     machine.core.port.burst_bytes / INSTRUCTION_BYTES as u64
 }

@@ -61,11 +61,13 @@ impl Product {
         self.rows.div_ceil(self.batch_rows)
     }
 
+    #[inline]
     pub(crate) fn panel_outputs(&self) -> u64 {
         self.panel_tiles * TILE
     }
 
     /// Half-blocks in a tile of outputs. A plain matrix has whole blocks.
+    #[inline]
     pub(crate) fn halves(&self) -> u64 {
         if self.transposed { self.inputs.div_ceil(TILE) } else { 2 * self.inputs.div_ceil(LANES) }
     }
@@ -75,6 +77,7 @@ impl Product {
     }
 
     /// Lines of group scales that a tile is done with after so many of its half-blocks.
+    #[inline]
     pub(crate) fn group_scale_lines(&self, halves: u64) -> u64 {
         match self.format.has_group_scales() {
             false => 0,
@@ -85,6 +88,7 @@ impl Product {
 
     /// Whether a panel stays in the stream buffer until its end. Plain tiles arrive one after another, so the first
     /// step needs all but the last of them whole. Otherwise the weights arrive as they are used, and leave by slices.
+    #[inline]
     pub(crate) fn holds_panels(&self) -> bool {
         !self.transposed && self.panel_tiles > 1
     }
@@ -106,12 +110,14 @@ impl Product {
 
     /// From the end of a group's last step until its sums can drain. The adder tree is tapped where it has summed one
     /// tile's part of a step.
+    #[inline]
     pub(crate) fn summing_cycles(&self, machine: &Machine) -> u64 {
         let levels = (machine.core.matrix.weights_per_cycle / TILE).ilog2() - self.panel_tiles.ilog2();
         u64::from(levels) + machine.core.latencies.sums
     }
 
     /// Rows that the drain writes at once, which is several if it is wider than a panel.
+    #[inline]
     pub(crate) fn rows_per_write(&self, machine: &Machine) -> u64 {
         (machine.core.matrix.output_lanes >> self.panel_outputs().ilog2()).max(1)
     }
@@ -129,12 +135,14 @@ impl Product {
 }
 
 /// The drain's cycles for one write of so many outputs of each row.
+#[inline]
 pub(crate) fn write_cycles(machine: &Machine, outputs: u64) -> u64 {
     let lanes = machine.core.matrix.output_lanes;
     (outputs + lanes - 1) >> lanes.ilog2()
 }
 
 /// The stream buffer's cycles for the weights of one step.
+#[inline]
 pub(crate) fn weight_reads(machine: &Machine, bytes: u64) -> u64 {
     let width = machine.core.stream_buffer.read_bytes_per_cycle;
     (bytes + width - 1) >> width.ilog2()

@@ -14,6 +14,7 @@ pub(super) fn count(term: Term32) -> u64 {
 }
 
 /// The width of a scratchpad port.
+#[inline]
 pub(crate) fn port_bytes(machine: &Machine) -> u64 {
     4 * machine.core.vector.lanes
 }

@@ -39,6 +39,11 @@ struct Slice {
 #[derive(Clone, PartialEq, Hash)]
 struct Walker {
     product: Product,
+    /// The product's own, which every slice needs.
+    tile_halves: u64,
+    half_bytes: u64,
+    slice_halves: u64,
+    step_halves: u64,
     step_cycles: u64,
     /// The first row of the batch, and of the group within that.
     batch: u64,
@@ -54,20 +59,20 @@ impl Walker {
     #[inline]
     fn slice(&self, machine: &Machine, tiles: u64, halves: u64, is_last_group: bool) -> Slice {
         let product = &self.product;
-        let half_bytes = product.half_bytes();
+        let half_bytes = self.half_bytes;
         let end = self.half + halves;
-        let is_last = end == product.halves();
+        let is_last = end == self.tile_halves;
         let holds_panel = product.holds_panels();
         let first_held = if holds_panel { 0 } else { self.half };
         let freed_tiles = if is_last_group && (is_last || !holds_panel) { tiles } else { 0 };
         Slice {
             from: 0,
             halves,
-            step_halves: product.step_halves(machine),
+            step_halves: self.step_halves,
             step_cycles: self.step_cycles,
             half_bytes: tiles * half_bytes,
             earlier_bytes: if holds_panel {
-                ((tiles - 1) * product.halves() + self.half) * half_bytes
+                ((tiles - 1) * self.tile_halves + self.half) * half_bytes
             } else {
                 0
             },
@@ -188,6 +193,10 @@ impl Matrix {
             core.mark(Mark::Start(Component::MATRIX));
             self.walker = Some(Walker {
                 product,
+                tile_halves: product.halves(),
+                half_bytes: product.half_bytes(),
+                slice_halves: product.slice_halves(core.machine),
+                step_halves: product.step_halves(core.machine),
                 step_cycles: product.step_cycles(core.machine),
                 batch: 0,
                 row: 0,
@@ -207,8 +216,8 @@ impl Matrix {
         }
         let machine = core.machine;
         let product = &walker.product;
-        let halves_left = product.halves() - walker.half;
-        let halves = halves_left.min(product.slice_halves(machine));
+        let halves_left = walker.tile_halves - walker.half;
+        let halves = halves_left.min(walker.slice_halves);
         let last_slice = halves == halves_left;
         if last_slice && !room.for_sums {
             return Err(Wait::BackPressure);
