@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use crate::graph::{BankId, Binary, Graph, Head, Node, Op, Operand, Shape, Unary, ValueId};
+use crate::graph::{EXPERT_INPUT, EXPERT_OUTPUT, Graph, Node, Output};
+use crate::ops::{Binary, Concat, Head, Input, Linear, Map, Op, Operand, Reshape, RmsNorm, Unary, Zip};
 use crate::param::{Bank, Param, Role, Transform};
+use crate::value::{BankId, Shape, ValueId};
 
 /// A linear layer as stored, or some of its outputs.
 #[derive(Clone)]
@@ -92,13 +94,14 @@ impl Builder {
     }
 
     /// Appends an operator.
-    pub fn push(&mut self, op: Op, shape: Shape) -> ValueId {
-        self.nodes.push(Node { op, shape, layer: self.layer, label: self.label });
+    pub fn push(&mut self, op: impl Into<Op>, shape: Shape) -> ValueId {
+        let op = op.into();
+        self.nodes.push(Node { axis: op.axis(), op, shape, layer: self.layer, label: self.label.into() });
         ValueId(self.nodes.len() - 1)
     }
 
     /// Appends an operator whose result is shaped as `like`.
-    pub fn push_like(&mut self, op: Op, like: ValueId) -> ValueId {
+    pub fn push_like(&mut self, op: impl Into<Op>, like: ValueId) -> ValueId {
         self.push(op, self.shape(like))
     }
 
@@ -108,16 +111,41 @@ impl Builder {
         BankId(self.banks.len() - 1)
     }
 
-    /// Takes the nodes as a graph, and leaves the banks.
-    pub fn finish(&mut self, head: Head) -> Graph {
-        Graph { nodes: std::mem::take(&mut self.nodes), head }
+    /// Takes the nodes as a graph with these outputs, and leaves the banks.
+    pub fn finish(&mut self, outputs: &[(&str, ValueId)]) -> Graph {
+        let outputs = outputs.iter().map(|&(name, value)| Output { name: name.to_owned(), value }).collect();
+        Graph { nodes: std::mem::take(&mut self.nodes), outputs }
     }
 
-    /// Each head of `x` times a matrix of its own.
+    /// An input of the graph.
+    pub fn input(&mut self, name: &str, shape: Shape) -> ValueId {
+        self.push(Input { name: name.to_owned() }, shape)
+    }
+
+    /// The logits of `x`. They lie outside the layers, as does whatever is added later.
+    pub fn head(&mut self, x: ValueId, matrix: Param, role: Role, soft_cap: Option<f32>) -> ValueId {
+        self.layer = None;
+        let shape = Shape::flat(matrix.rows);
+        let weights = self.bank(vec![matrix], role);
+        self.label("head").push(Head { x, weights, soft_cap }, shape)
+    }
+
+    /// The subgraph of an expert. `body` takes its input, which is shaped as `x`, and gives its output.
+    pub fn expert(&mut self, x: ValueId, body: impl FnOnce(&mut Self, ValueId) -> ValueId) -> Graph {
+        let shape = self.shape(x);
+        let outer = std::mem::take(&mut self.nodes);
+        let input = self.input(EXPERT_INPUT, shape);
+        let output = body(self, input);
+        let expert = self.finish(&[(EXPERT_OUTPUT, output)]);
+        self.nodes = outer;
+        expert
+    }
+
+    /// Each head of `x` times a matrix of its own. Within an expert, `x` times that expert's matrix.
     pub fn linear(&mut self, x: ValueId, matrices: Vec<Param>, role: Role) -> ValueId {
-        let shape = Shape { heads: matrices.len(), width: matrices[0].rows };
+        let shape = Shape { width: matrices[0].rows, ..self.shape(x) };
         let weights = self.bank(matrices, role);
-        self.push(Op::Linear { x, weights }, shape)
+        self.push(Linear { x, weights }, shape)
     }
 
     /// `x` times a projection, plus its bias.
@@ -140,7 +168,7 @@ impl Builder {
     /// The same elements as `heads` equal heads.
     pub fn split(&mut self, x: ValueId, heads: usize) -> ValueId {
         let shape = Shape { heads, width: self.shape(x).elements() / heads };
-        if shape == self.shape(x) { x } else { self.push(Op::Reshape(x), shape) }
+        if shape == self.shape(x) { x } else { self.push(Reshape { x }, shape) }
     }
 
     /// The same elements, as one head.
@@ -151,17 +179,17 @@ impl Builder {
     /// Each head of `a`, then that of `b`.
     pub fn concat(&mut self, a: ValueId, b: ValueId) -> ValueId {
         let shape = Shape { heads: self.shape(a).heads, width: self.shape(a).width + self.shape(b).width };
-        self.push(Op::Concat(a, b), shape)
+        self.push(Concat { first: a, second: b }, shape)
     }
 
     /// A function of each element.
     pub fn unary(&mut self, function: Unary, x: ValueId) -> ValueId {
-        self.push_like(Op::Unary(function, x), x)
+        self.push_like(Map { function, x }, x)
     }
 
     /// A function of each pair of elements.
     pub fn binary(&mut self, function: Binary, x: ValueId, y: impl Into<Operand>) -> ValueId {
-        self.push_like(Op::Binary(function, x, y.into()), x)
+        self.push_like(Zip { function, x, y: y.into() }, x)
     }
 
     /// `x + y`
@@ -176,7 +204,7 @@ impl Builder {
 
     /// Each head's RMS norm, without a weight.
     pub fn normalise(&mut self, x: ValueId, epsilon: f32) -> ValueId {
-        self.push_like(Op::RmsNorm { x, epsilon }, x)
+        self.push_like(RmsNorm { x, epsilon }, x)
     }
 
     /// Each head's RMS norm, times `{name}.weight`.
@@ -197,23 +225,5 @@ impl Builder {
         let input = self.label("norm").norm(stream, norm_name, norm);
         let output = branch(self, input);
         self.label("residual").add(stream, output)
-    }
-}
-
-impl From<ValueId> for Operand {
-    fn from(value: ValueId) -> Self {
-        Self::Value(value)
-    }
-}
-
-impl From<Param> for Operand {
-    fn from(param: Param) -> Self {
-        Self::Param(param)
-    }
-}
-
-impl From<f32> for Operand {
-    fn from(scalar: f32) -> Self {
-        Self::Scalar(scalar)
     }
 }

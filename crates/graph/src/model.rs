@@ -1,9 +1,29 @@
-//! Questions about a [`Model`] as a whole.
+//! A model: its graphs, and the matrices that they share.
 
+use std::collections::BTreeSet;
 use std::ops::Index;
 
-use crate::graph::{BankId, Conv2d, Graph, Model, Op, Operand};
+use crate::graph::Graph;
 use crate::param::{Bank, Param};
+use crate::value::BankId;
+
+/// A whole language model, or a network of separate samples, each of which then stands for a token.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Model {
+    /// The config's `model_type`.
+    pub architecture: String,
+    /// The most positions that the model allows; `None` if nothing limits them.
+    pub max_context: Option<usize>,
+    /// The `vocabulary × hidden` table that the host looks rows up in. Without tokens, only its width counts.
+    pub embedding: Param,
+    /// Every matrix, indexed by [`BankId`].
+    pub banks: Vec<Bank>,
+    /// Predicts the next token.
+    pub main: Graph,
+    /// Predicts the token after next, from the main graph's [`HIDDEN`](crate::HIDDEN) at `t` and the
+    /// [`EMBEDDING`](crate::EMBEDDING) of token `t + 1`.
+    pub draft: Option<Graph>,
+}
 
 impl Model {
     /// Tokens that the model knows.
@@ -18,7 +38,7 @@ impl Model {
 
     /// The width of what a graph gives for each token.
     pub fn outputs(&self, graph: &Graph) -> usize {
-        graph.head.weights.map_or(graph[graph.head.input].shape.width, |bank| self[bank].outputs())
+        graph[graph.result()].shape.width
     }
 
     /// The main graph, then the draft if there is one.
@@ -26,15 +46,17 @@ impl Model {
         std::iter::once(&self.main).chain(&self.draft)
     }
 
-    /// The banks of the main graph, in the order that it reads them.
+    /// The banks of the main graph in ascending order, but with the head's last.
     pub fn main_banks(&self) -> impl Iterator<Item = BankId> {
-        self.main.nodes.iter().flat_map(|node| node.op.banks()).chain(self.main.head.weights)
+        let head = self.main.head().map(|head| head.weights);
+        let banks = self.main.nodes.iter().flat_map(|node| node.op.banks());
+        BTreeSet::from_iter(banks.filter(|&bank| Some(bank) != head)).into_iter().chain(head)
     }
 
     /// Every view that the model reads. Several may share a tensor.
     pub fn params(&self) -> impl Iterator<Item = &Param> {
         let matrices = self.banks.iter().flat_map(|bank| &bank.matrices);
-        let others = self.graphs().flat_map(|graph| &graph.nodes).filter_map(|node| node.op.param());
+        let others = self.graphs().flat_map(|graph| &graph.nodes).flat_map(|node| node.op.params());
         std::iter::once(&self.embedding).chain(matrices).chain(others)
     }
 }
@@ -44,48 +66,5 @@ impl Index<BankId> for Model {
 
     fn index(&self, id: BankId) -> &Bank {
         &self.banks[id.0]
-    }
-}
-
-impl Op {
-    /// The banks that the operator reads.
-    pub fn banks(&self) -> Vec<BankId> {
-        match self {
-            Op::Linear { weights, .. } | Op::Conv2d(Conv2d { weights, .. }) => vec![*weights],
-            Op::Experts(op) => op.gate.into_iter().chain([op.up, op.down]).collect(),
-            _ => vec![],
-        }
-    }
-
-    /// Whether it keeps a state from token to token that, unlike a cache, cannot be cut back.
-    pub fn is_recurrent(&self) -> bool {
-        match self {
-            Op::Conv { .. } | Op::DeltaRule(_) | Op::StateSpace(_) => true,
-            Op::Embedding
-            | Op::Hidden
-            | Op::Linear { .. }
-            | Op::Reshape(_)
-            | Op::Slice { .. }
-            | Op::Concat(..)
-            | Op::Unary(..)
-            | Op::Binary(..)
-            | Op::RmsNorm { .. }
-            | Op::LayerNorm { .. }
-            | Op::Softmax(_)
-            | Op::Rope(..)
-            | Op::Cache { .. }
-            | Op::Attention(_)
-            | Op::Conv2d(_)
-            | Op::Choose(_)
-            | Op::Experts(_) => false,
-        }
-    }
-
-    /// The parameter that the operator reads outside any bank.
-    pub fn param(&self) -> Option<&Param> {
-        match self {
-            Op::Binary(_, _, Operand::Param(param)) | Op::Conv { taps: param, .. } => Some(param),
-            _ => None,
-        }
     }
 }

@@ -47,7 +47,7 @@ impl Fits {
     ) -> Result<(), Error> {
         let needed = |bank| {
             let wanted = wanted(bank);
-            let is_narrow_head = Some(bank) == model.main.head.weights
+            let is_narrow_head = model.main.head().is_some_and(|head| head.weights == bank)
                 && wanted.iter().any(|format| format.has_group_scales());
             let is_needed =
                 |format: &Format| wanted.contains(format) && (format.has_group_scales() || is_narrow_head);

@@ -103,7 +103,7 @@ impl Precision {
     /// Whether calibration takes the mean row out of the head, so that the programs must add its product back.
     pub fn centres_head(&self, model: &Model) -> bool {
         let is_narrow = |head| self.bands(&model[head]).iter().any(|(_, format)| format.has_group_scales());
-        model.main.head.soft_cap.is_none() && model.main.head.weights.is_some_and(is_narrow)
+        model.main.head().is_some_and(|head| head.soft_cap.is_none() && is_narrow(head.weights))
     }
 
     /// The rows of a bank's matrices, in bands of one format each. Only a head can have several.
@@ -165,7 +165,7 @@ impl Precision {
         }
         let has =
             |is: fn(&Op) -> bool| model.graphs().flat_map(|graph| &graph.nodes).any(|node| is(&node.op));
-        if self.cache != CacheBits::Sixteen && !has(|op| matches!(op, Op::Cache { .. })) {
+        if self.cache != CacheBits::Sixteen && !has(|op| matches!(op, Op::Cache(_))) {
             return Err(MapError::NoCache);
         }
         if self.state != StateBits::ThirtyTwo && !has(|op| matches!(op, Op::DeltaRule(_) | Op::StateSpace(_)))

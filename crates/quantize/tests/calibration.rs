@@ -10,19 +10,25 @@ use millstream_quantize::{Calibration, CalibrationText, Fit, pack_rows};
 
 fn fit(name: &str, tokens: u32, threads: usize) -> (Checkpoint, Model, BTreeMap<BankId, Fit>) {
     let checkpoint = Checkpoint::open(format!("../../tests/models/{name}")).unwrap();
-    let (model, fits) = (checkpoint.model().unwrap(), Mutex::new(BTreeMap::new()));
+    let model = checkpoint.model().unwrap();
+    let fits = fit_model(&checkpoint, &model, tokens, threads);
+    (checkpoint, model, fits)
+}
+
+fn fit_model(weights: &Checkpoint, model: &Model, tokens: u32, threads: usize) -> BTreeMap<BankId, Fit> {
+    let fits = Mutex::new(BTreeMap::new());
     let window =
         |first: u32| (0..tokens).map(|at| (first + at * at / 3) % model.vocabulary() as u32).collect();
     let text =
         CalibrationText { windows: vec![window(5), window(50), window(9)], ..CalibrationText::default() };
-    let calibration = Calibration { model: &model, weights: &checkpoint, text: &text };
+    let calibration = Calibration { model, weights, text: &text };
     let keep = |bank, _, fit| {
         assert!(fits.lock().unwrap().insert(bank, fit).is_none());
         Ok(())
     };
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
     pool.install(|| calibration.run(&|_| vec![Format::W5], &keep, &mut |_| ())).unwrap();
-    (checkpoint, model, fits.into_inner().unwrap())
+    fits.into_inner().unwrap()
 }
 
 #[test]
@@ -49,4 +55,13 @@ fn threads_do_not_change_a_fit() {
     let tiles =
         |threads| Vec::from_iter(fit("nemotron_h", 100, threads).2.into_values().map(|fit| fit.tiles));
     assert!(tiles(1) == tiles(3));
+}
+
+#[test]
+fn the_order_of_nodes_does_not_change_a_fit() {
+    let (checkpoint, model, fits) = fit("qwen3_5_moe", 100, 1);
+    let reordered = Model { main: model.main.canonical(), ..model.clone() };
+    assert!(reordered != model);
+    let tiles = |fits: BTreeMap<BankId, Fit>| Vec::from_iter(fits.into_values().map(|fit| fit.tiles));
+    assert!(tiles(fits) == tiles(fit_model(&checkpoint, &reordered, 100, 1)));
 }

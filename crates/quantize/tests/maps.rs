@@ -64,7 +64,7 @@ fn tokens_cut_the_head_into_bands() {
     let (llama, map) = (model("llama"), Precision::from_toml(text).unwrap());
     let rest = 288..llama.vocabulary();
     assert_eq!(
-        map.bands(&llama[llama.main.head.weights.unwrap()]),
+        map.bands(&llama[llama.main.head().unwrap().weights]),
         [(0..32, W16), (32..64, W4), (64..128, W16), (128..256, W8), (256..288, W16), (rest, W8)]
     );
     assert_eq!(formats(text, &llama, "mlp", ""), [W8]);

@@ -54,7 +54,7 @@ impl<'a> Parts<'a> {
             if let Op::Experts(experts) = &node.op
                 && let Op::Choose(choose) = &model.main[experts.chosen].op
             {
-                let share = choose.count as f64 / model[experts.up].matrices.len() as f64;
+                let share = choose.count as f64 / model.main[experts.chosen].shape.width as f64;
                 streamed.extend(node.op.banks().into_iter().map(|bank| (bank, share)));
             }
         }

@@ -2,10 +2,11 @@
 
 use millstream_io::check_cancelled;
 
-use super::{Rows, accumulate, dot, read_row};
+use super::rows::{Rows, accumulate, dot, read_row};
 use crate::Weights;
 use crate::error::Result;
-use crate::graph::{BankId, Model};
+use crate::model::Model;
+use crate::value::BankId;
 
 /// Multiplies matrices for a [`Pass`](super::Pass), and sees every input that meets a weight.
 pub trait Products {

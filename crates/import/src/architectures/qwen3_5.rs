@@ -1,6 +1,6 @@
 //! Qwen3.5, dense or with experts: Gated DeltaNet, gated attention, and a draft network.
 
-use millstream_graph::{Builder, Model, Norm, Op, Role, Shape, Unary, ValueId};
+use millstream_graph::{Builder, EMBEDDING, HIDDEN, Model, Norm, Output, Role, Shape, Unary, ValueId};
 
 use super::stack::{CONTEXT, Defaults, Names, RECURRENT, Stack};
 use super::{Architecture, Inputs};
@@ -193,9 +193,11 @@ impl Layers<'_> {
     /// The multi-token prediction head. It counts as one more layer, after the last.
     fn add_draft(&self, model: &mut Model) {
         let Stack { hidden, norm, .. } = self.stack;
+        let state = model.main.head().map(|head| Output { name: HIDDEN.to_owned(), value: head.x });
+        model.main.outputs.extend(state);
         let mut b = Builder::after(std::mem::take(&mut model.banks));
-        let token = b.label("embedding").push(Op::Embedding, Shape::flat(hidden));
-        let state = b.push(Op::Hidden, Shape::flat(hidden));
+        let token = b.label("embedding").input(EMBEDDING, Shape::flat(hidden));
+        let state = b.input(HIDDEN, Shape::flat(hidden));
         b.layer = Some(self.stack.layers);
         let token = b.label("norm").norm(token, "mtp.pre_fc_norm_embedding", norm);
         let state = b.norm(state, "mtp.pre_fc_norm_hidden", norm);

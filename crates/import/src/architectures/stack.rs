@@ -1,6 +1,6 @@
 //! What all architectures share: an embedding, a stack of layers, a norm and a head.
 
-use millstream_graph::{Builder, Graph, Head, Model, Norm, Op, Param, Role, Shape, ValueId};
+use millstream_graph::{Builder, EMBEDDING, Graph, LOGITS, Model, Norm, Param, Role, Shape, ValueId};
 use millstream_io::note;
 
 use super::Inputs;
@@ -96,7 +96,7 @@ impl Stack {
         layer: impl Fn(&mut Builder, ValueId, usize, &str) -> ValueId,
     ) -> Model {
         let mut b = Builder::default();
-        let mut x = b.label("embedding").push(Op::Embedding, Shape::flat(self.hidden));
+        let mut x = b.label("embedding").input(EMBEDDING, Shape::flat(self.hidden));
         if self.scales_embedding {
             x = b.mul(x, (self.hidden as f64).sqrt() as f32);
         }
@@ -116,13 +116,13 @@ impl Stack {
         }
     }
 
-    /// Ends a graph with a norm and a bank of the head's weights.
+    /// Ends a graph with a norm and a head.
     pub fn finish(&self, source: &Inputs, b: &mut Builder, x: ValueId, norm_name: &str, role: Role) -> Graph {
         b.layer = None;
         let input = b.label("norm").norm(x, norm_name, self.norm);
         let matrix = if self.tied { self.embedding(source) } else { self.stored_head() };
-        let weights = b.bank(vec![matrix], role);
-        b.finish(Head { input, weights: Some(weights), soft_cap: self.soft_cap })
+        let logits = b.head(input, matrix, role, self.soft_cap);
+        b.finish(&[(LOGITS, logits)])
     }
 
     fn stored_head(&self) -> Param {

@@ -1,6 +1,6 @@
 //! Grouped-query attention.
 
-use millstream_graph::{Attention, Builder, Norm, Op, Projection, Role, Rope, Unary, ValueId};
+use millstream_graph::{Attention, Builder, Cache, Norm, Projection, Role, Rope, Rotate, Unary, ValueId};
 
 use super::inverse_root;
 use crate::config::Fields;
@@ -73,11 +73,9 @@ impl SelfAttention {
             let flat = b.label("attention.qkv").project(x, projection, Role::Attention);
             b.split(flat, heads)
         };
-        let cache = |b: &mut Builder, x| {
-            b.label("attention.cache").push_like(Op::Cache { x, window: self.window }, x)
-        };
+        let cache =
+            |b: &mut Builder, x| b.label("attention.cache").push_like(Cache { x, window: self.window }, x);
 
-        // Keys and values go first, so that they are stored while the queries are projected.
         let keys = project(b, stored("k_proj", key_heads), key_heads);
         let keys = self.norm_and_rotate(b, keys, &format!("{name}.k_norm"));
         let keys = cache(b, keys);
@@ -92,13 +90,13 @@ impl SelfAttention {
         };
         let queries = project(b, query, heads);
         let queries = self.norm_and_rotate(b, queries, &format!("{name}.q_norm"));
-        let gate = gate.map(|gate| b.label("attention.gate").project(x, gate, Role::Attention));
 
         let op = Attention { queries, keys, values, scale: self.scale, soft_cap: self.soft_cap };
-        let attended = b.label("attention.core").push_like(Op::Attention(op), queries);
+        let attended = b.label("attention.core").push_like(op, queries);
         let mut attended = b.flatten(attended);
         if let Some(gate) = gate {
-            let gate = b.label("attention.gate").unary(Unary::Sigmoid, gate);
+            let gate = b.label("attention.gate").project(x, gate, Role::Attention);
+            let gate = b.unary(Unary::Sigmoid, gate);
             attended = b.mul(attended, gate);
         }
         b.label("attention.out").dense(
@@ -115,7 +113,7 @@ impl SelfAttention {
             x = b.label("attention.norm").norm(x, norm_name, norm);
         }
         if let Some(rope) = &self.rope {
-            x = b.label("attention.rope").push_like(Op::Rope(x, rope.clone()), x);
+            x = b.label("attention.rope").push_like(Rotate { x, rope: rope.clone() }, x);
         }
         x
     }

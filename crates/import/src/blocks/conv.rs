@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use millstream_graph::{Builder, Op, Param, Unary, ValueId};
+use millstream_graph::{Builder, Conv, Param, Unary, ValueId};
 
 /// A stored depthwise convolution and its activation, or some of its channels.
 pub(super) struct Convolution {
@@ -30,7 +30,7 @@ impl Convolution {
 
     /// Convolves a flat value and splits the result into `heads`.
     pub fn build(self, b: &mut Builder, x: ValueId, heads: usize) -> ValueId {
-        let x = b.push_like(Op::Conv { x, taps: self.taps }, x);
+        let x = b.push_like(Conv { x, taps: self.taps }, x);
         let x = b.add_bias(x, self.bias);
         let x = b.unary(self.activation, x);
         b.split(x, heads)

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use millstream_graph::{Builder, DeltaRule, Norm, Op, Param, Projection, Role, Transform, Unary, ValueId};
+use millstream_graph::{Builder, DeltaRule, Norm, Param, Projection, Role, Transform, Unary, ValueId};
 
 use super::conv::Convolution;
 use super::inverse_root;
@@ -142,7 +142,7 @@ fn gated_output(
     gate: ValueId,
 ) -> ValueId {
     let values = rule.values;
-    let output = b.label("delta.state").push_like(Op::DeltaRule(rule), values);
+    let output = b.label("delta.state").push_like(rule, values);
     let output = b.label("delta.norm").norm(output, norm_name, norm);
     let output = b.flatten(output);
     let gate = b.label("delta.act").unary(activation, gate);

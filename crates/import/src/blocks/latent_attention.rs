@@ -3,7 +3,7 @@
 //! `kv_b_proj` would expand a latent into each head's key and value. Its key half is applied to the queries
 //! instead, and its value half to the result, so that only the latent is cached.
 
-use millstream_graph::{Attention, Builder, Norm, Op, Param, Projection, Role, Shape, ValueId};
+use millstream_graph::{Attention, Builder, Cache, Norm, Param, Projection, Role, Shape, ValueId};
 
 use super::inverse_root;
 
@@ -44,7 +44,7 @@ impl LatentAttention {
 
         let scale = inverse_root((own_key + shared_key) as f64);
         let op = Attention { queries, keys: cache, values: cache, scale, soft_cap: None };
-        let attended = b.label("attention.core").push(Op::Attention(op), Shape { heads, width: latent });
+        let attended = b.label("attention.core").push(op, Shape { heads, width: latent });
         let values =
             b.label("attention.absorb").linear(attended, per_head(own_key, value).collect(), Role::Mla);
         b.label("attention.out").dense(values, &format!("{name}.o_proj"), hidden, self.biased, Role::Mla)
@@ -59,7 +59,7 @@ impl LatentAttention {
         let latent = b.label("attention.norm").norm(latent, &format!("{name}.kv_a_layernorm"), self.norm);
         let shared = b.label("attention.qkv").project(x, both.slice(self.latent..width), Role::Mla);
         let entry = b.label("attention.cache").concat(latent, shared);
-        b.push_like(Op::Cache { x: entry, window: None }, entry)
+        b.push_like(Cache { x: entry, window: None }, entry)
     }
 
     /// The last projection on the way to the queries, and its input.

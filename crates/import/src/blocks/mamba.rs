@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use millstream_graph::{Binary, Builder, Op, Param, Projection, Role, StateSpace, Transform, Unary, ValueId};
+use millstream_graph::{Binary, Builder, Param, Projection, Role, StateSpace, Transform, Unary, ValueId};
 
 use super::conv::Convolution;
 use crate::config::Fields;
@@ -78,15 +78,13 @@ impl Mamba {
         let into_state = convolved(b, inner..inner + states, groups);
         let from_state = convolved(b, inner + states..channels, groups);
 
-        let Projection { weight, bias: gate_bias } = fused.slice(0..inner);
-        let gate = b.label("mamba.in").linear(input, vec![weight], Role::Recurrent);
         let op = StateSpace { x, b: into_state, c: from_state, log_decay, step };
-        let y = b.label("mamba.state").push_like(Op::StateSpace(op), x);
+        let y = b.label("mamba.state").push_like(op, x);
         let y = b.flatten(y);
         let skip = b.label("mamba.act").mul(flat_x, per_head("D").repeated(head_width));
         let y = b.add(y, skip);
-        let gate = b.add_bias(gate, gate_bias);
-        let gate = b.unary(Unary::Silu, gate);
+        let gate = b.label("mamba.in").project(input, fused.slice(0..inner), Role::Recurrent);
+        let gate = b.label("mamba.act").unary(Unary::Silu, gate);
         let y = b.mul(y, gate);
 
         // Each group is normed alone, but every channel has its own weight.

@@ -1,7 +1,7 @@
 //! The parts that architectures are assembled from.
 //!
-//! The compiler emits nodes in order, and the matrix and vector units overlap. So each block orders its
-//! nodes to give the matrix unit an independent product while the vector unit finishes the last one.
+//! The order of a block's nodes means nothing, because the compiler schedules them. The order of its banks numbers
+//! them, and kept fits are filed under those numbers.
 
 mod attention;
 mod conv;

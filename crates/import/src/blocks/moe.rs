@@ -1,7 +1,6 @@
-//! Routing, and the routed experts. An architecture puts its shared expert between the two, where it keeps the
-//! matrix unit busy while the choice is made.
+//! Routing, and the routed experts.
 
-use millstream_graph::{Builder, Choose, Experts, Groups, Op, Param, Role, Unary, ValueId};
+use millstream_graph::{Builder, Choose, Experts, Groups, Param, Role, Softmax, Unary, ValueId};
 
 use crate::config::Fields;
 use crate::error::Result;
@@ -74,7 +73,7 @@ impl Router {
         let logits = b.label("moe.route").dense(x, name, self.experts, false, Role::Gate);
         let (scores, ranked) = match self.scoring {
             Scoring::Softmax => {
-                let scores = b.push_like(Op::Softmax(logits), logits);
+                let scores = b.push_like(Softmax { x: logits }, logits);
                 (scores, scores)
             }
             Scoring::BiasedSigmoid => {
@@ -86,7 +85,7 @@ impl Router {
             }
         };
         let choose = Choose { scores: ranked, count: self.count, groups: self.groups };
-        Route { router: self, chosen: b.push_like(Op::Choose(choose), ranked), scores }
+        Route { router: self, chosen: b.push_like(choose, ranked), scores }
     }
 }
 
@@ -152,9 +151,13 @@ impl RoutedExperts {
                 fused("experts.down_proj", 0, 1, outer, width),
             ),
         };
-        let mut bank = |matrices| b.bank(matrices, Role::RoutedExpert);
-        let (gate, up, down) = (gate.map(&mut bank), bank(up), bank(down));
-        let op = Experts { x, chosen, scores, normalise, scale, gate, up, down, activation: self.activation };
-        b.label("moe.experts").push_like(Op::Experts(op), x)
+        let expert = b.label("moe.experts").expert(x, |b, x| {
+            let gate = gate.map(|gate| b.linear(x, gate, Role::RoutedExpert));
+            let up = b.linear(x, up, Role::RoutedExpert);
+            let activated = b.unary(self.activation, gate.unwrap_or(up));
+            let inner = if gate.is_some() { b.mul(activated, up) } else { activated };
+            b.linear(inner, down, Role::RoutedExpert)
+        });
+        b.push_like(Experts { x, chosen, scores, normalise, scale, expert }, x)
     }
 }

@@ -83,7 +83,9 @@ fn there_is_no_draft_without_its_tensors() {
     assert_refused(scratch.model(), &["`mtp.norm.weight` is missing"]);
     scratch.edit(|tensors| tensors.retain(|name, _| !name.starts_with("mtp.")));
     let (found, full) = (scratch.model().unwrap(), model("qwen3_5"));
-    assert!(found.draft.is_none() && found.main == full.main && full.banks.starts_with(&found.banks));
+    assert!(
+        found.draft.is_none() && found.main.nodes == full.main.nodes && full.banks.starts_with(&found.banks)
+    );
 }
 
 #[test]

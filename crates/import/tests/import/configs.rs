@@ -165,14 +165,14 @@ fn a_wrapper_decides_whether_the_head_is_tied() {
     assert_eq!(settings(&mut config)["tie_word_embeddings"], true);
     config["tie_word_embeddings"] = json!(false);
     let untied = build(&config).unwrap();
-    assert_eq!(untied[untied.main.head.weights.unwrap()].matrices[0].tensor, "lm_head.weight");
+    assert_eq!(untied[untied.main.head().unwrap().weights].matrices[0].tensor, "lm_head.weight");
 }
 
 #[test]
 fn gemmas_wrapper_ties_the_head_by_default() {
     let text = changed_config("gemma3", json!({"tie_word_embeddings": false}));
     let tied = build(&json!({"model_type": "gemma3", "text_config": text})).unwrap();
-    assert_eq!(tied[tied.main.head.weights.unwrap()].matrices[0], tied.embedding);
+    assert_eq!(tied[tied.main.head().unwrap().weights].matrices[0], tied.embedding);
 }
 
 #[test]
@@ -181,7 +181,7 @@ fn a_window_that_cannot_take_effect_is_dropped() {
         let nodes = build(&changed_config(name, changes)).unwrap().main.nodes;
         nodes
             .into_iter()
-            .filter_map(|n| if let Op::Cache { window, .. } = n.op { window } else { None })
+            .filter_map(|n| if let Op::Cache(cache) = n.op { cache.window } else { None })
             .collect()
     };
     assert_eq!(windows("gemma3", json!({"max_position_embeddings": 25})), [24; 8]);

@@ -1,6 +1,8 @@
 //! What the compiler relies on in a graph's structure, and the rules that `validate` enforces.
 
-use millstream_graph::{BankId, Model, Node, Op, Operand, Role, Shape, ValueId, evaluate};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use millstream_graph::{BankId, Graph, HIDDEN, Model, Op, Operand, Role, Shape, ValueId, Zip, evaluate};
 use millstream_import::Checkpoint;
 
 use crate::fixtures::{ARCHITECTURES, assert_refused, folder, model, option_names};
@@ -9,52 +11,72 @@ fn all_models() -> impl Iterator<Item = Model> {
     ARCHITECTURES.map(String::from).into_iter().chain(option_names()).map(|name| model(&name))
 }
 
-/// A layer's projections by name, and its other heavy operators, in order.
-fn outline(name: &str, layer: usize) -> String {
-    let model = model(name);
-    let word = |node: &Node| match &node.op {
-        Op::Linear { weights, .. } => model[*weights].matrices[0].tensor.rsplit('.').nth(1),
-        Op::Rope(..) => Some("ROPE"),
-        Op::Cache { .. } => Some("CACHE"),
-        Op::Attention(_) => Some("ATTEND"),
-        Op::Conv { .. } => Some("CONV"),
-        Op::DeltaRule(_) | Op::StateSpace(_) => Some("STATE"),
-        Op::Choose(_) => Some("CHOOSE"),
-        Op::Experts(_) => Some("EXPERTS"),
-        _ => None,
-    };
-    let words: Vec<_> =
-        model.main.nodes.iter().filter(|node| node.layer == Some(layer)).filter_map(word).collect();
-    words.join(" ").replace("_proj", "")
-}
-
-#[test]
-fn nodes_are_ordered_for_overlap() {
-    assert_eq!(outline("llama", 0), "k ROPE CACHE v CACHE q ROPE ATTEND o gate up down");
-    assert_eq!(outline("mamba2", 0), "in in CONV in CONV in CONV in STATE out");
-    assert_eq!(
-        outline("qwen3_5", 0),
-        "in_b in_a in_qkv CONV in_qkv CONV in_qkv CONV in_z STATE out gate up down"
-    );
-    assert_eq!(
-        outline("kimi_linear", 3),
-        "kv_a_with_mqa kv_a_with_mqa CACHE q q kv_b ATTEND kv_b o gate CHOOSE gate up down EXPERTS"
-    );
-}
-
-#[test]
-fn the_output_gate_is_projected_directly_before_a_recurrence() {
-    let mut recurrences = 0;
-    for model in all_models() {
-        let nodes = model.main.nodes.iter().enumerate();
-        for (index, node) in nodes.filter(|(_, node)| matches!(node.op, Op::DeltaRule(_) | Op::StateSpace(_)))
-        {
-            assert!(matches!(model.main.nodes[index - 1].op, Op::Linear { .. }), "{}", model.architecture);
-            assert!(!node.op.inputs().contains(&ValueId(index - 1)), "{}", model.architecture);
-            recurrences += 1;
+/// A seeded order in which each node follows its operands, within subgraphs too.
+fn shuffled(graph: &Graph, seed: u64) -> Graph {
+    let mut waiting = Vec::from_iter((0..graph.nodes.len()).map(ValueId));
+    waiting.sort_by_key(|id| BuildHasherDefault::<DefaultHasher>::default().hash_one((seed, id)));
+    let mut order = Vec::new();
+    while let Some(ready) =
+        waiting.iter().position(|&id| graph[id].op.inputs().iter().all(|x| order.contains(x)))
+    {
+        order.push(waiting.remove(ready));
+    }
+    let mut graph = graph.reordered(&order);
+    for node in &mut graph.nodes {
+        if let Op::Experts(op) = &mut node.op {
+            op.expert = shuffled(&op.expert, seed);
         }
     }
-    assert!(recurrences > 10);
+    graph
+}
+
+fn shuffled_model(model: &Model, seed: u64) -> Model {
+    let draft = model.draft.as_ref().map(|draft| shuffled(draft, seed));
+    Model { main: shuffled(&model.main, seed), draft, ..model.clone() }
+}
+
+#[test]
+fn every_order_has_one_canonical_form_with_whole_layers() {
+    for model in all_models() {
+        let others = [1, 2, 3].map(|seed| shuffled_model(&model, seed));
+        assert!(others.iter().any(|other| *other != model), "{}", model.architecture);
+        for other in others {
+            other.validate().unwrap();
+            assert!(other.main_banks().eq(model.main_banks()));
+            assert!(other.graphs().map(Graph::canonical).eq(model.graphs().map(Graph::canonical)));
+        }
+        let canonical = model.main.canonical();
+        assert_eq!(canonical.nodes.len(), model.main.nodes.len());
+        let mut layers = Vec::from_iter(canonical.nodes.iter().map(|node| node.layer));
+        layers.dedup();
+        let numbered = (0..layers.len() - 2).map(Some);
+        assert_eq!(layers, Vec::from_iter([None].into_iter().chain(numbered).chain([None])));
+    }
+}
+
+#[test]
+fn order_does_not_change_the_logits() {
+    for name in ARCHITECTURES {
+        let checkpoint = Checkpoint::open(folder(name)).unwrap();
+        let logits = |model: &Model| {
+            let run = evaluate(model, &checkpoint, &[5, 81, 33, 7]).unwrap();
+            (run.main.logits, run.draft.map(|draft| draft.logits))
+        };
+        let model = checkpoint.model().unwrap();
+        assert!(logits(&model) == logits(&shuffled_model(&model, 4)), "{name}");
+    }
+}
+
+#[test]
+fn every_model_survives_its_text() {
+    for model in all_models().flat_map(|model| [shuffled_model(&model, 5), model]) {
+        let text = model.to_string();
+        assert!(Model::parse(&text).unwrap() == model, "{text}");
+        // However many matrices a bank has, it takes one view.
+        assert!(
+            text.lines().filter(|line| line.starts_with("bank")).all(|line| line.matches('"').count() == 2)
+        );
+    }
 }
 
 #[test]
@@ -63,12 +85,12 @@ fn nothing_is_unused_or_reshaped_to_no_effect() {
         let mut banks = Vec::new();
         for graph in model.graphs() {
             let read: Vec<_> =
-                graph.nodes.iter().flat_map(|node| node.op.inputs()).chain([graph.head.input]).collect();
+                graph.nodes.iter().flat_map(|node| node.op.inputs()).chain([graph.result()]).collect();
             for (index, node) in graph.nodes.iter().enumerate() {
                 assert!(read.contains(&ValueId(index)), "{} node {index}", model.architecture);
-                assert!(!matches!(node.op, Op::Reshape(x) if graph[x].shape == node.shape));
+                assert!(!matches!(node.op, Op::Reshape(ref op) if graph[op.x].shape == node.shape));
             }
-            banks.extend(graph.nodes.iter().flat_map(|node| node.op.banks()).chain(graph.head.weights));
+            banks.extend(graph.nodes.iter().flat_map(|node| node.op.banks()));
         }
         assert!(banks.into_iter().eq((0..model.banks.len()).map(BankId)), "{}", model.architecture);
     }
@@ -77,14 +99,14 @@ fn nothing_is_unused_or_reshaped_to_no_effect() {
 #[test]
 fn latent_attention_caches_only_the_latent_and_the_shared_key() {
     let model = model("kimi_linear");
-    let caches = model.main.nodes.iter().filter(|node| matches!(node.op, Op::Cache { .. }));
+    let caches = model.main.nodes.iter().filter(|node| matches!(node.op, Op::Cache(_)));
     assert!(caches.map(|node| node.shape).eq([Shape::flat(64 + 32)]));
 }
 
 #[test]
 fn a_draft_has_a_head_of_its_own() {
     let model = model("qwen3_5_moe");
-    assert_eq!(model[model.draft.as_ref().unwrap().head.weights.unwrap()].role, Role::DraftHead);
+    assert_eq!(model[model.draft.as_ref().unwrap().head().unwrap().weights].role, Role::DraftHead);
 }
 
 #[test]
@@ -93,7 +115,10 @@ fn validation_catches_a_wrong_shape_at_any_node() {
         for index in 0..model.main.nodes.len() {
             let mut broken = model.clone();
             broken.main.nodes[index].shape.heads += 1;
-            assert_refused(broken.validate(), &[&format!("main node {index} ")]);
+            // An input has whatever shape it states, so its reader may be the first to object.
+            let is_input = matches!(model.main.nodes[index].op, Op::Input(_));
+            let place = if is_input { "main".to_owned() } else { format!("main node {index} ") };
+            assert_refused(broken.validate(), &[&place]);
         }
     }
 }
@@ -116,19 +141,19 @@ fn validation_catches_broken_operands() {
             })
         };
     }
-    breaks!("llama", "earlier", Op::Unary(_, x) => *x = ValueId(9999));
-    breaks!("llama", "does not exist", Op::Linear { weights, .. } => *weights = BankId(9999));
-    breaks!("llama", "must be caches", Op::Attention(op) => op.keys = op.queries);
-    breaks!("llama", "a cache may be read only", Op::Attention(op) => op.queries = op.keys);
-    breaks!("llama", "share a window", Op::Cache { window, .. } => *window = Some(4));
-    breaks!("llama", "pairs", Op::Rope(_, rope) => rope.frequencies.push(1.0));
-    breaks!("llama", "only a draft", op @ Op::Embedding => *op = Op::Hidden);
-    breaks!("llama", "leaves the tensor", Op::Binary(_, _, Operand::Param(param)) => param.strides.offset = 1);
-    breaks!("llama", "match the input", Op::Binary(_, _, Operand::Param(param)) => param.cols -= 1);
+    breaks!("llama", "earlier", Op::Unary(op) => op.x = ValueId(9999));
+    breaks!("llama", "does not exist", Op::Linear(op) => op.weights = BankId(9999));
+    breaks!("llama", "axis `positions`", Op::Attention(op) => op.keys = op.queries);
+    breaks!("llama", "axis `tokens`", Op::Attention(op) => op.queries = op.keys);
+    breaks!("llama", "share a window", Op::Cache(op) => op.window = Some(4));
+    breaks!("llama", "pairs", Op::Rope(op) => op.rope.frequencies.push(1.0));
+    breaks!("llama", "none that this graph is given", Op::Input(op) => op.name = HIDDEN.to_owned());
+    breaks!("llama", "leaves the tensor", Op::Binary(Zip { y: Operand::Param(param), .. }) => param.strides.offset = 1);
+    breaks!("llama", "match the input", Op::Binary(Zip { y: Operand::Param(param), .. }) => param.cols -= 1);
     breaks!("qwen3_5", "beta", Op::DeltaRule(op) => op.beta = op.values);
     breaks!("mamba2", "step", Op::StateSpace(op) => op.step = op.b);
     breaks!("kimi_linear", "count", Op::Choose(op) => op.count = 9);
-    breaks!("kimi_linear", "`down`", Op::Experts(op) => op.down = op.up);
+    breaks!("kimi_linear", "only output", Op::Experts(op) => op.expert.outputs.clear());
 }
 
 #[test]

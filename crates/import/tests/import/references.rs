@@ -35,7 +35,7 @@ fn check(name: &str) -> BTreeSet<String> {
             "mtp_logits" => run.draft.as_ref().unwrap().logits.clone(),
             "hidden" => value(|node| node.label == "residual")[..expected.shape[0]].to_vec(),
             "router_logits" => {
-                value(|node| node.label == "moe.route" && matches!(node.op, Op::Linear { .. })).clone()
+                value(|node| node.label == "moe.route" && matches!(node.op, Op::Linear(_))).clone()
             }
             "experts" => {
                 let indices =

@@ -10,7 +10,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use millstream_graph::{BankId, Graph, Model, Node, Op, Param, Pass, ValueId, Weights};
+use millstream_graph::{BankId, Graph, Head, Model, Node, Op, Param, Pass, ValueId, Weights};
 use millstream_io::check_cancelled;
 use millstream_isa::Format;
 use rayon::prelude::*;
@@ -89,11 +89,9 @@ impl Calibration<'_> {
         let windows = text.weighed();
         let passes = windows.iter().map(|(ids, _)| Pass::new(model, weights, ids));
         let mut passes = passes.collect::<Result<Vec<_>, _>>()?;
-        let mut end = 0;
-        for layer in graph.nodes.chunk_by(|a, b| a.layer == b.layer) {
-            let nodes = end..end + layer.len();
-            end = nodes.end;
-            let mut groups = siblings(layer);
+        for layer in graph.layers() {
+            let nodes = || layer.iter().map(|&id| &graph[id]);
+            let mut groups = siblings(&mut nodes());
             groups.retain(|banks| banks.iter().any(|&bank| !wanted(bank).is_empty()));
             let record = |(pass, &(ids, worth)): (&mut Pass, &(&[u32], Worth))| {
                 let rows = RefCell::new(BTreeMap::new());
@@ -102,18 +100,18 @@ impl Calibration<'_> {
                         rows.borrow_mut().insert((bank, matrix), inputs.to_vec());
                     }
                 };
-                pass.advance(end, &FastProducts { model, weights, watch: &watch })?;
+                pass.advance(&layer, &FastProducts { model, weights, watch: &watch })?;
                 Ok(Inputs { rows: rows.take(), tokens: ids.len(), worth })
             };
             let inputs: Vec<Inputs> =
                 passes.par_iter_mut().zip(&windows).map(record).collect::<Result<_, Error>>()?;
-            check_layer(&passes, layer[0].layer, nodes)?;
+            check_layer(&passes, graph, &layer)?;
             groups.par_iter().try_for_each(|banks| self.fit(banks, &inputs, wanted, keep))?;
-            progress(layer.iter().flat_map(|node| node.op.banks()).map(|bank| model[bank].weights()).sum());
+            progress(nodes().flat_map(|node| node.op.banks()).map(|bank| model[bank].weights()).sum());
         }
-        let Some(head) = graph.head.weights else { return Ok(()) };
+        let Some(&Head { x, weights: head, .. }) = graph.head() else { return Ok(()) };
         let hidden = |(pass, &(ids, worth)): (Pass, &(&[u32], Worth))| Inputs {
-            rows: BTreeMap::from([((head, 0), narrow(pass.rows(graph.head.input)))]),
+            rows: BTreeMap::from([((head, 0), narrow(pass.rows(x)))]),
             tokens: ids.len(),
             worth,
         };
@@ -198,8 +196,7 @@ impl Calibration<'_> {
     /// What to subtract from each row; empty for nothing. The head's rows have much in common, which the device
     /// multiplies once and nearly exactly. A head that is not `fitted` keeps the very bits of plain rounding.
     fn centre(&self, bank: BankId, fitted: bool) -> Result<Vec<f32>, Error> {
-        let head = &self.model.main.head;
-        if Some(bank) != head.weights || head.soft_cap.is_some() {
+        if self.model.main.head().is_none_or(|head| head.weights != bank || head.soft_cap.is_some()) {
             return Ok(Vec::new());
         }
         let param = &self.model[bank].matrices[0];
@@ -219,26 +216,28 @@ fn row_batches(param: &Param) -> Vec<Range<usize>> {
 
 /// Whether one of the banks is the last product on the way to some keys or values.
 fn feeds_a_cache(graph: &Graph, banks: &[BankId]) -> bool {
-    let caches = graph.nodes.iter().filter(|node| matches!(node.op, Op::Cache { .. }));
+    let caches = graph.nodes.iter().filter(|node| matches!(node.op, Op::Cache(_)));
     let mut sources: Vec<ValueId> = caches.flat_map(|node| node.op.inputs()).collect();
     while let Some(source) = sources.pop() {
         match &graph[source].op {
-            Op::Linear { weights, .. } if banks.contains(weights) => return true,
-            Op::Linear { .. } => {}
+            Op::Linear(linear) if banks.contains(&linear.weights) => return true,
+            Op::Linear(_) => {}
             op => sources.extend(op.inputs()),
         }
     }
     false
 }
 
-fn siblings(nodes: &[Node]) -> Vec<Siblings> {
-    let (mut by_input, mut experts) = (BTreeMap::<_, Siblings>::new(), Vec::new());
+/// The groups among some nodes of one graph, and within their experts.
+fn siblings(nodes: &mut dyn Iterator<Item = &Node>) -> Vec<Siblings> {
+    let mut by_input = BTreeMap::<_, Siblings>::new();
+    let mut within_experts = Vec::new();
     for node in nodes {
-        if let Op::Linear { x, weights } = &node.op {
-            by_input.entry(*x).or_default().push(*weights);
+        if let Op::Linear(linear) = &node.op {
+            by_input.entry(linear.x).or_default().push(linear.weights);
         } else if let Op::Experts(op) = &node.op {
-            experts.extend([op.gate.into_iter().chain([op.up]).collect(), vec![op.down]]);
+            within_experts.extend(siblings(&mut op.expert.nodes.iter()));
         }
     }
-    by_input.into_values().chain(experts).collect()
+    by_input.into_values().chain(within_experts).collect()
 }

@@ -2,7 +2,10 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use millstream_graph::{BankId, Binary, Conv2d, Head, Model, Op, Param, Role, Unary, ValueId};
+use millstream_graph::{
+    BankId, Binary, Concat, Conv2d, EMBEDDING, Input, LayerNorm, Linear, Map, Model, OUTPUT, Op, Param,
+    Reshape, RmsNorm, Role, Softmax, Unary, ValueId, Zip,
+};
 use millstream_isa::{MAX_COUNT, MAX_INPUTS};
 
 use super::{Network, Shape, Tensors, Window};
@@ -23,7 +26,7 @@ impl Value {
     }
 }
 
-/// A network under construction. Operators run in the order in which they are added.
+/// A network under construction.
 ///
 /// Each [`dense`](Self::dense) or [`conv2d`](Self::conv2d) begins a layer. A precision map can name those by number.
 pub struct Builder {
@@ -46,7 +49,7 @@ impl Builder {
         check_size("the input", input)?;
         let (serial, inputs) = (SERIAL.fetch_add(1, Ordering::Relaxed), input.elements());
         let mut builder = Self { serial, graph: Default::default(), tensors: Tensors::default(), inputs };
-        let flat = builder.push("input", Op::Embedding, Shape::vector(inputs));
+        let flat = builder.push("input", Input { name: EMBEDDING.to_owned() }, Shape::vector(inputs));
         let input = builder.reshape(flat, input)?;
         Ok((builder, input))
     }
@@ -55,7 +58,7 @@ impl Builder {
     pub fn dense(&mut self, x: Value, weights: &[f32], bias: Option<&[f32]>) -> Result<Value> {
         let x = self.reshape(x, Shape::vector(x.shape.elements()))?;
         let shape = Shape::vector(outputs("dense", weights, x.shape.channels)?);
-        self.layer("dense", weights, bias, shape, |weights| Op::Linear { x: x.id, weights })
+        self.layer("dense", weights, bias, shape, |weights| Op::Linear(Linear { x: x.id, weights }))
     }
 
     /// Slides a window over an image. The weights are `[outputs][window height][window width][channels of x]`.
@@ -87,31 +90,31 @@ impl Builder {
     /// Brings each pixel's channels, or a whole vector, to a mean of 0 and a variance of 1. Follow it with
     /// [`scale`](Self::scale) and [`shift`](Self::shift) for a learnt gain and bias.
     pub fn layer_norm(&mut self, x: Value, epsilon: f32) -> Result<Value> {
-        let op = Op::LayerNorm { x: self.own(x)?, epsilon: check_epsilon(epsilon)? };
+        let op = LayerNorm { x: self.own(x)?, epsilon: check_epsilon(epsilon)? };
         Ok(self.push("layer_norm", op, x.shape))
     }
 
     /// Brings them to a mean square of 1.
     pub fn rms_norm(&mut self, x: Value, epsilon: f32) -> Result<Value> {
-        let op = Op::RmsNorm { x: self.own(x)?, epsilon: check_epsilon(epsilon)? };
+        let op = RmsNorm { x: self.own(x)?, epsilon: check_epsilon(epsilon)? };
         Ok(self.push("rms_norm", op, x.shape))
     }
 
     /// The softmax of each pixel's channels.
     pub fn softmax(&mut self, x: Value) -> Result<Value> {
-        Ok(self.push("softmax", Op::Softmax(self.own(x)?), x.shape))
+        Ok(self.push("softmax", Softmax { x: self.own(x)? }, x.shape))
     }
 
     /// Multiplies each channel by its own factor.
     pub fn scale(&mut self, x: Value, factors: &[f32]) -> Result<Value> {
         let factors = self.by_channel("scale", factors, x.shape)?;
-        Ok(self.push("scale", Op::Binary(Binary::Mul, self.own(x)?, factors.into()), x.shape))
+        Ok(self.push("scale", Zip { function: Binary::Mul, x: self.own(x)?, y: factors.into() }, x.shape))
     }
 
     /// Adds to each channel its own term.
     pub fn shift(&mut self, x: Value, terms: &[f32]) -> Result<Value> {
         let terms = self.by_channel("shift", terms, x.shape)?;
-        Ok(self.push("shift", Op::Binary(Binary::Add, self.own(x)?, terms.into()), x.shape))
+        Ok(self.push("shift", Zip { function: Binary::Add, x: self.own(x)?, y: terms.into() }, x.shape))
     }
 
     /// `max(x, 0)`
@@ -154,7 +157,7 @@ impl Builder {
             )));
         }
         check_size("the result of concat", shape)?;
-        Ok(self.push("concat", Op::Concat(self.own(a)?, self.own(b)?), shape))
+        Ok(self.push("concat", Concat { first: self.own(a)?, second: self.own(b)? }, shape))
     }
 
     /// The same elements in another shape.
@@ -167,7 +170,7 @@ impl Builder {
             )));
         }
         let moves = shape.channels != x.shape.channels;
-        Ok(if moves { self.push("reshape", Op::Reshape(id), shape) } else { Value { shape, ..x } })
+        Ok(if moves { self.push("reshape", Reshape { x: id }, shape) } else { Value { shape, ..x } })
     }
 
     /// Ends the network with the value that it gives.
@@ -177,7 +180,7 @@ impl Builder {
             architecture: "network".to_owned(),
             max_context: None,
             embedding: Param::vector("input", self.inputs),
-            main: self.graph.finish(Head { input: output.id, weights: None, soft_cap: None }),
+            main: self.graph.finish(&[(OUTPUT, output.id)]),
             banks: self.graph.banks,
             draft: None,
         };
@@ -191,7 +194,7 @@ impl Builder {
         (x.builder == self.serial).then_some(x.id).ok_or_else(refusal)
     }
 
-    fn push(&mut self, label: &'static str, op: Op, shape: Shape) -> Value {
+    fn push(&mut self, label: &'static str, op: impl Into<Op>, shape: Shape) -> Value {
         let id = self
             .graph
             .label(label)
@@ -215,7 +218,7 @@ impl Builder {
         let bank = self.graph.bank(vec![matrix], Role::Mlp);
         let product = self.push(label, op(bank), shape);
         Ok(bias.map_or(product, |bias| {
-            self.push(label, Op::Binary(Binary::Add, product.id, bias.into()), shape)
+            self.push(label, Zip { function: Binary::Add, x: product.id, y: bias.into() }, shape)
         }))
     }
 
@@ -231,7 +234,7 @@ impl Builder {
     }
 
     fn unary(&mut self, label: &'static str, function: Unary, x: Value) -> Result<Value> {
-        Ok(self.push(label, Op::Unary(function, self.own(x)?), x.shape))
+        Ok(self.push(label, Map { function, x: self.own(x)? }, x.shape))
     }
 
     fn binary(&mut self, label: &'static str, function: Binary, a: Value, b: Value) -> Result<Value> {
@@ -241,7 +244,7 @@ impl Builder {
                 a.shape, b.shape
             )));
         }
-        Ok(self.push(label, Op::Binary(function, self.own(a)?, self.own(b)?.into()), a.shape))
+        Ok(self.push(label, Zip { function, x: self.own(a)?, y: self.own(b)?.into() }, a.shape))
     }
 }
 
