@@ -3,32 +3,20 @@
 use std::io::Write;
 use std::ops::Range;
 
-use millstream_graph::{BankId, Model, Param, Rope, Weights};
+use millstream_graph::{Model, Param, Rope, Weights};
 use millstream_isa::Format;
 use millstream_isa::format::TILE_ROWS;
 use millstream_quantize::Fitted;
 
 use crate::PackError;
 use crate::build::row_bytes;
+use crate::ir::Constant;
 
 /// Weights that are read and packed at once.
 const BATCH_WEIGHTS: usize = 1 << 20;
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Constant {
-    /// The bank's matrices, one after another. Only a lone matrix can be cut to some of its rows.
-    Matrices(BankId, Range<usize>, Format),
-    /// The row that calibration has subtracted from each of this head's, as a `w16` matrix.
-    HeadCentre(BankId),
-    /// The parameter's elements in f32, as rows of this width that each start on a group.
-    Rows(Param, usize),
-    /// For each of so many positions, a row of cosines and a row of sines, each as wide as the rotated part of
-    /// a head. The first half of the sines is negated.
-    Rope(Rope, usize),
-}
-
 impl Constant {
-    pub(crate) fn bytes(&self, model: &Model) -> u64 {
+    pub(crate) fn bytes(&self, model: &Model, context: usize) -> u64 {
         match self {
             Self::Matrices(bank, rows, format) => {
                 let bank = &model.banks[bank.0];
@@ -36,9 +24,7 @@ impl Constant {
             }
             Self::HeadCentre(head) => Format::W16.matrix_bytes(1, model[*head].inputs()),
             Self::Rows(param, width) => (param.elements() / width) as u64 * u64::from(row_bytes(*width)),
-            Self::Rope(rope, positions) => {
-                *positions as u64 * 2 * u64::from(row_bytes(2 * rope.frequencies.len()))
-            }
+            Self::Rope(rope) => context as u64 * 2 * u64::from(row_bytes(2 * rope.frequencies.len())),
         }
     }
 
@@ -46,6 +32,7 @@ impl Constant {
     pub(crate) fn write(
         &self,
         model: &Model,
+        context: usize,
         weights: &dyn Weights,
         fitted: Option<&dyn Fitted>,
         out: &mut dyn Write,
@@ -57,14 +44,12 @@ impl Constant {
                 .try_for_each(|matrix| write_matrix(matrix, rows, *format, weights, out)),
             Self::HeadCentre(_) => match fitted {
                 Some(fitted) => Ok(out.write_all(&fitted.head_centre()?)?),
-                None => Ok(out.write_all(&vec![0; self.bytes(model) as usize])?),
+                None => Ok(out.write_all(&vec![0; self.bytes(model, context) as usize])?),
             },
             Self::Rows(param, width) => {
                 weights.read(param)?.chunks(*width).try_for_each(|row| write_row(row, out))
             }
-            Self::Rope(rope, positions) => {
-                (0..*positions).try_for_each(|position| write_rope(rope, position, out))
-            }
+            Self::Rope(rope) => (0..context).try_for_each(|position| write_rope(rope, position, out)),
         }
     }
 }

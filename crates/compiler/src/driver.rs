@@ -1,214 +1,228 @@
-//! Turns a model into a plan: picks the chunk size, lowers each program, and places and verifies its waits.
+//! Turns a model into a plan: lowers its graphs, plans each program, lays out DRAM, and emits and verifies instructions.
 
 use millstream_graph::Model;
-use millstream_image::{
-    MAX_CHUNK, Manifest, Needs, PrecisionMap, ProgramInfo, ProgramKind, Recurrence, Slot,
-};
+use millstream_image::{Manifest, Needs, PrecisionMap, ProgramInfo, ProgramKind};
 use millstream_isa::access::Limits;
-use millstream_isa::{DramLayout, Entry, INSTRUCTION_BYTES, Instruction, Machine, Op};
+use millstream_isa::assembly::disassemble;
+use millstream_isa::{DramLayout, Entry, INSTRUCTION_BYTES, Instruction, Op};
 
-use crate::dram::Dram;
-use crate::lower::{self, CHUNKED_ROWS, Target};
+use crate::ir::Symbols;
+use crate::layout::{Layout, Sizes};
 use crate::options::max_context;
-use crate::pipeline::pipelined;
+use crate::passes::{Pass, Passes, Planned};
+use crate::programs::plan_programs;
+use crate::tiles::{ARGUMENTS, emit, lower};
 use crate::{CompileError, Options, Plan, check_races, demand, place_waits};
 
 /// The read-only part is a whole number of these, so that a host can map it and the rest separately.
 const PAGE_BYTES: u64 = 4096;
 
-/// All that compiling takes from a machine. Machines that agree in these get the same programs.
-pub fn machine_limits(machine: &Machine) -> [u64; 3] {
-    [
-        machine.core.scratchpad.bytes,
-        machine.core.sequencer.loop_buffer_instructions,
-        machine.platform.memory.bytes,
-    ]
-}
-
-/// Compiles every program of a model.
+/// Compiles every program of a model, and proves that none has a race.
 pub fn compile(model: &Model, options: &Options) -> Result<Plan, CompileError> {
-    compile_programs(model, options, &ProgramKind::ALL)
+    let plan = compile_programs(model, options, &ProgramKind::ALL)?;
+    // Placing the waits is the race checker's own walk, so only tests pay for a second.
+    debug_assert!(
+        plan.programs.iter().all(|program| check_races(program, &options.machine, &limits(&plan)).is_ok())
+    );
+    Ok(plan)
 }
 
-/// Like [`compile`], with the same layout, but only the `wanted` programs get waits and are verified. The
-/// others are left empty, so the plan can be timed but not run.
+/// Like [`compile`], but only the `wanted` programs get waits. The others are left empty, so the plan
+/// can be timed but not run. With none wanted, the layout is that of [`compile`].
 pub fn compile_programs(
     model: &Model,
     options: &Options,
     wanted: &[ProgramKind],
 ) -> Result<Plan, CompileError> {
-    plan(model, &pipelined(model), options, wanted)
+    Ok(run(model, options, wanted, None)?.0)
 }
 
-/// `model` is `original` as it is to be lowered.
-pub(crate) fn plan(
-    original: &Model,
+/// What a model compiles to, and the text of all its programs as a pass leaves them.
+pub fn listing(model: &Model, options: &Options, pass: Pass) -> Result<(Manifest, String), CompileError> {
+    let wanted: &[ProgramKind] = if pass == Pass::Asm { &ProgramKind::ALL } else { &[] };
+    let (plan, tile_ir) = run(model, options, wanted, Some(pass))?;
+    let assembly = |(info, program): (&ProgramInfo, &Vec<Instruction>)| {
+        let mut sections = info.sections.iter().peekable();
+        let heading = |index| Some(sections.next_if(|section| section.start == index)?.origin.to_string());
+        format!("# program {}\n{}", info.kind.name(), disassemble(program, heading))
+    };
+    let text = match pass {
+        Pass::Graph => plan.model.to_string(),
+        Pass::Asm => plan.manifest.programs.iter().zip(&plan.programs).map(assembly).collect(),
+        _ => tile_ir,
+    };
+    Ok((plan.manifest, text))
+}
+
+/// The order in which a graph's nodes were given has no say in anything after this.
+fn canonical(model: &Model) -> Model {
+    let mut model = model.clone();
+    std::iter::once(&mut model.main).chain(&mut model.draft).for_each(|graph| *graph = graph.canonical());
+    model
+}
+
+fn run(
     model: &Model,
     options: &Options,
     wanted: &[ProgramKind],
-) -> Result<Plan, CompileError> {
+    listed: Option<Pass>,
+) -> Result<(Plan, String), CompileError> {
     options.machine.validate().map_err(|error| CompileError::Options(error.to_string()))?;
-    options.precision.check(original).map_err(CompileError::Precision)?;
-    let mut plan = lay_out_to_fit(original, model, options)?;
-    let dram = plan.manifest.dram;
-    let limits = Limits { scratchpad_bytes: options.machine.core.scratchpad.bytes, dram };
+    options.precision.check(model).map_err(CompileError::Precision)?;
+    let model = canonical(model);
+    let mut symbols = Symbols::default();
+    let main = lower(&model, &model.main, true, options, &mut symbols)?;
+    let draft =
+        model.draft.as_ref().map(|graph| lower(&model, graph, false, options, &mut symbols)).transpose()?;
+
+    let context = options.context_for(&model)?;
+    let mut passes = Passes::new(&model, &symbols, options, context, listed);
+    let wants_prompt =
+        model.main.head().is_some() && (wanted.is_empty() || wanted.contains(&ProgramKind::Prompt));
+    let mut planned = plan_programs(&mut passes, &main, draft.as_ref(), wants_prompt)?;
+    let context = fit_dram(&model, &symbols, options, context, &mut planned);
+    let text = planned.iter().map(|planned| planned.listing.as_str()).collect();
+
+    let mut plan = link(model, &symbols, options, context, &planned)?;
+    let limits = limits(&plan);
     for (info, program) in plan.manifest.programs.iter().zip(&mut plan.programs) {
         if wanted.contains(&info.kind) {
             place_waits(program, &options.machine, &limits)?;
-            check_races(program, &options.machine, &limits)?;
         } else {
             program.clear();
         }
     }
-    Ok(plan)
+    Ok((plan, text))
 }
 
-/// A context that was not asked for shrinks until the model fits the machine's DRAM.
-fn lay_out_to_fit(original: &Model, model: &Model, options: &Options) -> Result<Plan, CompileError> {
-    let available = options.machine.platform.memory.bytes;
-    let lay_out = |context| {
-        let plan = lay_out(original, model, options, context)?;
-        let DramLayout { read_only_bytes: image, total_bytes: needed } = plan.manifest.dram;
-        if needed > available {
-            Err(CompileError::Dram { needed, image, context, available })
-        } else {
-            Ok(plan)
-        }
-    };
-    let wanted = options.context_for(model)?;
-    let smaller = match lay_out(wanted) {
-        Err(error @ CompileError::Dram { .. }) => match options.smaller_contexts(wanted) {
-            smaller if smaller.is_empty() => return Err(error),
-            smaller => smaller,
-        },
-        outcome => return outcome,
-    };
-    // If even the least does not fit, its error says how far the machine falls short.
-    let mut best = lay_out(smaller[0])?;
-    let mut untried = &smaller[1..];
-    while let Some(&context) = untried.get(untried.len() / 2) {
-        match lay_out(context) {
-            Ok(plan) => {
-                best = plan;
-                untried = &untried[untried.len() / 2 + 1..];
-            }
-            Err(CompileError::Dram { .. }) => untried = &untried[..untried.len() / 2],
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(best)
+fn limits(plan: &Plan) -> Limits {
+    Limits { scratchpad_bytes: plan.manifest.machine.core.scratchpad.bytes, dram: plan.manifest.dram }
 }
 
-fn lay_out(original: &Model, model: &Model, options: &Options, context: usize) -> Result<Plan, CompileError> {
-    let chunk = largest_chunk(model, options, context)?;
-    // The writable part starts after the programs, whose length is known only once they are lowered.
-    let read_only_bytes =
-        lower_all(original, model, options, context, chunk, 0)?.manifest.dram.read_only_bytes;
-    lower_all(original, model, options, context, chunk, read_only_bytes)
-}
-
-/// The largest chunk, up to the one asked for, whose activations fit the scratchpad.
-fn largest_chunk(model: &Model, options: &Options, context: usize) -> Result<usize, CompileError> {
-    let most = options.chunk.unwrap_or(MAX_CHUNK).min(MAX_CHUNK).min(context);
-    if most == 0 {
-        return Err(CompileError::Options("the chunk is 0, but must be at least 1 token".to_owned()));
-    }
-    // Below what was asked for, sizes that divide evenly among rows of multipliers waste the least.
-    let even = |chunk: &usize| *chunk < 16 || chunk.is_multiple_of(8) || *chunk == most;
-    let whole_pieces = |chunk: &usize| {
-        options.recurrence == Recurrence::Stepwise
-            || *chunk < CHUNKED_ROWS
-            || chunk.is_multiple_of(CHUNKED_ROWS)
-    };
-    let candidates: Vec<usize> = (1..=most).filter(even).filter(whole_pieces).collect();
-    let fits = |&chunk: &usize| {
-        let mut target = Target::new(model, options, context, chunk, Dram::new(0));
-        let mut kinds =
-            [ProgramKind::Prefill, ProgramKind::Draft].into_iter().filter(|&kind| has(model, kind));
-        kinds.all(|kind| lower::program(&mut target, kind, chunk).is_ok())
-    };
-    // If not even one token fits, lowering for real will say why.
-    Ok(candidates[candidates.partition_point(fits).saturating_sub(1)])
-}
-
-fn needs(programs: &[Vec<Instruction>], machine: &Machine) -> Needs {
-    let loop_lengths = programs.iter().flatten().map(|instruction| match &instruction.op {
-        Op::Loop(head) => head.length.into(),
-        _ => 0,
-    });
-    // Temporaries are placed from the top, so all of the scratchpad is addressed.
-    Needs {
-        scratchpad_bytes: machine.core.scratchpad.bytes,
-        loop_instructions: loop_lengths.max().unwrap_or(0),
+fn sizes(planned: &[Planned], context: usize) -> Sizes {
+    let most = |of: fn(&Planned) -> usize| planned.iter().map(of).max().unwrap_or(1).min(context);
+    Sizes {
+        context,
+        rows: most(|planned| planned.max_rows),
+        logit_rows: most(|planned| planned.program.logit_rows(planned.max_rows)),
+        spilled_bytes: planned.iter().map(|planned| planned.allocated.spilled_bytes).max().unwrap_or(0),
     }
 }
 
-fn has(model: &Model, kind: ProgramKind) -> bool {
-    kind != ProgramKind::Draft || model.draft.is_some()
-}
-
-fn lower_all(
-    original: &Model,
+/// The context to lay out. If DRAM is short, the program for long prompts goes first, and then a context that was not
+/// asked for shrinks. If nothing fits, the least is given, whose error says how far the machine falls short.
+fn fit_dram(
     model: &Model,
+    symbols: &Symbols,
+    options: &Options,
+    wanted: usize,
+    planned: &mut Vec<Planned>,
+) -> usize {
+    let fits = |planned: &[Planned], context: usize| {
+        let layout = Layout::new(model, symbols, sizes(planned, context));
+        let code: u64 =
+            planned.iter().map(|planned| (planned.most_instructions * INSTRUCTION_BYTES) as u64).sum();
+        let read_only_bytes = (layout.constants_bytes + code).next_multiple_of(PAGE_BYTES);
+        read_only_bytes + layout.writable_bytes <= options.machine.platform.memory.bytes
+    };
+    if !fits(planned, wanted) {
+        planned.retain(|planned| planned.program.kind != ProgramKind::Prompt);
+    }
+    if fits(planned, wanted) {
+        return wanted;
+    }
+    let smaller = options.smaller_contexts(wanted);
+    let fitting = smaller.partition_point(|&context| fits(planned, context));
+    smaller.get(fitting.saturating_sub(1)).copied().unwrap_or(wanted)
+}
+
+/// Emits the programs after the constants, and describes the whole.
+fn link(
+    model: Model,
+    symbols: &Symbols,
     options: &Options,
     context: usize,
-    chunk: usize,
-    read_only_bytes: u64,
+    planned: &[Planned],
 ) -> Result<Plan, CompileError> {
-    let mut target = Target::new(model, options, context, chunk, Dram::new(read_only_bytes));
-    let (mut infos, mut programs) = (Vec::new(), Vec::new());
-    for kind in ProgramKind::ALL.into_iter().filter(|&kind| has(model, kind)) {
-        let max_rows = match kind {
-            ProgramKind::Decode => 1,
-            ProgramKind::Verify => chunk.min(Slot::WORKING),
-            ProgramKind::Prefill | ProgramKind::Draft => chunk,
-        };
-        let (program, sections) = lower::program(&mut target, kind, max_rows)?;
+    let sizes = sizes(planned, context);
+    let layout = Layout::new(&model, symbols, sizes);
+    let max_rows = |planned: &Planned| planned.max_rows.min(context);
+    let emit = |planned: &Planned| {
+        emit(
+            &planned.allocated,
+            planned.program,
+            (planned.call, max_rows(planned)),
+            &layout,
+            &options.machine,
+        )
+    };
+    let codes = planned.iter().map(emit).collect::<Result<Vec<_>, _>>()?;
+    let code_bytes: u64 = codes.iter().map(|code| (code.instructions.len() * INSTRUCTION_BYTES) as u64).sum();
+    let image = (layout.constants_bytes + code_bytes).next_multiple_of(PAGE_BYTES);
+    let needed = image + layout.writable_bytes;
+    let available = options.machine.platform.memory.bytes;
+    if needed > available {
+        return Err(CompileError::Dram { needed, image, context, available });
+    }
+
+    let directory = layout.directory(symbols, sizes, image);
+    let (embeddings, logits) = directory
+        .embeddings
+        .zip(directory.logits)
+        .ok_or_else(|| CompileError::Options("the model's result does not depend on its input".to_owned()))?;
+    let mut address = layout.constants_bytes;
+    let mut infos = Vec::new();
+    let mut programs = Vec::new();
+    for (planned, mut code) in planned.iter().zip(codes) {
+        code.relocate(image);
         infos.push(ProgramInfo {
-            kind,
-            entry: Entry { address: 0, instructions: program.len() as u32 },
-            max_rows,
-            arguments: lower::ARGUMENTS.into(),
-            embeddings: target.embeddings(),
-            logits: target.logits(),
-            sections,
+            kind: planned.program.kind,
+            entry: Entry { address, instructions: code.instructions.len() as u32 },
+            min_rows: planned.min_rows,
+            max_rows: max_rows(planned),
+            tiling: planned.tiling(),
+            arguments: ARGUMENTS.into(),
+            embeddings,
+            logits,
+            sections: code.sections,
         });
-        programs.push(program);
+        address += (code.instructions.len() * INSTRUCTION_BYTES) as u64;
+        programs.push(code.instructions);
     }
-    let mut end = target.dram.constants_end;
-    for info in &mut infos {
-        info.entry.address = end;
-        end += u64::from(info.entry.instructions) * INSTRUCTION_BYTES as u64;
-    }
-    let (weights, weight_bytes) = demand::weight_totals(original, &options.precision);
+    let (weights, weight_bytes) = demand::weight_totals(&model, &options.precision);
+    let demands = |graph| demand::of_graph(&model, graph, &options.precision);
     let manifest = Manifest {
         architecture: model.architecture.clone(),
         machine: options.machine.clone(),
-        needs: needs(&programs, &options.machine),
+        needs: needs(planned, &programs),
         precision: PrecisionMap {
             name: options.precision.to_string(),
             text: options.precision.formats().to_toml(),
         },
-        max_context: Some(max_context(model)),
+        max_context: Some(max_context(&model)),
         recurrence: options.recurrence,
         context,
         programs: infos,
-        dram: DramLayout {
-            read_only_bytes: end.next_multiple_of(PAGE_BYTES),
-            total_bytes: target.dram.variables_end,
-        },
+        dram: DramLayout { read_only_bytes: image, total_bytes: needed },
         recurrent: model.main.nodes.iter().any(|node| node.op.is_recurrent()),
-        routes: target.routes,
-        rings: target.rings,
-        ring_slack: target.ring_slack,
+        routes: directory.routes,
+        rings: directory.rings,
+        ring_slack: directory.ring_slack,
         weights,
         weight_bytes,
-        demands: demand::of_graph(original, &original.main, &options.precision),
-        draft_demands: original
-            .draft
-            .iter()
-            .flat_map(|draft| demand::of_graph(original, draft, &options.precision))
-            .collect(),
+        demands: demands(&model.main),
+        draft_demands: model.draft.iter().flat_map(demands).collect(),
     };
-    Ok(Plan { manifest, model: model.clone(), programs, constants: target.dram.constants })
+    Ok(Plan { manifest, model, programs, constants: layout.constants(symbols) })
+}
+
+fn needs(planned: &[Planned], programs: &[Vec<Instruction>]) -> Needs {
+    let loop_lengths = programs.iter().flatten().map(|instruction| match &instruction.op {
+        Op::Loop(head) => head.length.into(),
+        _ => 0,
+    });
+    Needs {
+        scratchpad_bytes: planned.iter().map(|planned| planned.allocated.scratchpad_bytes).max().unwrap_or(0),
+        loop_instructions: loop_lengths.max().unwrap_or(0),
+    }
 }

@@ -9,7 +9,7 @@ use crate::{RaceError, TunedError};
 #[allow(missing_docs, reason = "the messages are the documentation")]
 pub enum CompileError {
     #[error(
-        "{operator} needs about {needed} bytes of scratchpad even for one token, but `scratchpad.bytes` is \
+        "{operator} needs about {needed} bytes of scratchpad at once, even for one token, but `scratchpad.bytes` is \
          {available}; raise it or choose a larger machine"
     )]
     Scratchpad { operator: String, needed: u64, available: u64 },

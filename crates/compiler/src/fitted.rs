@@ -10,8 +10,7 @@ use millstream_isa::Format;
 use millstream_quantize::{Fitted, Precision, TunedImage};
 
 use crate::Plan;
-use crate::contents::Constant;
-use crate::pipeline::origin;
+use crate::ir::Constant;
 
 const OTHERWISE: &str = "or delete `image` and `image_checksum` from the map to keep only its formats";
 
@@ -40,7 +39,7 @@ pub enum TunedError {
     Edited { map: PathBuf, tensor: String, format: Format },
 }
 
-/// Some rows of a bank of the original model, in one format.
+/// Some rows of a bank, in one format.
 pub(crate) struct Part {
     pub(crate) bank: BankId,
     pub(crate) rows: Range<usize>,
@@ -65,13 +64,12 @@ impl Plan {
     /// The matrices that calibration would supply, by their addresses.
     pub(crate) fn fitted_parts(&self) -> Vec<(u64, Part)> {
         let main_banks = Vec::from_iter(self.model.main_banks());
-        let centred = self.head_centre().and(self.model.main.head.weights);
+        let centred = self.head_centre().and(head_bank(&self.model));
         let part = |(address, constant): &(u64, Constant)| match *constant {
             Constant::Matrices(bank, ref rows, format)
                 if main_banks.contains(&bank) && (format.has_group_scales() || Some(bank) == centred) =>
             {
-                let (bank, first) = origin(&self.model, bank);
-                Some((*address, Part { bank, rows: first + rows.start..first + rows.end, format }))
+                Some((*address, Part { bank, rows: rows.clone(), format }))
             }
             _ => None,
         };
@@ -92,6 +90,10 @@ impl Plan {
             copied_from: tuned.map(|tuned| tuned.checksum.clone()),
         }
     }
+}
+
+fn head_bank(model: &Model) -> Option<BankId> {
+    model.main.head().map(|head| head.weights)
 }
 
 /// Names a bank by where it starts in the checkpoint, which no change to the compiler moves.
@@ -150,7 +152,7 @@ impl TunedWeights {
         }
         let weights = Self::new(image, model);
         let is_missing = |part: &Part| {
-            let lacks_centre = Some(part.bank) == model.main.head.weights
+            let lacks_centre = Some(part.bank) == head_bank(model)
                 && plan.head_centre().is_some() != weights.head_centre.is_some();
             lacks_centre || weights.find(part.bank, part.format, part.bytes(model)).is_none()
         };
@@ -186,7 +188,7 @@ impl TunedWeights {
             runs.entry(key).or_default().push(run);
         }
         runs.values_mut().for_each(|runs| runs.sort_by_key(|(bytes, _)| bytes.start));
-        let centre = model.main.head.weights.map(|head| Constant::HeadCentre(head).bytes(model) as usize);
+        let centre = head_bank(model).map(|head| Constant::HeadCentre(head).bytes(model, 0) as usize);
         let head_centre = calibration.head_centre.and_then(|address| within_dram(address, centre?));
         Self { image, runs, head_centre }
     }

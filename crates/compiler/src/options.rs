@@ -24,7 +24,7 @@ pub struct Options {
     pub context: Option<usize>,
     /// That default is at least this, as far as the model allows.
     pub least_context: usize,
-    /// The most tokens in a prefill chunk. It is lowered to [`MAX_CHUNK`](millstream_image::MAX_CHUNK) and to what fits the scratchpad.
+    /// The most tokens in a call of a prompt. Above 256, prompts go layer by layer. By default the compiler chooses by cost.
     pub chunk: Option<usize>,
     /// How prefill computes recurrences.
     pub recurrence: Recurrence,

@@ -10,14 +10,14 @@ use millstream_isa::{Instruction, encode_program};
 use millstream_quantize::Fitted;
 
 use crate::PackError;
-use crate::contents::Constant;
 use crate::fitted::Part;
+use crate::ir::Constant;
 
 /// Programs, and what belongs where in the read-only part of DRAM.
 pub struct Plan {
     /// What a host needs.
     pub manifest: Manifest,
-    /// The model as it was lowered, whose banks the constants name.
+    /// The model in canonical order, whose banks the constants name.
     pub(crate) model: Model,
     /// In the order of the manifest's programs, which is that of their addresses.
     pub(crate) programs: Vec<Vec<Instruction>>,
@@ -48,7 +48,7 @@ impl Plan {
                 Some((fitted, part)) => {
                     out.write_all(&fitted.tiles(part.bank, part.format, part.bytes(&self.model))?)?;
                 }
-                None => constant.write(&self.model, weights, fitted, &mut out)?,
+                None => constant.write(&self.model, self.manifest.context, weights, fitted, &mut out)?,
             }
         }
         for (info, program) in self.manifest.programs.iter().zip(&self.programs) {

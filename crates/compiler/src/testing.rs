@@ -49,7 +49,7 @@ pub(crate) struct Bench {
 
 pub(crate) fn arguments(position: usize, rows: usize) -> Arguments {
     let mut registers = Arguments::default();
-    for (register, argument) in registers.iter_mut().zip(crate::lower::ARGUMENTS) {
+    for (register, argument) in registers.iter_mut().zip(crate::tiles::ARGUMENTS) {
         *register = match argument {
             Argument::Position => position as i64,
             Argument::Rows | Argument::LogitRows => rows as i64,
@@ -75,12 +75,6 @@ impl Bench {
     pub(crate) fn write(&mut self, address: u64, values: &[f32]) {
         let words = self.writable[address as usize - self.read_only.len()..].as_chunks_mut().0;
         words.iter_mut().zip(values).for_each(|(word, x)| *word = x.to_le_bytes());
-    }
-
-    pub(crate) fn logits(&self, plan: &Plan, rows: usize) -> Vec<u8> {
-        let logits = plan.manifest.programs[0].logits;
-        self.writable[logits.address as usize - self.read_only.len()..][..rows * logits.stride as usize]
-            .to_vec()
     }
 
     pub(crate) fn memory(&mut self) -> MemoryView<'_> {

@@ -8,7 +8,7 @@ pub(crate) struct Host {
     /// Before a program starts.
     pub(crate) submission: u64,
     /// With its share of the submissions that later chains take.
-    task: f64,
+    pub(crate) task: f64,
     /// The first task goes with the program's own submission.
     started: bool,
 }

@@ -23,7 +23,7 @@ const DATA: u64 = 1 << 26;
 struct NoRoutes;
 
 impl Router for NoRoutes {
-    fn choose(&mut self, _: usize, _: usize, _: usize, _: usize) -> Vec<usize> {
+    fn choose(&mut self, _: usize, _: usize, _: usize) -> Vec<usize> {
         Vec::new()
     }
 }

@@ -20,7 +20,7 @@ const MEMORY_BYTES: u64 = Generator::MEMORY_BYTES as u64;
 struct RandomRoutes(ChaCha8Rng);
 
 impl Router for RandomRoutes {
-    fn choose(&mut self, _: usize, _: usize, cols: usize, count: usize) -> Vec<usize> {
+    fn choose(&mut self, _: usize, cols: usize, count: usize) -> Vec<usize> {
         (0..count).map(|_| self.0.random_range(0..cols)).collect()
     }
 }

@@ -6,7 +6,7 @@ use millstream_cost_model::{Activity, Component, Rates, Timing, TimingError, Tra
 use millstream_image::{Manifest, ProgramInfo};
 use millstream_isa::{Machine, Unit};
 
-use crate::floor::Needs;
+use crate::floor::{Needs, multipliers};
 use crate::{Assumptions, Engine, LayerProfile, Profile, Share, UnitProfile, Work};
 
 /// What an operator, or a layer, took.
@@ -54,10 +54,6 @@ fn labelled<'a, 'list>(accounts: &'list mut Vec<Account<'a>>, label: &'a str) ->
         accounts.len() - 1
     });
     &mut accounts[place]
-}
-
-pub(crate) fn multipliers(machine: &Machine) -> u64 {
-    machine.experiments.engines * machine.core.matrix.weights_per_cycle * machine.core.matrix.rows_per_cycle
 }
 
 /// The calls of some work so far. No count here is larger than its total, which is checked as it grows.
@@ -165,6 +161,7 @@ impl<'a> Accounts<'a> {
             seconds: total.cycles as f64 / (1e6 * clock_mhz as f64),
             host_cycles: self.host_cycles,
             floor_cycles: needs.floor_cycles(machine, manifest.dram)?,
+            compute_floor_cycles: needs.compute_floor_cycles(machine),
             floor_bytes: needs.ledger.total(),
             floor_limit: Rates::of(machine).read_limit,
             ledger: needs.ledger,

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::sync::LazyLock;
 
-use millstream_image::Manifest;
+use millstream_image::{Manifest, Tiling};
 use millstream_isa::Machine;
 use millstream_isa::machine::{KEYS, Key, PRESETS};
 use serde::Serialize;
@@ -133,6 +133,17 @@ pub struct Assumptions {
     pub context: usize,
     /// The most tokens in each of a prompt's calls.
     pub chunk: Option<usize>,
+    /// The calls that it takes.
+    #[serde(skip)]
+    calls: usize,
+    /// The numbers of tokens that the stages of the first call's program take at a time, ascending.
+    pub tiles: Vec<usize>,
+    /// Runs of operators that each take all of a call's tokens before the next takes any.
+    pub stages: usize,
+    /// The DRAM that holds activations between stages.
+    pub spilled_bytes: u64,
+    /// The most positions that the model allows, if the work passes them.
+    pub passed_limit: Option<usize>,
     /// The format of the weights, or `mixed`.
     pub precision: String,
     /// How prefill computes recurrences.
@@ -144,8 +155,17 @@ pub struct Assumptions {
 
 impl Assumptions {
     pub(crate) fn new(manifest: &Manifest, machine: &Machine, work: Work) -> Self {
+        let calls = work.calls(manifest);
+        let program =
+            calls.first().and_then(|&(kind, _)| manifest.program(kind)).unwrap_or(&manifest.programs[0]);
+        let Tiling { stages, tiles, spilled_bytes } = program.tiling.clone();
         Self {
             work,
+            calls: calls.len(),
+            tiles,
+            stages,
+            spilled_bytes,
+            passed_limit: manifest.max_context.filter(|&limit| work.positions() > limit),
             position: work.first_position(),
             context: manifest.context,
             chunk: work.chunk(manifest),
@@ -159,9 +179,9 @@ impl Assumptions {
     pub(crate) fn headline(&self) -> String {
         let detail = match self.chunk {
             None => format!("in a context of {}", Grouped(self.context as u64)),
-            Some(chunk) if chunk >= self.work.positions() => "from position 0, in one chunk".to_owned(),
+            Some(_) if self.calls == 1 => "from position 0, in one chunk".to_owned(),
             Some(chunk) => {
-                format!("from position 0, in {} chunks of {chunk}", self.work.positions().div_ceil(chunk))
+                format!("from position 0, in {} chunks of {chunk}", self.calls)
             }
         };
         format!("{} {detail}, at {} precision", self.work, self.precision)
@@ -170,6 +190,20 @@ impl Assumptions {
 
 impl Display for Assumptions {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}.\nOn {}", self.headline(), self.label)
+        write!(out, "{}.", self.headline())?;
+        if let Some(limit) = self.passed_limit {
+            write!(out, " That passes the model's own limit of {} positions.", Grouped(limit as u64))?;
+        }
+        let tiles = Vec::from_iter(self.tiles.iter().map(usize::to_string)).join(", ");
+        if self.stages > 1 {
+            let (stages, bytes) = (self.stages, Grouped(self.spilled_bytes));
+            write!(
+                out,
+                "\nIt goes through {stages} stages in tiles of {tiles}, with {bytes} bytes of activations in DRAM."
+            )?;
+        } else if self.chunk.is_some_and(|chunk| self.tiles.iter().any(|&tile| tile < chunk)) {
+            write!(out, "\nEach chunk is two tiles of {tiles}, which take turns.")?;
+        }
+        write!(out, "\nOn {}", self.label)
     }
 }

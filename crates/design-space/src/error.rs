@@ -2,7 +2,7 @@
 
 use millstream_compiler::CompileError;
 use millstream_cost_model::TimingError;
-use millstream_image::ProgramKind;
+use millstream_image::{MAX_CONTEXT, ProgramKind};
 use millstream_io::{Cancelled, ErrorKind, Failure};
 use millstream_isa::machine::MachineError;
 
@@ -14,8 +14,8 @@ pub enum ProfileError {
         "{needed} positions are needed, but the context is {context}; ask for fewer, or raise the `context` option"
     )]
     Context { needed: usize, context: usize },
-    #[error("{needed} positions are needed, but this model has at most {limit}; ask for fewer")]
-    ModelLimit { needed: usize, limit: usize },
+    #[error("{needed} positions are needed, but a cache has at most {MAX_CONTEXT}; ask for fewer")]
+    PositionLimit { needed: usize },
     #[error("the model has no {} program for {rows} tokens on this machine; raise `scratchpad.bytes`", .kind.name())]
     NoProgram { kind: ProgramKind, rows: usize },
     #[error("cannot write the trace: {0}")]
@@ -41,7 +41,7 @@ impl From<Cancelled> for ProfileError {
 impl Failure for ProfileError {
     fn kind(&self) -> ErrorKind {
         match self {
-            Self::Context { .. } | Self::ModelLimit { .. } => ErrorKind::ContextFull,
+            Self::Context { .. } | Self::PositionLimit { .. } => ErrorKind::ContextFull,
             Self::NoProgram { .. } | Self::NoDetailedMemory | Self::SharedMemory(_) => ErrorKind::Input,
             Self::Trace(_) | Self::DetailedMemory(_) => ErrorKind::Io,
             Self::Timing(error) => error.kind(),

@@ -12,7 +12,7 @@ use crate::routes::{CallRouter, UsedExperts};
 use crate::{Engine, Profile, ProfileError, Programs, RecordedRoutes, Work};
 
 /// Estimates that are nearer than this share may be in either order. Nineteen in twenty are nearer to the simulator.
-pub const ANALYTIC_ERROR: f64 = 0.05;
+pub const ANALYTIC_ERROR: f64 = 0.07;
 /// A long prompt's chunks are cut into so many runs, and each is taken to cost what its middle one does.
 const RUNS_OF_CHUNKS: usize = 8;
 

@@ -13,10 +13,16 @@ fn accrue(sum: &mut u64, count: u64, each: u64) {
     *sum = sum.saturating_add(count.saturating_mul(each));
 }
 
+pub(crate) fn multipliers(machine: &Machine) -> u64 {
+    machine.experiments.engines * machine.core.matrix.weights_per_cycle * machine.core.matrix.rows_per_cycle
+}
+
 /// What some work needs, on any machine.
 #[derive(Default)]
 pub(crate) struct Needs<'a> {
     pub(crate) flops: Vec<(&'a Origin, u64)>,
+    /// Of a multiplier.
+    passes: u64,
     pub(crate) ledger: Ledger,
     /// Of the ledger's bytes.
     pub(crate) write_bytes: u64,
@@ -61,6 +67,11 @@ impl<'a> Needs<'a> {
         TimingError::check_count("cycles", Rates::of(machine).floor_cycles(read_bytes, self.write_bytes))
     }
 
+    /// The fewest cycles in which the multipliers could make the model's products.
+    pub(crate) fn compute_floor_cycles(&self, machine: &Machine) -> u64 {
+        self.passes.div_ceil(multipliers(machine))
+    }
+
     /// `tokens` covers all the tokens as if they were one call, so weights and state count once however they are
     /// chunked. `experts` is how many of the operator's layer's experts they use.
     fn add(&mut self, demand: &'a Demand, tokens: Call, experts: usize) {
@@ -75,6 +86,8 @@ impl<'a> Needs<'a> {
         accrue(&mut flops, rows, demand.flops);
         accrue(&mut flops, pairs, demand.position_flops);
         self.flops.push((&demand.origin, flops));
+        accrue(&mut self.passes, rows, demand.passes);
+        accrue(&mut self.passes, pairs, demand.position_passes);
 
         let ledger = &mut self.ledger;
         accrue(&mut ledger.weights, 1, demand.weight_bytes);

@@ -5,7 +5,6 @@ use millstream_graph::Model;
 use millstream_image::{Call, MAX_CONTEXT, Manifest, ProgramInfo, ProgramKind};
 use millstream_isa::Instruction;
 
-use crate::work::largest_chunk;
 use crate::{ProfileError, Work};
 
 /// All that timing needs of a compiled model.
@@ -24,25 +23,30 @@ pub(crate) struct Submission<'a> {
 }
 
 impl Programs {
-    /// Compiles from shapes alone.
+    /// Compiles from shapes alone. Timing does not depend on what a model was trained for, so the positions that the
+    /// options need may pass its own limit.
     pub fn compile(model: &Model, options: &Options, wanted: &[ProgramKind]) -> Result<Self, CompileError> {
-        let plan = compile_programs(model, options, wanted)?;
+        let mut plan = match model.max_context.filter(|&limit| options.least_context > limit) {
+            Some(_) => compile_programs(&Model { max_context: None, ..model.clone() }, options, wanted)?,
+            None => compile_programs(model, options, wanted)?,
+        };
+        plan.manifest.max_context = Some(model.max_context.unwrap_or(MAX_CONTEXT).min(MAX_CONTEXT));
         let instructions =
             wanted.iter().filter_map(|&kind| Some((kind, plan.instructions(kind)?.to_vec()))).collect();
         Ok(Self { manifest: plan.manifest, instructions })
     }
 
-    /// The most tokens that a call of prefill takes.
-    pub(crate) fn chunk(&self) -> usize {
-        largest_chunk(&self.manifest)
+    /// What to tell someone who asked for chunks that are larger than some work gets.
+    pub fn lowered_chunk(&self, asked: usize, work: Work) -> Option<String> {
+        self.manifest
+            .lowered_chunk(asked, work.chunk(&self.manifest).unwrap_or(self.manifest.longest_chunk()))
     }
 
     /// Refuses work that reaches past the context.
     pub fn check_room(&self, work: Work) -> Result<(), ProfileError> {
         let (needed, context) = (work.positions(), self.manifest.context);
-        let limit = self.manifest.max_context.unwrap_or(MAX_CONTEXT);
-        if needed > limit {
-            return Err(ProfileError::ModelLimit { needed, limit });
+        if needed > MAX_CONTEXT {
+            return Err(ProfileError::PositionLimit { needed });
         }
         if needed > context {
             return Err(ProfileError::Context { needed, context });

@@ -20,6 +20,8 @@ pub(crate) struct CallRouter<'a> {
     /// The layer of each `topk` that picks experts. Others only rank groups on the way.
     layers: HashMap<usize, Option<usize>>,
     position: usize,
+    /// For each layer, how many of the call's tokens it has routed.
+    routed: HashMap<Option<usize>, usize>,
     seed: u64,
     recorded: &'a RecordedRoutes,
     used: &'a mut UsedExperts,
@@ -32,19 +34,25 @@ impl<'a> CallRouter<'a> {
         recorded: &'a RecordedRoutes,
         used: &'a mut UsedExperts,
     ) -> Self {
-        let marks =
-            of.program.iter().enumerate().filter(|(_, instruction)| matches!(instruction.op, Op::TopK(_)));
-        let last_of_layer: HashMap<_, _> =
-            marks.map(|(index, _)| (of.info.origin(index).and_then(|origin| origin.layer), index)).collect();
-        let layers = last_of_layer.into_iter().map(|(layer, index)| (index, layer)).collect();
-        Self { layers, position: of.call.position, seed, recorded, used }
+        let rankings = of.program.iter().enumerate().filter_map(|(index, instruction)| {
+            let Op::TopK(top) = instruction.op else { return None };
+            Some((index, of.info.origin(index).and_then(|origin| origin.layer), top.cols.offset))
+        });
+        let mut widest = HashMap::new();
+        for (_, layer, cols) in rankings.clone() {
+            widest.insert(layer, cols.max(widest.get(&layer).copied().unwrap_or(0)));
+        }
+        let choices = rankings.filter(|(_, layer, cols)| widest[layer] == *cols);
+        let layers = choices.map(|(index, layer, _)| (index, layer)).collect();
+        Self { layers, position: of.call.position, routed: HashMap::new(), seed, recorded, used }
     }
 }
 
 impl Router for CallRouter<'_> {
-    fn choose(&mut self, index: usize, row: usize, cols: usize, count: usize) -> Vec<usize> {
+    fn choose(&mut self, index: usize, cols: usize, count: usize) -> Vec<usize> {
         let Some(&layer) = self.layers.get(&index) else { return Vec::new() };
-        let position = self.position + row;
+        let routed = self.routed.entry(layer).or_default();
+        let position = self.position + std::mem::replace(routed, *routed + 1);
         let mut chosen = self.recorded.get(&(layer, position)).cloned().unwrap_or_else(|| {
             // A stream for each token and layer, so that routes do not depend on the chunk size.
             let mut rng = ChaCha8Rng::seed_from_u64(self.seed);

@@ -38,7 +38,10 @@ impl Work {
     /// For a prompt, the most tokens in each call.
     pub(crate) fn chunk(self, manifest: &Manifest) -> Option<usize> {
         match self {
-            Self::Prefill(_, chunk) => Some(chunk.clamp(1, largest_chunk(manifest))),
+            Self::Prefill(tokens, chunk) => Some(match manifest.next_chunk(tokens.min(chunk).max(1)) {
+                (ProgramKind::Prompt, _) => manifest.next_chunk(chunk).1,
+                _ => chunk.clamp(1, manifest.prefill_rows()),
+            }),
             Self::Decode(_) | Self::Round(_) => None,
         }
     }
@@ -47,7 +50,7 @@ impl Work {
     pub fn programs(self) -> &'static [ProgramKind] {
         match self {
             Self::Decode(_) => &[ProgramKind::Decode],
-            Self::Prefill(..) => &[ProgramKind::Prefill, ProgramKind::Decode],
+            Self::Prefill(..) => &[ProgramKind::Prompt, ProgramKind::Prefill, ProgramKind::Decode],
             Self::Round(_) => &[ProgramKind::Draft, ProgramKind::Verify, ProgramKind::Decode],
         }
     }
@@ -63,15 +66,14 @@ impl Work {
         match self {
             Self::Decode(position) => vec![(ProgramKind::Decode, call(position, 1, 1))],
             Self::Prefill(tokens, chunk) => {
-                let chunk = chunk.clamp(1, largest_chunk(manifest));
-                let chunk_at = |first: usize| {
-                    let rows = chunk.min(tokens - first);
-                    (
-                        if rows == 1 { ProgramKind::Decode } else { ProgramKind::Prefill },
-                        call(first, rows, usize::from(first + rows == tokens)),
-                    )
-                };
-                (0..tokens).step_by(chunk).map(chunk_at).collect()
+                let mut calls = Vec::new();
+                let mut first = 0;
+                while first < tokens {
+                    let (kind, rows) = manifest.next_chunk((tokens - first).min(chunk.max(1)));
+                    calls.push((kind, call(first, rows, usize::from(first + rows == tokens))));
+                    first += rows;
+                }
+                calls
             }
             Self::Round(position) => {
                 let drafted = position.min(2);
@@ -81,10 +83,6 @@ impl Work {
             }
         }
     }
-}
-
-pub(crate) fn largest_chunk(manifest: &Manifest) -> usize {
-    manifest.program(ProgramKind::Prefill).map_or(1, |program| program.max_rows.max(1))
 }
 
 impl std::fmt::Display for Work {

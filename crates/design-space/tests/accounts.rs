@@ -139,7 +139,7 @@ fn a_position_beyond_the_context_is_refused() {
         Compiled::with(&common::tiny_model("llama"), &options, Work::Decode(0).programs()).unwrap();
     let refusal = |position| compiled.profiler().run(Work::Decode(position)).unwrap_err();
     assert!(matches!(refusal(compiled.manifest.context), ProfileError::Context { .. }));
-    assert!(matches!(refusal(usize::MAX), ProfileError::ModelLimit { .. }));
+    assert!(matches!(refusal(usize::MAX), ProfileError::PositionLimit { .. }));
 }
 
 #[cfg(feature = "dramsim3")]

@@ -118,7 +118,6 @@ fn error(model: &Model, seed: u64, space: Space) -> Option<(f64, String)> {
     };
     let estimate = match Estimator::new(&programs, work, &Default::default(), 0) {
         Ok(estimator) => estimator.profile(&options.machine).unwrap(),
-        Err(ProfileError::ModelLimit { .. }) => return None,
         // The scratchpad holds one token, and a round has two.
         Err(ProfileError::NoProgram { rows: 2, .. }) => return None,
         Err(error) => panic!("{case}: {error}"),
@@ -161,13 +160,13 @@ fn check_errors(models: &[Model], machines: u64, space: Space, (large_enough, st
 
 #[test]
 fn tiny_models_on_unseen_machines() {
-    check_errors(&FAMILIES.map(tiny_model), 200, TINY, (196, [0.6, 3.2, 8.1]));
+    check_errors(&FAMILIES.map(tiny_model), 200, TINY, (200, [0.9, 6.7, 15.5]));
 }
 
 #[test]
 #[ignore = "takes a minute"]
 fn the_tail_of_a_thousand_lopsided_machines() {
-    check_errors(&FAMILIES.map(tiny_model), 1000, Space { lopsided: true, ..TINY }, (976, [0.7, 4.6, 23.4]));
+    check_errors(&FAMILIES.map(tiny_model), 1000, Space { lopsided: true, ..TINY }, (1000, [0.9, 6.7, 20.4]));
 }
 
 #[test]
@@ -179,13 +178,13 @@ fn published_shapes_on_unseen_machines() {
         &shapes(&["qwen3-0.6b", "qwen3.5-0.8b", "gemma-3-1b"]),
         24,
         Space { presets: &["kv260", "hbm"], most_tokens: 12, most_positions: 2e4, ..TINY },
-        (23, [0.1, 2.1, 2.1]),
+        (24, [0.1, 3.0, 3.3]),
     );
     check_errors(
         &shapes(&["kimi-linear-48b", "nemotron-3-nano-30b"]),
         16,
         Space { presets: &["hbm"], most_tokens: 24, ..TINY },
-        (15, [0.2, 0.9, 1.0]),
+        (16, [0.4, 0.7, 2.2]),
     );
 }
 

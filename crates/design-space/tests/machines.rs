@@ -16,9 +16,18 @@ use rand_chacha::ChaCha8Rng;
 const REFUSING: [(&str, u64); 3] =
     [("version", 2), ("memory.bytes", 1 << 16), ("sequencer.address_bits", 20)];
 /// Keys that matter only beside others.
-const NEEDING: [(&str, &[&str]); 5] = [
+const NEEDING: [(&str, &[&str]); 7] = [
     ("matrix.keep_weights", &["matrix.accumulator_rows=4"]),
+    (
+        "matrix.tile_packing",
+        &[
+            "matrix.weights_per_cycle=4096",
+            "stream_buffer.read_bytes_per_cycle=4096",
+            "matrix.output_lanes=128",
+        ],
+    ),
     ("vector.row_packing", &["vector.lanes=128"]),
+    ("sram.bytes", &["bus.other_mb_per_s=11000"]),
     ("sram.own_port", &["sram.bytes=1e6"]),
     ("host.chain_tasks", &["host.submission_ns=1000"]),
     ("host.contention_percent", &["host.submission_ns=1000", "bus.other_mb_per_s=1000"]),
@@ -41,7 +50,8 @@ fn every_key_changes_a_result() {
             let base =
                 kv260(NEEDING.iter().find(|(name, _)| *name == key.name).map_or(&[], |(_, others)| others));
             let (usual, value) = (cycles_with(&base, "version", 1).unwrap(), (key.get)(&base));
-            let mut others = (1..=6).flat_map(|shift| [value >> shift, value << shift]).chain([1, 10_000]);
+            let mut others =
+                (1..=6).flat_map(|shift| [value >> shift, value << shift]).chain([1, 10_000, 1_000_000]);
             let matters =
                 others.any(|other| cycles_with(&base, key.name, other).is_ok_and(|cycles| cycles != usual));
             assert!(matters, "no value of `{}` changes the cycles", key.name);
@@ -69,8 +79,8 @@ fn random_value(allowed: Allowed, rng: &mut ChaCha8Rng) -> u64 {
 /// Whether a line of memory takes few enough cycles for a test.
 fn is_quick(Machine { core, platform, experiments }: &Machine) -> bool {
     let Platform { clock_mhz, memory, bus, host } = platform;
-    let rates =
-        [memory.read_mb_per_s, memory.write_mb_per_s, memory.link_mb_per_s, memory.link_pair_mb_per_s];
+    let mut rates = vec![memory.read_mb_per_s, memory.write_mb_per_s, memory.link_mb_per_s];
+    rates.extend((memory.link_pair_mb_per_s > 0).then_some(memory.link_pair_mb_per_s));
     let latency_ps = 1000 * memory.read_latency_ns.max(memory.write_latency_ns);
     let delay_ps = memory.turnaround_ps + memory.link_gap_ps + latency_ps / core.port.bursts_in_flight.min(8);
     let hosting_ns = host.submission_ns.max(host.task_ns) * (1 + host.contention_percent / 100);

@@ -10,11 +10,15 @@ use millstream_image::{Call, ProgramKind, Slot};
 use millstream_isa::Machine;
 
 /// Neighbouring experts, from a place that moves with the row and the layer.
-struct Rotating;
+#[derive(Default)]
+struct Rotating {
+    rows: usize,
+}
 
 impl Router for Rotating {
-    fn choose(&mut self, index: usize, row: usize, cols: usize, count: usize) -> Vec<usize> {
-        (0..count).map(|rank| (index + 3 * row + rank) % cols).collect()
+    fn choose(&mut self, index: usize, cols: usize, count: usize) -> Vec<usize> {
+        self.rows += 1;
+        (0..count).map(|rank| (index + 3 * self.rows + rank) % cols).collect()
     }
 }
 
@@ -35,7 +39,7 @@ fn outcome(
         entry: info.entry,
         dram: manifest.dram,
         arguments: info.registers(&call),
-        router: &mut Rotating,
+        router: &mut Rotating::default(),
         trace: Some(&mut |event| events.push(event)),
         progress: &mut |_| {},
     });

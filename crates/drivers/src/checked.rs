@@ -103,7 +103,7 @@ impl Monitor {
 struct Marks(VecDeque<Vec<usize>>);
 
 impl Router for Marks {
-    fn choose(&mut self, _: usize, _: usize, _: usize, _: usize) -> Vec<usize> {
+    fn choose(&mut self, _: usize, _: usize, _: usize) -> Vec<usize> {
         self.0.pop_front().unwrap_or_default()
     }
 }

@@ -10,6 +10,8 @@ pub struct Demand {
     pub origin: Origin,
     /// FLOPs for each token, or in the head for each token that gets logits.
     pub flops: u64,
+    /// Passes of a multiplier for each such token. A 16-bit weight takes two.
+    pub passes: u64,
     /// Bytes of weights that any call reads once.
     pub weight_bytes: u64,
     /// Bytes read for each token.
@@ -22,6 +24,8 @@ pub struct Demand {
     pub expert_bytes: u64,
     /// FLOPs for each token and each position that it sees.
     pub position_flops: u64,
+    /// Passes of a multiplier, likewise.
+    pub position_passes: u64,
     /// Bytes of cache for each earlier position that any token sees.
     pub position_bytes: u64,
     /// The most positions that a token sees.

@@ -44,7 +44,7 @@ impl Description {
                 && program.arguments.len() <= ARGUMENTS
                 && code_range(program).end as u64 <= dram.read_only_bytes
                 && holds(&program.embeddings, program.max_rows)
-                && holds(&program.logits, program.max_rows)
+                && holds(&program.logits, program.logit_rows())
                 && program.embeddings.width == self.embedding.cols
                 && program.logits.width == self.embedding.rows
         };

@@ -22,8 +22,8 @@ pub use embedding::{Element, Embedding};
 pub use error::{Error, Flaw};
 pub use image::Image;
 pub use manifest::{
-    Buffer, MAX_CHUNK, MAX_CONTEXT, Manifest, Misfit, Needs, Origin, PrecisionMap, ProgramInfo, ProgramKind,
-    Recurrence, Routes, Section, Span, Widths,
+    Buffer, DEFAULT_CHUNK, MAX_CHUNK, MAX_CONTEXT, MAX_TILE, Manifest, Misfit, Needs, Origin, PrecisionMap,
+    ProgramInfo, ProgramKind, Recurrence, Routes, Section, Span, Tiling, Widths,
 };
 pub use program_file::{ProgramError, is_program_file, parse_program, read_program, write_program};
 pub use provenance::{Calibration, FittedMatrix, Provenance};

@@ -4,8 +4,12 @@ use millstream_isa::{DramLayout, Entry, MAX_COUNT, Machine};
 
 use crate::{Argument, Demand};
 
-/// The most tokens that one call may have.
-pub const MAX_CHUNK: usize = 256;
+/// The most tokens that one call may have, and what the compiler gives a call of a long prompt unless it is told.
+pub const MAX_CHUNK: usize = 16_384;
+/// See [`MAX_CHUNK`].
+pub const DEFAULT_CHUNK: usize = 2048;
+/// The most tokens in a call of prefill, and the most that are appended to a ring before they attend to it.
+pub const MAX_TILE: usize = 256;
 /// The most positions that a cache can have.
 pub const MAX_CONTEXT: usize = MAX_COUNT as usize + 1;
 
@@ -125,6 +129,9 @@ pub enum ProgramKind {
     Verify,
     /// The draft network, on the hidden rows that the last of the other programs left.
     Draft,
+    /// Like prefill for a long run of a prompt, with logits for its last token at most. A model has it only if it is
+    /// cheaper than prefill.
+    Prompt,
 }
 
 /// A program that the host may call.
@@ -134,8 +141,12 @@ pub struct ProgramInfo {
     pub kind: ProgramKind,
     /// Where it is.
     pub entry: Entry,
+    /// The fewest tokens for which it is worth calling.
+    pub min_rows: usize,
     /// The most tokens that one call may have.
     pub max_rows: usize,
+    /// How the compiler has cut a call's work.
+    pub tiling: Tiling,
     /// What it takes in `r1` onwards.
     pub arguments: Vec<Argument>,
     /// The host writes each token's embedding row here.
@@ -144,6 +155,17 @@ pub struct ProgramInfo {
     pub logits: Buffer,
     /// The operator that each run of instructions comes from.
     pub sections: Vec<Section>,
+}
+
+/// How a program goes through a call's tokens.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tiling {
+    /// Runs of operators that each take all the tokens before the next takes any.
+    pub stages: usize,
+    /// The numbers of tokens that stages take at a time, ascending.
+    pub tiles: Vec<usize>,
+    /// The DRAM that holds activations between stages.
+    pub spilled_bytes: u64,
 }
 
 /// A run of instructions with one origin. It lasts until the next section.
@@ -220,17 +242,41 @@ impl Manifest {
         Widths { embedding: first.embeddings.width, logits: first.logits.width }
     }
 
-    /// What to tell someone who asked for chunks that are larger than prefill takes.
-    pub fn lowered_chunk(&self, asked: usize) -> Option<String> {
-        let chunk = self.program(ProgramKind::Prefill).map_or(1, |program| program.max_rows);
+    /// The most tokens that a call of prefill takes, each of which may get logits.
+    pub fn prefill_rows(&self) -> usize {
+        self.program(ProgramKind::Prefill).map_or(1, |program| program.max_rows)
+    }
+
+    /// The most tokens that any call of a prompt takes.
+    pub fn longest_chunk(&self) -> usize {
+        self.program(ProgramKind::Prompt).map_or(0, |program| program.max_rows).max(self.prefill_rows())
+    }
+
+    /// The program that should take the next of a prompt's `tokens`, and how many of them.
+    pub fn next_chunk(&self, tokens: usize) -> (ProgramKind, usize) {
+        match self.program(ProgramKind::Prompt).filter(|program| tokens >= program.min_rows) {
+            Some(program) => (ProgramKind::Prompt, tokens.min(program.max_rows)),
+            None => self.next_scored_chunk(tokens),
+        }
+    }
+
+    /// The same if any of the tokens may need logits, or the draft network needs their hidden rows.
+    pub fn next_scored_chunk(&self, tokens: usize) -> (ProgramKind, usize) {
+        let rows = tokens.min(self.prefill_rows());
+        (if rows == 1 { ProgramKind::Decode } else { ProgramKind::Prefill }, rows)
+    }
+
+    /// What to tell someone who asked for chunks that are larger than the `chunk` that they get.
+    pub fn lowered_chunk(&self, asked: usize, chunk: usize) -> Option<String> {
         let why = match chunk {
             _ if chunk >= asked => return None,
-            MAX_CHUNK => "that is the most that any call takes",
             _ if chunk == self.context => "that is the whole context",
+            MAX_CHUNK => "that is the most that any call takes",
+            MAX_TILE => "that is the most that stay on chip",
             _ if self.recurrence == Recurrence::Chunked => {
                 "the chunked recurrence takes whole pieces, as many as fit that and the scratchpad"
             }
-            _ => "no more fit the scratchpad",
+            _ => "no more fit the scratchpad at a lower cost",
         };
         Some(format!("Using chunks of {chunk} tokens, not {asked}: {why}"))
     }
@@ -247,6 +293,11 @@ impl Manifest {
 }
 
 impl ProgramInfo {
+    /// The most tokens of a call that can get logits.
+    pub fn logit_rows(&self) -> usize {
+        if self.kind == ProgramKind::Prompt { 1 } else { self.max_rows }
+    }
+
     /// The operator that an instruction comes from.
     pub fn origin(&self, index: usize) -> Option<&Origin> {
         let after = self.sections.partition_point(|section| section.start <= index);
@@ -256,7 +307,7 @@ impl ProgramInfo {
 
 impl ProgramKind {
     /// Every kind.
-    pub const ALL: [Self; 4] = [Self::Decode, Self::Prefill, Self::Verify, Self::Draft];
+    pub const ALL: [Self; 5] = [Self::Decode, Self::Prefill, Self::Verify, Self::Draft, Self::Prompt];
 
     /// Its name on the command line.
     pub const fn name(self) -> &'static str {
@@ -265,6 +316,7 @@ impl ProgramKind {
             Self::Prefill => "prefill",
             Self::Verify => "verify",
             Self::Draft => "draft",
+            Self::Prompt => "prompt",
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use millstream_compiler::{CompileError, DEFAULT_CONTEXT, LinkError, Options, has_tuned_weights};
 use millstream_design_space::Programs;
 use millstream_graph::Model;
-use millstream_image::{Image, Manifest, ProgramKind, Recurrence};
+use millstream_image::{DEFAULT_CHUNK, Image, Manifest, ProgramKind, Recurrence};
 use millstream_io::limits::SETTINGS_BYTES;
 use millstream_io::{files, note};
 use millstream_isa::machine::DEFAULT_PRESET;
@@ -58,6 +58,8 @@ impl Recipe {
         Ok(Options {
             context: self.context,
             least_context: positions,
+            // Any program can take shorter calls than it was made for.
+            chunk: self.chunk.filter(|&chunk| chunk > DEFAULT_CHUNK),
             recurrence: self.recurrence.unwrap_or_default(),
             ..Options::new(self.machine()?, self.precision.clone().unwrap_or(Precision::uniform(Format::W8)))
         })
@@ -198,9 +200,16 @@ impl Recipe {
         let mut session = Session::new(image, device);
         session.set_context(context);
         session.inspect_with(overflow::inspector(devices.emulator_options()));
+        // Interleaved tiles keep hardware's units busy together. The emulator would only read the weights more often.
+        let prompt = session.image().manifest().program(ProgramKind::Prompt);
+        if devices.kind() == crate::Device::Emulator && prompt.is_some_and(|prompt| prompt.tiling.stages == 1)
+        {
+            session.keep_to_prefill();
+        }
         if let Some(chunk) = self.chunk {
-            session.image().manifest().lowered_chunk(chunk).into_iter().for_each(note);
             session.limit_chunk(chunk);
+            let (_, rows) = session.next_chunk(chunk);
+            session.image().manifest().lowered_chunk(chunk, rows).into_iter().for_each(note);
         }
         session
     }

@@ -172,7 +172,10 @@ fn a_comparison_shows_its_evidence_or_gives_no_verdict() {
     assert!(
         wider["speedup"].as_f64() > Some(1.0) && wider["speedup"].as_f64() < wider["most_speedup"].as_f64()
     );
-    assert!(wider["fired"] == true && wider["evidence"][0]["counter"] == "steps of the lanes");
+    assert!(
+        wider["fired"] == true
+            && list(&wider["evidence"]).iter().any(|change| change["counter"] == "steps of the lanes")
+    );
     assert!(list(&wider["outputs"]).iter().all(|output| output["identical"] == true));
 
     let chunked = desk.json("compare model --prefill 32 --set recurrence=chunked --set precision=w6");
@@ -268,7 +271,7 @@ fn a_model_that_never_fits_fails_the_sweep() {
 fn counts_beyond_64_bits_give_no_result() {
     let desk = Desk::with("llama");
     desk.write("kimi.json", std::fs::read(fixture("shapes/kimi-linear-48b.json")).unwrap());
-    let slow = "kimi.json --machine hbm --engine analytic --set clock_mhz=10000 --set memory.read_mb_per_s=1 --prefill 4000";
+    let slow = "kimi.json --machine hbm --engine analytic --set clock_mhz=10000 --set memory.read_mb_per_s=1 --prefill 70000";
     for command in ["profile", "report -o page.html"] {
         desk.fails(&format!("{command} {slow} --set bus.cores=1024"), 3, "does not fit in 64 bits");
     }
@@ -337,8 +340,8 @@ fn a_chunk_that_is_lowered_or_rounded_is_noted() {
     };
     for command in ["profile", "report -o page.html", "sweep --recheck-cycles 0 -o lowered"] {
         assert!(
-            notes(&format!("{command} --machine hbm --chunk 2048"))
-                .contains("chunks of 256 tokens, not 2048")
+            notes(&format!("{command} --machine hbm --chunk 20000"))
+                .contains("chunks of 8192 tokens, not 20000")
         );
     }
     assert!(
@@ -356,7 +359,7 @@ fn a_chunk_that_is_lowered_or_rounded_is_noted() {
 fn a_remedy_for_too_many_positions_works() {
     let desk = Desk::with("llama");
     desk.refuses("profile model --context 32 --position 40", "raise --context");
-    desk.refuses("profile model --position 2e6", "this model has at most");
+    desk.refuses("profile model --position 2e6", "a cache has at most");
     desk.text("compile model --context 32 -o image");
     for command in ["profile", "report -o page.html", "compare --set clock_mhz=50"] {
         desk.refuses(&format!("{command} image --position 40"), "or give the checkpoint");

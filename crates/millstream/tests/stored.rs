@@ -129,14 +129,13 @@ fn a_sweep_of_either_version_is_resumed_and_its_stale_points_are_timed_again() {
         assert!(journal.contains("\"cycles\":7637"));
         desk.write("sweep/journal-0-of-1.jsonl", journal.replace("\"cycles\":7637", "\"cycles\":1"));
         desk.write("sweep/sweep.json", kept("sweep.json"));
-        let after = desk.json("sweep config.json --machine machine.toml --vary vector.lanes=32,64 --vary scratchpad.bytes=4096,262144 --prefill 8 -o sweep");
+        let [after, afresh] = ["sweep", "afresh"].map(|folder| desk.json(&format!("sweep config.json --machine machine.toml --vary vector.lanes=32,64 --vary scratchpad.bytes=4096,262144 --prefill 8 -o {folder}")));
         let points = |sweep: &Value| {
             let kept = |point: &Value| {
                 ["settings", "cycles", "prefill_cycles", "reason"].map(|field| point[field].clone())
             };
             Vec::from_iter(sweep["points"].as_array().unwrap().iter().map(kept))
         };
-        let before = serde_json::from_str(&kept("sweep.json")).unwrap();
-        assert!(points(&after).len() == 4 && points(&after) == points(&before), "{version}");
+        assert!(points(&after).len() == 4 && points(&after) == points(&afresh), "{version}");
     }
 }

@@ -28,13 +28,19 @@ if TYPE_CHECKING:
 
 
 def compile(
-    model: StrPath, *, out: StrPath | None = None, calibrate: StrPath | None = None, **options: Unpack[CompileOptions]
+    model: StrPath,
+    *,
+    out: StrPath | None = None,
+    calibrate: StrPath | None = None,
+    emit: str | None = None,
+    **options: Unpack[CompileOptions],
 ) -> results.Compiled:
     """Writes a model's image to `out`, or only reports what it would hold. For that, a bare `config.json` will do.
 
-    `calibrate` is a file of text to fit the weights to, which takes longer than rounding them and loses less.
+    `calibrate` is a file of text to fit the weights to, which takes longer than rounding them and loses less. `emit` names
+    a stage of the compiler, such as `graph`, `tiles` or `asm`, whose text the result then prints as.
     """
-    return results.Compiled(run(_native.compile, model=model, out=out, calibrate=calibrate, **options))
+    return results.Compiled(run(_native.compile, model=model, out=out, calibrate=calibrate, emit=emit, **options))
 
 
 def write_logits(

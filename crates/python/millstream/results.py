@@ -117,6 +117,7 @@ class Profile(Result):
     cycles: int
     """From an idle machine to an idle machine."""
     floor_cycles: int
+    compute_floor_cycles: int
     """The fewest in which the memory could move the bytes that the model must move."""
     seconds: float
     """At `clock_mhz`, as `tokens_per_s` is."""

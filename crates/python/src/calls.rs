@@ -17,6 +17,7 @@ pub fn compile(mut keywords: Keywords) -> PyResult<Job> {
     let model: PathBuf = keywords.need("model")?;
     let request = keywords.set::<_, PathBuf>(Compile::new(), "out", Compile::out)?;
     let request = keywords.set::<_, PathBuf>(request, "calibrate", Compile::calibrate)?;
+    let request = keywords.set::<_, String>(request, "emit", Compile::emit)?;
     let options = keywords.options(&[machine, set, target, precision, threads, cache])?;
     Job::call(options, move |options| Ok(Outcome::of(&millstream::compile(model, &request, options)?)))
 }

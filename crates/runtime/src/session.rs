@@ -32,7 +32,9 @@ pub struct Session {
     device: Box<dyn Device>,
     tokens: Vec<u32>,
     context: Context,
-    chunk: usize,
+    /// The most tokens in a call, whatever the programs take.
+    chunk_limit: usize,
+    uses_prompt_program: bool,
     /// Holds the recurrent state after `tokens`.
     slot: Slot,
     /// One past the furthest position that the rings have been written to.
@@ -58,7 +60,6 @@ impl Session {
     pub fn new(image: Arc<Image>, device: Box<dyn Device>) -> Self {
         let manifest = image.manifest();
         let context = Context::of(manifest, ContextBound::Option);
-        let chunk = manifest.program(ProgramKind::Prefill).map_or(1, |program| program.max_rows);
         Self {
             last_logits: manifest.programs[0].logits,
             inspector: None,
@@ -67,7 +68,8 @@ impl Session {
             device,
             tokens: Vec::new(),
             context,
-            chunk,
+            chunk_limit: usize::MAX,
+            uses_prompt_program: true,
             slot: Slot::EMPTY,
             furthest: 0,
             snapshot: None,
@@ -104,9 +106,18 @@ impl Session {
         self.context
     }
 
-    /// The most tokens that go to the device at once.
+    /// The most tokens that can be [scored](Self::score) at once. Longer runs of a prompt may go in longer calls.
     pub fn chunk(&self) -> usize {
-        self.chunk
+        self.manifest().prefill_rows().min(self.chunk_limit)
+    }
+
+    /// How many of so many tokens the next call of [`Self::feed`] takes, and in which program.
+    pub fn next_chunk(&self, tokens: usize) -> (ProgramKind, usize) {
+        let tokens = tokens.min(self.chunk_limit);
+        match self.uses_prompt_program && !self.drafting {
+            true => self.manifest().next_chunk(tokens),
+            false => self.manifest().next_scored_chunk(tokens),
+        }
     }
 
     /// How many tokens the main network has been run on, those run again and wrong guesses included.
@@ -131,7 +142,12 @@ impl Session {
 
     /// Lowers the chunk size. Chunks of one token use the decode program.
     pub fn limit_chunk(&mut self, most: usize) {
-        self.chunk = self.chunk.min(most.max(1));
+        self.chunk_limit = self.chunk_limit.min(most.max(1));
+    }
+
+    /// From now on, even a long prompt goes through prefill.
+    pub fn keep_to_prefill(&mut self) {
+        self.uses_prompt_program = false;
     }
 
     /// From now on, keeps the model's draft network in step with the tokens. Returns whether it has one.
@@ -183,7 +199,8 @@ impl Session {
 
     /// Feeds at most a [chunk](Self::chunk) of tokens. Each one's logits are then the row of its index.
     pub fn score(&mut self, ids: &[u32]) -> Result {
-        self.advance(ids, ids.len(), Slot::working(0))
+        let (kind, _) = self.manifest().next_scored_chunk(ids.len());
+        self.run_main(kind, ids, ids.len(), Slot::working(0))
     }
 
     /// Makes the session hold exactly `prompt`, with its last logits as row 0, computing as little as possible.
@@ -258,21 +275,18 @@ impl Session {
     /// Feeds tokens chunk by chunk. `logit_rows` and the slot apply to the last chunk. Returns whether all were fed.
     fn feed_to(&mut self, ids: &[u32], logit_rows: usize, to: Slot, progress: Watcher) -> Result<bool> {
         self.check_room(self.tokens.len() + ids.len())?;
-        let mut chunks = ids.chunks(self.chunk).peekable();
-        while let Some(chunk) = chunks.next() {
-            let (logit_rows, to) =
-                if chunks.peek().is_none() { (logit_rows, to) } else { (0, Slot::working(0)) };
-            self.advance(chunk, logit_rows, to)?;
-            if progress(chunk.len()).is_break() {
+        let mut rest = ids;
+        while !rest.is_empty() {
+            let (kind, rows) = self.next_chunk(rest.len());
+            let chunk;
+            (chunk, rest) = rest.split_at(rows);
+            let (logit_rows, to) = if rest.is_empty() { (logit_rows, to) } else { (0, Slot::working(0)) };
+            self.run_main(kind, chunk, logit_rows, to)?;
+            if progress(rows).is_break() {
                 return Ok(false);
             }
         }
         Ok(true)
-    }
-
-    fn advance(&mut self, ids: &[u32], logit_rows: usize, to: Slot) -> Result {
-        let kind = if ids.len() == 1 { ProgramKind::Decode } else { ProgramKind::Prefill };
-        self.run_main(kind, ids, logit_rows, to)
     }
 
     fn run_main(&mut self, kind: ProgramKind, ids: &[u32], logit_rows: usize, to: Slot) -> Result {
@@ -282,7 +296,10 @@ impl Session {
         self.draft(first, 0)?;
         self.run(kind, ids, Call { position, rows: ids.len(), logit_rows, from: self.slot, to })?;
         self.tokens.extend(ids);
-        (self.slot, self.furthest, self.undrafted) = (to, self.furthest.max(self.tokens.len()), ids.len());
+        self.slot = to;
+        self.furthest = self.furthest.max(self.tokens.len());
+        // The draft network takes no more tokens than prefill does.
+        self.undrafted = if kind == ProgramKind::Prompt { 0 } else { ids.len() };
         self.computed += ids.len() as u64;
         Ok(())
     }

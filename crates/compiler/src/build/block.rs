@@ -1,9 +1,9 @@
 //! Rectangles of the scratchpad.
 
-use millstream_isa::GROUP;
 use millstream_isa::operand::{Rows, VectorSource};
+use millstream_isa::{GROUP, MAX_COUNT};
 
-use super::{Builder, Num, Result};
+use super::{Builder, GRANULE, Num};
 
 /// Bytes from one row of f32 to the next when each starts on a group.
 pub(crate) fn row_bytes(cols: usize) -> u32 {
@@ -48,6 +48,16 @@ impl Block {
 
     pub(crate) fn with_cols(self, cols: impl Into<Num>) -> Self {
         Self { cols: cols.into(), ..self }
+    }
+
+    pub(crate) fn with_stride(self, stride: u32) -> Self {
+        Self { stride, ..self }
+    }
+
+    /// Rows that follow each other as one, if their number is fixed and an instruction can count their words.
+    pub(crate) fn joined(self) -> Option<Self> {
+        let words = self.rows.constant()? * i64::from(self.stride) / 4;
+        (words as u64 <= MAX_COUNT).then(|| Self::new(self.address, 0, 1, words))
     }
 
     /// The same shape, so many rows further down.
@@ -112,7 +122,7 @@ impl Quantized {
 
     /// Bytes that [`Self::at`] needs.
     pub(crate) fn bytes(rows: usize, cols: usize) -> u64 {
-        u64::from(row_bytes(rows)) + rows as u64 * u64::from(half_row_bytes(cols))
+        (u64::from(row_bytes(rows)) + rows as u64 * u64::from(half_row_bytes(cols))).next_multiple_of(GRANULE)
     }
 
     pub(crate) fn at(address: Num, rows: usize, cols: usize) -> Self {
@@ -123,18 +133,23 @@ impl Quantized {
 
 /// Temporaries, which last until the end of the scope.
 impl Builder<'_> {
-    pub(crate) fn floats(&mut self, rows: usize, cols: usize) -> Result<Block> {
-        let address = self.temporary(rows as u64 * u64::from(row_bytes(cols)))?;
-        Ok(Block::new(address, row_bytes(cols), rows, cols))
+    pub(crate) fn floats(&mut self, rows: usize, cols: usize) -> Block {
+        let address = self.temporary(rows as u64 * u64::from(row_bytes(cols)));
+        Block::new(address, row_bytes(cols), rows, cols)
     }
 
     /// One word for each row, side by side, so that it can also be [turned](Block::turned) into a row.
-    pub(crate) fn column(&mut self, rows: usize) -> Result<Block> {
-        Ok(self.floats(1, rows)?.turned())
+    pub(crate) fn column(&mut self, rows: usize) -> Block {
+        self.floats(1, rows).turned()
     }
 
-    pub(crate) fn quantized(&mut self, rows: usize, cols: usize) -> Result<Quantized> {
-        Ok(Quantized::at(self.temporary(Quantized::bytes(rows, cols))?, rows, cols))
+    pub(crate) fn quantized(&mut self, rows: usize, cols: usize) -> Quantized {
+        Quantized::at(self.temporary(Quantized::bytes(rows, cols)), rows, cols)
+    }
+
+    /// The same rows, from one whose number may be known only when the program runs.
+    pub(crate) fn down_quantized(&mut self, rows: Quantized, by: Num) -> Quantized {
+        Quantized { codes: self.down(rows.codes, by), steps: self.down(rows.steps, by) }
     }
 
     /// The same shape, from a row whose number may be known only when the program runs.

@@ -2,17 +2,16 @@
 
 use millstream_isa::format::TILE_ROWS;
 use millstream_isa::op::*;
-use millstream_isa::operand::{DramRows, Space, Tiles, VectorSource};
+use millstream_isa::operand::{DramRows, Tiles, VectorSource};
 use millstream_isa::{Format, Waits};
 
-use super::{Block, Builder, Num, Quantized, Result};
+use super::{Address, Block, Builder, Num, Quantized};
 
 /// A packed matrix whose tiles follow each other.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Matrix {
     pub(crate) format: Format,
-    pub(crate) space: Space,
-    pub(crate) address: Num,
+    pub(crate) address: Address,
     pub(crate) rows: usize,
     pub(crate) cols: usize,
 }
@@ -27,7 +26,19 @@ impl Matrix {
     }
 
     fn tiles(self) -> Tiles {
-        Tiles { space: self.space, address: self.address.into(), stride: self.tile_bytes() as u32 }
+        let stride = self.tile_bytes() as u32;
+        Tiles { space: self.address.space(), address: self.address.offset.into(), stride }
+    }
+
+    /// The matrix so many places further on in a run of equal ones.
+    pub(crate) fn skip(self, matrices: usize) -> Self {
+        Self { address: self.address + matrices as u64 * self.bytes(), ..self }
+    }
+
+    /// A row of words for each tile of a matrix that is on chip.
+    pub(crate) fn words(self) -> Block {
+        let tile_bytes = self.tile_bytes();
+        Block::new(self.address.offset, tile_bytes as u32, self.rows.div_ceil(TILE_ROWS), tile_bytes / 4)
     }
 }
 
@@ -173,50 +184,60 @@ impl Builder<'_> {
         (src, from): (Quantized, Num),
         width: usize,
     ) {
-        let (codes, source) = (self.row(dst.codes, to), self.row(src.codes, from));
-        self.copy(codes.with_cols(width.div_ceil(2)), source);
-        let (step, source) = (self.row(dst.steps, to), self.row(src.steps, from));
-        self.copy(step, source);
+        self.scope(|b| {
+            let (codes, source) = (b.row(dst.codes, to), b.row(src.codes, from));
+            b.copy(codes.with_cols(width.div_ceil(2)), source);
+        });
+        self.scope(|b| {
+            let (step, source) = (b.row(dst.steps, to), b.row(src.steps, from));
+            b.copy(step, source);
+        });
     }
 
     pub(crate) fn matmul(&mut self, dst: Block, src: Quantized, matrix: Matrix, orientation: Orientation) {
-        self.push(MatMul {
-            format: matrix.format,
-            orientation,
-            dst: dst.into(),
-            src: src.codes.into(),
-            step: src.steps.into(),
-            weights: matrix.tiles(),
-            rows: dst.rows.into(),
-            inputs: src.codes.cols.into(),
-            outputs: dst.cols.into(),
-            fetch: Waits::NONE,
-        });
+        self.push_at(
+            matrix.address,
+            MatMul {
+                format: matrix.format,
+                orientation,
+                dst: dst.into(),
+                src: src.codes.into(),
+                step: src.steps.into(),
+                weights: matrix.tiles(),
+                rows: dst.rows.into(),
+                inputs: src.codes.cols.into(),
+                outputs: dst.cols.into(),
+                fetch: Waits::NONE,
+            },
+        );
     }
 
     /// Writes the rows into a matrix from row `first` on, wrapping at its end. Their steps become row scales.
     pub(crate) fn pack(&mut self, matrix: Matrix, first: impl Into<Num>, src: Quantized) {
-        self.push(Pack {
-            format: matrix.format,
-            dst: matrix.tiles(),
-            src: src.codes.into(),
-            scale: src.steps.into(),
-            first: first.into().into(),
-            capacity: matrix.rows as u32,
-            rows: src.codes.rows.into(),
-            cols: src.codes.cols.into(),
-        });
+        self.push_at(
+            matrix.address,
+            Pack {
+                format: matrix.format,
+                dst: matrix.tiles(),
+                src: src.codes.into(),
+                scale: src.steps.into(),
+                first: first.into().into(),
+                capacity: matrix.rows as u32,
+                rows: src.codes.rows.into(),
+                cols: src.codes.cols.into(),
+            },
+        );
     }
 
-    /// A temporary `w16` matrix.
-    pub(crate) fn matrix(&mut self, rows: usize, cols: usize) -> Result<Matrix> {
-        let matrix = Matrix { format: Format::W16, space: Space::Scratchpad, address: 0.into(), rows, cols };
-        Ok(Matrix { address: self.temporary(matrix.bytes())?, ..matrix })
+    /// A temporary matrix.
+    pub(crate) fn matrix(&mut self, format: Format, rows: usize, cols: usize) -> Matrix {
+        let address = Address::on_chip(self.temporary(format.matrix_bytes(rows, cols)));
+        Matrix { format, address, rows, cols }
     }
 
     /// The matrix `number` places further on in a run of equal ones.
     pub(crate) fn nth(&mut self, matrix: Matrix, number: Num) -> Matrix {
-        Matrix { address: self.index(matrix.address, number, matrix.bytes()), ..matrix }
+        Matrix { address: self.advance(matrix.address, number, matrix.bytes()), ..matrix }
     }
 
     /// Part `number` of a matrix that is cut into parts of `rows`, a whole number of tiles.
@@ -225,13 +246,13 @@ impl Builder<'_> {
         self.nth(Matrix { rows, ..matrix }, number)
     }
 
-    pub(crate) fn load(&mut self, dst: Block, address: impl Into<Num>, stride: u32) {
-        let src = DramRows { address: address.into().into(), stride };
-        self.push(Load { dst: dst.into(), src, rows: dst.rows.into(), cols: dst.cols.into() });
+    pub(crate) fn load(&mut self, dst: Block, address: Address, stride: u32) {
+        let src = DramRows { address: address.offset.into(), stride };
+        self.push_at(address, Load { dst: dst.into(), src, rows: dst.rows.into(), cols: dst.cols.into() });
     }
 
-    pub(crate) fn store(&mut self, address: impl Into<Num>, stride: u32, src: Block) {
-        let dst = DramRows { address: address.into().into(), stride };
-        self.push(Store { dst, src: src.into(), rows: src.rows.into(), cols: src.cols.into() });
+    pub(crate) fn store(&mut self, address: Address, stride: u32, src: Block) {
+        let dst = DramRows { address: address.offset.into(), stride };
+        self.push_at(address, Store { dst, src: src.into(), rows: src.rows.into(), cols: src.cols.into() });
     }
 }

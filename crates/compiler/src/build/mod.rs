@@ -1,226 +1,241 @@
-//! The tools that lowering is written with: registers, loops, scratchpad space, and instructions.
+//! The tools that kernels are written with: registers, loops, temporaries, and instructions.
 
 mod block;
 mod emit;
 mod number;
-mod scratchpad;
+mod scalar;
+mod tally;
 
 pub(crate) use block::{Block, Quantized, half_row_bytes, row_bytes};
 pub(crate) use emit::Matrix;
+use millstream_cost_model::Prices;
 use millstream_image::{Origin, Section};
-use millstream_isa::op::{Bound, Loop, Read, Scalar, ScalarFn};
+use millstream_isa::op::{Loop, Sync};
 use millstream_isa::operand::Reg;
-use millstream_isa::{ARGUMENTS, Instruction, MAX_COUNT, Machine, Op};
-pub(crate) use number::Num;
-use scratchpad::Scratchpad;
+use millstream_isa::{GROUP, Instruction, Machine, Op, REGISTERS};
+pub(crate) use number::{Address, Num};
+pub(crate) use tally::Tally;
 
-use crate::CompileError;
+/// Everything in either memory starts on a multiple of this.
+pub(crate) const GRANULE: u64 = 4 * GROUP as u64;
 
-pub(crate) type Result<T = ()> = std::result::Result<T, CompileError>;
+/// The most of each limited thing that some instructions use at once. Whoever asked for them checks it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Usage {
+    pub(crate) workspace_bytes: u64,
+    pub(crate) registers: usize,
+    pub(crate) loop_depth: usize,
+    pub(crate) loop_length: usize,
+}
 
-/// Emits one program. Waits are placed afterwards.
+/// Instructions without waits. The writable part of DRAM is addressed from 0.
+#[derive(Default)]
+pub(crate) struct Code {
+    pub(crate) instructions: Vec<Instruction>,
+    pub(crate) sections: Vec<Section>,
+    /// The instructions that address the writable part.
+    relocations: Vec<usize>,
+}
+
+impl Code {
+    /// Moves the writable part to where it is in DRAM.
+    pub(crate) fn relocate(&mut self, read_only_bytes: u64) {
+        for index in std::mem::take(&mut self.relocations) {
+            let address = match &mut self.instructions[index].op {
+                Op::Load(load) => &mut load.src.address,
+                Op::Store(store) => &mut store.dst.address,
+                Op::MatMul(product) => &mut product.weights.address,
+                Op::Pack(pack) => &mut pack.dst.address,
+                other => unreachable!("`{}` has no address in DRAM", other.mnemonic()),
+            };
+            address.offset += read_only_bytes as i64;
+        }
+    }
+}
+
+/// Emits instructions. With [`Prices`], it also adds up what they would cost.
 pub(crate) struct Builder<'a> {
-    pub(crate) machine: &'a Machine,
-    program: Vec<Instruction>,
-    sections: Vec<Section>,
-    scratchpad: Scratchpad,
-    /// Freed, with the registers, at the end of the scope that made them.
-    temporaries: Vec<u64>,
+    machine: &'a Machine,
+    code: Code,
+    usage: Usage,
+    /// Temporaries are a stack that starts here.
+    workspace: u64,
+    workspace_used: u64,
     next_register: usize,
+    depth: usize,
+    /// What each register is expected to hold, for pricing.
+    typical: [i64; REGISTERS],
+    prices: Option<&'a Prices<'a>>,
+    tally: Tally,
+    /// The first loop that the loop buffer cannot hold: its operator and its length.
+    long_loop: Option<(Origin, usize)>,
 }
 
 impl<'a> Builder<'a> {
-    pub(crate) fn new(machine: &'a Machine) -> Self {
+    /// The first `arguments` registers after `r0` are left alone.
+    pub(crate) fn new(machine: &'a Machine, arguments: usize, prices: Option<&'a Prices<'a>>) -> Self {
         Self {
             machine,
-            program: Vec::new(),
-            sections: Vec::new(),
-            scratchpad: Scratchpad::new(machine.core.scratchpad.bytes),
-            temporaries: Vec::new(),
-            next_register: ARGUMENTS + 1,
+            code: Code::default(),
+            usage: Usage::default(),
+            workspace: 0,
+            workspace_used: 0,
+            next_register: arguments + 1,
+            depth: 0,
+            typical: [0; REGISTERS],
+            prices,
+            tally: Tally::default(),
+            long_loop: None,
         }
     }
 
-    pub(crate) fn finish(self) -> (Vec<Instruction>, Vec<Section>) {
-        (self.program, self.sections)
+    pub(crate) fn finish(self) -> (Code, Usage, Tally) {
+        (self.code, self.usage, self.tally)
+    }
+
+    pub(crate) fn long_loop(&self) -> Option<&(Origin, usize)> {
+        self.long_loop.as_ref()
     }
 
     /// Attributes the instructions that follow to an operator.
     pub(crate) fn begin(&mut self, label: &str, layer: Option<usize>) {
-        let section =
-            Section { start: self.program.len(), origin: Origin { label: label.to_owned(), layer } };
-        self.sections.pop_if(|last| last.start == section.start);
-        if self.sections.last().is_none_or(|last| last.origin != section.origin) {
-            self.sections.push(section);
+        let start = self.code.instructions.len();
+        let sections = &mut self.code.sections;
+        sections.pop_if(|last| last.start == start);
+        if sections.last().is_none_or(|last| last.origin.label != label || last.origin.layer != layer) {
+            sections.push(Section { start, origin: Origin { label: label.to_owned(), layer } });
         }
-    }
-
-    fn operator(&self) -> String {
-        self.sections.last().map_or_else(String::new, |section| section.origin.to_string())
     }
 
     pub(crate) fn push(&mut self, op: impl Into<Op>) {
-        self.program.push(Instruction::new(op));
+        let op = op.into();
+        if let Some(prices) = self.prices {
+            let expected = op.resolve(|reg, offset| (self.typical[reg.number()] + offset).max(0));
+            self.tally.add(&expected, prices);
+        }
+        self.code.instructions.push(Instruction::new(op));
     }
 
-    /// Refuses a dimension that no instruction could cover.
-    pub(crate) fn limit(&self, what: &'static str, found: usize, most: u64) -> Result {
-        if found as u64 <= most {
-            Ok(())
-        } else {
-            Err(CompileError::TooLarge { operator: self.operator(), what, found, most })
+    /// Pushes an instruction whose operand in DRAM, if it has one, is at `address`.
+    fn push_at(&mut self, address: Address, op: impl Into<Op>) {
+        if address.is_writable_dram() {
+            self.code.relocations.push(self.code.instructions.len());
         }
+        self.push(op);
     }
 
     /// Runs `body`, then frees the registers and temporaries that it took.
-    pub(crate) fn scope<T>(&mut self, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let (temporaries, next_register) = (self.temporaries.len(), self.next_register);
-        let result = body(self)?;
-        self.temporaries.drain(temporaries..).for_each(|address| self.scratchpad.free(address));
-        self.next_register = next_register;
-        Ok(result)
+    pub(crate) fn scope<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+        let before = (self.workspace_used, self.next_register);
+        let result = body(self);
+        (self.workspace_used, self.next_register) = before;
+        result
     }
 
-    /// Scratchpad that lasts until it is [freed](Self::free).
-    pub(crate) fn allocate(&mut self, bytes: u64) -> Result<u64> {
-        self.scratchpad.allocate_low(bytes).ok_or_else(|| self.full(bytes))
-    }
-
-    pub(crate) fn free(&mut self, address: u64) {
-        self.scratchpad.free(address);
+    /// Says where the next kernel's temporaries go.
+    pub(crate) fn set_workspace(&mut self, address: u64) {
+        self.workspace = address;
     }
 
     /// Scratchpad that lasts until the end of the scope.
-    pub(crate) fn temporary(&mut self, bytes: u64) -> Result<Num> {
-        let address = self.scratchpad.allocate_high(bytes).ok_or_else(|| self.full(bytes))?;
-        self.temporaries.push(address);
-        Ok(address.into())
+    pub(crate) fn temporary(&mut self, bytes: u64) -> Num {
+        let address = self.workspace + self.workspace_used;
+        self.workspace_used += bytes.max(1).next_multiple_of(GRANULE);
+        self.usage.workspace_bytes = self.usage.workspace_bytes.max(self.workspace_used);
+        address.into()
     }
 
-    /// The most that could be allocated in one piece.
-    pub(crate) fn room(&self) -> u64 {
-        self.scratchpad.largest_gap()
-    }
-
-    fn full(&self, bytes: u64) -> CompileError {
-        let available = self.machine.core.scratchpad.bytes;
-        CompileError::Scratchpad {
-            operator: self.operator(),
-            needed: available - self.room() + bytes,
-            available,
-        }
-    }
-
-    fn register(&mut self) -> Reg {
+    /// If there are too few, the [`Usage`] shows it.
+    fn register(&mut self, typical: i64) -> Reg {
+        let number = self.next_register.min(REGISTERS - 1);
         self.next_register += 1;
-        Reg::new(self.next_register - 1).expect("no lowering keeps more numbers than there are registers")
-    }
-
-    /// A function of two numbers, worked out now if it can be.
-    pub(crate) fn compute(&mut self, function: ScalarFn, a: Num, b: impl Into<Num>) -> Num {
-        let b = b.into();
-        match (function, a.constant(), b.constant()) {
-            (_, Some(a), Some(b)) => function.apply(a, b).into(),
-            (ScalarFn::Add, Some(a), _) => b + a,
-            (ScalarFn::Add, _, Some(b)) => a + b,
-            (ScalarFn::Sub, _, Some(b)) => a + -b,
-            (ScalarFn::Mul, _, Some(0)) => 0.into(),
-            (ScalarFn::Mul, _, Some(1)) => a,
-            _ => {
-                let dst = self.register();
-                self.push(Scalar { function, dst, a: a.into(), b: b.into() });
-                dst.into()
-            }
-        }
-    }
-
-    /// `base + index × step`
-    pub(crate) fn index(&mut self, base: impl Into<Num>, index: Num, step: impl Into<Num>) -> Num {
-        let (base, first_free) = (base.into(), self.next_register);
-        let offset = self.compute(ScalarFn::Mul, index, step);
-        if base.constant().is_none() {
-            // The product's register can take the sum.
-            self.next_register = first_free;
-        }
-        self.compute(ScalarFn::Add, base, offset)
-    }
-
-    pub(crate) fn times(&mut self, number: Num, factor: usize) -> Num {
-        self.compute(ScalarFn::Mul, number, factor)
-    }
-
-    /// `number ÷ divisor`, rounded down, for numbers from 0 to 2²⁰.
-    pub(crate) fn divide(&mut self, number: Num, divisor: usize) -> Num {
-        match divisor {
-            1 => number,
-            _ if divisor.is_power_of_two() => self.compute(ScalarFn::Shr, number, divisor.ilog2()),
-            _ => {
-                let scaled = self.times(number, (1usize << 40).div_ceil(divisor));
-                self.compute(ScalarFn::Shr, scaled, 40)
-            }
-        }
-    }
-
-    /// The number, which the device checks to lie between 0 and `most`.
-    pub(crate) fn bounded(&mut self, number: Num, most: usize) -> Num {
-        let reg = number.register().unwrap_or_else(|| {
-            let dst = self.register();
-            self.push(Scalar { function: ScalarFn::Add, dst, a: number.into(), b: Num::from(0).into() });
-            dst
-        });
-        self.push(Bound { reg, most: most as u32 });
-        reg.into()
-    }
-
-    /// The word at a scratchpad address, which is at most `most`.
-    pub(crate) fn read(&mut self, address: Num, most: usize) -> Num {
-        let dst = self.register();
-        self.push(Read { dst, src: address.into() });
-        self.bounded(dst.into(), most)
+        self.usage.registers = self.usage.registers.max(self.next_register);
+        self.typical[number] = typical;
+        Reg::new(number).expect("the number is in range")
     }
 
     /// Runs `body` with each index below `count`. A fixed count is unrolled if the loop buffer is too short.
-    pub(crate) fn repeat(
-        &mut self,
-        count: impl Into<Num>,
-        body: impl Fn(&mut Self, Num) -> Result,
-    ) -> Result {
+    pub(crate) fn repeat(&mut self, count: impl Into<Num>, body: impl Fn(&mut Self, Num)) {
         let count = count.into();
         let fixed = count.constant();
         if fixed.is_none_or(|count| count > 1) {
-            self.limit("iterations", fixed.unwrap_or(0) as usize, MAX_COUNT)?;
-            let head = self.program.len();
-            let index = self.scope(|builder| {
-                let index = builder.register();
-                builder.push(Loop { index, count: count.into(), length: 0 });
-                body(builder, index.into()).map(|()| index)
-            })?;
-            let (length, available) =
-                (self.program.len() - head - 1, self.machine.core.sequencer.loop_buffer_instructions);
-            if length as u64 <= available {
-                self.program[head].op = Loop { index, count: count.into(), length: length as u32 }.into();
-                return Ok(());
+            let head = self.code.instructions.len();
+            let before = (self.usage, self.tally, self.code.relocations.len());
+            let length = self.emit_loop(count, &body);
+            if length as u64 <= self.machine.core.sequencer.loop_buffer_instructions {
+                return;
             }
             if fixed.is_none() {
-                return Err(CompileError::LoopBuffer { operator: self.operator(), length, available });
+                let origin = self.code.sections.last().map(|section| section.origin.clone());
+                self.long_loop.get_or_insert((origin.unwrap_or_default(), length));
+                return;
             }
-            self.program.truncate(head);
+            (self.usage, self.tally) = (before.0, before.1);
+            self.code.instructions.truncate(head);
+            self.code.relocations.truncate(before.2);
         }
-        (0..fixed.unwrap_or(0)).try_for_each(|index| self.scope(|builder| body(builder, index.into())))
+        (0..fixed.unwrap_or(0)).for_each(|index| self.scope(|builder| body(builder, index.into())));
+    }
+
+    /// Lets the next loop wait once for what came before it, and not on every turn.
+    pub(crate) fn settle(&mut self) {
+        self.push(Sync {});
+    }
+
+    /// Gives the length of the body.
+    fn emit_loop(&mut self, count: Num, body: &impl Fn(&mut Self, Num)) -> usize {
+        let turns = self.typical(count).max(0);
+        self.scope(|builder| {
+            let head = builder.code.instructions.len();
+            let index = builder.register((turns - 1).max(0) / 2);
+            builder.push(Loop { index, count: count.into(), length: 0 });
+            let outside = std::mem::take(&mut builder.tally);
+            builder.depth += 1;
+            builder.usage.loop_depth = builder.usage.loop_depth.max(builder.depth);
+            body(builder, index.into());
+            builder.depth -= 1;
+            builder.tally = outside.then(builder.tally, turns as f64);
+
+            let length = builder.code.instructions.len() - head - 1;
+            builder.usage.loop_length = builder.usage.loop_length.max(length);
+            builder.code.instructions[head].op =
+                Loop { index, count: count.into(), length: length as u32 }.into();
+            length
+        })
     }
 
     /// Like [`Self::repeat`], but also tells `body` whether the index is even (0) or odd (1). That lets it
     /// alternate between two buffers at fixed addresses, which the race checker can tell apart.
-    pub(crate) fn alternate(
-        &mut self,
-        count: usize,
-        body: impl Fn(&mut Self, Num, usize) -> Result,
-    ) -> Result {
+    pub(crate) fn alternate(&mut self, count: usize, body: impl Fn(&mut Self, Num, usize)) {
         self.repeat(count / 2, |builder, pair| {
             let even = builder.times(pair, 2);
-            builder.scope(|builder| body(builder, even, 0))?;
-            body(builder, even + 1, 1)
-        })?;
-        if count % 2 == 1 { self.scope(|builder| body(builder, (count - 1).into(), 0)) } else { Ok(()) }
+            builder.scope(|builder| body(builder, even, 0));
+            body(builder, even + 1, 1);
+        });
+        if count % 2 == 1 {
+            self.scope(|builder| body(builder, (count - 1).into(), 0));
+        }
+    }
+
+    /// Prices `body` as so many lanes of work, which take turns at the units.
+    pub(crate) fn overlapped(&mut self, lanes: usize, body: impl FnOnce(&mut Self)) {
+        self.priced_as(body, |tally| tally.overlapped(lanes));
+    }
+
+    /// Adds to the price the time of an answer from memory that nothing hides.
+    pub(crate) fn expect_round_trip(&mut self) {
+        let platform = &self.machine.platform;
+        self.tally.cycles += (platform.memory.read_latency_ns * platform.clock_mhz) as f64 / 1e3;
+    }
+
+    /// Prices `body` as work that ends before anything waits for it.
+    pub(crate) fn in_background(&mut self, body: impl FnOnce(&mut Self)) {
+        self.priced_as(body, Tally::in_background);
+    }
+
+    fn priced_as(&mut self, body: impl FnOnce(&mut Self), adjust: impl FnOnce(Tally) -> Tally) {
+        let outside = std::mem::take(&mut self.tally);
+        body(self);
+        self.tally = outside.then(adjust(self.tally), 1.0);
     }
 }

@@ -33,6 +33,11 @@ impl Observer {
     }
 }
 
+/// For each unit, the slack of the wait on it; without one, a slack that excuses everything.
+pub(super) fn slacks(waits: Waits) -> [u8; 4] {
+    Unit::ALL.map(|unit| waits.slack(unit).unwrap_or(u8::MAX))
+}
+
 const EVERYONE: u8 = (1 << 6) - 1;
 
 /// All that matters of an unfinished access besides its addresses. Along any path it only becomes more certain.
@@ -55,9 +60,10 @@ impl Knowledge {
         Self { unit, writes: access.usage == Use::Write, space: access.region.space, witnesses, known_to: 0 }
     }
 
-    /// Notes that `observer` has passed these waits.
-    pub(super) fn learn(&mut self, observer: Observer, waits: Waits) {
-        if waits.iter().any(|(unit, slack)| self.witnesses[unit as usize] > slack) {
+    /// Notes that `observer` has passed waits with these [`slacks`].
+    pub(super) fn learn(&mut self, observer: Observer, slacks: [u8; 4]) {
+        if self.witnesses.iter().zip(slacks).fold(false, |any, (&witnesses, slack)| any | (witnesses > slack))
+        {
             self.known_to |= observer.audience();
         }
     }

@@ -32,6 +32,9 @@ pub fn check_races(program: &[Instruction], machine: &Machine, limits: &Limits) 
 }
 
 /// Adds the loosest waits that leave no race. Waits that are already there stay.
+///
+/// A wait inside a loop holds on every turn, even if only the first needs it. So a `sync` gets the waits that the next
+/// loop needs for what came before.
 pub fn place_waits(program: &mut [Instruction], machine: &Machine, limits: &Limits) -> Result<(), RaceError> {
     Walk { program, machine, limits, mend: true }.whole(Sealing::USUAL).map(drop)
 }
@@ -62,6 +65,9 @@ impl Walk<'_> {
         let mut index = span.start;
         while index < span.end {
             pending.seal(inherited);
+            if self.mend && matches!(self.program[index].op, Op::Sync(_)) {
+                self.settle(index, span.end, registers, pending)?;
+            }
             self.issue(index, registers, pending)?;
             let op = self.program[index].op;
             registers.apply(&op);
@@ -77,6 +83,41 @@ impl Walk<'_> {
                 index += length as usize;
             }
             index += 1;
+        }
+        Ok(())
+    }
+
+    /// Makes the `sync` at `index` wait for all that the next loop before `end` could race with.
+    fn settle(
+        &mut self,
+        index: usize,
+        end: usize,
+        registers: &Registers,
+        pending: &mut Pending,
+    ) -> Result<(), RaceError> {
+        let mut registers = registers.clone();
+        let mut loop_end = None;
+        for later in index + 1..end {
+            if loop_end == Some(later) {
+                break;
+            }
+            let op = self.program[later].op;
+            if loop_end.is_some() {
+                for (_, access) in Footprint::of(later, &op, &registers, self.limits)?.iter() {
+                    while let Some(conflict) = pending.latest_conflict(Observer::Sequencer, access) {
+                        let waits = &mut self.program[index].waits;
+                        waits.tighten(conflict.unit, conflict.slack);
+                        pending.learn(Observer::Sequencer, *waits);
+                    }
+                }
+            }
+            registers.apply(&op);
+            if let Op::Loop(repeat) = op {
+                let body = later + 1..end.min(later + 1 + repeat.length as usize);
+                let count = registers.enter_loop(repeat, &self.program[body.clone()]);
+                registers = registers.at_top_of(repeat, count);
+                loop_end.get_or_insert(body.end);
+            }
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use millstream_isa::{Unit, Waits};
 
 use super::OperandUse;
 use super::footprint::Footprint;
-use super::knowledge::{Knowledge, Observer};
+use super::knowledge::{Knowledge, Observer, slacks};
 use super::sealed::{Site, Sites};
 
 /// When accesses are sealed. It changes no verdict.
@@ -52,14 +52,18 @@ impl Pending {
     /// Notes that `observer` has passed these waits.
     pub(super) fn learn(&mut self, observer: Observer, waits: Waits) {
         if waits != Waits::NONE {
-            self.singles.iter_mut().for_each(|(known, _)| known.learn(observer, waits));
-            self.sets.iter_mut().for_each(|(known, _)| known.learn(observer, waits));
+            let slacks = slacks(waits);
+            self.singles.iter_mut().for_each(|(known, _)| known.learn(observer, slacks));
+            self.sets.iter_mut().for_each(|(known, _)| known.learn(observer, slacks));
         }
     }
 
     /// The most recent access that `access` could race with.
     pub(super) fn latest_conflict(&self, observer: Observer, access: &Access) -> Option<Conflict> {
+        let end = access.region.end();
         let singles = self.singles.iter().filter_map(|(known, site)| {
+            // Most lie apart, which this sees soonest.
+            (site.region.start < end && access.region.start < site.end).then_some(())?;
             let slack = known.slack_needed(observer, access)?;
             site.region.may_overlap(&access.region).then_some((slack, site, known))
         });
@@ -73,19 +77,24 @@ impl Pending {
 
     /// Notes that an instruction, ordered after all that it conflicts with, has gone to a unit.
     pub(super) fn issue(&mut self, index: usize, unit: Unit, footprint: &Footprint) {
+        let written = footprint.iter().find(|(_, access)| access.usage == Use::Write);
+        let written = written.map(|(_, access)| (access.region, access.region.end()));
         self.singles.retain_mut(|(known, site)| {
             // Whatever conflicts with a superseded access also conflicts with this instruction, which outlasts it.
             let superseded = known.follow(unit)
-                && footprint
-                    .iter()
-                    .any(|(_, access)| access.usage == Use::Write && covers(&access.region, &site.region));
+                && written.is_some_and(|(region, end)| {
+                    region.start <= site.region.start && site.end <= end && covers(&region, &site.region)
+                });
             !known.is_finished() && !superseded && site.id.0 != index
         });
         for (known, _) in self.sets.iter_mut().filter(|(known, _)| !known.is_finished()) {
             known.follow(unit);
         }
         let fresh = footprint.iter().enumerate().map(|(place, (operand, access))| {
-            (Knowledge::new(unit, access), Site { id: (index, place), operand, region: access.region })
+            (
+                Knowledge::new(unit, access),
+                Site { id: (index, place), operand, region: access.region, end: access.region.end() },
+            )
         });
         let place = self.singles.partition_point(|(_, site)| site.id.0 < index);
         self.singles.splice(place..place, fresh);

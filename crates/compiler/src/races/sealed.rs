@@ -11,6 +11,8 @@ pub(super) struct Site {
     pub(super) id: (usize, usize),
     pub(super) operand: &'static str,
     pub(super) region: Region,
+    /// The region's.
+    pub(super) end: u64,
 }
 
 /// An interval tree in an array: sites in the order of their starts, with the middle of each range as its root.
@@ -47,7 +49,7 @@ impl Sites {
 
 fn set_reach(nodes: &mut [Node]) -> u64 {
     let (before, [root, after @ ..]) = nodes.split_at_mut(nodes.len() / 2) else { return 0 };
-    root.reach = root.site.region.end().max(set_reach(before)).max(set_reach(after));
+    root.reach = root.site.end.max(set_reach(before)).max(set_reach(after));
     root.reach
 }
 

@@ -6,11 +6,10 @@ use millstream_isa::machine::Latencies;
 use super::execution::Execution;
 use super::front::{Front, VectorLoop};
 use super::memory::Memory;
-use super::occupancy::{Occupancy, Throughput, Transfer};
-use super::products::ProductOccupancy;
 use super::script::Item;
 use super::semaphores::{Semaphores, thresholds};
 use super::shared::{Need, Shared};
+use crate::closed_form::{Occupancy, ProductOccupancy, Throughput, Transfer};
 
 /// What the instructions so far would take of the port and the bus, and have waited for the host.
 type Sums = [f64; 3];
@@ -108,7 +107,7 @@ impl<'a> Clocks<'a> {
     }
 
     fn vector_turns(&mut self, body: &[Item], turns: u32, issued: f64, last: usize) {
-        let turn = VectorLoop::of(body, self.occupancies);
+        let turn = VectorLoop::of(body, self.occupancies, self.latencies);
         let times = f64::from(turns);
         let start = issued.max(self.free[Unit::Vector as usize]);
         let issuing = issued + times * turn.issuing;
@@ -210,17 +209,17 @@ impl<'a> Clocks<'a> {
     fn product(&mut self, product: &ProductOccupancy, ready: f64) -> f64 {
         self.uses_memory(self.memory.expected_end(), &product.fetch, true);
         let ready = (ready + 1.0 + self.latencies.read as f64).max(self.free[Unit::Matrix as usize]);
-        let (start, fetch) = self.memory.feed(ready, product.multiplying, &self.semaphores);
+        let (start, fetch) = self.memory.feed(ready, product, &self.semaphores);
         let fetched = fetch.and_then(|fetch| fetch.served).unwrap_or((start, start));
-        let end =
-            (start + product.multiplying).max(fetched.1 + product.fetch.latency + 2.0 + product.last_slice);
+        let end = (start + product.work.multiplying)
+            .max(fetched.1 + product.fetch.latency + 2.0 + product.last_slice);
         let drained = (end + product.last_sums)
-            .max((start + product.first_sums).max(self.drain_free) + product.draining);
+            .max((start + product.first_sums).max(self.drain_free) + product.work.draining);
         let end = end.max(drained - product.last_sums - product.drain_slack);
         (self.free[Unit::Matrix as usize], self.drain_free) = (end, drained);
         self.claim(0, fetched, product.fetch.scratchpad);
-        self.claim(0, (start, end), product.reads);
-        self.claim(1, (start, drained), product.writes);
+        self.claim(0, (start, end), product.work.activation_reads);
+        self.claim(1, (start, drained), product.work.writes);
         drained + self.latencies.drain as f64
     }
 }

@@ -34,7 +34,9 @@ pub struct Profile {
     pub host_cycles: u64,
     /// The fewest cycles in which the memory could move the bytes that the model must move.
     pub floor_cycles: u64,
-    /// Those bytes.
+    /// The fewest in which the multipliers could make the model's products, of which a 16-bit one counts as two.
+    pub compute_floor_cycles: u64,
+    /// The bytes of the memory's floor.
     pub floor_bytes: u64,
     /// The same by kind.
     pub ledger: Ledger,

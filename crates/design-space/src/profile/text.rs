@@ -86,6 +86,12 @@ impl Display for Profile {
         )?;
         writeln!(
             out,
+            "{} is the multipliers' floor, {:.1}% of that",
+            Grouped(self.compute_floor_cycles),
+            self.percent(self.compute_floor_cycles)
+        )?;
+        writeln!(
+            out,
             "{} bytes read and {} written by {} instructions",
             Grouped(self.dram_read_bytes),
             Grouped(self.dram_write_bytes),

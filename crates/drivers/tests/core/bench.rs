@@ -170,7 +170,7 @@ impl<S: Hardware> Test<S> {
 struct NoRoutes;
 
 impl Router for NoRoutes {
-    fn choose(&mut self, _: usize, _: usize, _: usize, _: usize) -> Vec<usize> {
+    fn choose(&mut self, _: usize, _: usize, _: usize) -> Vec<usize> {
         Vec::new()
     }
 }

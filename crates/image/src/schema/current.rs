@@ -9,6 +9,7 @@ use super::v2::{self, EMBEDDINGS, LOGITS};
 use crate::{
     Argument, Buffer, Calibration, Demand, Description, Element, Embedding, FittedMatrix, Flaw, Manifest,
     Needs, Origin, PrecisionMap, ProgramInfo, ProgramKind, Provenance, Recurrence, Routes, Section, Span,
+    Tiling,
 };
 
 /// A value that is stored as a word.
@@ -48,7 +49,8 @@ words!(
     Decode = "decode",
     Prefill = "prefill",
     Verify = "verify",
-    Draft = "draft"
+    Draft = "draft",
+    Prompt = "prompt"
 );
 words!(
     Argument,
@@ -154,12 +156,21 @@ fn describe_program(
     Ok(ProgramInfo {
         kind,
         entry: Entry { address: stored.address, instructions: stored.instructions },
+        min_rows: stored.min_rows.unwrap_or(1),
         max_rows: stored.max_rows,
+        tiling: stored.tiling.map_or_else(
+            || one_tile(stored.max_rows),
+            |v2::Tiling { stages, tiles, spilled_bytes }| Tiling { stages, tiles, spilled_bytes },
+        ),
         arguments: stored.arguments.iter().map(|word| Argument::from_word(word)).collect::<Result<_, _>>()?,
         embeddings: buffer(stored.inputs.get(EMBEDDINGS))?,
         logits: buffer(stored.outputs.get(LOGITS))?,
         sections: stored.sections.into_iter().map(section).collect(),
     })
+}
+
+fn one_tile(tokens: usize) -> Tiling {
+    Tiling { stages: 1, tiles: vec![tokens], spilled_bytes: 0 }
 }
 
 pub(super) fn store(description: &Description) -> v2::Image {
@@ -251,6 +262,10 @@ fn store_program(program: &ProgramInfo, buffers: &mut BTreeMap<String, v2::Buffe
         address: program.entry.address,
         instructions: program.entry.instructions,
         max_rows: program.max_rows,
+        min_rows: Some(program.min_rows).filter(|&rows| rows > 1),
+        tiling: Some(program.tiling.clone())
+            .filter(|tiling| *tiling != one_tile(program.max_rows))
+            .map(|Tiling { stages, tiles, spilled_bytes }| v2::Tiling { stages, tiles, spilled_bytes }),
         arguments: program.arguments.iter().map(|argument| argument.word().to_owned()).collect(),
         inputs: declare(EMBEDDINGS, program.embeddings.into()),
         outputs: declare(LOGITS, program.logits.into()),
@@ -272,7 +287,13 @@ impl From<Buffer> for v2::Buffer {
 
 impl From<v2::Demand> for Demand {
     fn from(stored: v2::Demand) -> Self {
+        // Version 1 has only FLOPs, of which a product is two. They do not tell which products are 16 bits wide.
+        let is_product = stored.weight_bytes + stored.expert_bytes > 0
+            && stored.state_bytes == 0
+            && !stored.label.ends_with("norm");
         Self {
+            passes: stored.passes.unwrap_or(if is_product { stored.flops / 2 } else { 0 }),
+            position_passes: stored.position_passes.unwrap_or(stored.position_flops / 2),
             origin: Origin { label: stored.label, layer: stored.layer },
             flops: stored.flops,
             weight_bytes: stored.weight_bytes,
@@ -293,6 +314,8 @@ impl From<&Demand> for v2::Demand {
             label: demand.origin.label.clone(),
             layer: demand.origin.layer,
             flops: demand.flops,
+            passes: Some(demand.passes),
+            position_passes: Some(demand.position_passes),
             weight_bytes: demand.weight_bytes,
             token_read_bytes: demand.token_read_bytes,
             token_write_bytes: demand.token_write_bytes,

@@ -154,6 +154,8 @@ impl From<Program> for v2::EntryPoint {
             address: program.entry.address,
             instructions: program.entry.instructions,
             max_rows: program.max_rows,
+            min_rows: None,
+            tiling: None,
             arguments: ARGUMENTS.map(str::to_owned).into(),
             inputs: [(EMBEDDINGS.to_owned(), EMBEDDINGS.to_owned())].into(),
             outputs: [(LOGITS.to_owned(), LOGITS.to_owned())].into(),

@@ -70,6 +70,12 @@ pub struct EntryPoint {
     pub address: u64,
     pub instructions: u32,
     pub max_rows: usize,
+    /// Left out if it is 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_rows: Option<usize>,
+    /// Left out for one stage with one tile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tiling: Option<Tiling>,
     /// What `r1` onwards hold.
     pub arguments: Vec<String>,
     /// For each role, the name of a buffer that the host fills.
@@ -77,6 +83,13 @@ pub struct EntryPoint {
     /// For each role, the name of a buffer that the host may read.
     pub outputs: BTreeMap<String, String>,
     pub sections: Vec<Section>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Tiling {
+    pub stages: usize,
+    pub tiles: Vec<usize>,
+    pub spilled_bytes: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -104,6 +117,9 @@ pub struct Demand {
     pub label: String,
     pub layer: Option<usize>,
     pub flops: u64,
+    /// Version 1 did not count these two.
+    pub passes: Option<u64>,
+    pub position_passes: Option<u64>,
     pub weight_bytes: u64,
     pub token_read_bytes: u64,
     pub token_write_bytes: u64,

@@ -1,7 +1,8 @@
 //! The fields of a machine, each with its key, its default and its range.
 //!
 //! A stored machine that lacks a key takes its default. So a new key's default must describe the machines that there
-//! were before it, and no default may ever change.
+//! were before it, and no default may ever change. Only `matrix.tile_packing` departs from that: it changes the timing
+//! of arrays that are wider than the RTL builds, and no program.
 
 use super::Allowed::{Between, Multiple, PowerOfTwo, Switch};
 use super::key::Numbered;
@@ -194,8 +195,8 @@ description! {
         "memory.links" => links: u64 = 4, Between(1, 1024);
         /// What one link carries each way.
         "memory.link_mb_per_s" => link_mb_per_s: u64 = 4000, Between(1, 1 << 30);
-        /// What the second and third link carry together. On a Zynq they share a controller port.
-        "memory.link_pair_mb_per_s" => link_pair_mb_per_s: u64 = 6500, Between(1, 1 << 30);
+        /// What the second and third link carry together if they share a controller port, as on a Zynq; 0 if no links do.
+        "memory.link_pair_mb_per_s" => link_pair_mb_per_s: u64 = 6500, Between(0, 1 << 30);
         /// The least time between two bursts on a link.
         "memory.link_gap_ps" => link_gap_ps: u64 = 14_000, Between(1, 1 << 30);
     }
@@ -225,6 +226,8 @@ description! {
         "matrix.keep_weights" => keep_weights: bool = false, Switch;
         /// Passes that a product's inputs are cut into, each with its own sums.
         "matrix.input_slices" => input_slices: u64 = 1, Between(1, 64);
+        /// An array of more than 256 weights a cycle takes several tiles of outputs side by side.
+        "matrix.tile_packing" => tile_packing: bool = true, Switch;
         /// Rows narrower than the unit go side by side.
         "vector.row_packing" => row_packing: bool = true, Switch;
         /// Banks, each with its own ports.

@@ -48,9 +48,9 @@ pub struct Disassemble {
 
 impl Disassemble {
     /// The names of a model's programs.
-    pub const PROGRAMS: [&str; 4] = {
-        let [first, second, third, fourth] = ProgramKind::ALL;
-        [first.name(), second.name(), third.name(), fourth.name()]
+    pub const PROGRAMS: [&str; 5] = {
+        let [first, second, third, fourth, fifth] = ProgramKind::ALL;
+        [first.name(), second.name(), third.name(), fourth.name(), fifth.name()]
     };
 
     /// A model's `decode` program, or the one in a program's file.

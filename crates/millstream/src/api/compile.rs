@@ -5,8 +5,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use indicatif::DecimalBytes;
+use millstream_compiler::Pass;
 use millstream_image::{Manifest, ProgramKind};
-use millstream_io::files;
+use millstream_io::{files, same_word};
 use serde::Serialize;
 
 use super::Options;
@@ -20,9 +21,15 @@ use crate::{Error, Result};
 pub struct Compile {
     out: Option<PathBuf>,
     calibrate: Option<PathBuf>,
+    emit: Option<String>,
 }
 
 impl Compile {
+    /// The points in the compiler that can be [listed](Self::emit), in order.
+    pub fn stages() -> impl Iterator<Item = &'static str> {
+        Pass::NAMED.into_iter().map(|(name, _)| name)
+    }
+
     /// Only reports.
     pub fn new() -> Self {
         Self::default()
@@ -36,6 +43,24 @@ impl Compile {
     /// Fits the weights to the text in this file, which takes longer than rounding them and loses less.
     pub fn calibrate(self, text: impl Into<PathBuf>) -> Self {
         Self { calibrate: Some(text.into()), ..self }
+    }
+
+    /// Gives the model as text at one of the [stages](Self::stages), in [`Compiled::listing`]. The text is for people, and
+    /// may change from one release to the next.
+    pub fn emit(self, stage: impl Into<String>) -> Self {
+        Self { emit: Some(stage.into()), ..self }
+    }
+
+    fn pass(&self) -> Result<Option<Pass>> {
+        let Some(stage) = &self.emit else { return Ok(None) };
+        if self.out.is_some() {
+            return Err(Error::refusal("the `emit` option writes no image; drop it, or the `out` option"));
+        }
+        let known = Pass::NAMED.into_iter().find(|(name, _)| same_word(name, stage));
+        known.map(|(_, pass)| Some(pass)).ok_or_else(|| {
+            let stages = Vec::from_iter(Self::stages()).join(", ");
+            Error::refusal(format!("the `emit` option is `{stage}`; give one of {stages}"))
+        })
     }
 }
 
@@ -61,6 +86,9 @@ pub struct Compiled {
     pub context: usize,
     /// All that it takes of the machine's memory.
     pub dram_bytes: u64,
+    /// The stage that was [asked for](Compile::emit). It is then all that is printed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listing: Option<String>,
     #[serde(skip)]
     read_only_bytes: u64,
     #[serde(skip)]
@@ -90,6 +118,11 @@ pub fn compile(model: impl AsRef<Path>, request: &Compile, options: &Options) ->
     let recipe = &options.recipe;
     options.run_parallel(|| {
         options.check_outputs(out.as_slice(), &[&[model], text.as_slice()].concat())?;
+        if let Some(pass) = request.pass()?.filter(|_| text.is_none()) {
+            let (_, graph, target) = recipe.graph(model)?;
+            let (manifest, listing) = millstream_compiler::listing(&graph, &target, pass)?;
+            return Ok(Compiled { listing: Some(listing), ..Compiled::new(&manifest, None) });
+        }
         let manifest = match (Source::find(model)?, out) {
             (_, None) if text.is_some() => {
                 return Err(Error::refusal(
@@ -150,6 +183,7 @@ impl Compiled {
             programs: programs.collect(),
             context: manifest.context,
             dram_bytes: manifest.dram.total_bytes,
+            listing: None,
             read_only_bytes: manifest.dram.read_only_bytes,
             written: written.map(Path::to_owned),
         }
@@ -158,6 +192,9 @@ impl Compiled {
 
 impl fmt::Display for Compiled {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(listing) = &self.listing {
+            return out.write_str(listing.trim_end());
+        }
         writeln!(
             out,
             "{} at {} precision: {} weights in {} ({:.3} bits each)",

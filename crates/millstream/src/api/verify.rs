@@ -106,7 +106,7 @@ impl Verify {
             monitor.set_skipping(number == 0);
             let end = *start + length;
             while *start < end {
-                let chunk = &ids[*start..end.min(*start + session.chunk())];
+                let chunk = &ids[*start..*start + session.next_chunk(end - *start).1];
                 let is_last = *start + chunk.len() == end;
                 if is_last { session.feed(chunk) } else { session.feed_without_logits(chunk) }?;
                 *start += chunk.len();

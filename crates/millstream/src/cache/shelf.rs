@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use millstream_accuracy::Store;
-use millstream_compiler::{Bundle, LinkError, Linker, Options, machine_limits, open_tuned};
+use millstream_compiler::{Bundle, LinkError, Linker, Options, open_tuned};
 use millstream_graph::Model;
 use millstream_image::Image;
 use millstream_import::Checkpoint;
@@ -50,17 +50,16 @@ impl Shelf {
     fn places(&self, model: &Model, options: &Options) -> Result<Places, LinkError> {
         let Options { machine, precision, context, least_context, chunk, recurrence, calibrated: _ } =
             options;
-        let [scratchpad, loop_buffer, memory] = machine_limits(machine);
+        // Every key but the size of DRAM can shape the schedule.
+        let (memory, guiding): (Vec<_>, Vec<_>) =
+            machine.to_stored().partition(|&(key, _)| key == "memory.bytes");
         let wanted = options.context_for(model)?;
-        let shape = format!(
-            "{} {scratchpad} {loop_buffer} {precision:?} {wanted} {chunk:?} {recurrence:?}",
-            self.identity
-        );
+        let shape = format!("{} {guiding:?} {precision:?} {wanted} {chunk:?} {recurrence:?}", self.identity);
         let place =
             |shape: &str| self.cache.folder.join(entry_stem(&[shape.as_bytes()])).with_extension("image");
         Ok(Places {
             whole: place(&shape),
-            shrunk: place(&format!("{shape} {context:?} {least_context} {memory}")),
+            shrunk: place(&format!("{shape} {context:?} {least_context} {memory:?}")),
         })
     }
 

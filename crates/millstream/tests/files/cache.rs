@@ -71,21 +71,15 @@ fn an_image_is_keyed_by_what_shapes_it_and_nothing_else() {
     });
     let [entry] = &images(&desk)[..] else { panic!("three processes made more than one image") };
     let (written, bytes) = (entry.metadata().unwrap().modified().unwrap(), std::fs::read(entry).unwrap());
-    for same in ["--context 8Ki", "--set clock_mhz=250 --set vector.lanes=64 --set memory.bytes=1073741824"] {
+    for same in ["--context 8Ki", "--set memory.bytes=1073741824"] {
         assert_eq!(score(&desk, same), 1, "{same}");
     }
     assert_eq!(entry.metadata().unwrap().modified().unwrap(), written);
-    assert_eq!(
-        desk.json("chat model -p It --max-tokens 1 --set clock_mhz=333")["modelled"]["clock_mhz"],
-        333
-    );
 
     std::fs::write(entry, &bytes[..1000]).unwrap();
     assert_eq!((score(&desk, ""), std::fs::read(entry).unwrap() == bytes), (1, true));
 
-    for (other, count) in
-        ["--precision w4", "--context 1e2", "--set scratchpad.bytes=524288"].into_iter().zip(2..)
-    {
+    for (other, count) in ["--precision w4", "--context 1e2", "--set vector.lanes=64"].into_iter().zip(2..) {
         assert_eq!(score(&desk, other), count, "{other}");
     }
     for (file, count) in ["model.safetensors", "config.json", "tokenizer.json"].into_iter().zip(5..) {

@@ -150,7 +150,8 @@ fn a_context_that_was_not_asked_for_shrinks_to_fit() {
     let needs = |context: usize| {
         desk.json(&format!("compile model --context {context}"))["dram_bytes"].as_u64().unwrap()
     };
-    let small = format!("--set memory.bytes={}", needs(768) + 1000);
+    // The programs were planned for the longer context, and may be a little larger for it.
+    let small = format!("--set memory.bytes={}", needs(768) + 250_000);
     assert_eq!(desk.json(&format!("compile model {small}"))["context"], 768);
     for _cached in [false, true] {
         let (_, notes) = desk.talk(&format!("chat model -p It --max-tokens 2 {small}"), "");

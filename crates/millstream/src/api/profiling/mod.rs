@@ -188,7 +188,10 @@ pub(super) fn prepare(model: &Path, work: Work, options: &Options) -> Result<(Pr
     let work = work.in_chunks(options.recipe.chunk)?;
     let programs = options.recipe.programs(model, work.programs(), work.positions())?;
     programs.check_room(work).map_err(|error| blame_image(error.into(), model))?;
-    options.recipe.chunk.and_then(|asked| programs.manifest.lowered_chunk(asked)).into_iter().for_each(note);
+    options.recipe.chunk.and_then(|asked| programs.lowered_chunk(asked, work)).into_iter().for_each(note);
+    if let Some(limit) = programs.manifest.max_context.filter(|&limit| work.positions() > limit) {
+        note(format_args!("This model allows {limit} positions; timing goes on as if it allowed more"));
+    }
     Ok((programs, work))
 }
 

@@ -20,6 +20,8 @@ pub struct Profile {
     pub cycles: u64,
     /// The fewest in which the memory could move the bytes that the model must move.
     pub floor_cycles: u64,
+    /// The fewest in which the multipliers could make the model's products, of which a 16-bit one counts as two.
+    pub compute_floor_cycles: u64,
     /// What the programs read.
     pub dram_read_bytes: u64,
     /// What they write.
@@ -76,6 +78,7 @@ impl Profile {
         Self {
             cycles: profile.cycles,
             floor_cycles: profile.floor_cycles,
+            compute_floor_cycles: profile.compute_floor_cycles,
             dram_read_bytes: profile.dram_read_bytes,
             dram_write_bytes: profile.dram_write_bytes,
             tokens_per_s: profile.tokens_per_s,

@@ -19,6 +19,10 @@ pub struct Compile {
     /// Fit the weights to this UTF-8 text, which takes longer than rounding them and loses less
     #[arg(long, value_name = "TEXT", requires = "out")]
     calibrate: Option<PathBuf>,
+    /// Print the model as a stage of the compiler leaves it, and write nothing
+    #[arg(long, value_name = "STAGE", conflicts_with = "out", ignore_case = true)]
+    #[arg(value_parser = Vec::from_iter(crate::Compile::stages()))]
+    emit: Option<String>,
     #[command(flatten)]
     flags: CompileFlags,
     #[command(flatten)]
@@ -31,6 +35,7 @@ impl Compile {
     pub fn run(&self) -> Result {
         let request = self.out.iter().fold(crate::Compile::new(), crate::Compile::out);
         let request = self.calibrate.iter().fold(request, crate::Compile::calibrate);
+        let request = self.emit.iter().fold(request, crate::Compile::emit);
         let options = self.threads.apply(self.flags.options()?);
         self.output.show(&crate::compile(&self.model, &request, &options)?)
     }
