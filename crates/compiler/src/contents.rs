@@ -25,6 +25,7 @@ impl Constant {
             Self::HeadCentre(head) => Format::W16.matrix_bytes(1, model[*head].inputs()),
             Self::Rows(param, width) => (param.elements() / width) as u64 * u64::from(row_bytes(*width)),
             Self::Rope(rope) => context as u64 * 2 * u64::from(row_bytes(2 * rope.frequencies.len())),
+            Self::Positions(table) => context as u64 * u64::from(row_bytes(table.cols)),
         }
     }
 
@@ -49,7 +50,13 @@ impl Constant {
             Self::Rows(param, width) => {
                 weights.read(param)?.chunks(*width).try_for_each(|row| write_row(row, out))
             }
-            Self::Rope(rope) => (0..context).try_for_each(|position| write_rope(rope, position, out)),
+            Self::Rope(rope) => {
+                (0..context).try_for_each(|position| write_rope(rope, context, position, out))
+            }
+            Self::Positions(table) => {
+                let rows = weights.read(&table.slice_rows(0..context))?;
+                rows.chunks(table.cols).try_for_each(|row| write_row(row, out))
+            }
         }
     }
 }
@@ -78,12 +85,12 @@ fn write_row(row: &[f32], out: &mut dyn Write) -> Result<(), PackError> {
     Ok(out.write_all(&bytes)?)
 }
 
-fn write_rope(rope: &Rope, position: usize, out: &mut dyn Write) -> Result<(), PackError> {
+fn write_rope(rope: &Rope, context: usize, position: usize, out: &mut dyn Write) -> Result<(), PackError> {
     let turn = |&frequency: &f32| {
         let (sine, cosine) = libm::sincos((position as f32 * frequency).into());
         (sine as f32 * rope.amplitude, cosine as f32 * rope.amplitude)
     };
-    let (sines, cosines): (Vec<f32>, Vec<f32>) = rope.frequencies.iter().map(turn).unzip();
+    let (sines, cosines): (Vec<f32>, Vec<f32>) = rope.frequencies_for(context).iter().map(turn).unzip();
     write_row(&cosines.repeat(2), out)?;
     write_row(&sines.iter().map(|sine| -sine).chain(sines.iter().copied()).collect::<Vec<_>>(), out)
 }

@@ -200,6 +200,7 @@ fn link(
             text: options.precision.formats().to_toml(),
         },
         max_context: Some(max_context(&model)),
+        original_context: model.original_context(),
         recurrence: options.recurrence,
         context,
         programs: infos,

@@ -45,6 +45,7 @@ fn variable_bytes(variable: Variable, sizes: Sizes) -> u64 {
         Variable::Cache { cache, heads } => {
             heads as u64 * cache.format.matrix_bytes(CacheRows::of(cache, sizes.context).rows, cache.width)
         }
+        Variable::Columns { .. } => 0,
         Variable::State { slot_bytes } => slot_bytes * Slot::COUNT as u64,
     }
 }
@@ -54,17 +55,22 @@ impl Layout {
         let mut constants_bytes = 0;
         let mut variables_bytes = 0;
         let take = |end: &mut u64, bytes: u64| std::mem::replace(end, *end + bytes.next_multiple_of(GRANULE));
-        let place = |item: &Item| match item {
-            Item::Constant(constant) => {
-                let offset = take(&mut constants_bytes, constant.bytes(model, sizes.context));
-                (Address::read_only(offset), offset)
-            }
-            Item::Variable(variable) => {
-                let offset = take(&mut variables_bytes, variable_bytes(*variable, sizes));
-                (Address::writable(offset), offset)
-            }
-        };
-        let offsets = symbols.items.iter().map(place).collect();
+        let mut offsets: Vec<(Address, u64)> = Vec::with_capacity(symbols.items.len());
+        for item in &symbols.items {
+            offsets.push(match item {
+                Item::Constant(constant) => {
+                    let offset = take(&mut constants_bytes, constant.bytes(model, sizes.context));
+                    (Address::read_only(offset), offset)
+                }
+                Item::Variable(variable) => {
+                    let offset = match *variable {
+                        Variable::Columns { of, first } => offsets[of.0].1 + 4 * first as u64,
+                        _ => take(&mut variables_bytes, variable_bytes(*variable, sizes)),
+                    };
+                    (Address::writable(offset), offset)
+                }
+            });
+        }
         Self {
             context: sizes.context,
             offsets,
@@ -114,7 +120,7 @@ impl Layout {
                             Some(directory.ring_slack.unwrap_or(usize::MAX).min(rows - window));
                     }
                 }
-                Variable::State { .. } => {}
+                Variable::Columns { .. } | Variable::State { .. } => {}
             }
         }
         directory

@@ -21,6 +21,7 @@ mod races;
 #[cfg(test)]
 mod testing;
 mod tiles;
+mod token_row;
 
 pub use driver::{compile, compile_programs, listing};
 pub use error::{CompileError, LinkError, PackError};

@@ -12,6 +12,7 @@ use millstream_isa::version_needed;
 use millstream_quantize::{Fits, Fitted};
 
 use crate::fitted::TunedWeights;
+use crate::token_row::TokenRow;
 use crate::{LinkError, Options, PackError, Plan, compile};
 
 /// Embedding elements that are converted at once.
@@ -23,7 +24,7 @@ pub struct Bundle {
     pub model: Model,
     /// Its numbers.
     pub weights: Box<dyn Weights + Send>,
-    /// The type that holds each element of the embedding table exactly.
+    /// The type that holds each element of the embedding table, and of the tables that are looked up beside it, exactly.
     pub embedding_element: Element,
     /// The tokenizer, the chat template and the generation settings, by name.
     pub text_files: Vec<(String, Vec<u8>)>,
@@ -103,7 +104,7 @@ impl<'a> Linker<'a> {
             isa_version: plan.programs.iter().map(|program| version_needed(program)).fold(1, u32::max),
             embedding: Embedding {
                 rows: model.vocabulary(),
-                cols: model.hidden(),
+                cols: TokenRow::of(&plan.model).width,
                 element: bundle.embedding_element,
             },
             text_files: bundle
@@ -144,12 +145,11 @@ impl<'a> Linker<'a> {
         let tuned = self.tuned.as_ref().map(|tuned| tuned as &dyn Fitted);
         self.plan.write_image(&weights, self.fits.map(|fits| fits as &dyn Fitted).or(tuned), &mut out)?;
 
-        let table = &self.bundle.model.embedding;
-        let batch_rows = BATCH_ELEMENTS.div_ceil(table.cols);
-        for first in (0..table.rows).step_by(batch_rows) {
-            let rows = first..table.rows.min(first + batch_rows);
-            let mut values = vec![0.0; rows.len() * table.cols];
-            weights.read_rows(table, rows, &mut values)?;
+        let token_row = TokenRow::of(&self.plan.model);
+        let vocabulary = self.plan.model.vocabulary();
+        let batch_rows = BATCH_ELEMENTS.div_ceil(token_row.width);
+        for first in (0..vocabulary).step_by(batch_rows) {
+            let values = token_row.read(&weights, first..vocabulary.min(first + batch_rows))?;
             out.write_all(&self.description.embedding.encode(&values))?;
         }
         self.bundle.text_files.iter().try_for_each(|(_, bytes)| out.write_all(bytes))?;

@@ -20,7 +20,8 @@ pub struct Options {
     pub machine: Machine,
     /// The formats of weights, cache and state.
     pub precision: Precision,
-    /// Positions to make room for. By default 8,192, or as many as the model and the machine's DRAM allow.
+    /// Positions to make room for. By default 8,192, or as many as the model and the machine's DRAM allow. The
+    /// default never passes a model's [original context](Model::original_context), since that changes its logits.
     pub context: Option<usize>,
     /// That default is at least this, as far as the model allows.
     pub least_context: usize,
@@ -55,7 +56,10 @@ impl Options {
     pub fn context_for(&self, model: &Model) -> Result<usize, CompileError> {
         let most = max_context(model);
         match self.context {
-            None => Ok(most.min(DEFAULT_CONTEXT.max(self.least_context))),
+            None => Ok(DEFAULT_CONTEXT
+                .max(self.least_context)
+                .min(most)
+                .min(model.original_context().unwrap_or(most))),
             Some(context) if (1..=most).contains(&context) => Ok(context),
             Some(context) => Err(CompileError::Options(format!(
                 "the context is {context}, but this model allows from 1 to {most} positions"

@@ -26,6 +26,10 @@ impl Programs {
     /// Compiles from shapes alone. Timing does not depend on what a model was trained for, so the positions that the
     /// options need may pass its own limit.
     pub fn compile(model: &Model, options: &Options, wanted: &[ProgramKind]) -> Result<Self, CompileError> {
+        // Work that reaches past a model's original context names a longer one.
+        let named = model.original_context().filter(|&original| options.least_context > original);
+        let options =
+            &Options { context: options.context.or(named.map(|_| options.least_context)), ..options.clone() };
         let mut plan = match model.max_context.filter(|&limit| options.least_context > limit) {
             Some(_) => compile_programs(&Model { max_context: None, ..model.clone() }, options, wanted)?,
             None => compile_programs(model, options, wanted)?,

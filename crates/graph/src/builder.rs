@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use crate::graph::{EXPERT_INPUT, EXPERT_OUTPUT, Graph, Node, Output};
-use crate::ops::{Binary, Concat, Head, Input, Linear, Map, Op, Operand, Reshape, RmsNorm, Unary, Zip};
+use crate::ops::{
+    Binary, Concat, Head, Input, LayerNorm, Linear, Map, Op, Operand, Reshape, RmsNorm, Unary, Zip,
+};
 use crate::param::{Bank, Param, Role, Transform};
 use crate::value::{BankId, Shape, ValueId};
 
@@ -22,6 +24,20 @@ impl Projection {
         Self {
             weight: Param::matrix(format!("{name}.weight"), outputs, inputs),
             bias: biased.then(|| Param::vector(format!("{name}.bias"), outputs)),
+        }
+    }
+
+    /// The same, where the weight is stored as `inputs × outputs`.
+    pub fn transposed(name: &str, outputs: usize, inputs: usize, biased: bool) -> Self {
+        let weight = Param::matrix(format!("{name}.weight"), inputs, outputs).transposed();
+        Self { weight, ..Self::new(name, outputs, inputs, biased) }
+    }
+
+    /// Its even outputs, or with `first` 1 its odd ones. Each head must have an even number.
+    pub fn every_other(&self, first: usize) -> Self {
+        Self {
+            weight: self.weight.every_other_row(first),
+            bias: self.bias.as_ref().map(|bias| bias.every_other_col(first)),
         }
     }
 
@@ -44,24 +60,31 @@ impl Projection {
     }
 }
 
-/// A kind of RMS norm with a weight.
+/// A kind of norm with a weight.
 #[derive(Clone, Copy)]
 pub struct Norm {
     /// Added to the mean square.
     pub epsilon: f32,
     /// What is done to the stored weight.
     pub transform: Transform,
+    /// Whether it is a layer norm, which also has a bias, and not an RMS norm.
+    pub is_centred: bool,
 }
 
 impl Norm {
     /// Multiplies by `w`.
     pub fn plain(epsilon: f32) -> Self {
-        Self { epsilon, transform: Transform::Plain }
+        Self { epsilon, transform: Transform::Plain, is_centred: false }
     }
 
     /// Multiplies by `1 + w`.
     pub fn one_plus(epsilon: f32) -> Self {
-        Self { epsilon, transform: Transform::OnePlus }
+        Self { transform: Transform::OnePlus, ..Self::plain(epsilon) }
+    }
+
+    /// Takes the mean away first, multiplies by `w` and adds a bias.
+    pub fn centred(epsilon: f32) -> Self {
+        Self { is_centred: true, ..Self::plain(epsilon) }
     }
 }
 
@@ -202,28 +225,23 @@ impl Builder {
         self.binary(Binary::Mul, x, y)
     }
 
+    /// `x × factor`, without a node if the factor is 1.
+    pub fn scale(&mut self, x: ValueId, factor: f32) -> ValueId {
+        if factor == 1.0 { x } else { self.mul(x, factor) }
+    }
+
     /// Each head's RMS norm, without a weight.
     pub fn normalise(&mut self, x: ValueId, epsilon: f32) -> ValueId {
         self.push_like(RmsNorm { x, epsilon }, x)
     }
 
-    /// Each head's RMS norm, times `{name}.weight`.
+    /// Each head's norm, with the tensors under `name`.
     pub fn norm(&mut self, x: ValueId, name: &str, norm: Norm) -> ValueId {
-        let weight = Param::vector(format!("{name}.weight"), self.shape(x).width);
-        let x = self.normalise(x, norm.epsilon);
-        self.mul(x, weight.transformed(norm.transform))
-    }
-
-    /// `stream + branch(norm(stream))`
-    pub fn residual(
-        &mut self,
-        stream: ValueId,
-        norm_name: &str,
-        norm: Norm,
-        branch: impl FnOnce(&mut Self, ValueId) -> ValueId,
-    ) -> ValueId {
-        let input = self.label("norm").norm(stream, norm_name, norm);
-        let output = branch(self, input);
-        self.label("residual").add(stream, output)
+        let Norm { epsilon, transform, is_centred } = norm;
+        let width = self.shape(x).width;
+        let x =
+            if is_centred { self.push_like(LayerNorm { x, epsilon }, x) } else { self.normalise(x, epsilon) };
+        let x = self.mul(x, Param::vector(format!("{name}.weight"), width).transformed(transform));
+        self.add_bias(x, is_centred.then(|| Param::vector(format!("{name}.bias"), width)))
     }
 }

@@ -25,8 +25,9 @@ pub use evaluate::{Evaluation, Pass, Products, Rows, Trace, evaluate, evaluate_r
 pub use graph::{EMBEDDING, EXPERT_INPUT, EXPERT_OUTPUT, Graph, HIDDEN, LOGITS, Node, OUTPUT, Output};
 pub use model::Model;
 pub use ops::{
-    Attention, Binary, Cache, Choose, Concat, Conv, Conv2d, DeltaRule, Experts, Groups, Head, Input,
-    LayerNorm, Linear, Map, Op, Operand, Reshape, RmsNorm, Rope, Rotate, Softmax, StateSpace, Unary, Zip,
+    AddPositions, Attention, Binary, Cache, Choose, Concat, Conv, Conv2d, DeltaRule, Experts, Groups, Head,
+    Input, LayerNorm, Linear, LongRope, Lookup, Map, Mix, Op, Operand, Reshape, RmsNorm, Rope, Rotate,
+    Softmax, StateSpace, Unary, Zip,
 };
 pub use param::{Bank, Param, Role, Strides, Transform};
 pub use value::{Axis, BankId, Shape, ValueId};

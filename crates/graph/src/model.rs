@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Index;
 
 use crate::graph::Graph;
+use crate::ops::Op;
 use crate::param::{Bank, Param};
 use crate::value::BankId;
 
@@ -34,6 +35,22 @@ impl Model {
     /// The width of an embedding.
     pub fn hidden(&self) -> usize {
         self.embedding.cols
+    }
+
+    /// The tables besides the embedding that the host looks tokens up in, in the order of their nodes.
+    pub fn lookups(&self) -> impl Iterator<Item = &Param> {
+        self.main
+            .nodes
+            .iter()
+            .filter_map(|node| if let Op::Lookup(op) = &node.op { Some(&op.table) } else { None })
+    }
+
+    /// The most positions for which no rotation takes its [long frequencies](crate::LongRope), if one has any.
+    pub fn original_context(&self) -> Option<usize> {
+        let long = |op: &Op| {
+            if let Op::Rope(op) = op { Some(op.rope.long.as_ref()?.original_context) } else { None }
+        };
+        self.graphs().flat_map(|graph| &graph.nodes).filter_map(|node| long(&node.op)).min()
     }
 
     /// The width of what a graph gives for each token.

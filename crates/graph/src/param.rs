@@ -160,6 +160,25 @@ impl Param {
         view
     }
 
+    /// Rows `first`, `first + 2` and so on, where `first` is 0 or 1 and each run has an even number.
+    pub fn every_other_row(&self, first: usize) -> Self {
+        let Strides { run, row_stride, .. } = self.strides;
+        let strides = Strides {
+            offset: self.index(first, 0),
+            run: run / 2,
+            row_stride: 2 * row_stride,
+            ..self.strides
+        };
+        Self { rows: self.rows / 2, strides, ..self.clone() }
+    }
+
+    /// The same of an even number of columns.
+    pub fn every_other_col(&self, first: usize) -> Self {
+        let strides =
+            Strides { offset: self.index(0, first), col_stride: 2 * self.strides.col_stride, ..self.strides };
+        Self { cols: self.cols / 2, strides, ..self.clone() }
+    }
+
     /// The transpose of a view that is one run.
     pub fn transposed(self) -> Self {
         let Strides { row_stride, col_stride, .. } = self.strides;

@@ -3,6 +3,7 @@
 use crate::Error;
 use crate::graph::{EMBEDDING, Graph, HIDDEN, LOGITS, OUTPUT};
 use crate::model::Model;
+use crate::ops::Op;
 use crate::site::{Check, Site, check_bank, check_ends, check_view, has_outputs, require};
 use crate::value::{Axis, Shape, ValueId};
 
@@ -38,6 +39,7 @@ impl Model {
             hidden.is_none_or(|id| main[id].axis == Axis::Tokens),
             "`hidden` must have the axis `tokens`",
         )?;
+        self.check_tables(main, main.output(LOGITS).is_some())?;
         self.check_head(main)
     }
 
@@ -47,7 +49,23 @@ impl Model {
         let hidden = self.main.output(HIDDEN).ok_or("a draft needs the main graph's output `hidden`")?;
         check_ends(draft, &[(EMBEDDING, Shape::flat(self.hidden())), (HIDDEN, self.main[hidden].shape)])?;
         require(has_outputs(draft, &[LOGITS]), "the only output must be `logits`")?;
+        self.check_tables(draft, false)?;
         self.check_head(draft)
+    }
+
+    /// Checks that each table has every row that could be asked of it.
+    fn check_tables(&self, graph: &Graph, has_tokens: bool) -> Check {
+        graph.nodes.iter().try_for_each(|node| match &node.op {
+            Op::Lookup(op) => require(
+                has_tokens && op.table.rows == self.vocabulary(),
+                "a `lookup` belongs in a language model's main graph, and needs a row for each token",
+            ),
+            Op::AddPositions(op) => require(
+                self.max_context.is_some_and(|context| context <= op.table.rows),
+                "`add_positions` needs a row for each position of the model's `context`",
+            ),
+            _ => Ok(()),
+        })
     }
 
     fn check_head(&self, graph: &Graph) -> Check {

@@ -53,6 +53,8 @@ pub struct Manifest {
     pub context: usize,
     /// The most positions that the model allows, if that is known.
     pub max_context: Option<usize>,
+    /// The most that it has by default, if a longer context makes it rotate in another way.
+    pub original_context: Option<usize>,
     /// The size of DRAM's two parts.
     pub dram: DramLayout,
     /// The programs, of which there is at least one.

@@ -26,7 +26,7 @@ pub enum Error {
     Unsupported { path: PathBuf, fields: Vec<String> },
 
     /// No architecture has this `model_type`.
-    #[error("{path}: `model_type` is \"{model_type:.200}\", which is not supported; use one of {}", supported.join(", "))]
+    #[error("{path}: `model_type` is \"{model_type:.200}\", which is not supported; use one of {}, or add it as docs/adding-an-architecture.md describes", supported.join(", "))]
     UnknownArchitecture { path: PathBuf, model_type: String, supported: Vec<&'static str> },
 
     /// The weights have been quantized already.

@@ -146,7 +146,8 @@ impl Recipe {
 
     /// The context that a model has by default, if the machine's memory has held it to less.
     fn unmet_context(&self, manifest: &Manifest) -> Option<usize> {
-        let usual = DEFAULT_CONTEXT.min(manifest.max_context.unwrap_or(DEFAULT_CONTEXT));
+        let limits = [manifest.max_context, manifest.original_context];
+        let usual = limits.into_iter().flatten().fold(DEFAULT_CONTEXT, usize::min);
         (self.context.is_none() && manifest.context < usual).then_some(usual)
     }
 

@@ -141,8 +141,10 @@ pub fn bundle(folder: &Path) -> Result<Bundle> {
     let checkpoint = Checkpoint::open(folder)?;
     let model = checkpoint.model()?;
     let text_files = TextFiles::read(folder)?;
+    let stored = checkpoint.element_type(&model.embedding);
+    let is_uniform = model.lookups().all(|table| checkpoint.element_type(table) == stored);
     Ok(Bundle {
-        embedding_element: match checkpoint.element_type(&model.embedding) {
+        embedding_element: match if is_uniform { stored } else { ElementType::F32 } {
             ElementType::Bf16 => Element::Bf16,
             ElementType::F16 => Element::F16,
             ElementType::F32 => Element::F32,

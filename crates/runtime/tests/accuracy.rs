@@ -8,7 +8,7 @@ use std::path::Path;
 use common::*;
 use half::bf16;
 use millstream_compiler::Options;
-use millstream_graph::{Transform, evaluate};
+use millstream_graph::{Op, Transform, evaluate};
 use millstream_image::Recurrence;
 use millstream_import::Checkpoint;
 use millstream_isa::Format;
@@ -127,11 +127,12 @@ fn each_format_keeps_the_distribution() {
 fn the_chunked_form_matches_and_hands_over_to_decode() {
     let mut recurrent = 0;
     for name in every_fixture() {
-        let (reference, stepwise) = (Reference::of(&name), options(Format::W16));
-        let chunked = image(&folder(&name), &Options { recurrence: Recurrence::Chunked, ..stepwise.clone() });
-        if !chunked.manifest().recurrent {
+        let nodes = Checkpoint::open(folder(&name)).unwrap().model().unwrap().main.nodes;
+        if !nodes.iter().any(|node| matches!(node.op, Op::DeltaRule(_) | Op::StateSpace(_))) {
             continue;
         }
+        let (reference, stepwise) = (Reference::of(&name), options(Format::W16));
+        let chunked = image(&folder(&name), &Options { recurrence: Recurrence::Chunked, ..stepwise.clone() });
         recurrent += 1;
         let (ids, truth) = (reference.ids("input_ids"), reference.floats("logits").unwrap());
         assert!(session(&chunked).chunk() >= 64, "{name}");
@@ -150,17 +151,25 @@ fn the_chunked_form_matches_and_hands_over_to_decode() {
             assert!(distance(session.logits(0).unwrap(), row) <= 0.02, "{name} at {position}");
         }
     }
-    assert_eq!(recurrent, 5 + 7);
+    assert_eq!(recurrent, 5 + 12);
 }
 
 #[test]
 fn long_texts_cross_blocks_and_wrap_rings() {
-    for name in ["gemma3", "qwen3"] {
-        let (checkpoint, ids) = (Checkpoint::open(folder(name)).unwrap(), long_text(1100, 512));
-        let truth = evaluate(&checkpoint.model().unwrap(), &checkpoint, &ids).unwrap().main.logits;
+    // Gemma 4's only window is on a cache that a later layer reads too, which is no ring.
+    for (name, ring_window) in [
+        ("gemma3", Some(24)),
+        ("qwen3", None),
+        ("options/gpt_oss-sinks-long", Some(20)),
+        ("options/gemma4-shared-caches", None),
+    ] {
+        let checkpoint = Checkpoint::open(folder(name)).unwrap();
+        let model = checkpoint.model().unwrap();
+        let ids = long_text(1100, model.vocabulary());
+        let truth = evaluate(&model, &checkpoint, &ids).unwrap().main.logits;
         let truth: Vec<f32> = truth.into_iter().flatten().map(|x| x as f32).collect();
         let image = image(&folder(name), &Options { context: Some(1100), ..options(Format::W16) });
-        assert_eq!(image.manifest().ring_slack, (name == "gemma3").then_some(512 - 24));
+        assert_eq!(image.manifest().ring_slack, ring_window.map(|window| 512 - window));
         let scores = Scores::of(session(&image), &ids, usize::MAX);
         assert!(distance(&scores.logits, &truth) <= W16_TOLERANCE, "{name}");
         for chunk in [1, 37] {
@@ -170,6 +179,24 @@ fn long_texts_cross_blocks_and_wrap_rings() {
             );
         }
     }
+}
+
+#[test]
+fn longrope_keeps_to_the_original_context_unless_a_longer_one_is_named() {
+    const NAME: &str = "options/phi3-partial-longrope";
+    let unnamed = Options { least_context: 200, ..options(Format::W16) };
+    assert_eq!(image(&folder(NAME), &unnamed).manifest().context, 96);
+
+    let reference = Reference::of(NAME);
+    let (ids, truth) = (reference.ids("input_ids"), reference.floats("doubled_logits").unwrap());
+    let named = image(&folder(NAME), &Options { context: Some(140), ..unnamed });
+    for chunk in [1, usize::MAX] {
+        assert!(
+            distance(&Scores::of(session(&named), &ids.repeat(2), chunk).logits, &truth) <= W16_TOLERANCE
+        );
+    }
+    let short = reference.floats("logits").unwrap();
+    assert!(distance(&short, &truth[..short.len()]) > 10.0 * W16_TOLERANCE);
 }
 
 #[test]

@@ -65,6 +65,8 @@ fn a_prompt_layer_by_layer() {
             ("kimi_linear", "kv260", &medium, &["keeps_input=true slabs=2"]),
             ("nemotron_h", "edge", SLOW, &["preload"]),
             ("mamba2", "kv260", &small, &["for each of"]),
+            ("options/gemma4-shared-caches", "kv260", &small, &["for each of", "@embeddings["]),
+            ("options/gpt_oss-sinks-long", "kv260", &small, &["for each of", "window="]),
         ],
         &base,
         Some(640),
@@ -86,11 +88,12 @@ fn a_prompt_in_two_streams() {
 
 #[test]
 fn attention_over_many_blocks_at_once() {
-    let cases: [(&str, &str, &str, &[&str]); 4] = [
+    let cases: [(&str, &str, &str, &[&str]); 5] = [
         ("llama", "hbm", "", &["heads=2 blocks=4"]),
         ("kimi_linear", "hbm", "memory.read_mb_per_s=20000", &["staged"]),
         ("kimi_linear", "hbm", "", &["blocks=4"]),
         ("qwen3", "hbm", "sequencer.queue_instructions=8", &["blocks="]),
+        ("options/gpt_oss-sinks-long", "hbm", "", &["blocks=4"]),
     ];
     for cache in [CacheBits::Sixteen, CacheBits::Eight] {
         let mut base = Options { context: Some(8192), ..options(Format::W8) };

@@ -25,6 +25,13 @@ KEPT_IN_F32 = {
     "kimi_linear": r"\.(A_log|dt_bias)$",
     "nemotron_h": r"\.e_score_correction_bias$",
 }
+PUBLISHED_FUSED = {"qwen3_5_moe", "gpt_oss", "gemma4"}
+NUMBERED = {"gate_up_proj": ["w1", "w3"], "down_proj": ["w2"]}
+GRANITE_NAMES = {
+    "experts.gate_up_proj": "input_linear.weight",
+    "experts.down_proj": "output_linear.weight",
+    "router.weight": "router.layer.weight",
+}
 
 
 @dataclass(frozen=True)
@@ -46,16 +53,23 @@ def hub_tensors(architecture: str, name: str, tensor: Tensor) -> Iterator[tuple[
     pieces = {"gate_up_proj": ["gate_proj", "up_proj"]}
     if architecture == "nemotron_h":
         name = re.sub(r"^model\.", "backbone.", name)
+    elif architecture == "gpt2":
+        name = name.removeprefix("transformer.")
+    elif architecture == "granitemoehybrid":
+        for held, published in GRANITE_NAMES.items():
+            name = name.replace(held, published)
+    elif architecture == "mixtral":
+        name, pieces = name.replace(".mlp.", ".block_sparse_moe."), NUMBERED
     elif architecture == "kimi_linear":
         name = name.replace(".forget_gate.", ".")
         name = re.sub(r"\.mlp\.(?=(gate|experts|shared_experts)\.)", ".block_sparse_moe.", name)
-        pieces = {"gate_up_proj": ["w1", "w3"], "down_proj": ["w2"]}
+        pieces = NUMBERED
         if name.endswith(".conv1d.weight"):
             for letter, part in zip("qkv", tensor.chunk(3)):
                 yield name.replace("conv1d", f"{letter}_conv1d"), part
             return
     stem, _, leaf = name.rpartition(".")
-    stays_fused = architecture == "qwen3_5_moe" and not name.startswith("mtp.")
+    stays_fused = architecture in PUBLISHED_FUSED and not name.startswith("mtp.")
     if not stem.endswith(".experts") or stays_fused:
         yield name, tensor
         return

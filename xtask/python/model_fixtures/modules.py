@@ -1,7 +1,8 @@
-"""Access to the parts of a transformers model, and the draft head that it leaves out."""
+"""Access to the parts of a transformers model, and the draft heads that it leaves out."""
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ Model = Any
 EAGER = {"attn_implementation": "eager", "experts_implementation": "eager"}
 
 
-class MtpHead(nn.Module):
+class QwenMtpHead(nn.Module):
     """Qwen3.5's draft head: the final hidden state at t and token t+1 predict token t+2."""
 
     def __init__(self, decoder: Model) -> None:
@@ -39,9 +40,39 @@ class MtpHead(nn.Module):
         x = self.fc(torch.cat([tokens, states], dim=-1))
         length = x.shape[1]
         rotation = decoder.rotary_emb(x, torch.arange(length).expand(3, len(x), length))
-        causal = torch.full((length, length), -math.inf).triu(1)[None, None]
-        x = self.layers[0](x, position_embeddings=rotation, attention_mask=causal)
+        x = self.layers[0](x, position_embeddings=rotation, attention_mask=causal_mask(length)[None, None])
         return model.lm_head(self.norm(x))
+
+
+class NemotronMtpHead(nn.Module):
+    """Nemotron-3's draft head: the same inputs, joined in its first block and normed in its last."""
+
+    def __init__(self, decoder: Model) -> None:
+        super().__init__()
+        config, width = copy.deepcopy(decoder.config), decoder.config.hidden_size
+        config.layers_block_type = config.mtp_layers_block_type
+        norm = functools.partial(nn.RMSNorm, width, eps=config.layer_norm_epsilon)
+        block = type(decoder.layers[0])
+        self.layers: Model = nn.ModuleList(block(config, i) for i in range(len(config.layers_block_type)))
+        self.layers[0].enorm = norm()
+        self.layers[0].hnorm = norm()
+        self.layers[0].eh_proj = nn.Linear(2 * width, width, bias=False)
+        self.layers[-1].final_layernorm = norm()
+
+    def forward(self, model: Model, ids: Tensor, final_hidden: Tensor) -> Tensor:
+        first = self.layers[0]
+        tokens = first.enorm(model.get_input_embeddings()(ids[:, 1:]))
+        x = first.eh_proj(torch.cat([tokens, first.hnorm(final_hidden[:, :-1])], dim=-1))
+        for block in self.layers:
+            x = block(x, attention_mask=causal_mask(x.shape[1])[None, None])
+        return model.lm_head(self.layers[-1].final_layernorm(x))
+
+
+MtpHead = QwenMtpHead | NemotronMtpHead
+
+
+def causal_mask(length: int) -> Tensor:
+    return torch.full((length, length), -math.inf).triu(1)
 
 
 def model_class(config: Any) -> Any:
@@ -54,13 +85,20 @@ def text_decoder(model: Model) -> Model:
 
 def new_mtp_head(model: Model) -> MtpHead | None:
     decoder = text_decoder(model)
-    return MtpHead(decoder) if getattr(decoder.config, "mtp_num_hidden_layers", 0) else None
+    if decoder.config.model_type == "nemotron_h" and decoder.config.num_nextn_predict_layers:
+        return NemotronMtpHead(decoder)
+    return QwenMtpHead(decoder) if getattr(decoder.config, "mtp_num_hidden_layers", 0) else None
+
+
+def final_norm(decoder: Model) -> nn.Module:
+    """The module whose output a draft head reads."""
+    return decoder.norm_f if hasattr(decoder, "norm_f") else decoder.norm
 
 
 def routers(*modules: nn.Module) -> dict[str, nn.Module]:
     """MoE routers by name. Each returns (logits, weights, chosen experts)."""
     named = (pair for module in modules for pair in module.named_modules())
-    return {name: module for name, module in named if name.endswith(".gate")}
+    return {name: module for name, module in named if name.endswith((".gate", ".router"))}
 
 
 @contextmanager

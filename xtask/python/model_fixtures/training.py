@@ -47,16 +47,18 @@ def randomize(module: nn.Module) -> None:
             tensor.uniform_(math.log(0.003), math.log(0.3)).exp_().expm1_().log_()
         elif name.endswith(".D"):
             tensor.uniform_(0.3, 1.7)
+        elif name.endswith(".sinks"):
+            tensor.normal_(1.0, 1.0)
         elif name.endswith("bias"):
             tensor.normal_(0.0, 0.08 if "e_score" in name else 0.15)
         elif tensor.ndim == 1:  # A norm weight, centred on 1 or on 0.
             tensor.add_(torch.empty_like(tensor).uniform_(-0.45, 0.45))
         elif "conv1d" in name:
             tensor.normal_(0.0, 0.4)
-        elif "embed" in name:
+        elif re.search(r"embed|\.w[tp]e\.", name):
             tensor.normal_(0.0, 0.06)
         else:
-            sharp = re.search(r"\.(q_proj|k_proj|gate)\.", name)
+            sharp = re.search(r"\.(q_proj|k_proj|gate|router)\.", name)
             tensor.normal_(0.0, (1.0 if sharp else 0.5) / math.sqrt(tensor.shape[-1]))
 
 

@@ -35,14 +35,14 @@ impl std::fmt::Debug for Float {
 /// that is changed in place is on both sides.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kernel {
-    /// → rows \[call rows\]
-    Input,
+    /// → rows \[call rows\], which are so far apart.
+    Input { stride: u32 },
     /// rows → \[call rows\]
     Output,
     /// → fixed rows \[parameter\], whose rows are so far apart.
     Param { stride: u32 },
-    /// → each token's cosines and sines \[table\]
-    Angles,
+    /// → the rows of each token's position \[table\]
+    ByPosition,
     /// → packed matrices, as fixed rows that are tiles \[bank\]
     Weights { format: Format, inputs: usize, outputs: usize },
     /// buffer → spilled buffer
@@ -69,6 +69,8 @@ pub(crate) enum Kernel {
     LayerNorm { epsilon: Float },
     /// x → y
     Softmax,
+    /// each candidate, gain, query → y
+    Mix { epsilon: Float },
     /// x, angles → y
     Rope,
     /// x → codes
@@ -85,7 +87,7 @@ pub(crate) enum Kernel {
     Append(Cache),
     /// x → queries, scaled, for cached heads that each serve `group`.
     Queries { scale: Float, group: usize },
-    /// queries → y \[keys, values\]
+    /// queries, and the sinks of all heads if there are any → y \[keys, values\]
     Attention(Attention),
     /// → window, of which it writes the earlier tokens \[state\], whose rows are so far apart.
     LoadHistory { stride: u32 },
@@ -131,6 +133,8 @@ pub(crate) struct Cache {
     pub(crate) width: usize,
     pub(crate) format: Format,
     pub(crate) window: Option<usize>,
+    /// A later layer reads it too. By then a long call could have overwritten a ring, so it keeps every position.
+    pub(crate) is_read_later: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -269,7 +273,7 @@ impl Kernel {
 
     /// Whether it only loads what no program changes, so that loading again replaces a spill.
     pub(crate) fn loads_constant(&self) -> bool {
-        matches!(self, Self::Input | Self::Param { .. } | Self::Angles)
+        matches!(self, Self::Input { .. } | Self::Param { .. } | Self::ByPosition)
     }
 
     /// Whether it must keep its order with others that name the same piece of a symbol.

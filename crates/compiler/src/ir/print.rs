@@ -105,7 +105,9 @@ impl<'a> Listing<'a> {
             Item::Constant(Constant::Matrices(bank, ..)) => {
                 format!("@{:?}", self.model[*bank].matrices[0].tensor)
             }
-            Item::Constant(Constant::Rows(param, _)) => format!("@{:?}", param.tensor),
+            Item::Constant(Constant::Rows(param, _) | Constant::Positions(param)) => {
+                format!("@{:?}", param.tensor)
+            }
             Item::Constant(Constant::HeadCentre(_)) => "@centre".to_owned(),
             Item::Constant(Constant::Rope(_)) => "@angles".to_owned(),
             Item::Variable(Variable::Rows { of, .. }) => match of {
@@ -115,6 +117,7 @@ impl<'a> Listing<'a> {
                 CallRows::Routes { .. } => "@routes",
             }
             .to_owned(),
+            Item::Variable(Variable::Columns { of, first }) => format!("{}[{first}..]", self.symbol(*of)),
             Item::Variable(Variable::Cache { .. }) => format!("@cache{}", symbol.0),
             Item::Variable(Variable::State { .. }) => format!("@state{}", symbol.0),
         }
@@ -148,10 +151,10 @@ fn spell(kernel: &Kernel) -> (String, String) {
     let plain = |name: &str| (name.to_owned(), String::new());
     let with = |name: &str, attributes: String| (name.to_owned(), attributes);
     match kernel {
-        Kernel::Input => plain("input"),
+        Kernel::Input { .. } => plain("input"),
         Kernel::Output => plain("output"),
         Kernel::Param { .. } => plain("param"),
-        Kernel::Angles => plain("angles"),
+        Kernel::ByPosition => plain("by_position"),
         Kernel::Weights { format, .. } => plain(&format!("weights.{format}")),
         Kernel::Spill => plain("spill"),
         Kernel::Reload => plain("reload"),
@@ -165,6 +168,7 @@ fn spell(kernel: &Kernel) -> (String, String) {
         Kernel::RmsNorm { epsilon } => with("rms_norm", format!("epsilon={epsilon:?}")),
         Kernel::LayerNorm { epsilon } => with("layer_norm", format!("epsilon={epsilon:?}")),
         Kernel::Softmax => plain("softmax"),
+        Kernel::Mix { epsilon } => with("mix", format!("epsilon={epsilon:?}")),
         Kernel::Rope => plain("rope"),
         Kernel::Quantize => plain("quantize"),
         Kernel::QuantizeBytes => plain("quantize_bytes"),

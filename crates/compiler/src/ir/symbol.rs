@@ -24,6 +24,8 @@ pub(crate) enum Constant {
     /// For each position of the context, a row of cosines and a row of sines, each as wide as the rotated part of
     /// a head. The first half of the sines is negated.
     Rope(Rope),
+    /// The same from a stored table, with one row of f32 for each position.
+    Positions(Param),
 }
 
 /// Rows of f32 that pass between the host and the programs, one for each token of a call.
@@ -46,6 +48,11 @@ pub(crate) enum Variable {
     Rows {
         of: CallRows,
         width: usize,
+    },
+    /// Earlier rows from their column `first` on. It takes no room of its own.
+    Columns {
+        of: Symbol,
+        first: usize,
     },
     Cache {
         cache: Cache,
@@ -84,7 +91,7 @@ impl Symbols {
     pub(crate) fn constant(&mut self, constant: Constant) -> Symbol {
         let list = match &constant {
             Constant::Matrices(bank, ..) | Constant::HeadCentre(bank) => bank.0.to_string(),
-            Constant::Rows(param, _) => param.tensor.clone(),
+            Constant::Rows(param, _) | Constant::Positions(param) => param.tensor.clone(),
             Constant::Rope(_) => String::new(),
         };
         self.share(list, Item::Constant(constant))

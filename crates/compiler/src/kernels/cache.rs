@@ -29,7 +29,9 @@ impl CacheRows {
         let whole = context.next_multiple_of(ATTENTION_BLOCK);
         let window = cache.window.filter(|&window| window < context);
         // Sized for any tile, so that the machine has no say in the layout.
-        let ring = window.map(|window| (window + MAX_TILE).next_power_of_two()).filter(|&rows| rows < whole);
+        let ring = window
+            .map(|window| (window + MAX_TILE).next_power_of_two())
+            .filter(|&rows| rows < whole && !cache.is_read_later);
         Self { rows: ring.unwrap_or(whole), window, is_ring: ring.is_some() }
     }
 

@@ -12,6 +12,11 @@ use crate::ir::Source;
 /// tanh-GELU is `x × sigmoid(x × (LINEAR + CUBIC × x²))`, where `LINEAR` is 2√(2/π).
 const GELU_LINEAR: f32 = 1.595_769;
 const GELU_CUBIC: f32 = GELU_LINEAR * 0.044715;
+/// GELU is `x × sigmoid(x × P(x²))` to within 1e-7, for the polynomial `P` with these terms, highest power first.
+/// They are a minimax fit up to the square below, past which the sigmoid is 0 or 1.
+const GELU_TERMS: [f32; 7] =
+    [3.618_897e-9, -2.673_012_6e-7, 7.946_345e-6, -1.105_567_1e-4, -6.590_702e-5, 0.072_667_82, 1.595_768_9];
+const GELU_GREATEST_SQUARE: f32 = 30.0;
 /// Above this, softplus is `x` to within f32's precision.
 const SOFTPLUS_LINEAR_ABOVE: f32 = 20.0;
 
@@ -72,6 +77,17 @@ pub(super) fn unary(b: &mut Builder, function: Unary, result: Tensor, input: Ten
         Unary::Silu => {
             let gate = spare(b);
             b.special(SpecialFn::Sigmoid, gate, x);
+            b.mul(dst, x, gate);
+        }
+        Unary::Gelu => {
+            let square = b.floats(input.most_rows(), input.shape.width).with_rows(dst.rows);
+            let gate = spare(b);
+            b.mul(square, x, x);
+            b.binary(BinaryFn::Min, square, square, GELU_GREATEST_SQUARE);
+            b.mul_add(gate, square, GELU_TERMS[0], GELU_TERMS[1]);
+            GELU_TERMS[2..].iter().for_each(|&term| b.mul_add(gate, gate, square, term));
+            b.mul(gate, gate, x);
+            b.special(SpecialFn::Sigmoid, gate, gate);
             b.mul(dst, x, gate);
         }
         Unary::GeluTanh => {

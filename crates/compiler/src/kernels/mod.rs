@@ -9,6 +9,7 @@ mod elementwise;
 mod experts;
 mod head;
 mod layout;
+mod mix;
 mod norm;
 mod product;
 mod recurrence;
@@ -37,13 +38,13 @@ pub(crate) fn expand(b: &mut Builder, site: &Site) {
     let result = || site.output(0).tensor();
     let second = || site.input(1).tensor();
     b.scope(|b| match &site.op.kernel {
-        Kernel::Input => transfer::input(b, site),
+        Kernel::Input { stride } => transfer::input(b, site, *stride),
         Kernel::Output => transfer::output(b, site),
         Kernel::Param { stride } => transfer::param(b, site, *stride),
         Kernel::Weights { format, inputs, outputs } => transfer::weights(b, site, *format, *inputs, *outputs),
         Kernel::Spill => transfer::spill(b, site.output(0), site.input(0), site.tile),
         Kernel::Reload => transfer::reload(b, site.output(0), site.input(0), site.tile),
-        Kernel::Angles => rope::angles(b, site),
+        Kernel::ByPosition => transfer::by_position(b, site),
         Kernel::Rope => rope::rope(b, result(), x(), second()),
         Kernel::Reshape => layout::reshape(b, result(), x()),
         Kernel::Concat => layout::concat(b, result(), x(), second()),
@@ -55,6 +56,7 @@ pub(crate) fn expand(b: &mut Builder, site: &Site) {
         Kernel::RmsNorm { epsilon } => norm::rms_norm(b, result(), x(), epsilon.get()),
         Kernel::LayerNorm { epsilon } => norm::layer_norm(b, result(), x(), epsilon.get()),
         Kernel::Softmax => norm::softmax(b, result(), x()),
+        Kernel::Mix { epsilon } => mix::mix(b, site, epsilon.get()),
         Kernel::Quantize => product::quantize(b, site),
         Kernel::Step => product::step(b, site),
         Kernel::Round => product::round(b, site),

@@ -9,9 +9,14 @@ pub(super) fn rms_norm(b: &mut Builder, result: Tensor, x: Tensor, epsilon: f32)
     let src = x.rows(b);
     let factors = b.column(x.most_rows()).with_rows(src.rows);
     b.reduce(ReduceFn::Sum, factors, src, src);
-    b.mul_add(factors.turned(), factors.turned(), 1.0 / x.shape.width as f32, epsilon);
-    b.special(SpecialFn::Rsqrt, factors.turned(), factors.turned());
+    inverse_roots(b, factors.turned(), x.shape.width, epsilon);
     b.mul(Block { address: result.address, ..src }, src, factors.column());
+}
+
+/// Turns sums of so many squares into the factors of an RMS norm.
+pub(super) fn inverse_roots(b: &mut Builder, sums: Block, squares: usize, epsilon: f32) {
+    b.mul_add(sums, sums, 1.0 / squares as f32, epsilon);
+    b.special(SpecialFn::Rsqrt, sums, sums);
 }
 
 pub(super) fn layer_norm(b: &mut Builder, result: Tensor, x: Tensor, epsilon: f32) {

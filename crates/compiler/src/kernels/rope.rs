@@ -2,16 +2,8 @@
 
 use millstream_graph::Shape;
 
-use super::site::Site;
 use super::tensor::Tensor;
 use crate::build::{Block, Builder};
-
-/// Loads each token's cosines and sines, as two heads.
-pub(super) fn angles(b: &mut Builder, site: &Site) {
-    let both = site.output(0).tensor().heads(0, 2);
-    let first_row = b.advance(site.symbols[0], site.tile.positions.first, both.stride);
-    b.load(both, first_row, both.stride);
-}
 
 pub(super) fn rope(b: &mut Builder, result: Tensor, x: Tensor, angles: Tensor) {
     let half = angles.shape.width / 2;

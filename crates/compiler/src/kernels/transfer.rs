@@ -7,9 +7,15 @@ use super::site::{Operand, Site, Tile};
 use crate::build::{Address, Block, Builder, Matrix, Num};
 use crate::ir::Form;
 
-pub(super) fn input(b: &mut Builder, site: &Site) {
-    let rows = site.output(0).tensor().flat();
-    let address = b.advance(site.symbols[0], site.tile.first_row, rows.stride);
+pub(super) fn input(b: &mut Builder, site: &Site, stride: u32) {
+    let address = b.advance(site.symbols[0], site.tile.first_row, stride);
+    b.load(site.output(0).tensor().flat(), address, stride);
+}
+
+pub(super) fn by_position(b: &mut Builder, site: &Site) {
+    let result = site.output(0).tensor();
+    let rows = result.heads(0, result.shape.heads);
+    let address = b.advance(site.symbols[0], site.tile.positions.first, rows.stride);
     b.load(rows, address, rows.stride);
 }
 

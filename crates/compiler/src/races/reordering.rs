@@ -140,8 +140,16 @@ fn outcome(
 
 #[test]
 fn compiled_programs_give_one_result_in_any_order() {
-    for name in ["llama", "gemma3", "qwen3_5_moe", "kimi_linear", "nemotron_h", "options/kimi_linear-groups"]
-    {
+    for name in [
+        "llama",
+        "gemma3",
+        "qwen3_5_moe",
+        "kimi_linear",
+        "nemotron_h",
+        "options/kimi_linear-groups",
+        "options/gpt_oss-sinks-long",
+        "options/kimi_k3-whole",
+    ] {
         let fixture = Fixture::open(name);
         for (preset, recurrence) in [("tiny", Recurrence::Stepwise), ("kv260", Recurrence::Chunked)] {
             let context = fixture.model.max_context.map(|most| most.max(512));

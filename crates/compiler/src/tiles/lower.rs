@@ -1,17 +1,18 @@
 //! Turns a graph's nodes into tile operations, with every load and every quantization an operation of its own.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use millstream_graph as graph;
-use millstream_graph::{BankId, Graph, Model, Node, Op, Operand, Param, Shape, ValueId};
+use millstream_graph::{BankId, Binary, Graph, Model, Node, Op, Operand, Param, Shape, ValueId};
 use millstream_isa::{Format, GROUP, MAX_COUNT, MAX_INPUTS};
 use millstream_quantize::StateBits;
 
 use super::liveness::segments;
 use crate::build::{half_row_bytes, row_bytes};
 use crate::ir::*;
+use crate::token_row::TokenRow;
 use crate::{CompileError, Options};
 
 type Result<T = ()> = std::result::Result<T, CompileError>;
@@ -52,13 +53,24 @@ struct Lowering<'a> {
     buffers: Buffers,
     ops: Vec<TileOp>,
     floats: HashMap<ValueId, View>,
-    codes: HashMap<ValueId, View>,
+    /// Each layer that multiplies a value quantizes it, so that only f32 passes between layers.
+    codes: HashMap<(ValueId, Option<usize>), View>,
     caches: HashMap<ValueId, (Symbol, Cache)>,
+    /// The caches that a layer other than their own reads.
+    read_later: HashSet<ValueId>,
     /// The tables of angles that have been loaded, with the layer that shares each.
     angles: HashMap<(Symbol, Option<usize>), View>,
     /// Those of the node that is being lowered.
     label: Cow<'static, str>,
     layer: Option<usize>,
+}
+
+fn caches_read_later(graph: &Graph) -> HashSet<ValueId> {
+    let readers = graph.nodes.iter().filter(|node| matches!(node.op, Op::Attention(_)));
+    let of_other_layers = |node: &Node| {
+        Vec::from_iter(node.op.inputs().into_iter().filter(|&id| graph[id].layer != node.layer))
+    };
+    readers.flat_map(of_other_layers).collect()
 }
 
 impl<'a> Lowering<'a> {
@@ -80,6 +92,7 @@ impl<'a> Lowering<'a> {
             floats: HashMap::new(),
             codes: HashMap::new(),
             caches: HashMap::new(),
+            read_later: caches_read_later(graph),
             angles: HashMap::new(),
             label: Cow::default(),
             layer: None,
@@ -141,13 +154,13 @@ impl<'a> Lowering<'a> {
 
     /// A value as the matrix unit takes it. The work is charged to the node that made the value.
     fn codes(&mut self, id: ValueId) -> View {
-        if let Some(&codes) = self.codes.get(&id) {
+        if let Some(&codes) = self.codes.get(&(id, self.layer)) {
             return codes;
         }
         let own_label = std::mem::replace(&mut self.label, self.graph[id].label.clone());
         let codes = self.make(Kernel::Quantize, &[self.floats[&id]], Form::Codes, self.graph[id].shape, &[]);
         self.label = own_label;
-        self.codes.insert(id, codes);
+        self.codes.insert((id, self.layer), codes);
         codes
     }
 
@@ -180,11 +193,19 @@ impl<'a> Lowering<'a> {
             this.make(kernel, &inputs, Form::Floats, shape, &[])
         };
         let result = match &node.op {
-            Op::Input(input) => {
-                let rows = if input.name == graph::HIDDEN { CallRows::Hidden } else { CallRows::Embeddings };
-                let symbol = self.symbols.rows(rows, shape.width);
-                self.make(Kernel::Input, &[], Form::Floats, shape, &[symbol])
+            Op::Input(input) if input.name == graph::HIDDEN => {
+                let symbol = self.symbols.rows(CallRows::Hidden, shape.width);
+                self.make(
+                    Kernel::Input { stride: row_bytes(shape.width) },
+                    &[],
+                    Form::Floats,
+                    shape,
+                    &[symbol],
+                )
             }
+            Op::Input(_) => self.look_up(&self.model.embedding),
+            Op::Lookup(op) => self.look_up(&op.table),
+            Op::AddPositions(op) => self.add_positions(op, shape),
             Op::Linear(op) => {
                 let x = self.codes(op.x);
                 let (symbol, _, format) = self.bands(op.weights)?[0];
@@ -198,6 +219,7 @@ impl<'a> Lowering<'a> {
             Op::LayerNorm(op) => plain(self, Kernel::LayerNorm { epsilon: op.epsilon.into() }),
             Op::Softmax(_) => plain(self, Kernel::Softmax),
             Op::Choose(op) => plain(self, Kernel::Choose { count: op.count, groups: op.groups }),
+            Op::Mix(op) => self.mix(op, shape),
             Op::Rope(op) => self.rope(op, shape),
             Op::Attention(op) => self.attention(op, shape),
             Op::Conv(op) => self.conv(op, shape),
@@ -217,6 +239,37 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
+    /// Loads a table's part of the rows that the host has given.
+    fn look_up(&mut self, table: &Param) -> View {
+        let row = TokenRow::of(self.model);
+        let rows = self.symbols.rows(CallRows::Embeddings, row.width);
+        let symbol = match row.first_column(table) {
+            0 => rows,
+            first => self.symbols.private(Variable::Columns { of: rows, first }),
+        };
+        let kernel = Kernel::Input { stride: row_bytes(row.width) };
+        self.make(kernel, &[], Form::Floats, Shape::flat(table.cols), &[symbol])
+    }
+
+    fn add_positions(&mut self, op: &graph::AddPositions, shape: Shape) -> View {
+        let table = self.symbols.constant(Constant::Positions(op.table.clone()));
+        let rows = self.make(Kernel::ByPosition, &[], Form::Floats, shape, &[table]);
+        self.make(
+            Kernel::Binary(Binary::Add, Source::Full),
+            &[self.floats[&op.x], rows],
+            Form::Floats,
+            shape,
+            &[],
+        )
+    }
+
+    fn mix(&mut self, op: &graph::Mix, shape: Shape) -> View {
+        let params = [&op.gain, &op.query].map(|param| self.param(param, 1, shape.width));
+        let inputs =
+            Vec::from_iter(op.candidates.iter().map(|candidate| self.floats[candidate]).chain(params));
+        self.make(Kernel::Mix { epsilon: op.epsilon.into() }, &inputs, Form::Floats, shape, &[])
+    }
+
     fn binary(&mut self, op: &graph::Zip, shape: Shape) -> View {
         let (source, operand) = match &op.y {
             Operand::Value(y) if self.graph[*y].shape == shape => (Source::Full, Some(self.floats[y])),
@@ -232,7 +285,7 @@ impl<'a> Lowering<'a> {
         let table = self.symbols.constant(Constant::Rope(op.rope.clone()));
         let angles = self.angles.get(&(table, self.layer)).copied().unwrap_or_else(|| {
             let both = Shape { heads: 2, width: 2 * op.rope.frequencies.len() };
-            self.make(Kernel::Angles, &[], Form::Floats, both, &[table])
+            self.make(Kernel::ByPosition, &[], Form::Floats, both, &[table])
         });
         self.angles.insert((table, self.layer), angles);
         self.make(Kernel::Rope, &[self.floats[&op.x], angles], Form::Floats, shape, &[])
@@ -240,7 +293,12 @@ impl<'a> Lowering<'a> {
 
     fn cache(&mut self, id: ValueId, op: &graph::Cache, shape: Shape) {
         let format = self.options.precision.cache.format();
-        let cache = Cache { width: shape.width, format, window: op.window };
+        let cache = Cache {
+            width: shape.width,
+            format,
+            window: op.window,
+            is_read_later: self.read_later.contains(&id),
+        };
         let symbol = self.symbols.private(Variable::Cache { cache, heads: shape.heads });
         let rounding = if format == Format::C8 { Kernel::QuantizeBytes } else { Kernel::Quantize };
         let codes = self.make(rounding, &[self.floats[&op.x]], Form::Codes, shape, &[]);
@@ -262,7 +320,9 @@ impl<'a> Lowering<'a> {
             soft_cap: op.soft_cap.map(Float::from),
             plan: AttentionPlan::PLAIN,
         });
-        self.make(kernel, &[queries], Form::Floats, shape, &[key_symbol, value_symbol])
+        let sinks = op.sinks.as_ref().map(|sinks| self.param(sinks, 1, shape.heads));
+        let inputs = Vec::from_iter([queries].into_iter().chain(sinks));
+        self.make(kernel, &inputs, Form::Floats, shape, &[key_symbol, value_symbol])
     }
 
     fn conv(&mut self, op: &graph::Conv, shape: Shape) -> View {
@@ -311,7 +371,13 @@ impl<'a> Lowering<'a> {
     fn experts(&mut self, op: &graph::Experts, shape: Shape) -> Result<View> {
         let marks = self.floats[&op.chosen];
         let weighing = Kernel::Weigh { normalise: op.normalise, scale: op.scale.into() };
-        let weights = self.make(weighing, &[marks, self.floats[&op.scores]], Form::Floats, marks.shape, &[]);
+        let mut weights =
+            self.make(weighing, &[marks, self.floats[&op.scores]], Form::Floats, marks.shape, &[]);
+        if let Some(gains) = &op.gains {
+            let inputs = [weights, self.param(gains, 1, marks.shape.width)];
+            weights =
+                self.make(Kernel::Binary(Binary::Mul, Source::Row), &inputs, Form::Floats, marks.shape, &[]);
+        }
         let of = CallRows::Routes { layer: self.layer, is_main: self.is_main };
         let routes = self.symbols.private(Variable::Rows { of, width: marks.shape.width });
         self.push(Kernel::Output, &[weights], &[], &[routes]);
@@ -338,7 +404,7 @@ impl<'a> Lowering<'a> {
         for (id, node) in (0..).map(ValueId).zip(&subgraph.nodes) {
             match (is_input(&id), reads_floats) {
                 (true, true) => drop(inner.floats.insert(id, input)),
-                (true, false) => drop(inner.codes.insert(id, input)),
+                (true, false) => drop(inner.codes.insert((id, self.layer), input)),
                 (false, _) => {
                     inner.node(id, &Node { label: self.label.clone(), layer: self.layer, ..node.clone() })?
                 }

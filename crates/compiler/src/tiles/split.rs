@@ -59,7 +59,9 @@ fn roles(op: &TileOp) -> Option<Vec<Role>> {
         | Kernel::QuantizeBytes
         | Kernel::Append(_) => by_heads(),
         Kernel::Rope => (!is_flat).then(|| vec![Cut, Whole]),
-        Kernel::Queries { .. } | Kernel::Attention(_) => by_heads().filter(|_| cached_heads(op) != Some(1)),
+        Kernel::Queries { .. } | Kernel::Attention(_) if cached_heads(op) != Some(1) => {
+            Some([Cut, Whole][..op.inputs.len()].to_vec())
+        }
         Kernel::Recurrence(_) if !is_flat => {
             let keys = if op.inputs[1].is_flat() { Whole } else { Cut };
             let decay = if op.inputs[3].is_flat() { Sliced } else { Cut };

@@ -90,3 +90,17 @@ pub fn check_on(machine: &Machine) {
 fn every_architecture_gives_the_emulators_logits_caches_and_state() {
     check_on(&tiny());
 }
+
+#[test]
+fn so_do_the_kernels_that_only_other_architectures_have() {
+    let names = [
+        "gpt2-layer-scale",
+        "mistral-window-gelu",
+        "gpt_oss-sinks-long",
+        "gemma4-shared-caches",
+        "kimi_k3-whole",
+    ];
+    for (seed, name) in (0..).zip(names) {
+        check_model::<Rtl>(&tiny(), seed, (&format!("options/{name}"), Format::W16, false));
+    }
+}

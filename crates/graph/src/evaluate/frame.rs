@@ -15,6 +15,8 @@ pub(crate) struct Frame<'a> {
     pub products: &'a dyn Products,
     /// The rows of each input, by name.
     pub inputs: &'a [(&'static str, Rows)],
+    /// The tokens, in the main graph of a language model.
+    pub ids: &'a [u32],
     /// The rows of each node.
     pub values: &'a [Rows],
     /// Within an expert's subgraph, which expert is running.

@@ -48,10 +48,9 @@ impl std::ops::Index<ValueId> for Trace {
 pub fn evaluate(model: &Model, weights: &dyn Weights, ids: &[u32]) -> Result<Evaluation> {
     model.validate()?;
     let products = Plain { model, weights };
-    let embeddings = embed(model, weights, ids)?;
-    let next_tokens: Rows = embeddings.iter().skip(1).cloned().collect();
-    let main = Pass::on(model, weights, &model.main, vec![(EMBEDDING, embeddings)]).finish(&products)?;
+    let main = Pass::new(model, weights, ids)?.finish(&products)?;
     let draft = model.draft.as_ref().zip(model.main.output(HIDDEN)).map(|(graph, hidden)| {
+        let next_tokens = embed(model, weights, ids.get(1..).unwrap_or_default())?;
         let hidden = main[hidden][..next_tokens.len()].to_vec();
         Pass::on(model, weights, graph, vec![(EMBEDDING, next_tokens), (HIDDEN, hidden)]).finish(&products)
     });
@@ -61,6 +60,9 @@ pub fn evaluate(model: &Model, weights: &dyn Weights, ids: &[u32]) -> Result<Eva
 /// Runs the main graph on rows that take the place of embeddings, and are as wide.
 pub fn evaluate_rows(model: &Model, weights: &dyn Weights, rows: Rows) -> Result<Rows> {
     model.validate()?;
+    if model.lookups().next().is_some() {
+        return Err(Error::Invalid { place: "main".to_owned(), rule: "a `lookup` needs tokens, not rows" });
+    }
     let pass = Pass::on(model, weights, &model.main, vec![(EMBEDDING, rows)]);
     Ok(pass.finish(&Plain { model, weights })?.logits)
 }
@@ -82,6 +84,7 @@ pub struct Pass<'a> {
     weights: &'a dyn Weights,
     graph: &'a Graph,
     inputs: Vec<(&'static str, Rows)>,
+    ids: Vec<u32>,
     values: Vec<Rows>,
     is_computed: Vec<bool>,
     /// How many more times each value will be read. An output is read once more than nodes read it.
@@ -91,7 +94,8 @@ pub struct Pass<'a> {
 impl<'a> Pass<'a> {
     /// Has computed nothing yet of the main graph.
     pub fn new(model: &'a Model, weights: &'a dyn Weights, ids: &[u32]) -> Result<Self> {
-        Ok(Self::on(model, weights, &model.main, vec![(EMBEDDING, embed(model, weights, ids)?)]))
+        let inputs = vec![(EMBEDDING, embed(model, weights, ids)?)];
+        Ok(Self { ids: ids.to_vec(), ..Self::on(model, weights, &model.main, inputs) })
     }
 
     fn on(
@@ -105,7 +109,16 @@ impl<'a> Pass<'a> {
         let operands = graph.nodes.iter().flat_map(|node| node.op.inputs());
         operands.chain(graph.outputs.iter().map(|output| output.value)).for_each(|id| reads_left[id.0] += 1);
         let values = vec![Rows::new(); count];
-        Self { model, weights, graph, inputs, values, is_computed: vec![false; count], reads_left }
+        Self {
+            model,
+            weights,
+            graph,
+            inputs,
+            ids: Vec::new(),
+            values,
+            is_computed: vec![false; count],
+            reads_left,
+        }
     }
 
     /// Computes the next of the graph's [layers](Graph::layers), and drops the values that nothing will read again.
@@ -143,6 +156,7 @@ impl<'a> Pass<'a> {
             weights: self.weights,
             products,
             inputs: &self.inputs,
+            ids: &self.ids,
             values: &self.values,
             expert: None,
         };

@@ -5,6 +5,7 @@ use millstream_io::check_cancelled;
 use super::Op;
 use super::prelude::*;
 use crate::evaluate::rows::{soft_cap, softmax};
+use crate::param::Param;
 use crate::site::is_positive;
 
 /// Queries that meet the keys in one product.
@@ -66,6 +67,8 @@ pub struct Attention {
     pub scale: f32,
     /// With a cap, a score `s` becomes `cap × tanh(s ÷ cap)`.
     pub soft_cap: Option<f32>,
+    /// One more score for each head, which takes its share of the softmax and has no value.
+    pub sinks: Option<Param>,
 }
 
 impl Operator for Attention {
@@ -76,11 +79,11 @@ impl Operator for Attention {
     operands!(queries: Tokens, keys: Positions, values: Positions);
 
     fn stored(&self) -> Vec<Stored<'_>> {
-        Vec::new()
+        self.sinks.iter().map(Stored::Param).collect()
     }
 
     fn print<'a>(&'a self, line: &mut Line<'a>) {
-        line.named("scale", &self.scale).optional("soft_cap", &self.soft_cap);
+        line.named("scale", &self.scale).optional("soft_cap", &self.soft_cap).optional("sinks", &self.sinks);
     }
 
     fn parse(reader: &mut Reader) -> Result<Self> {
@@ -92,6 +95,7 @@ impl Operator for Attention {
             values: reader.value()?,
             scale: reader.optional("scale")?.unwrap_or(usual_scale),
             soft_cap: reader.optional("soft_cap")?,
+            sinks: reader.optional("sinks")?,
         })
     }
 
@@ -106,6 +110,8 @@ impl Operator for Attention {
             is_positive(self.scale) && self.soft_cap.is_none_or(is_positive),
             "scale and cap must be positive",
         )?;
+        let has_one_each = |sinks: &Param| sinks.elements() == queries.heads;
+        require(self.sinks.as_ref().is_none_or(has_one_each), "there must be one sink for each head")?;
         Ok(Shape { heads: queries.heads, width })
     }
 
@@ -114,6 +120,7 @@ impl Operator for Attention {
         let first_seen = |token: usize| window.map_or(0, |window| (token + 1).saturating_sub(window));
         let Shape { heads, width } = shape;
         let tokens = frame.rows(self.queries).len();
+        let sinks = self.sinks.as_ref().map(|sinks| frame.param(sinks)).transpose()?;
         let mut result = vec![Vec::new(); tokens];
         for (head, start) in
             (0..heads).flat_map(|head| (0..tokens).step_by(QUERY_BLOCK).map(move |at| (head, at)))
@@ -127,9 +134,11 @@ impl Operator for Attention {
             for (token, row) in (start..).zip(&mut weights) {
                 let visible = first_seen(token) - oldest..=token - oldest;
                 let score = |dot: &f64| soft_cap(f64::from(self.scale) * dot, self.soft_cap);
-                let probabilities = softmax(&row[visible.clone()].iter().map(score).collect::<Vec<_>>());
+                let sink = sinks.as_ref().map(|sinks| sinks[head]);
+                let probabilities =
+                    softmax(&Vec::from_iter(row[visible.clone()].iter().map(score).chain(sink)));
                 row.fill(0.0);
-                row[visible].copy_from_slice(&probabilities);
+                row[visible].iter_mut().zip(probabilities).for_each(|(weight, share)| *weight = share);
             }
             let values = Vec::from_iter(rows(self.values, oldest).into_iter().map(|value| &value[..width]));
             let parts = frame.products.mix(&weights, &values);
@@ -146,6 +155,7 @@ impl Operator for Attention {
             position_flops: 2 * position_multiplications + 5 * shape.heads as u64,
             position_multiplications,
             window: window(site, self.keys),
+            param_elements: self.sinks.as_ref().map_or(0, |sinks| sinks.elements() as u64),
             caches_read: caches.into_iter().map(|id| site.shape(id)).collect(),
             ..Demand::default()
         }

@@ -10,6 +10,8 @@ use crate::text::{Keyword, keywords};
 pub enum Unary {
     /// `x × sigmoid(x)`
     Silu,
+    /// `x × Φ(x)`, with the normal distribution's Φ.
+    Gelu,
     /// GELU in its tanh form.
     GeluTanh,
     /// `max(x, 0)`
@@ -24,6 +26,7 @@ pub enum Unary {
 
 keywords!(Unary {
     Silu: "silu",
+    Gelu: "gelu",
     GeluTanh: "gelu_tanh",
     Relu: "relu",
     ReluSquared: "relu_squared",
@@ -38,6 +41,7 @@ impl Unary {
         let relu = x.clamp(0.0, f64::INFINITY);
         match self {
             Self::Silu => x * sigmoid(),
+            Self::Gelu => 0.5 * x * libm::erfc(-x * std::f64::consts::FRAC_1_SQRT_2),
             Self::GeluTanh => {
                 0.5 * x * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh())
             }

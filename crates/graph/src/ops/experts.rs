@@ -5,6 +5,7 @@ use super::prelude::*;
 use crate::demand::MatrixUse;
 use crate::evaluate::rows::{accumulate, dot};
 use crate::graph::{EXPERT_INPUT, EXPERT_OUTPUT, Graph};
+use crate::param::Param;
 use crate::site::{check_ends, has_outputs};
 
 /// The weighted sum of the chosen experts' outputs, in ascending order of experts.
@@ -20,6 +21,8 @@ pub struct Experts {
     pub normalise: bool,
     /// Multiplies the weights.
     pub scale: f32,
+    /// One more factor for each expert's weight.
+    pub gains: Option<Param>,
     /// What each expert computes, from [`EXPERT_INPUT`] to [`EXPERT_OUTPUT`], in flat products and elementwise
     /// functions. Each bank in it has a matrix for each expert, and each parameter a row.
     pub expert: Graph,
@@ -59,12 +62,13 @@ impl Operator for Experts {
     }
 
     fn stored(&self) -> Vec<Stored<'_>> {
-        self.expert.nodes.iter().flat_map(|node| node.op.stored()).collect()
+        let within = self.expert.nodes.iter().flat_map(|node| node.op.stored());
+        self.gains.iter().map(Stored::Param).chain(within).collect()
     }
 
     fn print<'a>(&'a self, line: &mut Line<'a>) {
         line.unless("normalise", &self.normalise, &true).unless("scale", &self.scale, &1.0);
-        line.subgraph(&self.expert);
+        line.optional("gains", &self.gains).subgraph(&self.expert);
     }
 
     fn parse(reader: &mut Reader) -> Result<Self> {
@@ -76,6 +80,7 @@ impl Operator for Experts {
             scores: reader.value()?,
             normalise: reader.optional("normalise")?.unwrap_or(true),
             scale: reader.optional("scale")?.unwrap_or(1.0),
+            gains: reader.optional("gains")?,
             expert: reader.expert(reader.shape(x), reader.shape(chosen).width)?,
         })
     }
@@ -86,6 +91,8 @@ impl Operator for Experts {
         require(scores == chosen, "the scores must have one element for each expert")?;
         require(x.heads == 1, "the input must be flat")?;
         require(self.scale.is_finite(), "the scale must be finite")?;
+        let has_one_each = |gains: &Param| gains.elements() == chosen.width;
+        require(self.gains.as_ref().is_none_or(has_one_each), "there must be one gain for each expert")?;
         self.inner(site).check_nodes().map_err(|(_, rule)| rule)?;
         check_ends(&self.expert, &[(EXPERT_INPUT, x)])?;
         require(has_outputs(&self.expert, &[EXPERT_OUTPUT]), "an expert's only output must be `y`")?;
@@ -94,6 +101,7 @@ impl Operator for Experts {
 
     fn evaluate(&self, frame: Frame, shape: Shape) -> Result<Rows> {
         let [x, chosen, scores] = [self.x, self.chosen, self.scores].map(|id| frame.rows(id));
+        let gains = self.gains.as_ref().map(|gains| frame.param(gains)).transpose()?;
         let mut result = vec![vec![0.0; shape.width]; x.len()];
         for expert in 0..frame.site.shape(self.chosen).width {
             let tokens: Vec<_> = (0..x.len()).filter(|&token| chosen[token][expert] == 1.0).collect();
@@ -101,9 +109,10 @@ impl Operator for Experts {
                 continue;
             }
             let outputs = self.run(frame, expert, tokens.iter().map(|&token| x[token].clone()).collect())?;
+            let scale = f64::from(self.scale) * gains.as_ref().map_or(1.0, |gains| gains[expert]);
             for (token, output) in tokens.into_iter().zip(outputs) {
                 let sum = if self.normalise { dot(&chosen[token], &scores[token]) } else { 1.0 };
-                let weight = f64::from(self.scale) * scores[token][expert] / sum.max(f64::MIN_POSITIVE);
+                let weight = scale * scores[token][expert] / sum.max(f64::MIN_POSITIVE);
                 accumulate(&mut result[token], weight, &output);
             }
         }
@@ -120,6 +129,7 @@ impl Operator for Experts {
         Demand {
             // The products and the weighted sum. An expert's elementwise work is slight beside them, and is not counted.
             flops: products.flops + 2 * (chosen * shape.width) as u64,
+            param_elements: self.gains.as_ref().map_or(0, |gains| gains.elements() as u64),
             expert_param_elements: within.map(|demand| demand.param_elements).sum(),
             chosen_experts: Some(chosen as u64),
             ..products

@@ -8,10 +8,12 @@ mod elementwise;
 mod experts;
 mod layout;
 mod linear;
+mod mix;
 mod norm;
 mod operator;
 mod recurrence;
 mod rope;
+mod tables;
 
 pub use self::attention::{Attention, Cache};
 pub use self::choose::{Choose, Groups};
@@ -21,10 +23,12 @@ pub use self::elementwise::{Binary, Map, Operand, Unary, Zip};
 pub use self::experts::Experts;
 pub use self::layout::{Concat, Input, Reshape};
 pub use self::linear::{Head, Linear};
+pub use self::mix::Mix;
 pub use self::norm::{LayerNorm, RmsNorm, Softmax};
 use self::operator::{Operator, Stored};
 pub use self::recurrence::{DeltaRule, StateSpace};
-pub use self::rope::{Rope, Rotate};
+pub use self::rope::{LongRope, Rope, Rotate};
+pub use self::tables::{AddPositions, Lookup};
 use crate::demand::Demand;
 use crate::error::Result;
 use crate::evaluate::Rows;
@@ -139,6 +143,9 @@ operators! {
     RmsNorm(RmsNorm),
     LayerNorm(LayerNorm),
     Softmax(Softmax),
+    Mix(Mix),
+    Lookup(Lookup),
+    AddPositions(AddPositions),
     Rope(Rotate),
     Cache(Cache),
     Attention(Attention),

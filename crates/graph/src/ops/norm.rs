@@ -4,7 +4,7 @@ use super::prelude::*;
 use crate::evaluate::rows::{dot, softmax};
 
 /// What a text that names no epsilon means.
-const USUAL_EPSILON: f32 = 1e-5;
+pub(super) const USUAL_EPSILON: f32 = 1e-5;
 
 /// Each head divided by `sqrt(mean of its squares + epsilon)`.
 #[derive(Clone, Debug, PartialEq)]
@@ -130,11 +130,11 @@ impl Operator for Softmax {
     }
 }
 
-fn check_epsilon(epsilon: f32) -> Check {
+pub(super) fn check_epsilon(epsilon: f32) -> Check {
     require(epsilon.is_finite() && epsilon >= 0.0, "epsilon must be finite and not negative")
 }
 
-fn rms_norm(x: &[f64], epsilon: f32) -> Vec<f64> {
+pub(super) fn rms_norm(x: &[f64], epsilon: f32) -> Vec<f64> {
     let root = (dot(x, x) / x.len() as f64 + f64::from(epsilon)).sqrt();
     x.iter().map(|x| x / root).collect()
 }

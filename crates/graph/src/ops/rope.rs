@@ -9,6 +9,25 @@ pub struct Rope {
     pub frequencies: Vec<f32>,
     /// Multiplies every sine and cosine.
     pub amplitude: f32,
+    /// What takes the place of the frequencies in a long context.
+    pub long: Option<LongRope>,
+}
+
+/// LongRoPE's second set of frequencies. They hold for every position of a context that has more than the original's.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LongRope {
+    /// The positions that the model was first trained for.
+    pub original_context: usize,
+    /// As many as in the first set.
+    pub frequencies: Vec<f32>,
+}
+
+impl Rope {
+    /// The frequencies for a context of so many positions.
+    pub fn frequencies_for(&self, context: usize) -> &[f32] {
+        let long = self.long.as_ref().filter(|long| context > long.original_context);
+        long.map_or(&self.frequencies, |long| &long.frequencies)
+    }
 }
 
 /// Rotates each head by the token's position.
@@ -33,29 +52,41 @@ impl Operator for Rotate {
 
     fn print<'a>(&'a self, line: &mut Line<'a>) {
         line.named("frequencies", &self.rope.frequencies).unless("amplitude", &self.rope.amplitude, &1.0);
+        if let Some(long) = &self.rope.long {
+            line.named("original_context", &long.original_context).named("long", &long.frequencies);
+        }
     }
 
     fn parse(reader: &mut Reader) -> Result<Self> {
         let x = reader.value()?;
         let frequencies = reader.named("frequencies")?;
-        Ok(Self { x, rope: Rope { frequencies, amplitude: reader.optional("amplitude")?.unwrap_or(1.0) } })
+        let amplitude = reader.optional("amplitude")?.unwrap_or(1.0);
+        let long = match reader.optional("original_context")? {
+            Some(original_context) => Some(LongRope { original_context, frequencies: reader.named("long")? }),
+            None => None,
+        };
+        Ok(Self { x, rope: Rope { frequencies, amplitude, long } })
     }
 
     fn shape(&self, site: Site, _: Option<Shape>) -> Check<Shape> {
         let x = site.shape(self.x);
-        let Rope { frequencies, amplitude } = &self.rope;
+        let Rope { frequencies, amplitude, long } = &self.rope;
         require((1..=x.width / 2).contains(&frequencies.len()), "the pairs must fit a head")?;
-        let finite = frequencies.iter().chain([amplitude]).all(|value| value.is_finite());
+        let fits = |long: &LongRope| long.original_context > 0 && long.frequencies.len() == frequencies.len();
+        require(long.as_ref().is_none_or(fits), "the long frequencies need a context, and must be as many")?;
+        let both_sets = frequencies.iter().chain(long.iter().flat_map(|long| &long.frequencies));
+        let finite = both_sets.chain([amplitude]).all(|value| value.is_finite());
         require(finite, "frequencies and amplitude must be finite")?;
         Ok(x)
     }
 
     fn evaluate(&self, frame: Frame, _: Shape) -> Result<Rows> {
-        let pairs = self.rope.frequencies.len();
+        let frequencies = self.rope.frequencies_for(frame.rows(self.x).len());
+        let pairs = frequencies.len();
         let amplitude = f64::from(self.rope.amplitude);
         Ok(frame.by_head(self.x, |position, _, x| {
             let mut turned = x.to_vec();
-            for (j, frequency) in self.rope.frequencies.iter().enumerate() {
+            for (j, frequency) in frequencies.iter().enumerate() {
                 let (sin, cos) = f64::from(position as f32 * frequency).sin_cos();
                 turned[j] = amplitude * (x[j] * cos - x[j + pairs] * sin);
                 turned[j + pairs] = amplitude * (x[j + pairs] * cos + x[j] * sin);

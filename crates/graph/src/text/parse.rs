@@ -251,6 +251,11 @@ impl Reader<'_, '_> {
         self.scope.value(&mut self.statement.terms)
     }
 
+    /// All the terms without a key that are left, as values.
+    pub fn values(&mut self) -> Result<Vec<ValueId>> {
+        (0..self.statement.terms.positional.len()).map(|_| self.value()).collect()
+    }
+
     pub fn shape(&self, id: ValueId) -> Shape {
         self.scope.graph[id].shape
     }

@@ -34,6 +34,46 @@ fn each_expert_has_its_own_matrix_and_bias() {
 }
 
 #[test]
+fn a_sink_takes_its_share_and_gives_nothing() {
+    let text = r#"main {
+      %x = input embedding : [1]
+      %kv = cache %x
+      %y = attention %x %kv %kv scale=0.25 sinks="sink"[1]
+    }"#;
+    // The token's score is 1, as is the sink.
+    assert_eq!(evaluate_rows(&Model::parse(text).unwrap(), &Counting, vec![vec![2.0]]).unwrap(), [[1.0]]);
+}
+
+#[test]
+fn a_mix_scores_normed_candidates_and_adds_plain_ones() {
+    let text = r#"main {
+      %x = input embedding : [2]
+      %thrice = mul %x 3
+      %y = mix %x %thrice gain="gain"[2] query="query"[2] epsilon=0
+    }"#;
+    assert_eq!(
+        evaluate_rows(&Model::parse(text).unwrap(), &Counting, vec![vec![1.0, -1.0]]).unwrap(),
+        [[2.0, -2.0]]
+    );
+}
+
+#[test]
+fn a_table_must_have_every_row_that_could_be_read() {
+    let parse = |header: &str, node: &str| {
+        let body = format!("%x = input embedding : [2]\n%y = {node}\n%logits = head %y \"head\"[5, 2]");
+        Model::parse(&format!("{header}\nmain {{\n{body}\n}}")).map(drop).map_err(|error| error.to_string())
+    };
+    assert_eq!(parse("model m context=4", r#"add_positions %x "table"[4, 2]"#), Ok(()));
+    assert!(
+        parse("model m context=5", r#"add_positions %x "table"[4, 2]"#)
+            .unwrap_err()
+            .contains("each position")
+    );
+    assert_eq!(parse("", r#"lookup "table"[5, 2]"#), Ok(()));
+    assert!(parse("", r#"lookup "table"[4, 2]"#).unwrap_err().contains("each token"));
+}
+
+#[test]
 fn demands_follow_from_shapes() {
     let model = Model::parse(example()).unwrap();
     let demand = |name| {

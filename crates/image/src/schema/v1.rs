@@ -112,6 +112,7 @@ impl From<Image> for v2::Image {
             recurrence: manifest.recurrence,
             context: manifest.context,
             max_context: None,
+            original_context: None,
             dram: manifest.dram,
             buffers: [(EMBEDDINGS.to_owned(), manifest.embeddings), (LOGITS.to_owned(), manifest.logits)]
                 .into(),

@@ -18,6 +18,8 @@ pub struct Image {
     pub recurrence: String,
     pub context: usize,
     pub max_context: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original_context: Option<usize>,
     pub dram: Dram,
     pub buffers: BTreeMap<String, Buffer>,
     pub entry_points: Vec<EntryPoint>,

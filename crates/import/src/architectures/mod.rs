@@ -1,20 +1,33 @@
-//! One file for each architecture: which fields it reads, their defaults, and how its blocks are wired.
+//! One file for each architecture, or for a few close relatives: which fields it reads, their defaults, and how its blocks are wired.
 
-mod gemma3;
-mod kimi_linear;
+mod common;
+mod deepseek_v3;
+mod falcon_h1;
+mod gemma;
+mod gemma4;
+mod glm4_moe;
+mod gpt2;
+mod gpt_oss;
+mod granite;
+mod kimi;
+mod lfm2;
 mod llama;
 mod mamba2;
+mod mistral;
 mod nemotron_h;
+mod olmo;
+mod phi3;
+mod qwen2;
 mod qwen3;
 mod qwen3_5;
-mod stack;
+mod smollm3;
 
+pub(crate) use common::HEAD;
 use millstream_graph::{Model, Op};
-use millstream_io::{json, same_word, switch};
+use millstream_io::{same_word, switch};
 use serde_json::Value;
-pub(crate) use stack::HEAD;
 
-use crate::blocks::ExpertLayout;
+use crate::blocks::Stored;
 use crate::config::{Config, Fields};
 use crate::error::{Error, Result};
 use crate::{Checkpoint, limits};
@@ -24,24 +37,57 @@ struct Architecture {
     name: &'static str,
     /// The `model_type` of a multimodal model that holds it in `text_config`.
     wrapper: Option<&'static str>,
-    /// Fields that switch on something that is not implemented; `outer.inner` for a nested one.
+    /// Fields that switch on something that is not implemented.
     unsupported: &'static [&'static str],
+    /// Whether it reads `per_layer_config`, which is otherwise one of those.
+    has_layer_configs: bool,
+    /// How the names end of tensors that a checkpoint may hold where the model computes nothing with them.
+    spare: &'static [&'static str],
     build: fn(&Inputs) -> Result<Model>,
 }
 
+impl Architecture {
+    const fn new(name: &'static str, build: fn(&Inputs) -> Result<Model>) -> Self {
+        Self { name, wrapper: None, unsupported: &[], has_layer_configs: false, spare: &[], build }
+    }
+
+    fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.wrapper.into_iter().chain([self.name])
+    }
+}
+
 const ARCHITECTURES: &[Architecture] = &[
+    deepseek_v3::ARCHITECTURE,
+    falcon_h1::ARCHITECTURE,
+    gemma::SECOND,
+    gemma::THIRD,
+    gemma4::ARCHITECTURE,
+    glm4_moe::ARCHITECTURE,
+    gpt2::ARCHITECTURE,
+    gpt_oss::ARCHITECTURE,
+    granite::DENSE,
+    granite::HYBRID,
+    kimi::ARCHITECTURE,
+    lfm2::ARCHITECTURE,
     llama::ARCHITECTURE,
-    qwen3::ARCHITECTURE,
-    gemma3::ARCHITECTURE,
+    mamba2::ARCHITECTURE,
+    mistral::DENSE,
+    mistral::MOE,
+    nemotron_h::ARCHITECTURE,
+    olmo::SECOND,
+    olmo::THIRD,
+    phi3::ARCHITECTURE,
+    qwen2::ARCHITECTURE,
+    qwen3::DENSE,
+    qwen3::MOE,
+    qwen3_5::NEXT,
     qwen3_5::DENSE,
     qwen3_5::MOE,
-    kimi_linear::ARCHITECTURE,
-    nemotron_h::ARCHITECTURE,
-    mamba2::ARCHITECTURE,
+    smollm3::ARCHITECTURE,
 ];
 
 /// What an architecture builds from.
-struct Inputs<'a> {
+pub(crate) struct Inputs<'a> {
     model_type: &'a str,
     /// The language model's fields.
     config: Fields<'a>,
@@ -56,10 +102,11 @@ impl Inputs<'_> {
     fn holds(&self, tensor: &str, usually: bool) -> bool {
         self.checkpoint.map_or(usually, |checkpoint| checkpoint.holds(tensor))
     }
+}
 
-    /// How a block's experts are stored: in the first of the `others` that the checkpoint has, or else the `usual` way.
-    fn expert_layout(&self, block: &str, usual: ExpertLayout, others: &[ExpertLayout]) -> ExpertLayout {
-        others.iter().copied().find(|layout| self.holds(&layout.first_tensor(block), false)).unwrap_or(usual)
+impl Stored for Inputs<'_> {
+    fn has(&self, tensor: &str) -> bool {
+        self.holds(tensor, false)
     }
 }
 
@@ -90,11 +137,6 @@ pub(crate) fn build(config: &Config, checkpoint: Option<&Checkpoint>) -> Result<
         }
         (architecture, Inputs { model_type, config: text, wrapper: Some(top.clone()), checkpoint })
     } else {
-        // If the stranger wraps a relative of a known architecture, what sets it apart is the better message.
-        let inner = text.text("model_type")?.and_then(supported_name);
-        if let Some(relative) = ARCHITECTURES.iter().find(|architecture| Some(architecture.name) == inner) {
-            refuse_unsupported(config, &text, relative)?;
-        }
         let path = config.path().to_owned();
         return Err(Error::UnknownArchitecture {
             path,
@@ -117,11 +159,18 @@ pub(crate) fn build(config: &Config, checkpoint: Option<&Checkpoint>) -> Result<
     Ok(model)
 }
 
+/// Whether a stored tensor that a model does not read is one that its architecture is known to leave unused.
+pub(crate) fn is_spare(model: &Model, tensor: &str) -> bool {
+    let own =
+        ARCHITECTURES.iter().find(|architecture| architecture.names().any(|name| name == model.architecture));
+    let ends_so = |ending: &&str| {
+        tensor.strip_suffix(ending).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    };
+    own.is_some_and(|architecture| architecture.spare.iter().any(ends_so))
+}
+
 fn supported() -> Vec<&'static str> {
-    ARCHITECTURES
-        .iter()
-        .flat_map(|architecture| architecture.wrapper.into_iter().chain([architecture.name]))
-        .collect()
+    ARCHITECTURES.iter().flat_map(Architecture::names).collect()
 }
 
 fn supported_name(given: &str) -> Option<&'static str> {
@@ -140,13 +189,10 @@ fn is_on(value: &Value) -> bool {
 
 /// Names all of the architecture's unsupported options that are on, not only the first.
 fn refuse_unsupported(config: &Config, fields: &Fields, architecture: &Architecture) -> Result<()> {
-    let value = |key: &str| match key.split_once('.') {
-        Some((outer, inner)) => json::field(fields.get(outer)?.as_object()?, inner),
-        None => fields.get(key),
-    };
-    let keys = architecture.unsupported.iter().chain(&["per_layer_config", "configuration_files"]);
+    let layer_configs = (!architecture.has_layer_configs).then_some(&"per_layer_config");
+    let keys = architecture.unsupported.iter().chain(layer_configs).chain(&["configuration_files"]);
     let on: Vec<_> =
-        keys.filter(|key| value(key).is_some_and(is_on)).map(|key| fields.full_name(key)).collect();
+        keys.filter(|key| fields.get(key).is_some_and(is_on)).map(|key| fields.full_name(key)).collect();
     if on.is_empty() {
         Ok(())
     } else {

@@ -1,72 +1,84 @@
-//! Qwen3: Llama's layout with a norm on each head of queries and keys, and optional windows.
+//! Qwen3, dense or with experts: Qwen2 with a norm on each head of queries and keys in place of the biases.
 
-use millstream_graph::{Model, Norm, Unary};
+use millstream_graph::Model;
 
-use super::stack::{CONTEXT, Defaults, Names, Stack, WINDOWED};
+use super::common::{Decoder, Description, window};
+use super::qwen2::{QWEN2, slide};
 use super::{Architecture, Inputs};
-use crate::blocks::{HeadLayout, Mlp, SelfAttention};
-use crate::config::{Fields, RopeSpec};
+use crate::blocks::{ExpertLayout, Moe, QkNorm, RoutedExperts, Router, Scoring};
+use crate::config::Fields;
 use crate::error::Result;
 use crate::limits;
 
-pub(super) const ARCHITECTURE: Architecture = Architecture {
-    name: "qwen3",
-    wrapper: None,
-    unsupported: &[
-        "mlp_bias",
-        "dual_chunk_attention_config",
-        "attn_logit_softcapping",
-        "final_logit_softcapping",
-    ],
-    build,
-};
+const UNSUPPORTED: &[&str] =
+    &["mlp_bias", "dual_chunk_attention_config", "attn_logit_softcapping", "final_logit_softcapping"];
 
-const DEFAULTS: Defaults =
-    Defaults { vocabulary: 151_936, hidden: 4096, layers: 32, context: Some((CONTEXT, 32_768)), tied: false };
+pub(super) const DENSE: Architecture =
+    Architecture { unsupported: UNSUPPORTED, ..Architecture::new("qwen3", dense) };
+pub(super) const MOE: Architecture =
+    Architecture { unsupported: UNSUPPORTED, ..Architecture::new("qwen3_moe", moe) };
 
-fn build(source: &Inputs) -> Result<Model> {
-    let config = &source.config;
-    let stack = Stack::read(
-        source,
-        Names::TRANSFORMER,
-        Norm::plain(config.epsilon("rms_norm_eps", 1e-6)?),
-        DEFAULTS,
-    )?;
-    let heads = HeadLayout { queries: 32, keys: 32, width: 128 }.read(config)?;
-    let attention = SelfAttention {
-        biased: config.flag("attention_bias", false)?,
-        qk_norm: Some(stack.norm),
-        rope: Some(RopeSpec::new(heads.width, stack.positions()).read(config)?),
-        ..SelfAttention::new(heads)
-    };
-    let windows = windows(config, &stack)?;
-    let width = config.size("intermediate_size", 22_016, limits::WIDTH)?;
-    let mlp = Mlp::gated(width, config.activation("hidden_act", Unary::Silu)?);
-    Ok(stack.build(source, |b, x, index, name| {
-        let attention = SelfAttention { window: windows[index], ..attention.clone() };
-        stack.transformer_layer(
-            b,
-            x,
-            name,
-            |b, x| attention.build(b, x, &format!("{name}.self_attn")),
-            |b, x| mlp.build(b, x, &format!("{name}.mlp")),
-        )
-    }))
+fn dense(source: &Inputs) -> Result<Model> {
+    let mut decoder = read(source, &Description { head_width: Some(128), ..QWEN2 })?;
+    slide(&mut decoder, &source.config)?;
+    Ok(decoder.build())
 }
 
-/// Each layer's window.
-fn windows(config: &Fields, stack: &Stack) -> Result<Vec<Option<usize>>> {
-    let listed = config.layer_list("layer_types", stack.layers..=stack.layers, WINDOWED)?;
-    if !config.flag("use_sliding_window", false)? || config.is_null("sliding_window") {
-        if listed.is_some_and(|windowed| windowed.contains(&true)) {
-            let problem = "has sliding layers but no window; set `use_sliding_window` and `sliding_window`";
-            return Err(config.error("layer_types", problem));
-        }
-        return Ok(vec![None; stack.layers]);
+fn moe(source: &Inputs) -> Result<Model> {
+    let config = &source.config;
+    let description =
+        Description { hidden: 2048, layers: 24, key_heads: Some(4), intermediate: 6144, ..QWEN2 };
+    let mut decoder = read(source, &description)?;
+    if config.flag("use_sliding_window", false)? {
+        decoder.slide_all(window(config, Some(4096))?);
     }
-    let window = stack.effective_window(config.size("sliding_window", 4096, limits::CONTEXT)?);
-    // Despite its name, this counts the leading layers that have no window.
-    let full = config.integer("max_window_layers", 0..=limits::LAYERS)?.unwrap_or(28);
-    let windowed = listed.unwrap_or_else(|| (0..stack.layers).map(|index| index >= full).collect());
-    Ok(windowed.into_iter().map(|windowed| window.filter(|_| windowed)).collect())
+    let defaults = MoeDefaults { experts: 128, count: 8, width: 768, normalise: false };
+    if let Some(moe) = defaults.read(config, &decoder)? {
+        decoder.route(moe, sparse_layers(config)?);
+    }
+    Ok(decoder.build())
+}
+
+/// What all of Qwen3's successors share with it.
+pub(super) fn read<'a>(source: &'a Inputs, description: &Description) -> Result<Decoder<'a>> {
+    let mut decoder = Decoder::read(source, description)?;
+    decoder.read_attention_bias(false)?;
+    decoder.attention.qk_norm = Some(QkNorm::EachHead(decoder.stack.norm));
+    Ok(decoder)
+}
+
+pub(super) struct MoeDefaults {
+    pub experts: usize,
+    /// How many of them a token uses.
+    pub count: usize,
+    pub width: usize,
+    pub normalise: bool,
+}
+
+impl MoeDefaults {
+    /// `None` if the config has no experts.
+    pub fn read(&self, config: &Fields, decoder: &Decoder) -> Result<Option<Moe>> {
+        let key = config.either("num_local_experts", "num_experts");
+        if config.integer(key, 0..=limits::EXPERTS)? == Some(0) {
+            return Ok(None);
+        }
+        let count = ("num_experts_per_tok", self.count);
+        let router = Router {
+            normalise: config.flag("norm_topk_prob", self.normalise)?,
+            ..Router::read(config, decoder.stack.layers, (key, self.experts), count, Scoring::Softmax)?
+        };
+        let experts = RoutedExperts {
+            width: config.size("moe_intermediate_size", self.width, limits::WIDTH)?,
+            activation: decoder.feed_forward.mlp.activation,
+            layout: ExpertLayout::SEPARATE,
+        };
+        Ok(Some(Moe::new(router, experts)))
+    }
+}
+
+/// Whether the layer with an index has experts.
+pub(super) fn sparse_layers(config: &Fields) -> Result<impl Fn(usize) -> bool + use<>> {
+    let dense = config.integers("mlp_only_layers", 0..=limits::LAYERS)?.unwrap_or_default();
+    let step = config.size("decoder_sparse_step", 1, limits::LAYERS)?;
+    Ok(move |index: usize| !dense.contains(&index) && (index + 1).is_multiple_of(step))
 }

@@ -1,96 +1,132 @@
-//! Qwen3.5, dense or with experts: Gated DeltaNet, gated attention, and a draft network.
+//! Qwen3-Next and Qwen3.5, dense or with experts: Gated DeltaNet, gated attention, and a draft network.
 
-use millstream_graph::{Builder, EMBEDDING, HIDDEN, Model, Norm, Output, Role, Shape, Unary, ValueId};
+use millstream_graph::{Builder, Model, Norm, Unary};
 
-use super::stack::{CONTEXT, Defaults, Names, RECURRENT, Stack};
+use super::common::{Decoder, Description, DraftNames, Names, RECURRENT, all_but_every};
+use super::qwen2::QWEN2;
+use super::qwen3::{self, MoeDefaults, sparse_layers};
 use super::{Architecture, Inputs};
-use crate::blocks::{
-    ExpertLayout, GatedDeltaNet, HeadLayout, Mlp, RoutedExperts, Router, Scoring, SelfAttention,
-};
-use crate::config::{Fields, RopeSpec};
+use crate::blocks::{ExpertLayout, GatedDeltaNet, Mlp, Moe, QkNorm, SharedExpert};
+use crate::config::Fields;
 use crate::error::{Error, Result};
 use crate::limits;
 
 const UNSUPPORTED: &[&str] = &["mlp_only_layers", "mtp_use_dedicated_embeddings", "use_sliding_window"];
 
 pub(super) const DENSE: Architecture = Architecture {
-    name: "qwen3_5_text",
     wrapper: Some("qwen3_5"),
     unsupported: UNSUPPORTED,
-    build: |source| build(source, false),
+    ..Architecture::new("qwen3_5_text", dense)
 };
 
 pub(super) const MOE: Architecture = Architecture {
-    name: "qwen3_5_moe_text",
     wrapper: Some("qwen3_5_moe"),
     unsupported: UNSUPPORTED,
-    build: |source| build(source, true),
+    ..Architecture::new("qwen3_5_moe_text", moe)
 };
 
-const DENSE_DEFAULTS: Defaults =
-    Defaults { vocabulary: 248_320, hidden: 4096, layers: 32, context: Some((CONTEXT, 32_768)), tied: false };
-const MOE_DEFAULTS: Defaults = Defaults { hidden: 2048, layers: 40, ..DENSE_DEFAULTS };
+pub(super) const NEXT: Architecture =
+    Architecture { unsupported: &["mtp_use_dedicated_embeddings"], ..Architecture::new("qwen3_next", next) };
 
-const WRAPPED: Names = Names { root: "model.language_model", ..Names::TRANSFORMER };
-const SEPARATE: ExpertLayout =
-    ExpertLayout::Separate { gate: Some("gate_proj"), up: "up_proj", down: "down_proj" };
-const MLX_STACKED: ExpertLayout = ExpertLayout::Stacked {
-    gate: Some("switch_mlp.gate_proj.weight"),
-    up: "switch_mlp.up_proj.weight",
-    down: "switch_mlp.down_proj.weight",
+const QWEN3_5: Description = Description {
+    norm: Norm::one_plus,
+    vocabulary: 248_320,
+    heads: 16,
+    key_heads: Some(4),
+    head_width: Some(256),
+    rotated: Some(0.25),
+    intermediate: 12_288,
+    ..QWEN2
+};
+const QWEN3_5_MOE: Description = Description { hidden: 2048, layers: 40, key_heads: Some(2), ..QWEN3_5 };
+const QWEN3_NEXT: Description =
+    Description { vocabulary: 151_936, layers: 48, intermediate: 5632, ..QWEN3_5_MOE };
+
+const DRAFT: DraftNames = DraftNames {
+    token_norm: "mtp.pre_fc_norm_embedding",
+    state_norm: "mtp.pre_fc_norm_hidden",
+    projection: "mtp.fc",
+    final_norm: "mtp.norm",
 };
 
-enum FeedForward {
-    Dense(Mlp),
-    Sparse { router: Router, shared: Mlp, width: usize },
+fn dense(source: &Inputs) -> Result<Model> {
+    build(source, read(source, QWEN3_5)?, false)
 }
 
-struct Layers<'a> {
-    source: &'a Inputs<'a>,
-    stack: Stack,
-    attention: SelfAttention,
-    delta: GatedDeltaNet,
-    feed_forward: FeedForward,
-}
-
-fn build(source: &Inputs, sparse: bool) -> Result<Model> {
+fn moe(source: &Inputs) -> Result<Model> {
     let config = &source.config;
-    config.only("attn_output_gate", true)?;
-    config.choice("output_gate_type", &[("silu", ()), ("swish", ())])?;
-    let names = if source.wrapper.is_some() { WRAPPED } else { Names::TRANSFORMER };
-    let norm = Norm::one_plus(config.epsilon("rms_norm_eps", 1e-6)?);
-    let stack = Stack::read(source, names, norm, if sparse { MOE_DEFAULTS } else { DENSE_DEFAULTS })?;
-    let is_recurrent = recurrent_layers(config, stack.layers)?;
-    let is_mlx = has_mlx_norms(source, &is_recurrent)?;
-    let norm = if is_mlx { Norm::plain(norm.epsilon) } else { norm };
-    let stack = Stack { norm, ..stack };
-    let activation = config.activation("hidden_act", Unary::Silu)?;
-    let heads = HeadLayout { queries: 16, keys: if sparse { 2 } else { 4 }, width: 256 }.read(config)?;
-    let rope =
-        RopeSpec { partial: Some(0.25), ..RopeSpec::new(heads.width, stack.positions()) }.read(config)?;
-    let attention = SelfAttention {
-        biased: config.flag("attention_bias", false)?,
-        qk_norm: Some(norm),
-        rope: Some(rope),
-        gated: true,
-        ..SelfAttention::new(heads)
-    };
-    let feed_forward = if sparse {
-        read_experts(config, stack.layers, activation)?
-    } else {
-        FeedForward::Dense(Mlp::gated(config.size("intermediate_size", 12_288, limits::WIDTH)?, activation))
-    };
-    let delta = read_delta(config, activation, Norm::plain(norm.epsilon))?;
-    let has_draft =
-        config.integer("mtp_num_hidden_layers", 0..=limits::LAYERS)?.is_some_and(|count| count > 0);
+    config.only("norm_topk_prob", true)?;
+    config.only("decoder_sparse_step", 1)?;
+    let mut decoder = read(source, QWEN3_5_MOE)?;
+    let mut moe =
+        read_experts(config, &decoder, 256, 8)?.ok_or_else(|| config.must_be("num_experts", "at least 1"))?;
+    moe.experts.layout = ExpertLayout::FUSED;
+    decoder.route(moe, |_| true);
+    build(source, decoder, false)
+}
 
-    let layers = Layers { source, stack, attention, delta, feed_forward };
-    let mut model = stack.build(source, |b, x, index, name| layers.layer(b, x, name, is_recurrent[index]));
+fn next(source: &Inputs) -> Result<Model> {
+    let mut decoder = read(source, QWEN3_NEXT)?;
+    if let Some(moe) = read_experts(&source.config, &decoder, 512, 10)? {
+        decoder.route(moe, sparse_layers(&source.config)?);
+    }
+    build(source, decoder, true)
+}
+
+fn read<'a>(source: &'a Inputs, mut description: Description) -> Result<Decoder<'a>> {
+    source.config.only("attn_output_gate", true)?;
+    source.config.choice("output_gate_type", &[("silu", ()), ("swish", ())])?;
+    if source.wrapper.is_some() {
+        description.names = Names { root: "model.language_model", ..Names::LLAMA };
+    }
+    let mut decoder = qwen3::read(source, &description)?;
+    decoder.attention.gated = true;
+    Ok(decoder)
+}
+
+fn read_experts(config: &Fields, decoder: &Decoder, experts: usize, count: usize) -> Result<Option<Moe>> {
+    let width = config.size("shared_expert_intermediate_size", 512, limits::WIDTH)?;
+    let mlp = Mlp { width, ..decoder.feed_forward.mlp };
+    let shared = Some(SharedExpert { mlp, leaf: "shared_expert", gate: Some("shared_expert_gate") });
+    let routed = MoeDefaults { experts, count, width: 512, normalise: true }.read(config, decoder)?;
+    Ok(routed.map(|routed| Moe { shared, ..routed }))
+}
+
+/// `is_grouped` is that of [`GatedDeltaNet`].
+fn build(source: &Inputs, mut decoder: Decoder, is_grouped: bool) -> Result<Model> {
+    let config = &source.config;
+    let plain = Norm::plain(decoder.stack.norm.epsilon);
+    let is_recurrent = recurrent_layers(config, decoder.stack.layers)?;
+    let is_mlx = has_mlx_norms(source, &is_recurrent)?;
+    if is_mlx {
+        (decoder.stack.norm, decoder.attention.qk_norm) = (plain, Some(QkNorm::EachHead(plain)));
+    }
+    let delta = read_delta(config, plain, is_grouped)?;
+    let mut model = decoder.build_with(|b, x, index, layer| match is_recurrent[index] {
+        true => delta.build(b, x, &format!("{layer}.linear_attn")),
+        false => decoder.attend(b, x, index, layer),
+    });
+
+    let drafts = config.integer("mtp_num_hidden_layers", 0..=limits::LAYERS)?.unwrap_or(0);
     // Fine-tunes saved by transformers keep the field but lose the tensors. So does MLX, which gives them no meaning.
-    if has_draft && !is_mlx && source.holds("mtp.fc.weight", true) {
-        layers.add_draft(&mut model);
+    if drafts > 0 && !is_mlx && source.holds("mtp.fc.weight", true) {
+        add_draft(source, decoder, &mut model);
     }
     Ok(model)
+}
+
+/// The draft has one layer of attention, whose feed-forward block is like the last layer's.
+fn add_draft(source: &Inputs, mut decoder: Decoder, model: &mut Model) {
+    const LAYER: &str = "mtp.layers.0";
+    // Published checkpoints fuse the main layers' experts but not the draft's.
+    if let Some((moe, _)) = &mut decoder.feed_forward.moe {
+        moe.experts.layout = ExpertLayout::SEPARATE;
+    }
+    let last = decoder.stack.layers - 1;
+    decoder.stack.add_draft(source, model, DRAFT, |b, x| {
+        let feed_forward = |b: &mut Builder, x| decoder.feed_forward.build(source, b, x, last, LAYER);
+        decoder.stack.transformer_layer(b, x, LAYER, |b, x| decoder.attend(b, x, last, LAYER), feed_forward)
+    });
 }
 
 /// Whether the norms' weights are stored with their 1 added. MLX adds it when it turns the convolutions' last two axes.
@@ -121,10 +157,10 @@ fn recurrent_layers(config: &Fields, layers: usize) -> Result<Vec<bool>> {
         return Ok(listed);
     }
     let period = config.size("full_attention_interval", 4, limits::LAYERS)?;
-    Ok((1..=layers).map(|number| number % period != 0).collect())
+    Ok((0..layers).map(all_but_every(period)).collect())
 }
 
-fn read_delta(config: &Fields, activation: Unary, norm: Norm) -> Result<GatedDeltaNet> {
+fn read_delta(config: &Fields, norm: Norm, is_grouped: bool) -> Result<GatedDeltaNet> {
     let size = |key, default, limit| config.size(key, default, limit).map(|size| (key, size));
     let key_heads = size("linear_num_key_heads", 16, limits::HEADS)?;
     let value_heads = size("linear_num_value_heads", 32, limits::HEADS)?;
@@ -139,72 +175,8 @@ fn read_delta(config: &Fields, activation: Unary, norm: Norm) -> Result<GatedDel
         value_heads: value_heads.1,
         value_width: value_width.1,
         taps: config.size("linear_conv_kernel_dim", 4, limits::TAPS)?,
-        activation,
+        activation: config.activation("hidden_act", Unary::Silu)?,
         norm,
+        is_grouped,
     })
-}
-
-fn read_experts(config: &Fields, layers: usize, activation: Unary) -> Result<FeedForward> {
-    config.only("norm_topk_prob", true)?;
-    config.only("decoder_sparse_step", 1)?;
-    Ok(FeedForward::Sparse {
-        router: Router::read(
-            config,
-            layers,
-            ("num_experts", 256),
-            ("num_experts_per_tok", 8),
-            Scoring::Softmax,
-        )?,
-        shared: Mlp::gated(config.size("shared_expert_intermediate_size", 512, limits::WIDTH)?, activation),
-        width: config.size("moe_intermediate_size", 512, limits::WIDTH)?,
-    })
-}
-
-impl Layers<'_> {
-    fn layer(&self, b: &mut Builder, x: ValueId, name: &str, recurrent: bool) -> ValueId {
-        let mixer = |b: &mut Builder, x| match recurrent {
-            true => self.delta.build(b, x, &format!("{name}.linear_attn")),
-            false => self.attention.build(b, x, &format!("{name}.self_attn")),
-        };
-        self.stack
-            .transformer_layer(b, x, name, mixer, |b, x| self.feed_forward(b, x, &format!("{name}.mlp")))
-    }
-
-    fn feed_forward(&self, b: &mut Builder, x: ValueId, name: &str) -> ValueId {
-        let (router, shared, width) = match self.feed_forward {
-            FeedForward::Dense(mlp) => return mlp.build(b, x, name),
-            FeedForward::Sparse { router, shared, width } => (router, shared, width),
-        };
-        let route = router.build(b, x, &format!("{name}.gate"));
-        let gate =
-            b.label("moe.shared").dense(x, &format!("{name}.shared_expert_gate"), 1, false, Role::Gate);
-        let gate = b.unary(Unary::Sigmoid, gate);
-        let common = shared.build_shared(b, x, &format!("{name}.shared_expert"));
-        let common = b.mul(common, gate);
-
-        // Published checkpoints fuse the main layers' experts but not the draft's; others differ.
-        let usual = if name.starts_with("mtp.") { SEPARATE } else { ExpertLayout::Fused };
-        let layout = self.source.expert_layout(name, usual, &[ExpertLayout::Fused, SEPARATE, MLX_STACKED]);
-        let experts = RoutedExperts { width, activation: shared.activation, layout };
-        let routed = experts.build(b, x, route, name);
-        b.add(routed, common)
-    }
-
-    /// The multi-token prediction head. It counts as one more layer, after the last.
-    fn add_draft(&self, model: &mut Model) {
-        let Stack { hidden, norm, .. } = self.stack;
-        let state = model.main.head().map(|head| Output { name: HIDDEN.to_owned(), value: head.x });
-        model.main.outputs.extend(state);
-        let mut b = Builder::after(std::mem::take(&mut model.banks));
-        let token = b.label("embedding").input(EMBEDDING, Shape::flat(hidden));
-        let state = b.input(HIDDEN, Shape::flat(hidden));
-        b.layer = Some(self.stack.layers);
-        let token = b.label("norm").norm(token, "mtp.pre_fc_norm_embedding", norm);
-        let state = b.norm(state, "mtp.pre_fc_norm_hidden", norm);
-        let both = b.label("draft.in").concat(token, state);
-        let x = b.dense(both, "mtp.fc", hidden, false, Role::Mlp);
-        let x = self.layer(&mut b, x, "mtp.layers.0", false);
-        model.draft = Some(self.stack.finish(self.source, &mut b, x, "mtp.norm", Role::DraftHead));
-        model.banks = b.banks;
-    }
 }

@@ -7,7 +7,7 @@ use millstream_graph::{Model, Param};
 use millstream_io::note;
 
 use super::{Checkpoint, Tensor, names};
-use crate::architectures::HEAD;
+use crate::architectures::{HEAD, is_spare};
 use crate::error::{Error, Result, list_names};
 use crate::limits;
 
@@ -21,7 +21,8 @@ impl Checkpoint {
     pub(super) fn audit(&self, model: &Model) -> Result<()> {
         let layers = model.main.nodes.iter().filter_map(|node| node.layer).max().map_or(0, |last| last + 1);
         let used: HashSet<_> = model.params().map(|param| names::key(&param.tensor)).collect();
-        let unread = self.unread(&used, layers)?;
+        let mut unread = self.unread(&used, layers)?;
+        unread.retain(|(key, _)| !is_spare(model, key));
 
         if let Some((_, tensor)) = unread.iter().find(|(key, _)| names::is_of_an_adapter(key)) {
             return Err(Error::Adapter { path: self.path_of(tensor), evidence: tensor.name.clone() });

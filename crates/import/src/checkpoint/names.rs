@@ -1,10 +1,11 @@
 //! What a tensor's name says, whichever code saved it.
 
 /// Wrappers and converters put these in front of a name, in various orders.
-const PREFIXES: [&str; 7] = [
+const PREFIXES: [&str; 8] = [
     "model",
     "language_model",
     "backbone",
+    "transformer",
     // DistributedDataParallel and DeepSpeed, PEFT, TRL's value head, and Lightning.
     "module",
     "base_model",
@@ -16,7 +17,17 @@ const PREFIXES: [&str; 7] = [
 const WRAPPERS: [&str; 4] = ["_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module", "base_layer"];
 
 /// Networks beside the language model, which text never passes through, and draft networks, which change no reply.
-const OTHER_NETWORKS: [&str; 5] = ["visual", "vision_tower", "vision_model", "multi_modal_projector", "mtp"];
+const OTHER_NETWORKS: [&str; 9] = [
+    "visual",
+    "vision_tower",
+    "vision_model",
+    "audio_tower",
+    "embed_vision",
+    "embed_audio",
+    "multi_modal_projector",
+    "mm_projector",
+    "mtp",
+];
 
 /// Buffers that transformers works out from the config, and Transformer Engine's bookkeeping.
 const BUFFERS: [&str; 8] = [
@@ -53,7 +64,7 @@ fn leaf(key: &str) -> &str {
 
 /// The index of the layer that a key lies in.
 pub(super) fn layer(key: &str) -> Option<usize> {
-    root(key.strip_prefix("layers.")?).parse().ok()
+    root(key.strip_prefix("layers.").or(key.strip_prefix("h."))?).parse().ok()
 }
 
 /// Whether a reply is the same with and without the tensor.

@@ -15,7 +15,11 @@ use crate::limits;
 const ACTIVATIONS: &[(&str, Unary)] = &[
     ("silu", Unary::Silu),
     ("swish", Unary::Silu),
+    ("gelu", Unary::Gelu),
+    ("gelu_python", Unary::Gelu),
     ("gelu_pytorch_tanh", Unary::GeluTanh),
+    ("gelu_python_tanh", Unary::GeluTanh),
+    ("gelu_accurate", Unary::GeluTanh),
     ("gelu_new", Unary::GeluTanh),
     ("gelu_fast", Unary::GeluTanh),
     ("relu", Unary::Relu),
@@ -86,6 +90,17 @@ impl<'a> Fields<'a> {
         Ok(Self { path: self.path, prefix: self.full_name(key) + ".", map })
     }
 
+    /// An object that stands in for the omitted field `key`.
+    pub fn stand_in(&self, key: &str, object: &'a Value) -> Self {
+        let map = object.as_object().expect("a default section is an object");
+        Self { path: self.path, prefix: self.full_name(key) + ".", map }
+    }
+
+    /// The fields that are there, null or not.
+    pub fn keys(&self) -> impl Iterator<Item = &'a str> {
+        self.map.keys().map(String::as_str)
+    }
+
     pub fn text(&self, key: &str) -> Result<Option<&'a str>> {
         self.typed(key, "a string", |value| value.as_str().map(str::trim))
     }
@@ -109,6 +124,11 @@ impl<'a> Fields<'a> {
         Ok(self.integer(key, 1..=limit)?.unwrap_or(default))
     }
 
+    /// A dimension that null turns off.
+    pub fn nullable_size(&self, key: &str, default: Option<usize>, limit: usize) -> Result<Option<usize>> {
+        Ok(self.integer(key, 1..=limit)?.or(default.filter(|_| !self.is_null(key))))
+    }
+
     pub fn integers(&self, key: &str, range: RangeInclusive<usize>) -> Result<Option<Vec<usize>>> {
         let expected = format!("a list of whole numbers from {} to {}", range.start(), range.end());
         self.typed(key, &expected, |list| {
@@ -123,6 +143,24 @@ impl<'a> Fields<'a> {
 
     pub fn positive(&self, key: &str) -> Result<Option<f64>> {
         self.number(key, POSITIVE)
+    }
+
+    /// A multiplier, which is 1 if it is omitted.
+    pub fn factor(&self, key: &str) -> Result<f32> {
+        Ok(self.positive(key)?.unwrap_or(1.0) as f32)
+    }
+
+    /// A list of exactly `count` multipliers.
+    pub fn factors(&self, key: &str, count: usize) -> Result<Option<Vec<f32>>> {
+        self.typed(key, &format!("a list of {count} positive numbers"), |list| {
+            let factor = |item| Some(number(item).filter(|found| POSITIVE.contains(found))? as f32);
+            list.as_array().filter(|list| list.len() == count)?.iter().map(factor).collect()
+        })
+    }
+
+    /// A soft cap, which null turns off.
+    pub fn cap(&self, key: &str, default: Option<f32>) -> Result<Option<f32>> {
+        Ok(self.positive(key)?.map(|cap| cap as f32).or(default.filter(|_| !self.is_null(key))))
     }
 
     /// A norm's epsilon.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use fields::Fields;
 use millstream_io::json;
 use millstream_io::limits::CONFIG_BYTES;
-pub(crate) use rope::RopeSpec;
+pub(crate) use rope::{RopeSpec, rope_section, score_gain};
 use serde_json::{Map, Value};
 
 use crate::Error;

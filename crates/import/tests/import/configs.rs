@@ -115,6 +115,25 @@ fn omitted_fields_take_the_defaults_of_transformers() {
         ("kimi_linear", 49_133_081_120),
         ("nemotron_h", 1_968_355_720),
         ("mamba2", 7_285_403_648),
+        ("qwen2", 12_049_846_272),
+        ("qwen3_moe", 15_350_731_776),
+        ("qwen3_next", 79_674_391_296),
+        ("mistral", 7_241_732_096),
+        ("mixtral", 46_702_792_704),
+        ("smollm3", 3_075_098_624),
+        ("phi3", 3_821_079_552),
+        ("olmo2", 6_888_624_128),
+        ("olmo3", 6_888_624_128),
+        ("granite", 6_738_415_616),
+        ("granitemoehybrid", 38_601_064_448),
+        ("lfm2", 2_705_497_600),
+        ("falcon_h1", 8_514_961_408),
+        ("glm4_moe", 103_481_206_400),
+        ("deepseek_v3", 671_026_419_200),
+        ("gpt_oss", 116_829_156_672),
+        ("gemma2", 2_614_341_888),
+        ("gemma4_text", 5_077_177_886),
+        ("gpt2", 124_439_808),
     ] {
         assert_eq!(
             parameters(&build(&json!({"model_type": architecture})).unwrap()),
@@ -157,6 +176,26 @@ fn kimis_published_names_win_over_those_of_transformers() {
         "options/kimi_linear-groups",
         json!({"num_local_experts": 8, "num_experts_per_tok": 1, "norm_topk_prob": true, "n_group": 2, "n_shared_experts": 1}),
     );
+}
+
+#[test]
+fn gemma_4_sizes_its_full_layers_by_either_kind_of_field() {
+    assert_same_model(
+        "options/gemma4-shared-caches",
+        json!({
+            "global_head_dim": null, "num_global_key_value_heads": null,
+            "per_layer_config": {
+                "01": {"head_dim": 16, "num_key_value_heads": 1}, "3": {"head_dim": 16, "num_key_value_heads": 1},
+            },
+        }),
+    );
+}
+
+#[test]
+fn phi_3_has_older_names_for_longrope() {
+    for older in ["su", "yarn"] {
+        assert_same_model("options/phi3-partial-longrope", json!({"rope_scaling": {"type": older}}));
+    }
 }
 
 #[test]

@@ -234,6 +234,6 @@ impl Scratch {
     /// The logits of a few fixed tokens.
     pub fn logits(&self) -> Result<Rows, Error> {
         let checkpoint = self.open()?;
-        Ok(evaluate(&checkpoint.model()?, &checkpoint, &[5, 81, 33, 7, 64, 12])?.main.logits)
+        Ok(evaluate(&checkpoint.model()?, &checkpoint, &[5, 41, 33, 7, 24, 12])?.main.logits)
     }
 }

@@ -74,6 +74,45 @@ fn nemotron_as_transformers_holds_it() {
 }
 
 #[test]
+fn experts_as_transformers_holds_them() {
+    for name in [
+        "qwen3_moe-dense-layer",
+        "qwen3_next-grouped",
+        "glm4_moe-biases-norm",
+        "deepseek_v3-interleaved-yarn",
+    ] {
+        assert_same_logits(&format!("options/{name}"), |tensors| {
+            stack_experts(tensors, &["gate_proj", "up_proj"], "experts.gate_up_proj");
+            stack_experts(tensors, &["down_proj"], "experts.down_proj");
+        });
+    }
+    assert_same_logits("options/mixtral-experts", |tensors| {
+        rename(tensors, ".block_sparse_moe.", ".mlp.");
+        stack_experts(tensors, &["w1", "w3"], "experts.gate_up_proj");
+        stack_experts(tensors, &["w2"], "experts.down_proj");
+    });
+    assert_same_logits("options/granitemoehybrid-experts", |tensors| {
+        rename(tensors, "moe.input_linear.weight", "moe.experts.gate_up_proj");
+        rename(tensors, "moe.output_linear.weight", "moe.experts.down_proj");
+        rename(tensors, "router.layer.", "router.");
+    });
+}
+
+#[test]
+fn what_published_checkpoints_hold_to_no_purpose_is_passed_over() {
+    let add =
+        |tensors: &mut Tensors, name: &str| drop(tensors.insert(name.into(), Tensor::from_f32(&[1], [1.0])));
+    assert_same_logits("options/gpt2-layer-scale", |tensors| {
+        add(tensors, "h.1.attn.bias");
+        prefix(tensors, "transformer.");
+    });
+    assert_same_logits("options/gemma4-shared-caches", |tensors| {
+        add(tensors, "model.language_model.layers.3.self_attn.k_proj.weight");
+        add(tensors, "model.audio_tower.output_proj.weight");
+    });
+}
+
+#[test]
 fn the_wrappers_of_training_code_do_not_matter() {
     for name in ARCHITECTURES {
         assert_same_logits(name, |tensors| {

@@ -7,7 +7,9 @@ use millstream_graph::{Error, Model, Node, Op, Param, ValueId, Weights, evaluate
 use millstream_import::Checkpoint;
 use serde_json::json;
 
-use crate::fixtures::{ARCHITECTURES, build, changed_config, distance, folder, option_names, reference};
+use crate::fixtures::{
+    ARCHITECTURES, Scratch, build, changed_config, distance, folder, option_names, reference,
+};
 
 /// Ten times the rounding noise of the f32 references.
 const TOLERANCE: f64 = 2e-4;
@@ -32,6 +34,9 @@ fn check(name: &str) -> BTreeSet<String> {
         let actual = match kind {
             "input_ids" | "greedy_ids" | "greedy_margins" => continue,
             "logits" => run.main.logits.clone(),
+            "doubled_logits" => {
+                evaluate(&model, &checkpoint, &reference["input_ids"].ids().repeat(2)).unwrap().main.logits
+            }
             "mtp_logits" => run.draft.as_ref().unwrap().logits.clone(),
             "hidden" => value(|node| node.label == "residual")[..expected.shape[0]].to_vec(),
             "router_logits" => {
@@ -60,11 +65,15 @@ fn every_architecture_matches_layer_by_layer() {
 #[test]
 fn every_option_matches() {
     let names = option_names();
-    for architecture in ARCHITECTURES {
-        assert!(
-            names.iter().any(|name| name.starts_with(&format!("options/{architecture}-"))),
-            "none for {architecture}"
-        );
+    // The refusal of an unknown architecture lists the known ones.
+    let Err(millstream_import::Error::UnknownArchitecture { supported, .. }) =
+        build(&json!({"model_type": "?"}))
+    else {
+        panic!("`?` is an architecture");
+    };
+    for architecture in supported.into_iter().map(|name| name.trim_end_matches("_text")) {
+        let has_fixture = names.iter().any(|name| name.starts_with(&format!("options/{architecture}-")));
+        assert!(has_fixture, "none for {architecture}");
     }
     for name in names {
         assert!(check(&name).contains("logits"), "{name}");
@@ -91,12 +100,13 @@ impl Weights for Zeroed<'_> {
 
 #[test]
 fn the_comparison_fails_when_any_kind_of_tensor_is_lost() {
-    const TOKENS: usize = 12;
-    for name in ARCHITECTURES {
-        let checkpoint = Checkpoint::open(folder(name)).unwrap();
+    // What an untrained recurrence forgets shows only after a while.
+    let tokens = |name: &str| if name.starts_with("options/") { 40 } else { 12 };
+    for name in ARCHITECTURES.map(String::from).into_iter().chain(option_names()) {
+        let checkpoint = Checkpoint::open(folder(&name)).unwrap();
         let model = checkpoint.model().unwrap();
-        let reference = reference(name);
-        let ids = &reference["input_ids"].ids()[..TOKENS];
+        let reference = reference(&name);
+        let ids = &reference["input_ids"].ids()[..tokens(&name)];
         for lost in model.params().map(kind).collect::<BTreeSet<_>>() {
             let run = evaluate(&model, &Zeroed(&checkpoint, &lost), ids).unwrap();
             let (actual, key) = match lost.starts_with("mtp.") {
@@ -136,6 +146,30 @@ fn the_comparison_fails_when_an_option_is_changed() {
         ("nemotron_h-latent-biases", json!({"mamba_hidden_act": "silu"})),
         ("mamba2-limits", json!({"time_step_limit": [0, 0.1]})),
         ("mamba2-limits", json!({"time_step_limit": [0.02, 100]})),
+        ("qwen2-window", json!({"max_window_layers": 0})),
+        ("qwen3_moe-dense-layer", json!({"norm_topk_prob": true})),
+        ("qwen3_moe-dense-layer", json!({"use_sliding_window": false})),
+        ("qwen3_next-grouped", json!({"norm_topk_prob": true})),
+        ("mistral-window-gelu", json!({"sliding_window": null})),
+        ("smollm3-unrotated-window", json!({"no_rope_layers": [1, 1]})),
+        ("smollm3-unrotated-window", json!({"use_sliding_window": false})),
+        ("phi3-partial-longrope", json!({"rope_scaling": {"attention_factor": 1}})),
+        ("phi3-partial-longrope", json!({"original_max_position_embeddings": 69})),
+        ("olmo3-window-yarn", json!({"rope_scaling": null})),
+        ("granite-multipliers", json!({"residual_multiplier": 1})),
+        ("granitemoehybrid-experts", json!({"position_embedding_type": "rope"})),
+        ("falcon_h1-multipliers", json!({"mamba_norm_before_gate": false})),
+        ("falcon_h1-multipliers", json!({"ssm_multipliers": [0.7, 1.5, 2.0, 2.5, 1.0]})),
+        ("falcon_h1-multipliers", json!({"key_multiplier": 1})),
+        ("glm4_moe-biases-norm", json!({"partial_rotary_factor": 1})),
+        ("deepseek_v3-interleaved-yarn", json!({"rope_interleave": false})),
+        ("deepseek_v3-interleaved-yarn", json!({"rope_scaling": {"mscale": 2, "mscale_all_dim": 2}})),
+        ("deepseek_v3-interleaved-yarn", json!({"topk_group": 3})),
+        ("gpt_oss-sinks-long", json!({"swiglu_limit": 7})),
+        ("gpt_oss-sinks-long", json!({"swiglu_alpha": 1})),
+        ("gemma2-caps", json!({"attn_logit_softcapping": null})),
+        ("gemma4-shared-caches", json!({"sliding_window": 13})),
+        ("gpt2-layer-scale", json!({"scale_attn_by_inverse_layer_idx": false})),
     ] {
         let name = format!("options/{name}");
         let (checkpoint, reference) = (Checkpoint::open(folder(&name)).unwrap(), reference(&name));
@@ -143,5 +177,22 @@ fn the_comparison_fails_when_an_option_is_changed() {
         let run = evaluate(&model, &checkpoint, &reference["input_ids"].ids()).unwrap();
         let error = distance(&run.main.logits, &reference["logits"].rows());
         assert!(error > 100.0 * TOLERANCE, "{name}: {changes} moves a logit by only {error}");
+    }
+}
+
+/// These are built with their checkpoint, whose `A_log` is longer than a config alone implies.
+#[test]
+fn the_comparison_fails_when_an_option_of_kimi_k3_is_changed() {
+    const NAME: &str = "options/kimi_k3-whole";
+    let scratch = Scratch::of(NAME);
+    let original = scratch.logits().unwrap();
+    for changes in [
+        json!({"attn_res_block_size": 3}),
+        json!({"activation_situ_beta": 4}),
+        json!({"activation_situ_linear_beta": null}),
+        json!({"linear_attn_config": {"gate_lower_bound": -1}}),
+    ] {
+        scratch.write("config.json", changed_config(NAME, changes.clone()).to_string());
+        assert!(distance(&scratch.logits().unwrap(), &original) > 100.0 * TOLERANCE, "{changes}");
     }
 }

@@ -29,8 +29,11 @@ fn text_that_is_no_config() {
 
 #[test]
 fn an_unknown_architecture_gets_the_list_of_known_ones() {
-    let error = build(&json!({"model_type": "gpt2"}));
-    assert_refused(error, &["\"gpt2\"", "llama", "gemma3_text", "qwen3_5_moe", "nemotron_h", "mamba2"]);
+    let error = build(&json!({"model_type": "bloom"}));
+    assert_refused(
+        error,
+        &["\"bloom\"", "llama", "gemma3_text", "gpt_oss", "kimi_k3", "docs/adding-an-architecture.md"],
+    );
     assert_refused(
         build(&json!({"model_type": "llava", "text_config": config_json("llama")})),
         &["\"llava\""],
@@ -39,35 +42,14 @@ fn an_unknown_architecture_gets_the_list_of_known_ones() {
 }
 
 #[test]
-fn kimi_k3_is_refused_by_its_fields() {
-    let text = changed_config(
-        "kimi_linear",
-        json!({
-            "hidden_act": "situ", "attn_res_block_size": 12, "mla_use_output_gate": true,
-            "routed_expert_hidden_size": 64, "quantization_config": {"format": "mxfp4"},
-            "linear_attn_config": {"use_full_rank_gate": true, "gate_lower_bound": -5.0},
-        }),
-    );
-    let fields = [
-        "attn_res_block_size",
-        "mla_use_output_gate",
-        "routed_expert_hidden_size",
-        "full_rank_gate",
-        "lower_bound",
-    ];
-    assert_refused(build(&text), &fields);
-    assert_refused(build(&json!({"model_type": "kimi_k3", "text_config": text})), &fields);
-}
-
-#[test]
 fn options_that_are_not_implemented() {
     assert_each_refused([
         ("llama", json!({"quantization_config": {"bits": 4}}), "pre-quantized"),
         ("qwen3_5", json!({"quantization_config": {"quant_method": "fp8"}}), "pre-quantized"),
-        ("llama", json!({"rope_scaling": {"type": "longrope"}}), "`rope_scaling.type` has \"longrope\""),
+        ("llama", json!({"rope_scaling": {"type": "mrope"}}), "`rope_scaling.type` has \"mrope\""),
         ("llama", json!({"rope_interleaved": true}), "`rope_interleaved`"),
         ("llama", json!({"partial_rotary_factor": 0.5}), "`partial_rotary_factor` is 0.5"),
-        ("llama", json!({"hidden_act": "gelu"}), "`hidden_act` has \"gelu\""),
+        ("llama", json!({"hidden_act": "mish"}), "`hidden_act` has \"mish\""),
         ("llama", json!({"sliding_window": 16}), "`sliding_window` is 16"),
         ("llama", json!({"Is_Causal": "No"}), "`is_causal`"),
         ("llama", json!({"Quantization_Config": {"bits": 4}}), "pre-quantized"),
@@ -96,6 +78,19 @@ fn options_that_are_not_implemented() {
         ("nemotron_h", json!({"mamba_proj_bias": true}), "`mamba_proj_bias`"),
         ("nemotron_h", json!({"n_shared_experts": 2}), "`n_shared_experts`"),
         ("mamba2", json!({"rms_norm": false}), "`rms_norm`"),
+        ("options/nemotron_h-draft", json!({"mtp_hybrid_override_pattern": "ME"}), "draft a Mamba-2 layer"),
+        ("options/deepseek_v3-interleaved-yarn", json!({"scoring_func": "softmax"}), "`scoring_func`"),
+        (
+            "options/gemma4-experts",
+            json!({"use_bidirectional_attention": "all"}),
+            "`use_bidirectional_attention`",
+        ),
+        (
+            "options/gemma4-experts",
+            json!({"per_layer_config": {"1": {"skip": true}}}),
+            "`per_layer_config.1.skip`",
+        ),
+        ("options/gpt2-layer-scale", json!({"add_cross_attention": true}), "`add_cross_attention`"),
     ]);
 }
 
@@ -126,6 +121,17 @@ fn values_that_cannot_be_right() {
         ("nemotron_h", json!({"hybrid_override_pattern": "MX"}), "`hybrid_override_pattern`"),
         ("mamba2", json!({"expand": 3}), "`expand` is 3"),
         ("mamba2", json!({"time_step_limit": [2, 1]}), "`time_step_limit`"),
+        (
+            "options/phi3-partial-longrope",
+            json!({"rope_scaling": {"long_factor": [1]}}),
+            "a list of 3 positive",
+        ),
+        ("options/smollm3-unrotated-window", json!({"no_rope_layers": [1]}), "each of the 2 layers"),
+        ("options/falcon_h1-multipliers", json!({"mamba_d_head": 8}), "`mamba_d_head` is 8"),
+        ("options/deepseek_v3-interleaved-yarn", json!({"qk_rope_head_dim": 5}), "`qk_rope_head_dim` is 5"),
+        ("options/gemma4-shared-caches", json!({"num_kv_shared_layers": 3}), "num_kv_shared_layers` is 3"),
+        ("options/gemma4-shared-caches", json!({"vocab_size_per_layer_input": 9}), "at least `vocab_size`"),
+        ("options/gemma4-experts", json!({"per_layer_config": {"2": {}}}), "names no layer"),
     ]);
 }
 

@@ -28,7 +28,7 @@ pub fn every_fixture() -> Vec<String> {
         .unwrap()
         .map(|entry| format!("options/{}", entry.unwrap().file_name().display()));
     let mut names: Vec<String> = options.collect();
-    assert!(names.len() >= 13);
+    assert!(names.len() >= 35);
     names.sort();
     TRAINED.map(String::from).into_iter().chain(names).collect()
 }

@@ -91,6 +91,19 @@ fn attend(b: &mut Builder, site: &Site, walk: &Walk, run: Num, first_token: Num)
         (0..plan.heads / together)
             .map(|_| Softmax::new(b, rows, most_rows, result.shape.width, plan.blocks > 1)),
     );
+    if site.op.inputs.len() > 1 {
+        b.scope(|b| {
+            let first_head = b.times(run, plan.heads * group);
+            let sinks = b.along(site.input(1).fixed().along(site.op.piece.first), first_head);
+            for (number, softmax) in softmaxes.iter().enumerate() {
+                softmax.start_from(
+                    b,
+                    sinks.along(number * group).with_cols(together * group),
+                    walk.tokens.count,
+                );
+            }
+        });
+    }
     let lanes_at = |block: usize| {
         softmaxes.iter().enumerate().map(move |(number, softmax)| Lane {
             softmax,

@@ -41,6 +41,13 @@ impl Softmax {
         Self { rows, most_rows, width, running_max, running_sum, accumulator }
     }
 
+    /// Starts each row as if it had seen its sink, with a value of zero. `sinks` has those of one token's rows.
+    pub(super) fn start_from(&self, b: &mut Builder, sinks: Block, tokens: Num) {
+        let stride = 4 * sinks.cols.constant().unwrap_or_default() as u32;
+        b.copy(Block::new(self.running_max.address, stride, tokens, sinks.cols), sinks.shared_row());
+        b.copy(self.running_sum.map_or_else(|| self.joined_sums(self.accumulator), Block::turned), 1.0);
+    }
+
     /// A temporary with these rows for each of so many blocks. There are several only if the rows are fixed.
     pub(super) fn rows_for(&self, b: &mut Builder, blocks: usize, cols: usize) -> Block {
         let rows = b.times(self.rows, blocks);
