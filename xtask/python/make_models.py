@@ -28,6 +28,7 @@ from model_fixtures.options import build_option
 from model_fixtures.references import (
     HELD_OUT_WINDOWS,
     Figures,
+    write_gpt2,
     write_large_smollm2,
     write_reference,
     write_smollm2,
@@ -36,7 +37,8 @@ from model_fixtures.training import SEQUENCE, new_model, train
 
 FIXTURES = Path(__file__).resolve().parents[2] / "tests" / "models"
 SMOLLM2 = "smollm2-135m"
-LARGE_SMOLLM2 = "smollm2-1.7b"
+# The references of published checkpoints that need no text.
+PUBLISHED = {"smollm2-1.7b": write_large_smollm2, "gpt2": write_gpt2}
 
 # Steps of training, and how the architecture's published checkpoints are stored.
 TRAINED = {
@@ -80,12 +82,12 @@ def main() -> None:
     args = parser.parse_args()
 
     options = sorted(f"options/{p.parent.name}" for p in FIXTURES.glob("options/*/config.json"))
-    known = [*TRAINED, SMOLLM2, LARGE_SMOLLM2, *options]
+    known = [*TRAINED, SMOLLM2, *PUBLISHED, *options]
     names = [n for name in args.names or known for n in (options if name == "options" else [name])]
     if unknown := set(names) - set(known):
         parser.error(f"unknown: {sorted(unknown)}; known: {known}")
-    if set(names) - {*options, LARGE_SMOLLM2} and not (args.text and args.text.is_file()):
-        parser.error("--text must name a file, unless only options or smollm2-1.7b are built")
+    if set(names) - {*options, *PUBLISHED} and not (args.text and args.text.is_file()):
+        parser.error("--text must name a file, unless only options, smollm2-1.7b or gpt2 are built")
     text = args.text.read_text(encoding="utf-8") if args.text else ""
 
     torch.set_num_threads(1)
@@ -98,8 +100,8 @@ def main() -> None:
             figures = build_trained(folder, text, args.steps)
         elif name == SMOLLM2:
             figures = write_smollm2(folder, split_text(text)[1])
-        elif name == LARGE_SMOLLM2:
-            figures = write_large_smollm2(folder)
+        elif name in PUBLISHED:
+            figures = PUBLISHED[name](folder)
         else:
             figures = build_option(folder)
         summary = "  ".join(f"{key}={value:.3g}" for key, value in figures.items())

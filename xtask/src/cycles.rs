@@ -1,8 +1,11 @@
 //! The simulated cycles and the program sizes of the shapes in `tests/shapes`.
 
-use crate::shapes::{SMALL_SHAPES, config};
+use crate::shapes::{FAMILY_SHAPES, SMALL_SHAPES, config};
 use crate::shell::{Millstream, Result, json, number};
 use crate::usage::print_row;
+
+/// `hbm` with room for the largest shape.
+const ROOMY: &str = "--machine hbm --set memory.bytes=4Ti --set sequencer.address_bits=42";
 
 pub fn run() -> Result {
     let millstream = Millstream::build()?;
@@ -43,15 +46,24 @@ pub fn run() -> Result {
         );
     }
 
+    println!("\n| Shape on a roomy `hbm` | Million cycles | Floor ÷ cycles |\n| --- | --- | --- |");
+    for shape in FAMILY_SHAPES {
+        let step = profile(shape, ROOMY)?;
+        let cycles = number(&step, "cycles")?;
+        println!("| {shape} | {:.2} | {:.3} |", cycles / 1e6, number(&step, "floor_cycles")? / cycles);
+    }
+
     println!("\n| Command | Seconds | Peak MB |\n| --- | --- | --- |");
-    for (subcommand, shape, machine) in [
-        ("profile", "qwen3-0.6b", "kv260"),
-        ("profile", "kimi-linear-48b", "hbm"),
-        ("compile", "kimi-linear-48b", "hbm"),
+    for (subcommand, shape, flags) in [
+        ("profile", "qwen3-0.6b", "--machine kv260"),
+        ("profile", "kimi-linear-48b", "--machine hbm"),
+        ("compile", "kimi-linear-48b", "--machine hbm"),
+        ("profile", "kimi-k3", ROOMY),
+        ("compile", "kimi-k3", ROOMY),
     ] {
         print_row(
-            &format!("`{subcommand}` of {shape} on `{machine}`"),
-            millstream.command(subcommand, config(shape)).args(["--machine", machine]),
+            &format!("`{subcommand} {shape} {flags}`"),
+            millstream.command(subcommand, config(shape)).args(flags.split(' ')),
         )?;
     }
     Ok(())

@@ -15,6 +15,31 @@ use crate::shell::{Result, root};
 
 pub const SMALL_SHAPES: [&str; 3] = ["qwen3-0.6b", "qwen3.5-0.8b", "gemma-3-1b"];
 
+/// Published shapes of more families, which are only timed.
+pub const FAMILY_SHAPES: [&str; 21] = [
+    "qwen2.5-7b",
+    "qwen3-30b-a3b",
+    "qwen3-next-80b-a3b",
+    "mistral-7b",
+    "mixtral-8x7b",
+    "smollm3-3b",
+    "phi-4-mini",
+    "olmo-2-7b",
+    "olmo-3-7b",
+    "granite-3.3-8b",
+    "granite-4.0-h-small",
+    "lfm2-1.2b",
+    "falcon-h1-7b",
+    "glm-4.5-air",
+    "deepseek-v3",
+    "gpt-oss-20b",
+    "gemma-2-9b",
+    "gemma-4-e2b",
+    "gemma-4-26b-a4b",
+    "gpt2-xl",
+    "kimi-k3",
+];
+
 pub fn config(shape: &str) -> String {
     format!("tests/shapes/{shape}.json")
 }

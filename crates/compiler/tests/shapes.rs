@@ -1,6 +1,6 @@
 //! Compiling from shapes alone: program sizes, and what is refused.
 
-use millstream_compiler::{Options, Plan, compile};
+use millstream_compiler::{Options, Plan, compile, compile_programs};
 use millstream_graph::Model;
 use millstream_image::ProgramKind;
 use millstream_import::Config;
@@ -29,6 +29,14 @@ fn large_hybrids_have_short_programs() {
         let instructions = plan.instructions(ProgramKind::Decode).unwrap().len();
         assert!(instructions < most, "{shape} has {instructions}");
     }
+}
+
+#[test]
+fn so_has_kimi_k3() {
+    let machine = options("hbm", &["memory.bytes=4Ti", "sequencer.address_bits=42"]);
+    let plan = compile_programs(&model("shapes/kimi-k3"), &machine, &[ProgramKind::Decode]).unwrap();
+    assert!(plan.manifest.weights > 2_700_000_000_000, "{}", plan.manifest.weights);
+    assert!(plan.instructions(ProgramKind::Decode).unwrap().len() < 100_000);
 }
 
 #[test]

@@ -67,3 +67,13 @@ fn kimi_linear_moves_little_more_than_its_active_weights() {
     assert!(moved < compiled.manifest.weight_bytes / 12, "{profile}");
     assert!(moved < profile.floor_bytes + profile.floor_bytes / 20, "{profile}");
 }
+
+/// These have the kernels that the others lack. `cargo xtask cycles` times a shape of every family.
+#[test]
+fn other_families_decode_near_their_floors() {
+    for name in ["gpt2-xl", "lfm2-1.2b", "gemma-4-e2b", "gpt-oss-20b"] {
+        let profile = compiled(name, "hbm", Format::W8, &[ProgramKind::Decode]).profile(Work::Decode(16));
+        check_accounts(&profile, name);
+        assert!(profile.floor_cycles as f64 >= 0.9 * profile.cycles as f64, "{name}: {profile}");
+    }
+}

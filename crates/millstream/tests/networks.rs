@@ -97,7 +97,7 @@ fn random_network(seed: u64) -> (Network, Vec<Vec<f32>>) {
                 6 => b.relu(x).and_then(|y| b.add(x, y))?,
                 7 => b.sigmoid(x).and_then(|y| b.mul(y, x))?,
                 8 => b.gelu(x).and_then(|y| b.concat(x, y))?,
-                9 => b.silu(x)?,
+                9 => b.silu(x).and_then(|y| b.gelu_exact(y))?,
                 10 => b.reshape(x, Shape::image(height, 1, width * depth))?,
                 _ => b.shift(x, &noise(random, depth))?,
             };
@@ -122,7 +122,7 @@ fn random_networks_follow_their_f64_meaning_with_the_same_bits_everywhere() {
         );
     }
     for name in
-        "conv2d dense layer_norm rms_norm softmax relu gelu silu sigmoid add mul concat reshape scale shift"
+        "conv2d dense layer_norm rms_norm softmax relu gelu gelu_exact silu sigmoid add mul concat reshape scale shift"
             .split(' ')
     {
         assert!(operators.contains(name), "{name} was never tried");

@@ -25,6 +25,13 @@ HELD_OUT_WINDOWS = 16
 
 SMOLLM2_HUB = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGE_SMOLLM2_HUB = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+GPT2_HUBS = ["openai-community/gpt2", "distilbert/distilgpt2"]
+OPENINGS = [
+    "The capital of France is",
+    "def fibonacci(n):\n   ",
+    "  Héllo, 世界! It's 2024 and I'm",
+    "Once upon a time, in a mill by a stream,",
+]
 CONVERSATIONS = {
     "single_turn": [("user", "What is the capital of France?")],
     "system_prompt": [
@@ -157,3 +164,23 @@ def write_large_smollm2(folder: Path) -> Figures:
     folder.mkdir(exist_ok=True)
     write_json(folder / "chats.json", chats)
     return {"reply_tokens": sum(len(chat["reply_ids"]) for chat in chats)}
+
+
+@torch.no_grad()
+def write_gpt2(folder: Path) -> Figures:
+    """How the published GPT-2 and its distilled form continue a few texts; no weights are stored."""
+    cases, least_margin = [], float("inf")
+    for name in GPT2_HUBS:
+        tokenizer: Any = AutoTokenizer.from_pretrained(name)
+        model: Model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+        for prompt in OPENINGS:
+            prompt_ids = tokenizer.encode(prompt)
+            reply, margins = greedy(model, prompt_ids, 40, stop=tokenizer.eos_token_id)
+            least_margin = min(least_margin, *margins)
+            cases.append({
+                "model": name, "prompt": prompt, "prompt_ids": prompt_ids,
+                "reply": tokenizer.decode(reply, skip_special_tokens=True), "reply_ids": reply,
+            })  # fmt: skip
+    folder.mkdir(exist_ok=True)
+    write_json(folder / "continuations.json", cases)
+    return {"least_greedy_margin": least_margin}

@@ -4,8 +4,7 @@
 //! nothing out, and a program of many such loops leaves them all. The same is then known of most, so those are
 //! *sealed* into sets, each of which costs an instruction as much as one access does.
 
-use std::collections::HashMap;
-
+use foldhash::{HashMap, HashMapExt};
 use millstream_isa::access::{Access, Region, Use};
 use millstream_isa::{Unit, Waits};
 

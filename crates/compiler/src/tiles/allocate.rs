@@ -3,7 +3,7 @@
 //! A buffer that lands where an unfinished operation still reads makes its writer wait. So buffers keep their bytes
 //! until well after their last user should have ended, as far as there is room.
 
-use std::collections::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::liveness::Liveness;
 use super::schedule::Scheduled;

@@ -1,9 +1,9 @@
 //! Fuses operations and their buffers: a reshape that moves nothing becomes a view, a multiplication and the addition
 //! after it become one instruction, and a chain of functions of elements works in one buffer.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 
+use foldhash::{HashMap, HashMapExt};
 use millstream_graph::Binary;
 
 use super::liveness::Liveness;

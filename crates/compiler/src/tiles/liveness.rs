@@ -1,6 +1,6 @@
 //! Where in a run of operations each buffer is in use.
 
-use std::collections::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use crate::ir::{BufferId, Segment, TileOp, View};
 

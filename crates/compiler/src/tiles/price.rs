@@ -3,8 +3,7 @@
 //! A kernel is priced by expanding it, with each instruction at the cost model's price. So its cycles, its temporaries
 //! and its length come from the very code that will emit it.
 
-use std::collections::HashMap;
-
+use foldhash::{HashMap, HashMapExt};
 use millstream_cost_model::{Prices, Rates};
 use millstream_graph::Shape;
 use millstream_isa::{INSTRUCTION_BYTES, MAX_LOOP_DEPTH, Machine, REGISTERS};

@@ -3,9 +3,9 @@
 //! One piece's vector work can then run beside the next one's products, and only one piece's intermediate values are
 //! on chip at a time. Rows of a matrix are packed independently and heads never mix, so no bit changes.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
+use foldhash::{HashMap, HashMapExt};
 use millstream_graph::Shape;
 use millstream_isa::GROUP;
 

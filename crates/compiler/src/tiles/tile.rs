@@ -1,8 +1,7 @@
 //! Gives a program its tiles: places recurrent state, groups operations into stages with spills between them, and
 //! picks each kernel's variant.
 
-use std::collections::HashMap;
-
+use foldhash::{HashMap, HashMapExt};
 use millstream_graph::Shape;
 use millstream_image::ProgramKind;
 use millstream_isa::MAX_COUNT;

@@ -1,7 +1,8 @@
 //! What the searches share: the kinds of segment, and a way to try a decision on one.
 
-use std::collections::HashMap;
 use std::rc::Rc;
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::decision::{Cut, Decision, Estimate, Program, SegmentDecision};
 use super::fuse::fuse;

@@ -7,7 +7,7 @@
 mod clocks;
 mod room;
 
-use std::collections::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use self::clocks::Clocks;
 use self::room::Room;

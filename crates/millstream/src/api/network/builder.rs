@@ -127,6 +127,11 @@ impl Builder {
         self.unary("gelu", Unary::GeluTanh, x)
     }
 
+    /// GELU with the normal distribution itself, which is PyTorch's default.
+    pub fn gelu_exact(&mut self, x: Value) -> Result<Value> {
+        self.unary("gelu_exact", Unary::Gelu, x)
+    }
+
     /// `x × sigmoid(x)`
     pub fn silu(&mut self, x: Value) -> Result<Value> {
         self.unary("silu", Unary::Silu, x)

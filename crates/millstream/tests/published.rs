@@ -44,6 +44,24 @@ fn the_largest_model_gives_the_reference_replies_with_no_flag() {
 }
 
 #[test]
+#[ignore = "downloads 900 MB"]
+fn gpt2_continues_text_as_the_reference_does() {
+    let desk = Desk::with("gpt2");
+    let cases: Vec<Value> = serde_json::from_slice(&desk.read("model/continuations.json")).unwrap();
+    assert_eq!(cases.len(), 8);
+    for case in &cases {
+        let [model, prompt] = ["model", "prompt"].map(|key| case[key].as_str().unwrap());
+        let mut chat = desk.command(&format!("chat {model} --precision w16 --raw --max-tokens 40 --json"));
+        let output = chat.args(["-p", prompt]).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let ours: Value = serde_json::from_slice(&output.stdout).unwrap();
+        for key in ["prompt_ids", "reply_ids", "reply"] {
+            assert_eq!(ours[key], case[key], "{model} after {prompt:?}");
+        }
+    }
+}
+
+#[test]
 fn w16_gives_the_reference_prompts_replies_and_logits() {
     let desk = Desk::with("smollm2-135m");
     check_chats(&desk, "--precision w16", NEAR_TIE);
