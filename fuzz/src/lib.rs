@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use millstream_graph::{Model, Weights};
+use millstream_import::Checkpoint;
 use millstream_isa::assembly::{assemble, disassemble};
 use millstream_isa::{Instruction, decode_program, encode_program};
 
@@ -9,6 +11,17 @@ use millstream_isa::{Instruction, decode_program, encode_program};
 pub fn check_round_trips(program: &[Instruction]) {
     assert_eq!(decode_program(&encode_program(program)).as_deref(), Ok(program));
     assert_eq!(assemble(&disassemble(program, |_| None)).as_deref(), Ok(program));
+}
+
+/// A checkpoint that gives a model must have all its weights, and may refuse only those that are not finite.
+pub fn read_every_weight(checkpoint: &Checkpoint, model: &Model) {
+    for param in model.params() {
+        match checkpoint.read(param) {
+            Ok(values) => assert!(values.iter().all(|value| value.is_finite())),
+            Err(error) => assert!(error.to_string().contains(" at element "), "{error}"),
+        }
+        checkpoint.release(param);
+    }
 }
 
 /// The text that a file of these bytes is read as, if any.

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use millstream_compiler::{Bundle, Options};
 use millstream_image::{Image, write_program};
-use millstream_import::Checkpoint;
+use millstream_import::{Checkpoint, is_gguf};
 use millstream_isa::assembly::{assemble, disassemble};
 use millstream_isa::machine::PRESETS;
 use millstream_isa::{Format, Instruction, Machine, encode_program};
 use millstream_quantize::Precision;
+use safetensors::SafeTensors;
 
 use crate::debian::has;
 use crate::shell::{self, Result, cargo, command, root, work_folder};
@@ -20,6 +21,8 @@ use crate::shell::{self, Result, cargo, command, root, work_folder};
 const CHECKPOINTS: [&str; 3] = ["qwen3-window-yarn-long", "nemotron_h-latent-biases", "qwen3_5_moe-tied"];
 /// Instructions in a seed. The fuzzer gets further with many short ones.
 const PIECE: usize = 8;
+/// Of a tensor in a seed. They hold all of a stored shape.
+const FIRST_BYTES: usize = 16;
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Target {
@@ -27,12 +30,16 @@ pub enum Target {
     Assembler,
     /// Encoded instructions
     Decoder,
+    /// GGUF files
+    Gguf,
     /// Images, and sessions on them
     Image,
     /// Machine files and --set
     Machine,
     /// Program files
     Program,
+    /// Quantized safetensors
+    Quantized,
     /// Precision maps
     Scopes,
 }
@@ -95,8 +102,30 @@ fn seeds(target: Target, folder: &Path) -> Result<Vec<Vec<u8>>> {
             let presets = PRESETS.map(|(_, text)| text.into());
             Ok([&presets[..], &examples("machines.md")?, &[b"vector.lanes=64".into()]].concat())
         }
+        Target::Gguf => {
+            let files =
+                ["gguf", "text", "types"].into_iter().map(published).collect::<Result<Vec<_>>>()?.concat();
+            Ok(files.iter().filter(|path| is_gguf(path)).map(fs::read).collect::<std::io::Result<_>>()?)
+        }
+        Target::Quantized => published("quantized")?.iter().map(|folder| described(folder)).collect(),
         Target::Scopes => examples("quality.md"),
     }
+}
+
+/// What a folder of `tests/checkpoints` holds.
+fn published(folder: &str) -> Result<Vec<PathBuf>> {
+    root().join("tests/checkpoints").join(folder).read_dir()?.map(|entry| Ok(entry?.path())).collect()
+}
+
+/// A checkpoint as the target `quantized` takes it.
+fn described(folder: &Path) -> Result<Vec<u8>> {
+    let config: serde_json::Value = serde_json::from_slice(&fs::read(folder.join("config.json"))?)?;
+    let weights = fs::read(folder.join("model.safetensors"))?;
+    let tensors = SafeTensors::deserialize(&weights)?.tensors();
+    let tensors = tensors.iter().map(|(name, tensor)| {
+        (name, tensor.dtype(), tensor.shape(), &tensor.data()[..tensor.data().len().min(FIRST_BYTES)])
+    });
+    Ok(serde_json::to_vec(&(config, Vec::from_iter(tensors)))?)
 }
 
 fn images() -> Result<Vec<Image>> {

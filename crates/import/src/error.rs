@@ -29,9 +29,9 @@ pub enum Error {
     #[error("{path}: `model_type` is \"{model_type:.200}\", which is not supported; use one of {}, or add it as docs/adding-an-architecture.md describes", supported.join(", "))]
     UnknownArchitecture { path: PathBuf, model_type: String, supported: Vec<&'static str> },
 
-    /// The weights have been quantized already.
+    /// The weights have been quantized by a method that is not read.
     #[error(
-        "{path}: the checkpoint is pre-quantized ({evidence:.300}); \
+        "{path}: the checkpoint is pre-quantized in a way that is not read ({evidence:.300}); \
          use the original in bf16, f16 or f32, which Millstream quantizes itself"
     )]
     Quantized { path: PathBuf, evidence: String },

@@ -1,6 +1,6 @@
 //! Reads a hub name or a checkpoint's files into a graph.
 //!
-//! [`Config::model`] needs only a config. A [`Checkpoint`] adds the weights.
+//! [`Config::model`] needs only a config, and an [`Outline`] no more than headers. A [`Checkpoint`] adds the weights.
 //!
 //! ```
 //! use millstream_graph::evaluate;
@@ -18,9 +18,14 @@ mod blocks;
 mod checkpoint;
 mod config;
 mod error;
+mod gguf;
 pub mod hub;
 mod limits;
+mod quantized;
+mod tensor;
 
-pub use checkpoint::{Checkpoint, ElementType};
+pub use checkpoint::{Checkpoint, Outline};
 pub use config::Config;
 pub use error::Error;
+pub use gguf::parts::is_gguf;
+pub use tensor::ElementType;

@@ -29,3 +29,11 @@ pub const INDEX_BYTES: u64 = 32 << 20;
 pub const HEADER_BYTES: u64 = 32 << 20;
 /// Files that an index names.
 pub const SHARDS: usize = 10_000;
+/// Bytes in the headers of a GGUF file's parts together. Gemma 4's, with its vocabulary, has 16 MB.
+pub const GGUF_HEADER_BYTES: u64 = 64 << 20;
+/// Keys, and tensors, in a GGUF file's parts together.
+pub const GGUF_ENTRIES: usize = 1 << 16;
+/// Bytes in a piece of a SentencePiece vocabulary. Finding its merges takes quadratic time.
+pub const PIECE_BYTES: usize = 256;
+/// Groups in a compressed-tensors config. Each is tried on every module.
+pub const SCHEMES: usize = 64;

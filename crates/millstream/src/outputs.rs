@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use millstream_import::Checkpoint;
+use millstream_import::{Checkpoint, is_gguf};
 use millstream_io::files;
 use millstream_tokenizer::TextFiles;
 
@@ -18,13 +18,14 @@ impl PartialEq for ReadFrom {
     }
 }
 
-/// A file itself, or the files of a checkpoint's folder.
+/// A file itself, or the files of a checkpoint.
 fn files_of(input: &Path) -> Vec<PathBuf> {
-    if !input.is_dir() {
+    if !input.is_dir() && !is_gguf(input) {
         return vec![input.to_owned()];
     }
     let weights = Checkpoint::open(input).map_or(Vec::new(), |checkpoint| checkpoint.files().to_vec());
-    [weights, TextFiles::paths(input), vec![input.join(millstream_io::names::CONFIG)]].concat()
+    [weights, TextFiles::paths(input), vec![input.to_owned(), input.join(millstream_io::names::CONFIG)]]
+        .concat()
 }
 
 /// Refuses an output that is among the inputs. Those may be files, checkpoints' folders, or names of neither.

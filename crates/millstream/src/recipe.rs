@@ -109,9 +109,9 @@ impl Recipe {
             }
             source => {
                 let options = self.options(positions)?;
-                let folder = source.checkpoint(&options)?;
+                let place = source.checkpoint(&options)?;
                 let cache = self.cache()?;
-                let image = threads.install(|| cache.image(&folder, &options))?;
+                let image = threads.install(|| cache.image(&place, &options))?;
                 self.note_context(image.manifest());
                 Ok(image)
             }

@@ -6,7 +6,7 @@ use millstream_compiler::{Bundle, Options, compile_programs};
 use millstream_graph::Model;
 use millstream_image::{Element, Image, Provenance};
 use millstream_import::hub::{self, Want};
-use millstream_import::{Checkpoint, Config, ElementType};
+use millstream_import::{Checkpoint, ElementType, Outline, is_gguf};
 use millstream_io::names::CONFIG;
 use millstream_io::note;
 use millstream_tokenizer::TextFiles;
@@ -19,8 +19,8 @@ use crate::{Error, Result};
 pub enum Source {
     /// A checkpoint on the Hugging Face hub.
     Hub(String),
-    /// A checkpoint's folder.
-    Folder(PathBuf),
+    /// A checkpoint's folder, or its GGUF file.
+    Local(PathBuf),
     /// A bare `config.json`, which has shapes but no weights.
     Config(PathBuf),
     /// A compiled image.
@@ -31,16 +31,18 @@ impl Source {
     /// A path that exists wins over a hub name.
     pub fn find(name: &Path) -> Result<Self> {
         let is_json = name.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
-        if name.is_dir() {
-            Ok(Self::Folder(name.to_owned()))
-        } else if Image::is_image(name) {
+        // A hub name may end in the name of a GGUF file, but only after a colon.
+        let is_a_files = is_json || is_gguf(name) && !name.to_string_lossy().contains(':');
+        if Image::is_image(name) {
             Ok(Self::Image(name.to_owned()))
+        } else if name.is_dir() || name.exists() && is_gguf(name) {
+            Ok(Self::Local(name.to_owned()))
         } else if name.exists() && is_json {
             Ok(Self::Config(name.to_owned()))
         } else if name.exists() {
-            let problem = "this file is no Millstream image, or a damaged one; give a checkpoint's folder, a config.json, or what `millstream compile -o` wrote";
+            let problem = "this file is no Millstream image, or a damaged one; give a checkpoint's folder, a GGUF file, a config.json, or what `millstream compile -o` wrote";
             Err(Error::file(name, problem))
-        } else if let Some(name) = name.to_str().filter(|name| !is_json && hub::is_hub_name(name)) {
+        } else if let Some(name) = name.to_str().filter(|name| !is_a_files && hub::is_hub_name(name)) {
             Ok(Self::Hub(name.to_owned()))
         } else {
             Err(Error::file(name, "there is no such file or folder, and a hub name looks like owner/name"))
@@ -53,40 +55,50 @@ impl Source {
         let provenance = image.provenance();
         let remembered = ImageCache::chosen(cache).ok().and_then(|cache| cache.origin(provenance));
         let named = provenance.checkpoint.as_deref().and_then(|name| match Path::new(name) {
-            folder if folder.is_absolute() => Some(folder.to_owned()),
+            place if place.is_absolute() => Some(place.to_owned()),
             _ => hub::cached(name, Want::ConfigOnly),
         });
         let mut problem = "its checkpoint is not known on this computer".to_owned();
-        for folder in remembered.into_iter().chain(named) {
-            let source = Self::Folder(folder.clone());
+        for place in remembered.into_iter().chain(named) {
+            let source = Self::Local(place.clone());
             problem = match source.config_digest() {
                 Ok(digest) if digest == provenance.config_digest => return Ok(source),
                 Ok(_) => {
-                    format!("its checkpoint had another config.json than the one now in {}", folder.display())
+                    format!("its checkpoint had another config.json than the one now in {}", place.display())
                 }
-                Err(_) => format!("its checkpoint is no longer at {}", folder.display()),
+                Err(_) => format!("its checkpoint is no longer at {}", place.display()),
             };
         }
         Err(Error::file(path, format!("{problem}; {remedy}")))
     }
 
-    /// The model's graph. Nothing but a config is downloaded.
+    /// The model's graph, however its weights are quantized. Nothing but a config or a header is downloaded.
     pub fn model(&self) -> Result<Model> {
-        let from_config = || Ok(Config::read(self.config()?)?.model()?);
-        match self {
-            Self::Folder(folder) if folder.join(CONFIG).exists() && !has_weights(folder) => {
+        let basis = match self {
+            Self::Local(folder) if is_a_bare_config(folder) => {
                 note(format_args!("{} has no weights; using the shapes of its {CONFIG}", folder.display()));
-                from_config()
+                self.config()?
             }
-            Self::Folder(folder) => Ok(Checkpoint::open(folder)?.model()?),
-            Self::Hub(_) | Self::Config(_) | Self::Image(_) => from_config(),
+            Self::Local(place) => place.clone(),
+            Self::Hub(_) | Self::Config(_) | Self::Image(_) => self.config()?,
+        };
+        Ok(Outline::open(basis)?.model()?)
+    }
+
+    /// The same, but weights that are on this computer must be whole, and in a layout that is read.
+    pub fn checked_model(&self) -> Result<Model> {
+        match self {
+            Self::Local(place) if !is_a_bare_config(place) => Ok(Checkpoint::open(place)?.model()?),
+            _ => self.model(),
         }
     }
 
+    /// The file that has the model's settings: a config, or a GGUF file.
     fn config(&self) -> Result<PathBuf> {
+        let within = |place: &Path| if is_gguf(place) { place.to_owned() } else { place.join(CONFIG) };
         match self {
-            Self::Hub(name) => Ok(hub::fetch(name, Want::ConfigOnly)?.join(CONFIG)),
-            Self::Folder(folder) => Ok(folder.join(CONFIG)),
+            Self::Hub(name) => Ok(within(&hub::fetch(name, Want::ConfigOnly)?)),
+            Self::Local(place) => Ok(within(place)),
             Self::Config(path) => Ok(path.clone()),
             Self::Image(path) => {
                 Err(Error::file(path, "an image has no graph; give the checkpoint or its config.json"))
@@ -94,7 +106,7 @@ impl Source {
         }
     }
 
-    /// The checkpoint's folder, downloaded if need be. A model that these options cannot compile is refused before that.
+    /// The checkpoint's folder or file, downloaded if need be. A model that these options cannot compile is refused before that.
     pub fn checkpoint(&self, options: &Options) -> Result<PathBuf> {
         if let Self::Hub(name) = self
             && hub::cached(name, Want::Checkpoint).is_none()
@@ -106,25 +118,24 @@ impl Source {
 
     /// Tells this model's config from any other.
     pub fn config_digest(&self) -> Result<String> {
-        Ok(Config::read(self.config()?)?.digest())
+        Ok(Outline::open(self.config()?)?.config().digest())
     }
 
-    /// The checkpoint's folder, if it takes no download of weights.
+    /// The checkpoint's folder or file, if its weights can be read without a download.
     pub fn weights_at_hand(&self) -> Result<Option<PathBuf>> {
-        Ok(match self {
-            Self::Hub(name) => {
-                Some(hub::fetch(name, Want::ConfigOnly)?).filter(|folder| Checkpoint::open(folder).is_ok())
-            }
-            Self::Folder(folder) => has_weights(folder).then(|| folder.clone()),
+        let place = match self {
+            Self::Hub(name) => Some(hub::fetch(name, Want::ConfigOnly)?),
+            Self::Local(place) => Some(place.clone()),
             Self::Config(_) | Self::Image(_) => None,
-        })
+        };
+        Ok(place.filter(|place| Checkpoint::open(place).is_ok()))
     }
 
-    /// The checkpoint's folder, downloaded if need be.
+    /// The checkpoint's folder or file, downloaded if need be.
     pub fn weights(&self) -> Result<PathBuf> {
         match self {
             Self::Hub(name) => Ok(hub::fetch(name, Want::Checkpoint)?),
-            Self::Folder(folder) => Ok(folder.clone()),
+            Self::Local(place) => Ok(place.clone()),
             Self::Config(path) => {
                 Err(Error::file(path, "a config has no weights; give the checkpoint's folder or hub name"))
             }
@@ -136,11 +147,12 @@ impl Source {
     }
 }
 
-/// The checkpoint in a folder, ready to be compiled. It is read once, for its digest.
-pub fn bundle(folder: &Path) -> Result<Bundle> {
-    let checkpoint = Checkpoint::open(folder)?;
+/// The checkpoint in a folder or a file, ready to be compiled. It is read once, for its digest.
+pub fn bundle(place: &Path) -> Result<Bundle> {
+    let checkpoint = Checkpoint::open(place)?;
     let model = checkpoint.model()?;
-    let text_files = TextFiles::read(folder)?;
+    let text_files =
+        checkpoint.text_files()?.map_or_else(|| TextFiles::read(place), TextFiles::from_blobs)?;
     let stored = checkpoint.element_type(&model.embedding);
     let is_uniform = model.lookups().all(|table| checkpoint.element_type(table) == stored);
     Ok(Bundle {
@@ -151,7 +163,7 @@ pub fn bundle(folder: &Path) -> Result<Bundle> {
         },
         text_files: text_files.iter().map(|(name, bytes)| (name.to_owned(), bytes.to_vec())).collect(),
         provenance: Provenance {
-            checkpoint: Some(checkpoint_name(folder)?),
+            checkpoint: Some(checkpoint_name(place)?),
             config_digest: checkpoint.config().digest(),
             weights_digest: checkpoint.weights_digest()?,
             calibration: None,
@@ -161,18 +173,23 @@ pub fn bundle(folder: &Path) -> Result<Bundle> {
     })
 }
 
-/// The hub name with its commit, or else the whole path of the folder.
-pub fn checkpoint_name(folder: &Path) -> Result<String> {
-    let place = folder.canonicalize().map_err(Error::io("read", folder))?;
+/// The hub name with its commit, or else the whole path.
+pub fn checkpoint_name(place: &Path) -> Result<String> {
+    let place = whole_path(place).map_err(Error::io("read", place))?;
     Ok(hub::snapshot_name(&place).unwrap_or_else(|| place.display().to_string()))
 }
 
-fn has_weights(folder: &Path) -> bool {
+/// A checkpoint's path from the root. A GGUF file keeps its own name, even if it is a link, since its parts are found by that.
+pub fn whole_path(place: &Path) -> std::io::Result<PathBuf> {
+    match (std::path::absolute(place)?.parent(), place.file_name()) {
+        (Some(folder), Some(name)) if !place.is_dir() => Ok(folder.canonicalize()?.join(name)),
+        _ => place.canonicalize(),
+    }
+}
+
+/// Whether a folder has a config and no weights.
+fn is_a_bare_config(folder: &Path) -> bool {
     let is_weights = |name: &str| name.contains(".safetensors") || name.ends_with(".bin");
-    folder
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .any(|entry| is_weights(&entry.file_name().to_string_lossy()))
+    let mut entries = folder.read_dir().into_iter().flatten().flatten();
+    folder.join(CONFIG).exists() && !entries.any(|entry| is_weights(&entry.file_name().to_string_lossy()))
 }

@@ -44,7 +44,7 @@ fn broken_checkpoints() {
                     "\"quantization_config\": {\"quant_method\": \"awq\"}, \"dtype\"",
                 )
             },
-            "pre-quantized",
+            "no tensor is pre-quantized in that way",
         ),
         (|desk| edit(desk, CONFIG, "\"kimi_linear\"", "\"rwkv\""), "\"rwkv\", which is not supported"),
         (|desk| edit(desk, CONFIG, "\"hidden_size\": 128", "\"hidden_size\": 1e15"), "`hidden_size`"),

@@ -75,6 +75,15 @@ fn sparse(desk: &Desk, name: &str, bytes: u64, command: &str) -> String {
     command.to_owned()
 }
 
+/// A GGUF file that begins with its count of tensors, its count of keys and the length of its first name.
+fn gguf(desk: &Desk, counts: [u64; 3]) -> String {
+    desk.write(
+        "big.gguf",
+        [*b"GGUF\x03\0\0\0"].into_iter().chain(counts.map(u64::to_le_bytes)).flatten().collect::<Vec<_>>(),
+    );
+    "profile big.gguf".to_owned()
+}
+
 #[test]
 fn files() {
     go_past(
@@ -109,6 +118,7 @@ fn files() {
                 desk.write("model/model.safetensors", size.to_le_bytes());
                 "compile model".to_owned()
             }),
+            ("GGUF headers, all parts together", |desk, size| gguf(desk, [0, 1, size])),
         ],
     );
 }
@@ -202,6 +212,13 @@ fn models() {
                     .and_then(|()| fs::rename(desk.path("model"), &snapshot))
                     .unwrap();
                 format!("chat owner/name@{commit} -p Hi")
+            }),
+            ("Keys in a GGUF file, or tensors in all its parts", |desk, size| gguf(desk, [size, 0, 0])),
+            ("Groups in a compressed-tensors config", |desk, size| {
+                let groups: Value = (0..size).map(|group| (group.to_string(), json!({}))).collect();
+                let settings = json!({"quant_method": "compressed-tensors", "config_groups": groups});
+                desk.write("model/config.json", json!({"quantization_config": settings}).to_string());
+                "compile model".to_owned()
             }),
         ],
     );

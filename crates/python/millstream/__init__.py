@@ -7,7 +7,7 @@
     print(step.cycles, step.operators[0].name)
 
 Keywords are named as the command line's flags are, and `None` leaves one to its default. The `model` of any call is a
-hub name, a checkpoint's folder or a compiled image. Calls release the GIL, and Ctrl-C cancels them.
+hub name, a checkpoint's folder, a GGUF file or a compiled image. Calls release the GIL, and Ctrl-C cancels them.
 """
 
 from millstream._calls import (

@@ -153,7 +153,7 @@ class Model:
 
 
 def load(model: StrPath, **options: Unpack[RunOptions]) -> Model:
-    """Puts a hub name, a checkpoint's folder or a compiled image on a device. Downloads and images are cached.
+    """Puts a hub name, a checkpoint's folder, a GGUF file or a compiled image on a device. Downloads and images are cached.
 
     The keywords are `precision`, `machine`, `set`, `context`, `device`, `threads` and the rest of
     `millstream.options.RunOptions`. Its callbacks also hear from the model's calls.

@@ -146,7 +146,6 @@ pub(crate) fn build(config: &Config, checkpoint: Option<&Checkpoint>) -> Result<
     };
 
     refuse_unsupported(config, &source.config, architecture)?;
-    refuse_quantized(config, [&top, &source.config])?;
     source.config.only("is_causal", true)?;
     if source.config.is_null("is_causal") {
         return Err(source
@@ -197,16 +196,6 @@ fn refuse_unsupported(config: &Config, fields: &Fields, architecture: &Architect
         Ok(())
     } else {
         Err(Error::Unsupported { path: config.path().to_owned(), fields: on })
-    }
-}
-
-fn refuse_quantized(config: &Config, levels: [&Fields; 2]) -> Result<()> {
-    let keys = ["quantization_config", "quantization", "compression_config"];
-    match keys.into_iter().find(|key| levels.iter().any(|fields| fields.get(key).is_some_and(is_on))) {
-        Some(key) => {
-            Err(Error::Quantized { path: config.path().to_owned(), evidence: format!("it has `{key}`") })
-        }
-        None => Ok(()),
     }
 }
 

@@ -6,10 +6,11 @@ use std::collections::HashSet;
 use millstream_graph::{Model, Param};
 use millstream_io::note;
 
-use super::{Checkpoint, Tensor, names};
+use super::{Checkpoint, Writer, names};
 use crate::architectures::{HEAD, is_spare};
 use crate::error::{Error, Result, list_names};
 use crate::limits;
+use crate::tensor::Tensor;
 
 /// A message names so many tensors, and counts the rest.
 const NAMES_SHOWN: usize = 3;
@@ -25,10 +26,11 @@ impl Checkpoint {
         unread.retain(|(key, _)| !is_spare(model, key));
 
         if let Some((_, tensor)) = unread.iter().find(|(key, _)| names::is_of_an_adapter(key)) {
-            return Err(Error::Adapter { path: self.path_of(tensor), evidence: tensor.name.clone() });
+            return Err(Error::Adapter { path: tensor.file.path.clone(), evidence: tensor.name.clone() });
         }
         if let Some((_, tensor)) = unread.iter().find(|(key, _)| names::is_of_a_quantizer(key)) {
-            return Err(self.quantized(tensor));
+            let evidence = format!("no `quantization_config` accounts for tensor `{}`", tensor.name);
+            return Err(Error::Quantized { path: tensor.file.path.clone(), evidence });
         }
         // The head comes last, since a base model that lacks only that has a remedy of its own.
         let (head, body): (Vec<_>, Vec<_>) = model.params().partition(|param| param.tensor.ends_with(HEAD));
@@ -46,7 +48,7 @@ impl Checkpoint {
         if !unread.is_empty() {
             let (shown, more) = shown(&unread);
             let names = list_names(&shown, more);
-            note(format_args!("{}: not reading {names}, outside the language model", self.folder.display()));
+            note(format_args!("{}: not reading {names}, outside the language model", self.path.display()));
         }
         Ok(())
     }
@@ -63,7 +65,8 @@ impl Checkpoint {
                 || key == HEAD
                 || is_draft
                 || names::is_harmless(key)
-                || tensor.bytes().is_empty())
+                || self.is_a_quantizers_bias(key, tensor)
+                || tensor.shape.contains(&0))
         };
         let entries = self.tensors.iter().map(|(key, tensor)| (key.as_str(), tensor));
         let mut unread = Vec::from_iter(entries.filter(could_matter));
@@ -71,17 +74,27 @@ impl Checkpoint {
         Ok(unread)
     }
 
+    /// AutoGPTQ gives every layer that it quantizes a bias, of zeros where the model had none.
+    fn is_a_quantizers_bias(&self, key: &str, tensor: &Tensor) -> bool {
+        matches!(self.writer, Writer::Quantizer)
+            && key.ends_with(".bias")
+            && tensor.values().iter().all(|&value| value == 0.0)
+    }
+
     fn missing(&self, param: &Param, unread: &[Entry]) -> Error {
-        let path = self.folder.clone();
+        let path = self.path.clone();
         let tensor = param.tensor.clone();
         let key = names::key(&tensor);
-        if key == HEAD && !unread.iter().any(|(_, stored)| stored.info.shape == param.stored_shape) {
+        if let Some(gguf) = self.gguf() {
+            return gguf.missing(&key);
+        }
+        if key == HEAD && !unread.iter().any(|(_, stored)| stored.shape == param.stored_shape) {
             return Error::MissingHead { path, tensor };
         }
         let mut nearest = unread.to_vec();
         nearest.sort_by_cached_key(|(other, _)| Reverse(names::likeness(&key, other)));
         let (found, more) = shown(&nearest);
-        if self.is_mlx && !found.is_empty() {
+        if self.is_mlx() && !found.is_empty() {
             let evidence = format!(
                 "is in a layout of MLX that Millstream does not read, with `{}` and no `{tensor}`",
                 found[0]
@@ -93,6 +106,9 @@ impl Checkpoint {
 
     /// The error for a tensor within the model that it has no place for. It would run, and talk nonsense.
     fn left_out(&self, (key, tensor): Entry, model: &Model, layers: usize) -> Error {
+        if let Some(gguf) = self.gguf() {
+            return gguf.left_out(tensor);
+        }
         let problem = if names::layer(key).is_some_and(|layer| layer >= layers) {
             format!(
                 "lies beyond the config's {layers} layers; correct `num_hidden_layers` or remove the tensor"
@@ -106,7 +122,7 @@ impl Checkpoint {
                 model.architecture
             )
         };
-        self.tensor_error(tensor, problem)
+        tensor.error(problem)
     }
 }
 

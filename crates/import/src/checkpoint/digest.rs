@@ -4,29 +4,30 @@
 use millstream_io::{Progress, check_cancelled};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Checkpoint, Shard};
+use super::{Checkpoint, PIECE_ELEMENTS};
 use crate::error::Result;
 
 impl Checkpoint {
     /// Reads every tensor, to tell these weights from others.
     pub fn weights_digest(&self) -> Result<String> {
         let mut tensors =
-            Vec::from_iter(self.tensors.values().map(|tensor| (hashed_name(&tensor.name), tensor)));
+            Vec::from_iter(self.stored.iter().map(|(name, extent)| (hashed_name(name), extent)));
         tensors.sort_unstable_by_key(|&(name, _)| name);
-        let bytes = self.shards.iter().map(|shard| shard.data().len() as u64).sum();
+        let bytes = tensors.iter().map(|(_, extent)| extent.bytes().len() as u64).sum();
         let mut progress = Progress::new("Reading the weights", bytes);
         let mut hash = Xxh3::new();
-        for (name, tensor) in tensors {
+        for (name, extent) in tensors {
             hash.update(name.as_bytes());
-            let shard = &self.shards[tensor.shard];
-            for piece in tensor.pieces(1) {
+            let len = extent.bytes().len();
+            for start in (0..len).step_by(PIECE_ELEMENTS) {
                 check_cancelled()?;
-                hash.update(&shard.data()[piece.clone()]);
-                progress.advance(piece.len() as u64);
-                shard.release(piece);
+                let piece = extent.part(start..len.min(start + PIECE_ELEMENTS));
+                hash.update(piece.bytes());
+                progress.advance(piece.bytes().len() as u64);
+                piece.release();
             }
+            extent.file.check_unchanged()?;
         }
-        self.shards.iter().try_for_each(Shard::check_unchanged)?;
         Ok(format!("{:016x}", hash.digest()))
     }
 }

@@ -8,6 +8,7 @@ use millstream_io::note;
 use super::index::read_shards;
 use crate::Config;
 use crate::error::{Error, Result};
+use crate::gguf::parts::has_extension;
 
 /// Beside it, transformers applies an adapter to the weights.
 const ADAPTER_CONFIG: &str = "adapter_config.json";
@@ -21,7 +22,7 @@ pub(super) fn config_file(folder: &Path) -> Result<PathBuf> {
     if !folder.metadata().map_err(millstream_io::Error::io("read", folder))?.is_dir() {
         return Err(Error::file(
             folder,
-            "is not a folder; name the folder that holds config.json and the weights",
+            "is not a folder; name the folder that holds config.json and the weights, or a GGUF file",
         ));
     }
     if folder.join(ADAPTER_CONFIG).exists() {
@@ -29,7 +30,8 @@ pub(super) fn config_file(folder: &Path) -> Result<PathBuf> {
     }
     let path = folder.join(CONFIG);
     if !path.exists() {
-        return Err(Error::file(folder, "has no config.json; name a folder with a Hugging Face checkpoint"));
+        let problem = "has no config.json; name a folder with a Hugging Face checkpoint";
+        return Err(only_gguf(folder).unwrap_or_else(|| Error::file(folder, problem)));
     }
     Ok(path)
 }
@@ -88,17 +90,30 @@ fn listed_file(folder: &Path, name: &str, lister: &Path) -> Result<PathBuf> {
     Ok(path)
 }
 
+fn file_names(folder: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
+}
+
+/// A folder often has several, and each is a whole model.
+fn only_gguf(folder: &Path) -> Option<Error> {
+    let first = file_names(folder).into_iter().filter(|name| has_extension(name)).min()?;
+    Some(Error::file(
+        folder,
+        format!("has its weights as GGUF; name the file, such as {}", folder.join(first).display()),
+    ))
+}
+
 /// Says what the folder holds instead of weights.
 fn no_weights(folder: &Path) -> Error {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let names: Vec<_> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    let names = file_names(folder);
     let has = |endings: &[&str]| names.iter().any(|name| endings.iter().any(|ending| name.ends_with(ending)));
     let problem = if has(&[".safetensors"]) {
         format!("has safetensors files, but neither {WEIGHTS} nor {WEIGHTS_INDEX}; download the missing one")
     } else if has(&[".bin", ".pt", ".pth"]) {
         "has only pickled PyTorch weights (.bin, .pt or .pth); convert them to safetensors".to_owned()
-    } else if has(&[".gguf"]) {
-        "has only GGUF weights; use the original safetensors checkpoint".to_owned()
+    } else if let Some(error) = only_gguf(folder) {
+        return error;
     } else {
         format!("has no weights; download {WEIGHTS}, or {WEIGHTS_INDEX} and its shards")
     };

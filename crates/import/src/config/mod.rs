@@ -34,6 +34,11 @@ impl Config {
         Ok(Self { path: path.to_owned(), root: json::parse_object(path, bytes)? })
     }
 
+    /// A config that stands for what another kind of file says.
+    pub(crate) fn from_fields(path: &Path, root: Map<String, Value>) -> Self {
+        Self { path: path.to_owned(), root }
+    }
+
     /// The same for two configs only if they say the same, in any order and spelling.
     pub fn digest(&self) -> String {
         format!("{:016x}", digest::digest(&self.root))

@@ -7,6 +7,8 @@
 //!                     refs/REVISION           a commit
 //! .locks/models--OWNER--NAME/ETAG.lock
 //!                            ETAG.size        the blob's size on the hub; ours alone, so kept where Python does not look
+//!                            COMMIT.files     the commit's files, one to a line; ours alone too
+//!                            COMMIT/FILE      the header of a GGUF file, likewise
 //! ```
 
 use std::ffi::OsStr;
@@ -14,17 +16,23 @@ use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use super::files::is_weights;
-use super::name::is_commit;
+use super::files::is_safetensors;
+use super::name::{is_commit, is_plain_path};
 use crate::checkpoint::header;
+use crate::gguf::parts;
 
-/// The hub name, as `owner/name@commit`, of a folder that is a snapshot in a cache.
-pub fn snapshot_name(folder: &Path) -> Option<String> {
-    let mut parts = folder.iter().rev().map(|part| part.to_str());
-    let commit = parts.next()??;
-    let snapshots = parts.next()??;
-    let repo = parts.next()??.strip_prefix("models--")?;
-    (is_commit(commit) && snapshots == "snapshots").then(|| format!("{}@{commit}", repo.replace("--", "/")))
+/// The hub name of a snapshot in a cache, as `owner/name@commit`, or of a GGUF file in one, as `owner/name:FILE@commit`.
+pub fn snapshot_name(path: &Path) -> Option<String> {
+    path.ancestors().find_map(|snapshot| {
+        let mut parts = snapshot.iter().rev().map(|part| part.to_str());
+        let commit = parts.next()?.filter(|commit| is_commit(commit))?;
+        parts.next()?.filter(|&folder| folder == "snapshots")?;
+        let repo = parts.next()??.strip_prefix("models--")?.replace("--", "/");
+        match path.strip_prefix(snapshot).ok()?.to_str()? {
+            "" => Some(format!("{repo}@{commit}")),
+            file => parts::has_extension(file).then(|| format!("{repo}:{file}@{commit}")),
+        }
+    })
 }
 
 /// What the cache knows of one file of a commit.
@@ -67,6 +75,34 @@ impl RepoCache {
         self.locks.join(format!("{etag}.size"))
     }
 
+    pub fn headers(&self, commit: &str) -> PathBuf {
+        self.locks.join(commit)
+    }
+
+    pub fn listing_record(&self, commit: &str) -> PathBuf {
+        self.locks.join(format!("{commit}.files"))
+    }
+
+    /// All of a commit's files, if the hub has been asked for them.
+    pub fn listing(&self, commit: &str) -> Option<Vec<String>> {
+        let text = fs::read_to_string(self.listing_record(commit)).ok()?;
+        Some(text.lines().filter(|file| is_plain_path(file)).map(str::to_owned).collect())
+    }
+
+    /// Those of a commit's files that are in its snapshot, or one folder down.
+    pub fn present(&self, commit: &str) -> Vec<String> {
+        let names = |folder: &Path| {
+            let entries = folder.read_dir().into_iter().flatten().flatten();
+            Vec::from_iter(entries.filter_map(|entry| entry.file_name().into_string().ok()))
+        };
+        let snapshot = self.snapshot(commit);
+        let mut files = names(&snapshot);
+        for folder in files.clone() {
+            files.extend(names(&snapshot.join(&folder)).iter().map(|name| format!("{folder}/{name}")));
+        }
+        files
+    }
+
     pub fn commit_of(&self, revision: &str) -> Option<String> {
         if is_commit(revision) {
             return Some(revision.to_owned());
@@ -99,8 +135,11 @@ impl RepoCache {
 /// Judges a file that another program downloaded, without reading all of a large one.
 fn looks_whole(path: &Path, file: &str) -> bool {
     const TAIL_BYTES: u64 = 64;
-    if is_weights(file) {
+    if is_safetensors(file) {
         return header::is_whole(path);
+    }
+    if parts::has_extension(file) {
+        return parts::is_whole(path);
     }
     if !file.ends_with(".json") {
         // Nothing else shows where a template or a list of ranks ends. The answer matters only if the hub can be asked.

@@ -16,7 +16,9 @@ pub enum Error {
     #[error(transparent)]
     Cancelled(#[from] Cancelled),
 
-    #[error("{name:?} is not a hub name; write owner/name or owner/name@revision")]
+    #[error(
+        "{name:?} is not a hub name; write owner/name or owner/name:QUANT, with perhaps @revision after it"
+    )]
     Name { name: String },
 
     #[error("{variable} {problem}")]
@@ -37,12 +39,18 @@ pub enum Error {
     )]
     Gated { repo: String },
 
-    #[error("{repo} has no config.json; choose a model in the transformers format, not GGUF or an adapter")]
+    #[error(
+        "{repo} has no config.json; choose a model in the transformers format, not an adapter, or name one of its \
+         GGUF files as in {repo}:Q4_K_M"
+    )]
     NoConfig { repo: String },
+
+    #[error("{repo} has {problem}")]
+    Quant { repo: String, problem: String },
 
     #[error(
         "{repo} has neither model.safetensors nor model.safetensors.index.json; choose a model with \
-         safetensors weights, or convert this one and pass its folder"
+         safetensors weights, or name a GGUF file as in {repo}:Q4_K_M, or convert this one and pass its folder"
     )]
     NoSafetensors { repo: String },
 

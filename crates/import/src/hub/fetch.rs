@@ -3,19 +3,19 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::Error;
 use super::cache::{Condition, RepoCache};
-use super::files::{Presence, Want, gather};
+use super::files::{Presence, Want, gather, gather_parts};
 use super::name::HubName;
 use super::variables::Variables;
+use super::{Error, quant};
 
 /// Fetches `owner/name` or `owner/name@revision` as the environment's `HF_*` variables direct, and
-/// returns its snapshot folder.
+/// returns its snapshot folder. For `owner/name:QUANT`, that is the GGUF file, or its first part.
 pub fn fetch(name: &str, want: Want) -> Result<PathBuf, Error> {
     Hub::from_variables(|variable| std::env::var_os(variable))?.fetch(name, want)
 }
 
-/// The snapshot folder of a name, if the cache holds what is wanted. It never makes a request.
+/// What [`fetch`] returns for a name, if the cache holds what is wanted. It never makes a request.
 pub fn cached(name: &str, want: Want) -> Option<PathBuf> {
     let cache = Variables(&|variable| std::env::var_os(variable)).cache().ok()?;
     Job::new(cache, name, want).ok()?.cached(Certainty::Usable).ok()
@@ -94,7 +94,8 @@ impl Job {
             cache: self.root.clone(),
         };
         let commit = self.cache.commit_of(self.name.revision());
-        let commit = commit.ok_or_else(|| not_cached(millstream_io::names::CONFIG))?;
+        let wanted = self.name.quant.as_deref().unwrap_or(millstream_io::names::CONFIG);
+        let commit = commit.ok_or_else(|| not_cached(wanted))?;
         let is_lenient = certainty == Certainty::Usable;
         let look = |file: &str| match self.cache.condition(&commit, file) {
             Condition::Sound => Ok(Presence::Present),
@@ -105,8 +106,24 @@ impl Job {
             Condition::Doubtful | Condition::Unknown | Condition::Damaged => Err(not_cached(file)),
         };
         let snapshot = self.cache.snapshot(&commit);
-        gather(&look, &self.name.repo, &snapshot, want)?;
-        Ok(snapshot)
+        let Some(quant) = &self.name.quant else {
+            gather(&look, &self.name.repo, &snapshot, want)?;
+            return Ok(snapshot);
+        };
+        // Without the hub's list, another of its files may be the better match.
+        let parts = match self.cache.listing(&commit) {
+            Some(files) => quant::choose(&self.name.repo, &files, quant)?,
+            None if is_lenient => quant::choose(&self.name.repo, &self.cache.present(&commit), quant)
+                .map_err(|_| not_cached(quant))?,
+            None => return Err(not_cached(quant)),
+        };
+        let headers = self.cache.headers(&commit);
+        match gather_parts(&look, &self.name.repo, &parts) {
+            Err(_) if want == Want::ConfigOnly && parts.iter().all(|part| headers.join(part).is_file()) => {
+                Ok(headers.join(&parts[0]))
+            }
+            whole => whole.map(|()| snapshot.join(&parts[0])),
+        }
     }
 }
 

@@ -12,9 +12,9 @@ use crate::checkpoint::index;
 /// How much of a model to fetch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Want {
-    /// Only `config.json`. A later `Checkpoint` completes the same commit, so it can be vetted first.
+    /// Only `config.json`, or the header of each part of a GGUF file. A later `Checkpoint` completes the same commit, so it can be vetted first.
     ConfigOnly,
-    /// The configs, the tokenizer, the chat template and the safetensors weights.
+    /// The configs, the tokenizer, the chat template and the safetensors weights, or all of a GGUF file.
     Checkpoint,
 }
 
@@ -48,9 +48,19 @@ pub(super) fn gather(obtain: Obtain, repo: &str, snapshot: &Path, want: Want) ->
         named.filter(|file| is_plain_path(file)).map_or(vec![WEIGHTS, WEIGHTS_INDEX], |file| vec![file]);
     match first_of(obtain, &choices)? {
         None => Err(Error::NoSafetensors { repo: repo.to_owned() }),
-        Some(file) if is_weights(file) => Ok(()),
+        Some(file) if is_safetensors(file) => Ok(()),
         Some(file) => obtain_shards(obtain, &snapshot.join(file)),
     }
+}
+
+/// Obtains each part of a GGUF file.
+pub(super) fn gather_parts(obtain: Obtain, repo: &str, parts: &[String]) -> Result<(), Error> {
+    for part in parts {
+        let lacking =
+            || Error::Quant { repo: repo.to_owned(), problem: format!("no {part}; try another revision") };
+        first_of(obtain, &[part])?.ok_or_else(lacking)?;
+    }
+    Ok(())
 }
 
 /// The first of these files that the commit has.
@@ -70,7 +80,7 @@ fn obtain_shards(obtain: Obtain, path: &Path) -> Result<(), Error> {
     let refuse =
         |shard: &str, problem| Error::Shard { index: path.to_owned(), shard: shard.to_owned(), problem };
     let shards = index::read_shards(path)?;
-    if let Some(shard) = shards.iter().find(|shard| !is_plain_path(shard) || !is_weights(shard)) {
+    if let Some(shard) = shards.iter().find(|shard| !is_plain_path(shard) || !is_safetensors(shard)) {
         return Err(refuse(shard, "is not a safetensors file of the model"));
     }
     for shard in &shards {
@@ -79,6 +89,6 @@ fn obtain_shards(obtain: Obtain, path: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-pub(super) fn is_weights(file: &str) -> bool {
+pub(super) fn is_safetensors(file: &str) -> bool {
     file.ends_with(".safetensors")
 }

@@ -1,7 +1,8 @@
 //! Finds checkpoints in the standard Hugging Face cache, and with the `hub` feature downloads them into it.
 //!
 //! The cache is shared with Python's `huggingface_hub`: either side uses what the other downloaded. `owner/name` takes a
-//! complete snapshot without any request. `owner/name@branch` asks the hub where the branch is now.
+//! complete snapshot without any request. `owner/name@branch` asks the hub where the branch is now. `owner/name:QUANT`
+//! means one of a repository's GGUF files.
 //!
 //! ```no_run
 //! use millstream_import::hub::{Want, fetch};
@@ -16,6 +17,7 @@ mod error;
 mod fetch;
 mod files;
 mod name;
+mod quant;
 #[cfg(feature = "hub")]
 mod remote;
 mod variables;

@@ -5,7 +5,7 @@ use super::Error;
 /// Bytes in one part of a name, revision or path.
 const PART_BYTES: usize = 200;
 
-/// Whether `text` has the form `owner/name` or `owner/name@revision`.
+/// Whether `text` has the form `owner/name`, with perhaps `:QUANT` and `@revision` after it.
 pub fn is_hub_name(text: &str) -> bool {
     HubName::parse(text).is_ok()
 }
@@ -14,6 +14,8 @@ pub(super) struct HubName {
     pub repo: String,
     /// What follows the `@`, if there is one.
     pub revision: Option<String>,
+    /// What follows the `:`, which chooses a GGUF file.
+    pub quant: Option<String>,
 }
 
 impl HubName {
@@ -22,15 +24,20 @@ impl HubName {
             Some((repo, revision)) => (repo, Some(revision)),
             None => (text.trim(), None),
         };
+        let (repo, quant) = repo.split_once(':').map_or((repo, None), |(repo, quant)| (repo, Some(quant)));
         // The cache joins owner and name with `--`, so the hub forbids it within them.
         if repo.split('/').count() != 2
             || repo.contains("--")
             || !is_plain_path(repo)
-            || !revision.is_none_or(is_plain_path)
+            || !revision.into_iter().chain(quant).all(is_plain_path)
         {
             return Err(Error::Name { name: text.to_owned() });
         }
-        Ok(Self { repo: repo.to_owned(), revision: revision.map(str::to_owned) })
+        Ok(Self {
+            repo: repo.to_owned(),
+            revision: revision.map(str::to_owned),
+            quant: quant.map(str::to_owned),
+        })
     }
 
     pub fn revision(&self) -> &str {
@@ -73,13 +80,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_owner_and_name_with_an_optional_revision_pass() {
-        for name in ["a/b", "Qwen/Qwen3.5-0.8B", "a/b@v1.0", "a/b@refs/pr/3", " a/b\n"] {
+    fn only_owner_and_name_with_an_optional_quantization_and_revision_pass() {
+        for name in [
+            "a/b",
+            "Qwen/Qwen3.5-0.8B",
+            "a/b@v1.0",
+            "a/b@refs/pr/3",
+            "a/b:Q4_K_M",
+            "a/b:c/d.gguf@v1",
+            " a/b\n",
+        ] {
             assert!(is_hub_name(name), "{name}");
         }
-        for name in
-            ["", "b", "a/b/c", "../b", "./b", "/b", "a/", "a/b@", "a/b@../c", "a--b/c", "a/b c", "a/b?c"]
-        {
+        for name in [
+            "", "b", "a/b/c", "../b", "./b", "/b", "a/", "a/b@", "a/b@../c", "a--b/c", "a/b c", "a/b:",
+            "a/b:../c", "a/b?c",
+        ] {
             assert!(!is_hub_name(name), "{name}");
         }
     }

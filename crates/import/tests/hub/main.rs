@@ -1,5 +1,6 @@
 //! Fetching, against a mock hub.
 
+mod gguf;
 mod mishaps;
 mod mock;
 

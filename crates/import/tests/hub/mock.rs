@@ -6,6 +6,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use ring::digest::{Digest, SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
+use serde_json::json;
 
 pub const COMMIT: &str = "1111111111111111111111111111111111111111";
 
@@ -16,6 +17,8 @@ pub struct Seen {
     pub path: String,
     pub token: Option<String>,
     pub offset: usize,
+    /// The byte after a range that has an end.
+    pub end: Option<usize>,
 }
 
 #[derive(Default)]
@@ -110,12 +113,14 @@ fn read_request(stream: &TcpStream, at_storage: bool) -> Seen {
     let lines: Vec<_> =
         BufReader::new(stream).lines().map(Result::unwrap).take_while(|l| !l.is_empty()).collect();
     let after = |prefix| lines.iter().find_map(|line| line.strip_prefix(prefix));
+    let (first, last) = after("range: bytes=").map_or(("0", ""), |range| range.split_once('-').unwrap());
     Seen {
         at_storage,
         is_get: lines[0].starts_with("GET"),
         path: lines[0].split(' ').nth(1).unwrap().to_owned(),
         token: after("authorization: Bearer ").map(str::to_owned),
-        offset: after("range: bytes=").map_or(0, |range| range.trim_end_matches('-').parse().unwrap()),
+        offset: first.parse().unwrap(),
+        end: last.parse().ok().map(|last: usize| last + 1),
     }
 }
 
@@ -128,22 +133,28 @@ fn answer_as_hub(state: &State, seen: &Seen, storage: &str) -> Reply {
         return refuse(status, code);
     }
     let moved = seen.path.strip_prefix("/moved");
-    let Some(rest) = moved.unwrap_or(&seen.path).strip_prefix("/owner/model/resolve/") else {
+    let listed = seen.path.strip_prefix("/api/models/owner/model/revision/");
+    let Some(rest) = listed.or(moved.unwrap_or(&seen.path).strip_prefix("/owner/model/resolve/")) else {
         return refuse(401, "RepoNotFound");
     };
-    let (revision, name) = rest.split_once('/').unwrap();
+    let (revision, name) = rest.split_once('/').unwrap_or((rest, ""));
     let commit = match revision {
         "main" | "refs%2Fpr%2F1" => state.commits.last(),
         _ => state.commits.iter().find(|commit| *commit == revision),
     };
     let Some(commit) = commit else { return refuse(404, "RevisionNotFound") };
+    if listed.is_some() {
+        let siblings = Vec::from_iter(state.files.keys().map(|name| json!({"rfilename": name})));
+        let listing = json!({"sha": commit, "siblings": siblings}).to_string();
+        return (200, format!("content-length: {}\r\n", listing.len()), listing.into());
+    }
     let Some(bytes) = state.files.get(name) else {
         return empty(404, format!("x-error-code: EntryNotFound\r\nx-repo-commit: {commit}\r\n"));
     };
     let (hash, size) = (sha256(bytes), bytes.len());
     if let Some(headers) = &state.headers {
         (if headers.contains("location") { 302 } else { 200 }, headers.clone(), Vec::new())
-    } else if name.ends_with(".safetensors") {
+    } else if name.ends_with(".safetensors") || name.ends_with(".gguf") {
         let linked = format!("x-linked-etag: \"{hash}\"\r\nx-linked-size: {size}\r\n");
         empty(302, format!("x-repo-commit: {commit}\r\n{linked}location: {storage}/{name}\r\n"))
     } else if moved.is_none() {
@@ -159,9 +170,12 @@ fn answer_as_storage(state: &State, seen: &Seen) -> Reply {
         return (403, String::new(), Vec::new());
     }
     let bytes = state.substitute.as_ref().unwrap_or(&state.files[&seen.path[1..]]);
-    let (start, size) = (if state.ignores_ranges { 0 } else { seen.offset }, bytes.len());
-    let end = state.cut_at.or(state.cut_after.map(|count| start + count)).unwrap_or(size).min(size);
+    let (size, honours_range) =
+        (bytes.len(), !state.ignores_ranges && (seen.offset > 0 || seen.end.is_some()));
+    let (start, end) =
+        if honours_range { (seen.offset, seen.end.unwrap_or(size).min(size)) } else { (0, size) };
+    let cut = state.cut_at.or(state.cut_after.map(|count| start + count)).unwrap_or(end).min(end);
     let headers =
-        format!("content-length: {}\r\ncontent-range: bytes {start}-{}/{size}\r\n", size - start, size - 1);
-    (if start > 0 { 206 } else { 200 }, headers, bytes[start..end].to_vec())
+        format!("content-length: {}\r\ncontent-range: bytes {start}-{}/{size}\r\n", end - start, end - 1);
+    (if honours_range { 206 } else { 200 }, headers, bytes[start..cut].to_vec())
 }

@@ -177,7 +177,8 @@ fn missing_files() {
     assert_refused(scratch.remove("reference.safetensors").remove(WEIGHTS).open(), &["has no weights"]);
     assert_refused(scratch.write("model.gguf", "").open(), &["GGUF"]);
     assert_refused(scratch.write("pytorch_model.bin", "").open(), &[".bin", "convert them to safetensors"]);
-    assert_refused(scratch.remove("config.json").open(), &["no config.json"]);
+    assert_refused(scratch.remove("config.json").open(), &["model.gguf"]);
+    assert_refused(scratch.remove("model.gguf").open(), &["no config.json"]);
 }
 
 #[test]

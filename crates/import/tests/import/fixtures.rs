@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use millstream_graph::{Model, Rows, evaluate};
+use millstream_graph::{Model, Param, Rows, Strides, Weights, evaluate};
 use millstream_import::{Checkpoint, Config, Error};
 use millstream_io::{Observer, observe};
 use safetensors::tensor::TensorView;
@@ -17,6 +17,11 @@ pub const ARCHITECTURES: [&str; 8] =
 
 pub fn folder(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/models").join(name)
+}
+
+/// A path within `tests/checkpoints`.
+pub fn published(path: &str) -> PathBuf {
+    folder("../checkpoints").join(path)
 }
 
 /// The names of the checkpoints that turn on options.
@@ -169,6 +174,36 @@ pub fn assert_same_logits(name: &str, change: impl FnOnce(&mut Tensors)) {
     let before = scratch.logits().unwrap();
     let (after, notes) = with_notes(|| scratch.edit(change).logits().unwrap());
     assert!(after == before && notes.is_empty(), "{name} changed: {notes:?}");
+}
+
+/// Each tensor that a file of digests lists must have those very values. Returns how many there are.
+#[track_caller]
+pub fn assert_dequantizes(checkpoint: &Checkpoint, digests: &Path) -> usize {
+    let expected: BTreeMap<String, (Vec<usize>, String)> =
+        serde_json::from_slice(&std::fs::read(digests).unwrap()).unwrap();
+    for (name, (shape, digest)) in &expected {
+        let values = assert_views_agree(checkpoint, name, shape);
+        // Adding zero leaves zeros one sign.
+        let bytes = Vec::from_iter(values.iter().flat_map(|value| (value + 0.0).to_le_bytes()));
+        assert_eq!(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&bytes)), *digest, "{name} of {digests:?}");
+    }
+    expected.len()
+}
+
+/// A tensor must read alike by rows, by columns and with any other step, and again once released. Returns its values.
+#[track_caller]
+pub fn assert_views_agree(checkpoint: &Checkpoint, name: &str, shape: &[usize]) -> Vec<f32> {
+    let (len, cols) = (shape.iter().product::<usize>(), shape[shape.len() - 1]);
+    let values = checkpoint.read(&Param::leading(name, shape, len / cols, cols)).unwrap();
+    for col_stride in [0, 1, 2, 7, cols, cols + 1, 2 * cols] {
+        let offset = len / 3;
+        let view = Param::leading(name, shape, 1, (len - offset).div_ceil(col_stride.max(1)));
+        let view = Param { strides: Strides { offset, col_stride, ..view.strides }, ..view };
+        let expected = (0..view.cols).map(|col| values[offset + col * col_stride]);
+        assert!(checkpoint.read(&view).unwrap().into_iter().eq(expected), "{name} by {col_stride}");
+        checkpoint.release(&view);
+    }
+    values
 }
 
 /// A copy of a fixture that a test may alter.

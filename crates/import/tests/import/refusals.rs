@@ -44,15 +44,12 @@ fn an_unknown_architecture_gets_the_list_of_known_ones() {
 #[test]
 fn options_that_are_not_implemented() {
     assert_each_refused([
-        ("llama", json!({"quantization_config": {"bits": 4}}), "pre-quantized"),
-        ("qwen3_5", json!({"quantization_config": {"quant_method": "fp8"}}), "pre-quantized"),
         ("llama", json!({"rope_scaling": {"type": "mrope"}}), "`rope_scaling.type` has \"mrope\""),
         ("llama", json!({"rope_interleaved": true}), "`rope_interleaved`"),
         ("llama", json!({"partial_rotary_factor": 0.5}), "`partial_rotary_factor` is 0.5"),
         ("llama", json!({"hidden_act": "mish"}), "`hidden_act` has \"mish\""),
         ("llama", json!({"sliding_window": 16}), "`sliding_window` is 16"),
         ("llama", json!({"Is_Causal": "No"}), "`is_causal`"),
-        ("llama", json!({"Quantization_Config": {"bits": 4}}), "pre-quantized"),
         ("llama", json!({"is_causal": null}), "`is_causal` is null"),
         ("llama", json!({"configuration_files": ["config.5.0.json"]}), "`configuration_files`"),
         ("llama", json!({"is_causal": false}), "`is_causal`"),

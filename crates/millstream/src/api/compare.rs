@@ -114,8 +114,8 @@ pub fn compare(model: impl AsRef<Path>, request: &Compare, options: &Options) ->
             DesignError::Profile(error) => blame_image(error.into(), model),
         })?;
         comparison.name_file(options.machine_file.as_deref());
-        if let Some(folder) = source.weights_at_hand()? {
-            let bundle = bundle(&folder)?;
+        if let Some(place) = source.weights_at_hand()? {
+            let bundle = bundle(&place)?;
             let emulator = Devices { threads: options.devices.threads, ..Devices::default() };
             comparison
                 .add_outputs(check_outputs([&a.options, &b.options], |arm| logits(&bundle, arm, &emulator))?);

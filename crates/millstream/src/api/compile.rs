@@ -134,7 +134,9 @@ pub fn compile(model: impl AsRef<Path>, request: &Compile, options: &Options) ->
                 out.map(|out| image.save(out)).transpose()?;
                 return Ok(Compiled::new(image.manifest(), out));
             }
-            (source, None) => millstream_compiler::compile(&source.model()?, &recipe.options(0)?)?.manifest,
+            (source, None) => {
+                millstream_compiler::compile(&source.checked_model()?, &recipe.options(0)?)?.manifest
+            }
             (source, Some(out)) => write_image(&source, text, out, options)?,
         };
         recipe.note_context(&manifest);
@@ -145,20 +147,20 @@ pub fn compile(model: impl AsRef<Path>, request: &Compile, options: &Options) ->
 fn write_image(source: &Source, text: Option<&Path>, out: &Path, options: &Options) -> Result<Manifest> {
     files::check_folder(out)?;
     let target = options.recipe.options(0)?;
-    let folder = source.checkpoint(&target)?;
+    let place = source.checkpoint(&target)?;
     let (manifest, provenance) = match text {
         Some(text) => {
-            let evaluator = options.recipe.cache()?.evaluator(&folder)?;
+            let evaluator = options.recipe.cache()?.evaluator(&place)?;
             let fits = evaluator.fits(evaluator.sample(text)?)?;
             (evaluator.bundle.write_image(&target, Some(&fits), out)?, evaluator.bundle.provenance.clone())
         }
         None => {
-            let bundle = bundle(&folder)?;
+            let bundle = bundle(&place)?;
             (bundle.write_image(&target, None, out)?, bundle.provenance)
         }
     };
     if let Ok(cache) = options.recipe.cache() {
-        cache.remember_origin(&provenance, &folder);
+        cache.remember_origin(&provenance, &place);
     }
     Ok(manifest)
 }

@@ -68,11 +68,11 @@ impl Eval {
     fn run(&self, model: &Path, options: &Options) -> Result<Report> {
         let contract = self.contract.as_deref().map(Contract::find).transpose()?;
         let mut compiling = self.scoring.compile_options(options, self.text.is_some())?;
-        let (image, folder) = match Source::find(model)? {
+        let (image, place) = match Source::find(model)? {
             Source::Image(path) if self.calibrate.is_none() => {
                 let image = options.recipe.open(&path)?;
-                let folder = self.baseline_of(&image, &path, options)?.weights()?;
-                (Some(image), folder)
+                let place = self.baseline_of(&image, &path, options)?.weights()?;
+                (Some(image), place)
             }
             _ if self.baseline.is_some() => {
                 return Err(Error::refusal(
@@ -91,7 +91,7 @@ impl Eval {
             }
         };
         let cache = options.recipe.cache()?;
-        let evaluator = cache.evaluator(&folder)?;
+        let evaluator = cache.evaluator(&place)?;
         let windows = self.scoring.windows(&evaluator)?;
         if let Some(context) = image.as_ref().map(|image| image.manifest().context).or(compiling.context) {
             windows.check_context(context)?;
@@ -111,7 +111,7 @@ impl Eval {
                 }
                 evaluator.bundle.image_in_memory(&compiling, Some(&evaluator.fits(sample)?))?
             }
-            (None, None) => cache.image(&folder, &compiling)?,
+            (None, None) => cache.image(&place, &compiling)?,
         };
         let report =
             evaluate(&evaluator.baseline(windows)?, &Candidate::new(image), &corpus, contract.as_ref());

@@ -33,7 +33,7 @@ impl fmt::Debug for Model {
 }
 
 impl Model {
-    /// `name` is a hub name, a checkpoint's folder or a compiled image. Downloads and compiled images are cached.
+    /// `name` is a hub name, a checkpoint's folder, a GGUF file or a compiled image. Downloads and compiled images are cached.
     pub fn load(name: impl AsRef<Path>, options: &Options) -> Result<Self> {
         options.run(|| {
             options.check_outputs(&[], &[name.as_ref()])?;

@@ -61,23 +61,23 @@ impl ImageCache {
         self.folder.join(BUILDS)
     }
 
-    /// The checkpoint in `folder`, ready to be measured or calibrated.
-    pub fn evaluator(&self, folder: &Path) -> Result<Evaluator> {
-        let shelf = Shelf::new(self, &Checkpoint::open(folder)?, folder)?;
-        Ok(Evaluator::new(bundle(folder)?, Box::new(shelf)))
+    /// The checkpoint at `place`, ready to be measured or calibrated.
+    pub fn evaluator(&self, place: &Path) -> Result<Evaluator> {
+        let shelf = Shelf::new(self, &Checkpoint::open(place)?, place)?;
+        Ok(Evaluator::new(bundle(place)?, Box::new(shelf)))
     }
 
-    /// The image of the checkpoint in `folder`, compiled now unless a sound one is there already.
-    pub fn image(&self, folder: &Path, options: &Options) -> Result<Image> {
-        let checkpoint = Checkpoint::open(folder)?;
+    /// The image of the checkpoint at `place`, compiled now unless a sound one is there already.
+    pub fn image(&self, place: &Path, options: &Options) -> Result<Image> {
+        let checkpoint = Checkpoint::open(place)?;
         let model = checkpoint.model()?;
-        let shelf = Shelf::new(self, &checkpoint, folder)?;
+        let shelf = Shelf::new(self, &checkpoint, place)?;
         if let Some(image) = shelf.find(&model, options)? {
             return Ok(image);
         }
         // Making the bundle reads every weight, so a model that cannot be compiled is refused first.
         compile_programs(&model, options, &[])?;
-        Ok(shelf.image(&bundle(folder)?, options)?)
+        Ok(shelf.image(&bundle(place)?, options)?)
     }
 }
 

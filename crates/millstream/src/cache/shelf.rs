@@ -37,12 +37,12 @@ struct Places {
 }
 
 impl Shelf {
-    pub(super) fn new(cache: &ImageCache, checkpoint: &Checkpoint, folder: &Path) -> crate::Result<Self> {
+    pub(super) fn new(cache: &ImageCache, checkpoint: &Checkpoint, place: &Path) -> crate::Result<Self> {
         Ok(Self {
             cache: cache.clone(),
             budget: budget()?,
-            identity: identity(checkpoint, folder)?,
-            name: checkpoint_name(folder)?,
+            identity: identity(checkpoint, place)?,
+            name: checkpoint_name(place)?,
             in_use: Mutex::default(),
         })
     }
@@ -168,9 +168,9 @@ fn open_own(path: &Path) -> Option<Image> {
 }
 
 /// Files count by their identity and times, since reading gigabytes to hash them would defeat the cache.
-fn identity(checkpoint: &Checkpoint, folder: &Path) -> Result<String, Error> {
+fn identity(checkpoint: &Checkpoint, place: &Path) -> Result<String, Error> {
     let mut identity = env!("MILLSTREAM_FINGERPRINT").to_owned();
-    for path in checkpoint.files().iter().chain(&TextFiles::paths(folder)) {
+    for path in checkpoint.files().iter().chain(&TextFiles::paths(place)) {
         let metadata = path.metadata().map_err(Error::io("read", path))?;
         // A copy can keep the old modification time, but not the old change time.
         let times = (metadata.modified().ok(), metadata.ctime(), metadata.ctime_nsec());

@@ -7,3 +7,4 @@ mod completions;
 mod images;
 mod logits;
 mod outputs;
+mod published;

@@ -101,20 +101,35 @@ impl<'a> Client<'a> {
         Ok(Answer::Found(RemoteFile { name: file, commit: commit.to_owned(), etag: etag.to_owned(), size }))
     }
 
-    /// Asks for a file from `offset` on. Returns the offset that the body starts at, which is zero
+    /// Asks for a file from `offset` on, and up to `end` if there is one. Returns the offset that the body starts at, which is zero
     /// if the server ignores ranges.
-    pub fn open(&self, file: &RemoteFile, offset: u64) -> Result<(u64, Body), Error> {
-        let reply = self.request(Method::GET, &file.commit, file.name, offset)?.last;
+    pub fn open(&self, file: &RemoteFile, offset: u64, end: Option<u64>) -> Result<(u64, Body), Error> {
+        let last = end.map_or(String::new(), |end| (end - 1).to_string());
+        let range = (offset > 0 || end.is_some()).then(|| format!("bytes={offset}-{last}"));
+        let reply = self.request(&Query { range, ..self.query(Method::GET, &file.commit, file.name) })?.last;
         let range = header(&reply, "content-range").unwrap_or_default();
         match reply.status().as_u16() {
             200 => Ok((0, reply.into_body())),
             206 if range.starts_with(&format!("bytes {offset}-")) => Ok((offset, reply.into_body())),
-            206 | 416 if offset > 0 => self.open(file, 0),
+            206 | 416 if offset > 0 => self.open(file, 0, end),
             status => {
                 self.check_status(&reply, &file.commit, file.name)?;
                 Err(bad_reply(file.name, format!("the server answered HTTP {status}")))
             }
         }
+    }
+
+    /// Asks what the hub knows of a revision. Messages call the reply `subject`.
+    pub fn about(&self, revision: &str, subject: &str) -> Result<Body, Error> {
+        let path = format!("api/models/{}/revision/{}", self.repo, revision.replace('/', "%2F"));
+        let reply = self.request(&Query { method: Method::GET, path, file: subject, range: None })?.last;
+        self.check_status(&reply, revision, subject)?;
+        Ok(reply.into_body())
+    }
+
+    fn query<'f>(&self, method: Method, revision: &str, file: &'f str) -> Query<'f> {
+        let path = format!("{}/resolve/{}/{file}", self.repo, revision.replace('/', "%2F"));
+        Query { method, path, file, range: None }
     }
 
     pub fn unreachable(&self, file: &str, source: io::Error) -> Error {
@@ -137,7 +152,7 @@ impl<'a> Client<'a> {
         let mut tries_left = if self.is_patient { limits::CONNECTION_TRIES } else { 1 };
         loop {
             tries_left -= 1;
-            match self.request(Method::HEAD, revision, file, 0) {
+            match self.request(&self.query(Method::HEAD, revision, file)) {
                 Err(Error::Unreachable { source, .. })
                     if tries_left > 0
                         && matches!(
@@ -150,11 +165,12 @@ impl<'a> Client<'a> {
     }
 
     /// An exchange, made again while the server is busy.
-    fn request(&self, method: Method, revision: &str, file: &str, offset: u64) -> Result<Replies, Error> {
+    fn request(&self, query: &Query) -> Result<Replies, Error> {
+        let file = query.file;
         let mut backoffs = limits::BACKOFF_SECONDS.into_iter().map(Duration::from_secs);
         loop {
             check_cancelled()?;
-            let replies = self.exchange(&method, revision, file, offset)?;
+            let replies = self.exchange(query)?;
             if !is_busy(replies.last.status()) {
                 return Ok(replies);
             }
@@ -178,9 +194,9 @@ impl<'a> Client<'a> {
     }
 
     /// One request, and those that its redirects lead to.
-    fn exchange(&self, method: &Method, revision: &str, file: &str, offset: u64) -> Result<Replies, Error> {
+    fn exchange(&self, Query { method, path, file, range }: &Query) -> Result<Replies, Error> {
         let Settings { endpoint, token, .. } = self.settings;
-        let url = format!("{endpoint}/{}/resolve/{}/{file}", self.repo, revision.replace('/', "%2F"));
+        let url = format!("{endpoint}/{path}");
         let hub: Uri = url.parse().map_err(|cause| self.unreachable(file, io::Error::other(cause)))?;
         let is_head = method == Method::HEAD;
         let timeout = if is_head { self.settings.metadata_timeout } else { self.settings.download_timeout };
@@ -194,8 +210,8 @@ impl<'a> Client<'a> {
             if let Some(token) = token.as_ref().filter(|_| same_origin(&uri, &hub)) {
                 request = request.header("authorization", format!("Bearer {token}"));
             }
-            if offset > 0 {
-                request = request.header("range", format!("bytes={offset}-"));
+            if let Some(range) = range {
+                request = request.header("range", range);
             }
             let request =
                 request.body(()).map_err(|cause| self.unreachable(file, io::Error::other(cause)))?;
@@ -232,6 +248,16 @@ impl<'a> Client<'a> {
         // A proxy's loopback is not ours.
         self.agent.run(if local { config.proxy(None) } else { config }.build())
     }
+}
+
+/// What one request asks for.
+struct Query<'a> {
+    method: Method,
+    /// After the endpoint.
+    path: String,
+    /// What messages call it.
+    file: &'a str,
+    range: Option<String>,
 }
 
 /// The replies to one request.

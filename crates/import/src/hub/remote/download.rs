@@ -10,9 +10,10 @@ use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 use super::client::{Client, RemoteFile};
 use super::store::{at, create_parent};
 use super::{bad_reply, limits};
+use crate::gguf::parts::has_extension;
 use crate::hub::Error;
 use crate::hub::cache::{Condition, RepoCache};
-use crate::hub::files::is_weights;
+use crate::hub::files::is_safetensors;
 use crate::hub::name::{is_commit, is_sha256};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -106,7 +107,7 @@ impl Download<'_> {
         if offset > 0 && Some(offset) == size {
             return Ok(());
         }
-        let (mut written, body) = self.client.open(self.file, offset)?;
+        let (mut written, body) = self.client.open(self.file, offset, None)?;
         self.truncate(written)?;
         let size = size.or_else(|| body.content_length()?.checked_add(written));
         if !self.client.settings.quiet {
@@ -156,7 +157,8 @@ impl Download<'_> {
 
     fn byte_limit(&self) -> u64 {
         let announced = self.file.size.unwrap_or(u64::MAX);
-        if is_weights(self.file.name) { announced } else { announced.min(limits::SMALL_FILE_BYTES) }
+        let is_weights = is_safetensors(self.file.name) || has_extension(self.file.name);
+        if is_weights { announced } else { announced.min(limits::SMALL_FILE_BYTES) }
     }
 
     fn too_long(&self) -> Error {

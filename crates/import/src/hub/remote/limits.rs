@@ -4,6 +4,10 @@ use std::time::Duration;
 
 /// Bytes in any file but the weights: the most that any of them is read with.
 pub const SMALL_FILE_BYTES: u64 = millstream_io::limits::CATALOGUE_BYTES;
+/// Bytes in the list of a repository's files.
+pub const LISTING_BYTES: u64 = 16 << 20;
+/// Bytes that are first asked for of a GGUF file's header.
+pub const FIRST_HEADER_BYTES: u64 = 256 << 10;
 /// Redirects that one request follows.
 pub const REDIRECTS: usize = 10;
 /// Tries at one file over connections that break. A try that adds to a resumable file is not counted.

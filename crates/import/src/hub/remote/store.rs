@@ -23,6 +23,16 @@ impl RepoCache {
         self.replace(&self.reference(revision), "refs", commit)
     }
 
+    pub(super) fn remember_listing(&self, commit: &str, files: &[String]) -> Result<(), Error> {
+        let _lock = self.lock(commit, || {})?;
+        self.replace(&self.listing_record(commit), commit, files.join("\n"))
+    }
+
+    pub(super) fn remember_header(&self, commit: &str, file: &str, header: &[u8]) -> Result<(), Error> {
+        let _lock = self.lock(commit, || {})?;
+        self.replace(&self.headers(commit).join(file), commit, header)
+    }
+
     /// Best effort: a read-only cache still works, at the cost of asking again next time.
     pub(super) fn remember_absent(&self, commit: &str, file: &str) {
         let marker = self.absence_marker(commit, file);
@@ -55,7 +65,7 @@ impl RepoCache {
     pub(super) fn link(&self, commit: &str, file: &str, etag: &str) -> Result<(), Error> {
         let blob = self.blob(etag);
         let size = blob.metadata().map_err(at(&blob))?.len();
-        self.replace(&self.size_record(etag), etag, &size.to_string())?;
+        self.replace(&self.size_record(etag), etag, size.to_string())?;
 
         let path = self.snapshot(commit).join(file);
         // Relative, so that the cache can be moved or mounted elsewhere.
@@ -74,7 +84,7 @@ impl RepoCache {
     }
 
     /// Writes a small file all at once, under the named lock.
-    fn replace(&self, path: &Path, lock: &str, text: &str) -> Result<(), Error> {
+    fn replace(&self, path: &Path, lock: &str, text: impl AsRef<[u8]>) -> Result<(), Error> {
         // Staged among the locks: Python takes every file under `refs` for a revision.
         let staged = self.locks.join(format!("{lock}.incomplete"));
         create_parent(path)?;

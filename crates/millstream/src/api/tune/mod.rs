@@ -123,9 +123,9 @@ impl Tune {
         options.check_outputs(&outputs.all(), &Vec::from_iter(inputs.into_iter().flatten()))?;
         outputs.check()?;
 
-        let folder = source.checkpoint(&compiling)?;
+        let place = source.checkpoint(&compiling)?;
         let cache = options.recipe.cache()?;
-        let evaluator = cache.evaluator(&folder)?;
+        let evaluator = cache.evaluator(&place)?;
         let tuning = Tuning {
             evaluator: &evaluator,
             goal,
@@ -147,7 +147,7 @@ impl Tune {
         let passes = tuned.held_out.enforce().is_ok();
         if passes {
             outputs.write(candidate.image(), &tuned.map, &page.finish())?;
-            cache.remember_origin(&evaluator.bundle.provenance, &folder);
+            cache.remember_origin(&evaluator.bundle.provenance, &place);
         }
         Ok(TuneReport::new(outcome, speedup, passes.then_some(outputs)))
     }

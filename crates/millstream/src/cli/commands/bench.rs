@@ -11,7 +11,7 @@ use crate::cli::output::Output;
 
 #[derive(Args)]
 pub struct Bench {
-    /// A hub name, a checkpoint's folder or an image
+    /// A hub name, a checkpoint's folder, a GGUF file or an image
     model: PathBuf,
     /// Where the prompt and the steps start; the tokens before are not run, and their keys and values are zeros
     #[arg(long, value_name = "P", default_value_t = 0, value_parser = whole::<usize>)]

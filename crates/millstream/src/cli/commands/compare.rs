@@ -17,7 +17,7 @@ const SET_HELP: &str =
 #[derive(Args)]
 #[command(mut_arg("set", |set| set.required(true).help(SET_HELP)))]
 pub struct Compare {
-    /// A hub name, a checkpoint's folder, a bare config.json or an image
+    /// A hub name, a checkpoint's folder, a GGUF file, a bare config.json or an image
     model: PathBuf,
     /// Change one key of the machine in both arms; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]

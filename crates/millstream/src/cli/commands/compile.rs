@@ -11,7 +11,7 @@ use crate::cli::output::Output;
 
 #[derive(Args)]
 pub struct Compile {
-    /// A hub name, a checkpoint's folder or an image; without -o, also a bare config.json
+    /// A hub name, a checkpoint's folder, a GGUF file or an image; without -o, also a bare config.json
     model: PathBuf,
     /// Where to write the image
     #[arg(short, long, value_name = "IMAGE")]

@@ -10,7 +10,7 @@ use crate::{Disassemble, Result};
 
 #[derive(Args)]
 pub struct Disasm {
-    /// A file that `asm` wrote, or a model: a hub name, a folder, a config.json or an image
+    /// A file that `asm` wrote, or a model: a hub name, a folder, a GGUF file, a config.json or an image
     source: PathBuf,
     /// Which of a model's programs [default: decode]
     #[arg(long, ignore_case = true, value_parser = Disassemble::PROGRAMS)]

@@ -12,7 +12,7 @@ use crate::cli::scoring::{ScoringFlags, set};
 
 #[derive(Args)]
 pub struct Eval {
-    /// A hub name, a checkpoint's folder or an image
+    /// A hub name, a checkpoint's folder, a GGUF file or an image
     model: PathBuf,
     /// Text to score: plain, or JSON Lines of `text` or `messages` [default: text that the baseline generates]
     #[arg(long, value_name = "FILE")]

@@ -10,7 +10,7 @@ use crate::{Result, TokenIds};
 
 #[derive(Args)]
 pub struct Logits {
-    /// A hub name, a checkpoint's folder or an image
+    /// A hub name, a checkpoint's folder, a GGUF file or an image
     model: PathBuf,
     /// A JSON array of token ids
     #[arg(long, value_name = "FILE.json")]

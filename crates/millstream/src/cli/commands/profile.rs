@@ -12,7 +12,7 @@ use crate::{Engine, MemoryModel, Profiling, Result, TokenIds};
 
 #[derive(Args)]
 pub struct Profile {
-    /// A hub name, a checkpoint's folder, a bare config.json or an image
+    /// A hub name, a checkpoint's folder, a GGUF file, a bare config.json or an image
     model: PathBuf,
     #[command(flatten)]
     work: WorkFlags,

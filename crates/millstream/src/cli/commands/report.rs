@@ -14,7 +14,7 @@ use crate::{Engine, Options, Reporting, Result};
 
 #[derive(Args)]
 pub struct Report {
-    /// A hub name, a checkpoint's folder, a bare config.json or an image
+    /// A hub name, a checkpoint's folder, a GGUF file, a bare config.json or an image
     model: PathBuf,
     /// Where to write the page
     #[arg(short, long, value_name = "FILE.html")]

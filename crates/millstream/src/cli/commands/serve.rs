@@ -16,7 +16,7 @@ use crate::{Error, Model, Observer, Result};
 
 #[derive(Args)]
 pub struct Serve {
-    /// A hub name, a checkpoint's folder or an image
+    /// A hub name, a checkpoint's folder, a GGUF file or an image
     #[arg(default_value = DEFAULT_MODEL)]
     model: PathBuf,
     /// The address to listen on; 0.0.0.0 lets other machines in

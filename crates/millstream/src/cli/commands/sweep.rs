@@ -13,7 +13,7 @@ use crate::{Engine, Options, Result};
 
 #[derive(Args)]
 pub struct Sweep {
-    /// Hub names, checkpoints' folders or bare config.json files
+    /// Hub names, checkpoints' folders, GGUF files or bare config.json files
     #[arg(required = true, value_name = "MODEL")]
     models: Vec<PathBuf>,
     /// The values of a key of the machine, or of precision, recurrence, chunk, context, position or prefill; may be

@@ -14,7 +14,7 @@ use crate::cli::scoring::{ScoringFlags, set};
 #[derive(Args)]
 #[command(group = ArgGroup::new("goal").required(true))]
 pub struct Tune {
-    /// A hub name or a checkpoint's folder
+    /// A hub name, a checkpoint's folder or a GGUF file
     model: PathBuf,
     /// Find the fastest map that keeps this: strict-v1, balanced-v1, compact-v1 or a file
     #[arg(long, value_name = "NAME|FILE.toml", group = "goal")]

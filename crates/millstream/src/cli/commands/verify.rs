@@ -11,7 +11,7 @@ use crate::{Result, TokenIds};
 
 #[derive(Args)]
 pub struct Verify {
-    /// A hub name, a checkpoint's folder or an image
+    /// A hub name, a checkpoint's folder, a GGUF file or an image
     model: PathBuf,
     /// Tokens that the emulator alone reads first, to fill the caches and the state
     #[arg(long, value_name = "P", default_value_t = 0, value_parser = whole::<usize>)]

@@ -20,7 +20,7 @@ use crate::{Ending, Error, Generation, Message, Model, ModelledStep, Prompt, Rep
 
 #[derive(Args)]
 pub struct Chat {
-    /// A hub name, a checkpoint's folder or an image
+    /// A hub name, a checkpoint's folder, a GGUF file or an image
     #[arg(default_value = DEFAULT_MODEL)]
     model: PathBuf,
     /// Answer this and exit
