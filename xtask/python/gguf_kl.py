@@ -38,7 +38,9 @@ def main(model: Path, text: Path, windows: int) -> None:
         theirs = torch.cat([reference(window[None]).logits[0] for window in ids]).double()
     divergences = torch.kl_div(ours.log_softmax(-1), theirs.log_softmax(-1), log_target=True).sum(-1)
     agreement = (ours.argmax(-1) == theirs.argmax(-1)).double().mean()
-    print(f"{len(ours)} positions: mean KL {divergences.mean():.2g}, greatest {divergences.max():.2g}, top-1 {agreement:.2%}")
+    print(
+        f"{len(ours)} positions: mean KL {divergences.mean():.2g}, greatest {divergences.max():.2g}, top-1 {agreement:.2%}"
+    )
 
 
 if __name__ == "__main__":

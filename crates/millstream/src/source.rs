@@ -131,10 +131,15 @@ impl Source {
         Ok(place.filter(|place| Checkpoint::open(place).is_ok()))
     }
 
-    /// The checkpoint's folder or file, downloaded if need be.
+    /// The checkpoint's folder or file, downloaded if need be. Weights in a layout that is not read are refused before that.
     pub fn weights(&self) -> Result<PathBuf> {
         match self {
-            Self::Hub(name) => Ok(hub::fetch(name, Want::Checkpoint)?),
+            Self::Hub(name) => {
+                if hub::cached(name, Want::Checkpoint).is_none() {
+                    Outline::open(self.config()?)?.check_readable()?;
+                }
+                Ok(hub::fetch(name, Want::Checkpoint)?)
+            }
             Self::Local(place) => Ok(place.clone()),
             Self::Config(path) => {
                 Err(Error::file(path, "a config has no weights; give the checkpoint's folder or hub name"))

@@ -32,7 +32,9 @@ def convert(
         options["hparams"] = config
     # The converter keeps some of its options in its class.
     own = type("Converter", (base,), {"model_arch": base.model_arch, "no_mtp": options.pop("no_mtp", False)})
-    converter = own(checkpoint, gguf.LlamaFileType[file_type], target, **({"eager": True, "model_name": "tiny"} | options))
+    converter = own(
+        checkpoint, gguf.LlamaFileType[file_type], target, **({"eager": True, "model_name": "tiny"} | options)
+    )
     converter.set_vocab = lambda: set_vocabulary(converter)
     converter.write()
 

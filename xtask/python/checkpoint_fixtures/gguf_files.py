@@ -100,7 +100,11 @@ CASES = {
     "olmo2": Case("olmo2", {}),
     "olmo2-olmo3": Case(
         "olmo3",
-        {"layer_types": [SLIDING, FULL], "sliding_window": 5, "rope_parameters": {FULL: YARN, SLIDING: rope("default")}},
+        {
+            "layer_types": [SLIDING, FULL],
+            "sliding_window": 5,
+            "rope_parameters": {FULL: YARN, SLIDING: rope("default")},
+        },
     ),
     "gpt2": Case("gpt2", {"intermediate_size": 64}, {"n_ctx": 64}),
     "qwen2": Case("qwen2", {"rope_parameters": YARN, "tie_word_embeddings": True}, options={"fuse_qkv": True}),
@@ -154,7 +158,9 @@ CASES = {
         save=save_as_kimi,
     ),
     "lfm2": Case("lfm2", {"layer_types": ["conv", FULL], "block_auto_adjust_ff_dim": False}),
-    "mamba2": Case("mamba2", {"num_heads": 4, "head_dim": 8, "state_size": 6, "n_groups": 1}, {"intermediate_size": ...}),
+    "mamba2": Case(
+        "mamba2", {"num_heads": 4, "head_dim": 8, "state_size": 6, "n_groups": 1}, {"intermediate_size": ...}
+    ),
     "nemotron_h": Case(
         "nemotron_h",
         NEMOTRON | {"layers_block_type": [LINEAR, FULL, "mlp"], "num_hidden_layers": 3},

@@ -140,7 +140,9 @@ def calibrate(linear: Any) -> None:
     height = rows if scheme.strategy == "tensor" else 1
     height, width = scheme.block_structure or (height, scheme.group_size or cols)
     blocks = [band.split(width, dim=1) for band in linear.weight.split(height)]
-    least, most = (torch.stack([torch.stack([end(b) for b in band]) for band in blocks]) for end in [torch.min, torch.max])
+    least, most = (
+        torch.stack([torch.stack([end(b) for b in band]) for band in blocks]) for end in [torch.min, torch.max]
+    )
     for leaf, value in zip(["weight_scale", "weight_zero_point"], calculate_qparams(least, most, scheme), strict=True):
         if hasattr(linear, leaf):
             getattr(linear, leaf).data = value.reshape(getattr(linear, leaf).shape)

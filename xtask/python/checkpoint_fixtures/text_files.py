@@ -145,7 +145,11 @@ def write_gemma4(folder: Path, scratch: Path) -> list[int]:
 
 def write(folder: Path) -> None:
     expected: dict[str, Any] = {"text": TEXT}
-    for name, make in [("splittings", write_byte_level), ("sentencepiece", write_sentencepiece), ("gemma4", write_gemma4)]:
+    for name, make in [
+        ("splittings", write_byte_level),
+        ("sentencepiece", write_sentencepiece),
+        ("gemma4", write_gemma4),
+    ]:
         with TemporaryDirectory() as scratch:
             expected[name] = make(folder, Path(scratch))
     (folder / "ids.json").write_text(json.dumps(expected, separators=(",", ":")).replace("],", "],\n") + "\n")

@@ -46,6 +46,17 @@ impl Outline {
         }
     }
 
+    /// Refuses a model whose weights or vocabulary would be refused, as far as its config or its headers show. This
+    /// saves a download.
+    pub fn check_readable(&self) -> Result<()> {
+        match &self.0 {
+            Basis::Headers(checkpoint) if checkpoint.gguf().is_some() => {
+                Checkpoint::from_gguf(&checkpoint.path, Need::ReadableHeaders)?.text_files().map(drop)
+            }
+            _ => quantized::check_settings(self.config()),
+        }
+    }
+
     /// The graph. It has the checkpoint's operators and shapes, but is not for running its weights.
     pub fn model(&self) -> Result<Model> {
         match &self.0 {

@@ -23,6 +23,8 @@ const TENSORS: &str = "split.tensors.count";
 pub(crate) enum Need {
     /// The tensors then have shapes, and read as ones.
     Headers,
+    /// The same, and their types must be among those that are read.
+    ReadableHeaders,
     Weights,
 }
 
@@ -91,7 +93,7 @@ impl Files {
     fn add(&mut self, file: &Arc<Shard>, header: Header, need: Need) -> Result<()> {
         let refuse = |fault: Fault| Error::file(&file.path, fault);
         match header.check_len(file.bytes().len()) {
-            Err(Fault::CutInData { found, .. }) if need == Need::Headers => {
+            Err(Fault::CutInData { found, .. }) if need != Need::Weights => {
                 if found > header.len {
                     note(format_args!(
                         "{} is truncated; using the shapes in its header",
@@ -111,16 +113,19 @@ impl Files {
         for TensorInfo { name, shape, kind, bytes } in header.tensors {
             let mut tensor =
                 Tensor { name: name.clone(), file: file.clone(), shape, elements: Arc::new(Ones) };
-            if need == Need::Weights {
-                let extent = file.extent(bytes);
-                self.stored.push((name.clone(), extent.clone()));
-                tensor.elements = kind.elements_of(extent).ok_or_else(|| {
-                    let readable = BlockType::readable().join(", ");
-                    tensor.error(format!(
-                        "has type {}, which is not supported; choose a file with only {readable}",
-                        kind.name
-                    ))
-                })?;
+            let extent = file.extent(bytes);
+            match (kind.elements_of(extent.clone()), need) {
+                (Some(elements), Need::Weights) => {
+                    tensor.elements = elements;
+                    self.stored.push((name.clone(), extent));
+                }
+                (Some(_), _) | (None, Need::Headers) => {}
+                (None, _) => {
+                    let (found, readable) = (kind.name, BlockType::readable().join(", "));
+                    return Err(tensor.error(format!(
+                        "has type {found}, which is not supported; choose a file with only {readable}"
+                    )));
+                }
             }
             if let Some(other) = self.tensors.insert(name, tensor) {
                 return Err(other.error("is stored twice; download or convert the model again"));

@@ -184,7 +184,8 @@ impl<'a> Settings<'a> {
     pub fn refuse_unread(&self) -> Result<()> {
         let is_set = |&(key, neutral): &(&str, f64)| match self.metadata.keys.get(&self.full(key)) {
             Some(&Value::Switch(on)) => f64::from(on) != neutral,
-            Some(&value) => f64::from_value(value) != Some(neutral),
+            // llama.cpp takes zero for a number that is not set.
+            Some(&value) => f64::from_value(value).is_none_or(|number| number != neutral && number != 0.0),
             None => false,
         };
         match CONSEQUENTIAL.into_iter().filter(|(key, _)| !self.read.contains(key)).find(is_set) {

@@ -20,7 +20,8 @@ use crate::tensor::{Stored, Tensor};
 /// Given `quantization_config`, takes a layout's tensors from the store and puts the weights in.
 type Unpack = fn(&Fields, &mut Store) -> Result<()>;
 
-/// By `quant_method`.
+const METHOD: &str = "quant_method";
+
 const METHODS: [(&str, Unpack); 7] = [
     ("awq", awq::unpack),
     ("compressed-tensors", compressed::unpack),
@@ -62,6 +63,24 @@ pub(crate) fn settings(config: &Config) -> Result<Option<Fields<'_>>> {
     Ok(None)
 }
 
+/// Refuses a method, or a setting of one, that is not read.
+pub(crate) fn check_settings(config: &Config) -> Result<()> {
+    settings(config)?.map_or(Ok(()), |settings| unpack(config, &settings, &mut Store::new(BTreeMap::new())))
+}
+
+fn unpack(config: &Config, settings: &Fields, store: &mut Store) -> Result<()> {
+    let refuse = |evidence| Error::Quantized { path: config.path().to_owned(), evidence };
+    let key = settings.full_name(METHOD);
+    let method = settings.text(METHOD)?.ok_or_else(|| refuse(format!("it has no `{key}`")))?;
+    let (_, unpack) = METHODS.into_iter().find(|(name, _)| same_word(name, method)).ok_or_else(|| {
+        refuse(format!(
+            "`{key}` is \"{method:.60}\", and not one of {}",
+            METHODS.map(|(name, _)| name).join(", ")
+        ))
+    })?;
+    unpack(settings, store)
+}
+
 /// A checkpoint's tensors as they would be without its quantization, by the same keys.
 pub(crate) fn dequantized(
     config: &Config,
@@ -69,21 +88,10 @@ pub(crate) fn dequantized(
 ) -> Result<Vec<(String, Tensor)>> {
     let mut store = Store::new(stored);
     let Some(settings) = settings(config)? else { return store.finish() };
-    let refuse = |evidence| Error::Quantized { path: config.path().to_owned(), evidence };
-    let key = settings.full_name("quant_method");
-    let method = settings.text("quant_method")?.ok_or_else(|| refuse(format!("it has no `{key}`")))?;
-    let (_, unpack) = METHODS.into_iter().find(|(name, _)| same_word(name, method)).ok_or_else(|| {
-        refuse(format!(
-            "`{key}` is \"{method:.60}\", and not one of {}",
-            METHODS.map(|(name, _)| name).join(", ")
-        ))
-    })?;
-    unpack(&settings, &mut store)?;
+    unpack(config, &settings, &mut store)?;
     if store.is_untouched() {
-        let problem = format!(
-            "is \"{method}\", but no tensor is pre-quantized in that way; remove the section if the weights are plain"
-        );
-        return Err(settings.error("quant_method", problem));
+        let problem = "names a layout, but no tensor is pre-quantized in that way; remove the section if the weights are plain";
+        return Err(settings.error(METHOD, problem));
     }
     if ACTIVATION_ENDINGS.iter().map(|ending| store.take_all(ending).len()).sum::<usize>() > 0 {
         note(format_args!(

@@ -16,7 +16,8 @@ pub(super) fn unpack(_: &Fields, store: &mut Store) -> Result<()> {
             return Err(blocks.misshapen(format_args!("{} bytes along the last axis", BLOCK / 2)));
         }
         let codes = Stored { shape: vec![experts, outputs, groups * bytes], ..blocks };
-        store.put(&stem, "", weights(codes, scales)?.transposed())?;
+        // Some releases of transformers save the ending twice.
+        store.put(stem.trim_end_matches("_blocks"), "", weights(codes, scales)?.transposed())?;
     }
     Ok(())
 }

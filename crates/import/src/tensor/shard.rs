@@ -33,7 +33,7 @@ impl Shard {
         &self.map
     }
 
-    /// The range must lie within the file.
+    /// The range must lie within the file, if the extent is ever read.
     pub fn extent(self: &Arc<Self>, range: Range<usize>) -> Extent {
         Extent { file: self.clone(), range }
     }

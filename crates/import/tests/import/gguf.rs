@@ -77,6 +77,16 @@ fn a_prediction_layer_becomes_the_draft() {
 }
 
 #[test]
+fn other_prediction_layers_count_as_blocks_and_are_passed_over() {
+    let file =
+        Gguf::of("gguf/glm4moe").set("glm4moe.block_count", 3u32).set("glm4moe.nextn_predict_layers", 1u32);
+    assert!(
+        file.copy(QUERY, "blk.2.nextn.eh_proj.weight").model().unwrap()
+            == open("gguf/glm4moe").model().unwrap()
+    );
+}
+
+#[test]
 fn every_type_equals_the_gguf_packages_dequantization() {
     let checkpoint = open("types/model");
     assert_eq!(assert_dequantizes(&checkpoint, &published("types/dequantized.json")), 15);
@@ -126,6 +136,10 @@ fn a_type_that_is_not_read_is_refused_by_name_but_has_shapes() {
     };
     assert_refused(retyped(16).open(), &["model.gguf", "`blk.2.ffn_gate.weight` has type IQ2_XXS", "Q4_K"]);
     assert!(retyped(16).outline().unwrap() == open("types/model").model().unwrap());
+    let vetted = |file: Gguf| Outline::open(file.write_as("model.gguf", &file.header()))?.check_readable();
+    assert_refused(vetted(retyped(16)), &["IQ2_XXS"]);
+    assert_refused(vetted(Gguf::of("text/chat-Q8_0").set("tokenizer.ggml.pre", "new")), &["\"new\""]);
+    vetted(Gguf::of("text/chat-Q8_0")).unwrap();
     assert_refused(retyped(99).outline(), &["`blk.2.ffn_gate.weight` has type 99"]);
 }
 
@@ -297,6 +311,12 @@ fn what_would_change_the_model_is_refused_by_name() {
             &[&format!("`{key}`"), "not supported"],
         );
     }
+    let softmax = Gguf::of("gguf/deepseek2").set("deepseek2.expert_gating_func", 1u32);
+    assert_refused(softmax.model(), &["`deepseek2.expert_gating_func` is 1"]);
+    assert_refused(
+        Gguf::of("gguf/phi3").without("rope_factors_short.weight").model(),
+        &["lacks `rope_factors_short"],
+    );
     let harmless = Gguf::of("gguf/qwen3").set("qwen3.attention.causal", true).set("qwen3.pooling_type", 0u32);
     let harmless = harmless.set("nested", vec![vec![1u32]]).copy(QUERY, "v.blk.0.attn_q.weight");
     assert!(harmless.model().unwrap() == open("gguf/qwen3").model().unwrap());
@@ -311,6 +331,9 @@ fn settings_that_older_files_leave_out_take_llama_cpps_defaults() {
     };
     without("gguf/llama", &["llama.vocab_size", "llama.rope.dimension_count"]);
     without("gguf/llama-mistral", &["llama.rope.scaling.type", "llama.attention.key_length"]);
+    without("gguf/gpt-oss", &["gpt-oss.rope.scaling.yarn_truncate"]);
+    without("gguf/smollm3", &["smollm3.attention.rope_pattern"]);
+    without("gguf/deepseek2", &["deepseek2.expert_gating_func"]);
     let older = Gguf::of("gguf/qwen35").without("qwen35.attention.recurrent_layers");
     same("gguf/qwen35", older.set("qwen35.full_attention_interval", 2u32));
 

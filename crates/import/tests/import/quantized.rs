@@ -86,6 +86,23 @@ fn fp8_has_one_meaning_under_every_librarys_names() {
 }
 
 #[test]
+fn mxfp4_is_read_under_the_names_that_transformers_saves() {
+    assert_as_before(&edited("mxfp4", |tensors| {
+        rename(tensors, "_proj_blocks", "_proj_blocks_blocks");
+        rename(tensors, "_proj_scales", "_proj_blocks_scales");
+    }));
+}
+
+#[test]
+fn a_config_alone_shows_a_method_or_a_setting_that_is_not_read() {
+    let vetted =
+        |changes| Outline::open(with_settings("awq-gemm", changes).path("config.json"))?.check_readable();
+    vetted(json!({})).unwrap();
+    assert_refused(vetted(json!({"quant_method": "hqq"})), &["\"hqq\""]);
+    assert_refused(vetted(json!({"version": "marlin"})), &["\"marlin\""]);
+}
+
+#[test]
 fn both_kinds_of_fp8_have_their_levels() {
     let levels = |dtype, bytes: [u8; 5]| {
         let scratch = edited("fp8-tensor", |tensors| {
