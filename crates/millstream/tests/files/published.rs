@@ -91,7 +91,7 @@ fn timing_needs_only_a_header_and_weights_need_the_rest() {
     assert_eq!(cycles("cut.gguf"), cycles(WHOLE));
     for command in [
         "sweep cut.gguf --vary clock_mhz=100,200 -o sweep",
-        "compare cut.gguf --set clock_mhz=100",
+        "compare cut.gguf --set vector.special_lanes=16",
         "disasm cut.gguf",
     ] {
         desk.text(command);
@@ -104,7 +104,7 @@ fn timing_needs_only_a_header_and_weights_need_the_rest() {
 }
 
 #[test]
-fn a_hub_name_with_a_quantization_is_found_in_the_cache_and_stays_in_the_image() {
+fn a_hub_name_with_a_quantization_is_found_in_the_cache_and_listed_by_its_file() {
     let commit = "0".repeat(40);
     let desk = desk_with("text", &format!("hub/models--owner--name/snapshots/{commit}"));
     let run = |arguments: &str| {
@@ -116,12 +116,9 @@ fn a_hub_name_with_a_quantization_is_found_in_the_cache_and_stays_in_the_image()
             .unwrap();
         assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
     };
-    run(&format!("compile owner/name:q8_0@{commit} -o image"));
-    let name = format!("owner/name:{WHOLE}@{commit}");
-    assert!(desk.read("image").windows(name.len()).any(|bytes| bytes == name.as_bytes()));
-    // On another computer, only that name leads to the checkpoint.
-    fs::remove_dir_all(desk.path("cache")).unwrap();
-    run("compare image --set clock_mhz=100");
+    run(&format!("chat owner/name:q8_0@{commit} -p Hi --max-tokens 1"));
+    let listed = desk.json("cache")["entries"][0]["about"].take();
+    assert!(listed.as_str().unwrap().starts_with(&format!("owner/name:{WHOLE}@{commit},")), "{listed}");
 }
 
 #[test]
