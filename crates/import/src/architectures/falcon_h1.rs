@@ -6,7 +6,7 @@ use super::common::{Decoder, Description, Names, Norms, Stack};
 use super::{Architecture, Inputs};
 use crate::blocks::{Activation, Mamba, MambaNorm};
 use crate::config::Fields;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::limits;
 
 pub(super) const ARCHITECTURE: Architecture = Architecture::new("falcon_h1", build);
@@ -27,6 +27,10 @@ const FALCON_H1: Description = Description {
 };
 
 fn build(source: &Inputs) -> Result<Model> {
+    if let Some(checkpoint) = source.checkpoint.filter(|checkpoint| checkpoint.is_mlx()) {
+        let evidence = "MLX wrote these weights, and may have folded the multipliers into them".to_owned();
+        return Err(Error::Mlx { path: checkpoint.folder().to_owned(), evidence });
+    }
     let config = &source.config;
     let mut decoder = Decoder::read(source, &FALCON_H1)?;
     decoder.read_attention_bias(false)?;

@@ -229,6 +229,8 @@ fn what_mlx_leaves_in_doubt_is_refused_by_its_name() {
     assert_refused(Scratch::of("qwen3_5").save_as("mlx", squeezed).model(), &["MLX", "norms"]);
     let renamed = |tensors: &mut Tensors| rename(tensors, "_conv1d.", "_conv.conv.");
     assert_refused(Scratch::of("kimi_linear").save_as("mlx", renamed).model(), &["MLX", "_conv.conv."]);
+    let falcon = Scratch::of("options/falcon_h1-multipliers");
+    assert_refused(falcon.save_as("mlx", turn_convolutions).model(), &["MLX", "multipliers"]);
 }
 
 #[test]
