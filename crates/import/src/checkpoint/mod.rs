@@ -17,7 +17,7 @@ use millstream_graph::{Model, Param};
 pub use outline::Outline;
 
 use crate::error::{Error, Result};
-use crate::gguf::{self, Need, Remainder};
+use crate::gguf::{self, NamedFiles, Need, Remainder};
 use crate::tensor::{ElementType, Extent, Tensor};
 use crate::{Config, architectures, is_gguf, quantized};
 
@@ -97,7 +97,7 @@ impl Checkpoint {
     }
 
     /// What a GGUF file has for text, as the files that a folder would have. A folder has its own, and gives `None`.
-    pub fn text_files(&self) -> Result<Option<Vec<(&'static str, Vec<u8>)>>> {
+    pub fn text_files(&self) -> Result<Option<NamedFiles>> {
         self.gguf().map(Remainder::text_files).transpose()
     }
 

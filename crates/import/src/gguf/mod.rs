@@ -25,6 +25,7 @@ use millstream_graph::Model;
 use renaming::Renaming;
 use rope::Divisors;
 use settings::Settings;
+pub(crate) use text::NamedFiles;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
@@ -121,7 +122,7 @@ impl Remainder {
     }
 
     /// The tokenizer, the template and the settings of generation, as transformers' files.
-    pub fn text_files(&self) -> Result<Vec<(&'static str, Vec<u8>)>> {
+    pub fn text_files(&self) -> Result<NamedFiles> {
         let header = header_of(&self.first_part)?;
         let files =
             text::files(Metadata { path: &self.first_part.path, keys: &header.keys }, self.vocabulary)?;

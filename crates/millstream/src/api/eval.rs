@@ -81,7 +81,7 @@ impl Eval {
             }
             source @ Source::Image(_) => (None, source.weights()?),
             source => {
-                let graph = source.model()?;
+                let graph = source.checked_model()?;
                 compiling = options.recipe.on_a_machine_that_holds(|recipe, _| {
                     let candidate = recipe.options(compiling.least_context)?;
                     compile_programs(&graph, &candidate, &[])?;

@@ -34,8 +34,11 @@ const SAMPLING: [(&str, &str); 8] = [
     ("xtc_probability", "xtc_probability"),
 ];
 
+/// Each file's name and bytes.
+pub(crate) type NamedFiles = Vec<(&'static str, Vec<u8>)>;
+
 /// For a model with so many `rows` of embeddings. A file without a vocabulary has none.
-pub(super) fn files(metadata: Metadata, rows: usize) -> Result<Vec<(&'static str, Vec<u8>)>> {
+pub(super) fn files(metadata: Metadata, rows: usize) -> Result<NamedFiles> {
     let Some(vocabulary) = Vocabulary::read(metadata, rows)? else { return Ok(Vec::new()) };
     let tokenizer = tokenizer::json(metadata, &vocabulary)?;
     if tokenizer.len() as u64 > CATALOGUE_BYTES {
