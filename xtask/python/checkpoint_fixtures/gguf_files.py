@@ -70,8 +70,8 @@ LONGROPE = rope("longrope", short_factor=[1.0, 1.5, 2.0], long_factor=[2.0, 3.0,
 SLIDING, FULL, LINEAR = "sliding_attention", "full_attention", "linear_attention"
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 8}
 SHARED = EXPERTS | {"shared_expert_intermediate_size": 12}
-GROUPED = {"n_routed_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 8, "n_group": 3, "topk_group": 2}
-GROUPED |= {"routed_scaling_factor": 1.5}
+GROUPED = {"n_routed_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 8, "routed_scaling_factor": 1.5}
+GROUPED |= {"n_group": 3, "topk_group": 2}
 DELTA = WIDE | {"layer_types": [LINEAR, FULL], "rope_parameters": rope("default", partial_rotary_factor=0.5)}
 DELTA |= {"linear_num_key_heads": 2, "linear_num_value_heads": 6, "linear_key_head_dim": 3, "linear_value_head_dim": 4}
 LATENT = {"num_key_value_heads": 4, "kv_lora_rank": 10, "qk_nope_head_dim": 6, "qk_rope_head_dim": 4, "v_head_dim": 5}
@@ -79,8 +79,8 @@ GEMMA = WIDE | {"query_pre_attn_scalar": 8, "sliding_window": 5, "final_logit_so
 GEMMA4 = WIDE | {"sliding_window": 5, "global_head_dim": 16, "final_logit_softcapping": 3.0, "num_attention_heads": 2}
 GRANITE = {"embedding_multiplier": 3.0, "residual_multiplier": 0.6, "attention_multiplier": 0.3, "logits_scaling": 0.7}
 HYBRID_MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 8, "mamba_d_state": 6, "mamba_chunk_size": 8}
-NEMOTRON = WIDE | {"mamba_num_heads": 8, "mamba_head_dim": 8, "ssm_state_size": 5, "n_groups": 2, "chunk_size": 8}
-NEMOTRON |= {"time_step_min": 1e-9}
+NEMOTRON = WIDE | {"mamba_num_heads": 8, "mamba_head_dim": 8, "ssm_state_size": 5, "time_step_min": 1e-9}
+NEMOTRON |= {"n_groups": 2, "chunk_size": 8}
 # Powers of two, so that the weights that they are folded into stay exact.
 FALCON = {f"{name}_multiplier": 0.5 for name in ["lm_head", "key", "attention_out", "ssm_in"]}
 FALCON |= {f"{name}_multiplier": 2.0 for name in ["embedding", "attention_in", "ssm_out"]}

@@ -64,7 +64,7 @@ def ids(model: Path) -> list[int]:
 def kimi_ids(tokenizer: Tokenizer) -> list[int]:
     """By Kimi's own pattern. llama.cpp only comes near it."""
     upper, lower = (rf"[{case}\p{{Lm}}\p{{Lo}}\p{{M}}&&[^\p{{Han}}]]" for case in [r"\p{Lu}\p{Lt}", r"\p{Ll}"])
-    words = [rf"[^\r\n\p{{L}}\p{{N}}]?{upper}{a}{lower}{b}(?i:'s|'t|'re|'ve|'m|'ll|'d)?" for a, b in ["*+", "+*"]]
+    words = [rf"[^\r\n\p{{L}}\p{{N}}]?{upper}{a}{lower}{b}(?i:'s|'t|'re|'ve|'m|'ll|'d)?" for a, b in zip("*+", "+*")]
     others = [r"\p{N}{1,3}", r" ?[^\s\p{L}\p{N}]+[\r\n]*", r"\s*[\r\n]+", r"\s+(?!\S)", r"\s+"]
     split = pre_tokenizers.Split(Regex("|".join([r"[\p{Han}]+", *words, *others])), "isolated")
     own = Tokenizer.from_str(tokenizer.to_str())
