@@ -9,8 +9,9 @@ const ROOMY: &str = "--machine hbm --set memory.bytes=4Ti --set sequencer.addres
 
 pub fn run() -> Result {
     let millstream = Millstream::build()?;
-    let profile =
-        |shape: &str, flags: &str| json(millstream.command("profile", config(shape)).args(flags.split(' ')));
+    let profile = |shape: &str, flags: &str| {
+        json(millstream.command("profile", config(shape)).arg("--changes=0").args(flags.split(' ')))
+    };
     println!(
         "| Shape | `w8`, position 16 | `w8`, position 250 | `w4`, position 16 | `w8`, `--prefill 20` ÷ 20 | Floor ÷ cycles at 4,096 |"
     );
@@ -57,6 +58,7 @@ pub fn run() -> Result {
     for (subcommand, shape, flags) in [
         ("profile", "qwen3-0.6b", "--machine kv260"),
         ("profile", "kimi-linear-48b", "--machine hbm"),
+        ("profile", "nemotron-3-super-120b", "--machine hbm"),
         ("compile", "kimi-linear-48b", "--machine hbm"),
         ("profile", "kimi-k3", ROOMY),
         ("compile", "kimi-k3", ROOMY),

@@ -119,7 +119,16 @@ impl Bench {
 
     fn profile(&self, family: &str, tokens: usize, engine: &str) -> Command {
         let mut profile = self.command("profile", family);
-        profile.args(["--context", CONTEXT, "--engine", engine, "--prefill", &tokens.to_string()]);
+        profile.args([
+            "--context",
+            CONTEXT,
+            "--engine",
+            engine,
+            "--changes",
+            "0",
+            "--prefill",
+            &tokens.to_string(),
+        ]);
         profile
     }
 

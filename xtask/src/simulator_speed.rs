@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-
 use crate::build_time::{RELEASED, export};
 use crate::shapes::config;
 use crate::shell::{self, Millstream, Result, cargo, command, median, number};
@@ -41,29 +39,19 @@ pub fn run(arguments: &Arguments) -> Result {
         Some(binary) => binary.canonicalize().map_err(|error| format!("{}: {error}", binary.display()))?,
         None => Millstream::build()?.path().to_owned(),
     };
-    println!("| Shape | Flags | Million cycles | Earlier, seconds | Now, seconds | Ratio |");
-    println!("| --- | --- | --- | --- | --- | --- |");
+    println!("| Shape | Flags | Earlier, million cycles a second | Now | Ratio |");
+    println!("| --- | --- | --- | --- | --- |");
     let mut ratios = Vec::new();
     for (shape, flags) in CASES {
-        let mut seconds = [Vec::new(), Vec::new()];
-        let mut cycles = 0.0;
+        let mut rates = [Vec::new(), Vec::new()];
         for _ in 0..arguments.rounds {
-            let (expected, before) = profile(&earlier, shape, flags)?;
-            let (found, now) = profile(&current, shape, flags)?;
-            if !holds(&found, &expected) {
-                return Err(format!("the profiles of {shape} with {flags} differ").into());
+            for (binary, rates) in [&earlier, &current].into_iter().zip(&mut rates) {
+                rates.push(cycles_per_second(binary, shape, flags)?);
             }
-            seconds[0].push(before);
-            seconds[1].push(now);
-            cycles = number(&found, "cycles")?;
         }
-        let [before, now] = seconds.map(median);
-        println!(
-            "| {shape} | `{flags}` | {:.1} | {before:.2} | {now:.2} | {:.1}× |",
-            cycles / 1e6,
-            before / now
-        );
-        ratios.push(before / now);
+        let [before, now] = rates.map(median);
+        println!("| {shape} | `{flags}` | {:.1} | {:.1} | {:.1}× |", before / 1e6, now / 1e6, now / before);
+        ratios.push(now / before);
     }
     if ratios[0] < LEAST_RATIO {
         return Err(format!("the first case is less than {LEAST_RATIO} times as fast").into());
@@ -78,24 +66,14 @@ fn build_commit(commit: &str, folder: &Path) -> Result<PathBuf> {
     Ok(sources.join("target/release/millstream"))
 }
 
-/// The profile, and the processor seconds of the whole command.
-fn profile(binary: &Path, shape: &str, flags: &str) -> Result<(Value, f64)> {
+/// Over the processor time of the whole command. Each release compiles programs of its own, so their cycles differ.
+fn cycles_per_second(binary: &Path, shape: &str, flags: &str) -> Result<f64> {
+    let help = command(binary).args(["profile", "--help"]).output()?.stdout;
     let mut profile = command(binary);
     profile.args(["profile", &config(shape), "--json"]).args(flags.split(' '));
-    let usage = measure(&mut profile, None)?;
-    Ok((serde_json::from_slice(&usage.stdout)?, usage.processor_seconds))
-}
-
-/// Whether `found` has all of `expected`. It may have fields that are newer.
-fn holds(found: &Value, expected: &Value) -> bool {
-    match (found, expected) {
-        (Value::Object(found), Value::Object(expected)) => {
-            expected.iter().all(|(key, expected)| found.get(key).is_some_and(|found| holds(found, expected)))
-        }
-        (Value::Array(found), Value::Array(expected)) => {
-            found.len() == expected.len()
-                && found.iter().zip(expected).all(|(found, expected)| holds(found, expected))
-        }
-        _ => found == expected,
+    if String::from_utf8_lossy(&help).contains("--changes") {
+        profile.args(["--changes", "0"]);
     }
+    let usage = measure(&mut profile, None)?;
+    Ok(number(&serde_json::from_slice(&usage.stdout)?, "cycles")? / usage.processor_seconds)
 }

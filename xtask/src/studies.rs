@@ -1,7 +1,7 @@
 //! The tables of `docs/studies.md`.
 
 use millstream_compiler::Options;
-use millstream_design_space::{Estimator, Profile, Profiler, Programs, RecordedRoutes, Work};
+use millstream_design_space::{Profile, Programs, Work};
 use millstream_image::{ProgramKind, Recurrence};
 use millstream_import::Config;
 use millstream_isa::{Format, Machine};
@@ -15,7 +15,7 @@ const KIMI: &str = "kimi-linear-48b";
 const WIDTHS: [u64; 6] = [64, 128, 256, 512, 1024, 2048];
 const STEP: Work = Work::Decode(16);
 const FAR_STEP: Work = Work::Decode(4095);
-const PROMPT: Work = Work::Prefill(256, usize::MAX);
+const PROMPT: Work = Work::prefill(256);
 
 /// A shape, compiled for a preset.
 struct Compiled(Programs);
@@ -34,11 +34,11 @@ impl Compiled {
     }
 
     fn estimate(&self, work: Work, settings: &str) -> Result<Profile> {
-        Ok(Estimator::new(&self.0, work, &RecordedRoutes::new(), 0)?.profile(&self.machine(settings)?)?)
+        Ok(self.0.workload(work)?.on(&self.machine(settings)?).estimate()?)
     }
 
     fn simulate(&self, work: Work, settings: &str) -> Result<f64> {
-        Ok(Profiler { machine: &self.machine(settings)?, ..Profiler::new(&self.0) }.run(work)?.cycles as f64)
+        Ok(self.0.workload(work)?.on(&self.machine(settings)?).simulate()?.cycles as f64)
     }
 }
 
@@ -190,7 +190,7 @@ fn speculation() -> Result {
         })?;
     }
     for (name, work) in
-        [("16-bit state, decode", STEP), ("16-bit state, a prompt of 32", Work::Prefill(32, 32))]
+        [("16-bit state, decode", STEP), ("16-bit state, a prompt of 32", Work::prefill_in_chunks(32, 32))]
     {
         row(name, &cases, |(shape, preset)| {
             let wide = Compiled::new(shape, preset, |_| ())?;
@@ -204,8 +204,8 @@ fn speculation() -> Result {
     }
     for (name, work, banks) in [
         ("2 banks, decode", STEP, 2),
-        ("2 banks, a prompt of 32", Work::Prefill(32, 32), 2),
-        ("4 banks, a prompt of 32", Work::Prefill(32, 32), 4),
+        ("2 banks, a prompt of 32", Work::prefill_in_chunks(32, 32), 2),
+        ("4 banks, a prompt of 32", Work::prefill_in_chunks(32, 32), 4),
     ] {
         row(name, &cases, |case| {
             Ok(format!("{:.3}×", ratio(case, [(work, ""), (work, &format!("scratchpad.banks={banks}"))])?))

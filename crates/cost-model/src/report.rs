@@ -138,6 +138,12 @@ pub struct Traffic {
     pub matrix_steps: u64,
     /// See [`Self::matrix_steps`].
     pub vector_steps: u64,
+    /// Cycles that they would keep the matrix unit if nothing held it up, with its reads and its drain.
+    pub matrix_cycles: u64,
+    /// The same for the vector unit, with its latencies.
+    pub vector_cycles: u64,
+    /// The same for the sequencer.
+    pub sequencer_cycles: u64,
     /// How often they were issued.
     pub issued: u64,
 }
@@ -152,6 +158,7 @@ impl Traffic {
     pub fn checked(self) -> Result<Self, TimingError> {
         let counts = [
             ("cycles", self.cycles.max(self.matrix_steps).max(self.vector_steps)),
+            ("cycles", self.matrix_cycles.max(self.vector_cycles).max(self.sequencer_cycles)),
             ("bytes", self.dram_bytes()),
             ("operations", self.products.max(self.elements)),
             ("instructions", self.issued),
@@ -170,6 +177,9 @@ impl std::ops::AddAssign for Traffic {
         self.elements = self.elements.saturating_add(other.elements);
         self.matrix_steps = self.matrix_steps.saturating_add(other.matrix_steps);
         self.vector_steps = self.vector_steps.saturating_add(other.vector_steps);
+        self.matrix_cycles = self.matrix_cycles.saturating_add(other.matrix_cycles);
+        self.vector_cycles = self.vector_cycles.saturating_add(other.vector_cycles);
+        self.sequencer_cycles = self.sequencer_cycles.saturating_add(other.sequencer_cycles);
         self.issued = self.issued.saturating_add(other.issued);
     }
 }
@@ -186,6 +196,9 @@ impl std::ops::Mul<u64> for Traffic {
             elements: self.elements.saturating_mul(times),
             matrix_steps: self.matrix_steps.saturating_mul(times),
             vector_steps: self.vector_steps.saturating_mul(times),
+            matrix_cycles: self.matrix_cycles.saturating_mul(times),
+            vector_cycles: self.vector_cycles.saturating_mul(times),
+            sequencer_cycles: self.sequencer_cycles.saturating_mul(times),
             issued: self.issued.saturating_mul(times),
         }
     }
@@ -222,4 +235,6 @@ pub struct Event {
     pub start: u64,
     /// One past the last.
     pub end: u64,
+    /// What this one issue of the instruction moves and computes.
+    pub traffic: Traffic,
 }

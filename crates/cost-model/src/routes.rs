@@ -10,6 +10,11 @@ use millstream_isa::reference::MemoryView;
 pub trait Router {
     /// The `count` of `cols` columns that the instruction with this index marks in its next row.
     fn choose(&mut self, index: usize, cols: usize, count: usize) -> Vec<usize>;
+
+    /// The word that the next `read` takes, if that is known from a real run.
+    fn next_read(&mut self) -> Option<u32> {
+        None
+    }
 }
 
 /// A scratchpad in which only `topk` and `find` have any effect, and transfers of the marks. All else reads as zero.
@@ -83,7 +88,8 @@ impl<'a> Shadow<'a> {
         }
     }
 
-    pub(crate) fn word(&mut self, address: usize) -> u32 {
-        self.memory().word(address)
+    /// What the next `read` takes from this address.
+    pub(crate) fn read(&mut self, address: usize) -> u32 {
+        self.router.next_read().unwrap_or_else(|| self.memory().word(address))
     }
 }

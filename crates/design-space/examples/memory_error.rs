@@ -43,7 +43,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         let model = Config::read(Path::new(&path))?.model()?;
         let options = Options::new(machine.clone(), Precision::uniform(Format::W8));
         let programs = Programs::compile(&model, &options, STEP.programs())?;
-        let profile = |dram| Profiler { dram, ..Profiler::new(&programs) }.run(STEP);
+        let workload = programs.workload(STEP)?;
+        let profile = |dram| Profiler { dram, ..Profiler::default() }.run(&workload);
         print(&path, profile(None)?.cycles, profile(Some(dram))?.cycles);
     }
     Ok(())

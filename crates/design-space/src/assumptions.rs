@@ -1,133 +1,32 @@
 //! What a figure assumes: the work, the precision and the machine. Every headline states them.
 
 use std::fmt::{self, Display};
-use std::sync::LazyLock;
 
 use millstream_image::{Manifest, Tiling};
-use millstream_isa::Machine;
-use millstream_isa::machine::{KEYS, Key, PRESETS};
 use serde::Serialize;
 
-use crate::Work;
+use crate::label::Preset;
 use crate::numbers::Grouped;
-
-pub(crate) const CLOCK_KEY: &str = "clock_mhz";
-/// A machine's name, and the reason why its RTL does not build, list at most so many keys.
-const LISTED_KEYS: usize = 4;
-
-/// A built-in machine, which others are described against.
-pub(crate) struct Preset {
-    pub(crate) name: &'static str,
-    machine: Machine,
-}
-
-impl Preset {
-    /// The one that a machine differs from in the fewest keys. The clock has no say, since it is judged by the result.
-    pub(crate) fn nearest(machine: &Machine) -> &'static Self {
-        static ALL: LazyLock<[Preset; PRESETS.len()]> = LazyLock::new(|| {
-            PRESETS.map(|(name, _)| Preset {
-                name,
-                machine: Machine::preset(name).expect("the presets are tested"),
-            })
-        });
-        let distance = |preset: &Self| preset.changes(machine).filter(|key| key.name != CLOCK_KEY).count();
-        ALL.iter().fold(&ALL[0], |best, next| if distance(next) < distance(best) { next } else { best })
-    }
-
-    fn changes(&self, machine: &Machine) -> impl Iterator<Item = &'static Key> {
-        KEYS.iter().filter(move |key| (key.get)(machine) != (key.get)(&self.machine))
-    }
-
-    pub(crate) fn clock_mhz(&self) -> u64 {
-        self.machine.platform.clock_mhz
-    }
-
-    /// Nothing here says that a core would meet a faster clock, or what that would cost.
-    pub(crate) fn supports_clock(&self, machine: &Machine) -> bool {
-        machine.platform.clock_mhz <= self.clock_mhz()
-    }
-}
-
-/// A machine in words, and how much stands behind its figures.
-#[derive(Clone, Debug, Serialize)]
-pub struct MachineLabel {
-    /// Such as `kv260`, or `kv260 with vector.lanes=64`.
-    pub machine: String,
-    /// The preset that it is described against.
-    pub preset: &'static str,
-    /// That preset's clock.
-    pub preset_clock_mhz: u64,
-    /// Whether its own clock is no higher.
-    pub clock_supported: bool,
-    /// Whether the RTL can be built for it.
-    pub rtl_builds: bool,
-    /// The keys that are in the way of that.
-    pub rtl_obstacles: Vec<&'static str>,
-}
-
-fn listed(items: &[impl AsRef<str>]) -> String {
-    let shown = Vec::from_iter(items.iter().take(LISTED_KEYS).map(AsRef::as_ref)).join(", ");
-    match items.len().saturating_sub(LISTED_KEYS) {
-        0 => shown,
-        others => format!("{shown} and {others} more"),
-    }
-}
-
-impl MachineLabel {
-    pub(crate) fn new(machine: &Machine, preset: &Preset) -> Self {
-        let changes =
-            Vec::from_iter(preset.changes(machine).map(|key| format!("{}={}", key.name, (key.get)(machine))));
-        let rtl_obstacles = Vec::from_iter(machine.rtl_obstacles().iter().map(|obstacle| obstacle.key));
-        Self {
-            machine: match changes.is_empty() {
-                true => preset.name.to_owned(),
-                false => format!("{} with {}", preset.name, listed(&changes)),
-            },
-            preset: preset.name,
-            preset_clock_mhz: preset.clock_mhz(),
-            clock_supported: preset.supports_clock(machine),
-            rtl_builds: rtl_obstacles.is_empty(),
-            rtl_obstacles,
-        }
-    }
-
-    /// Also names the file that the machine was read from, if there is one.
-    pub fn name_file(&mut self, file: Option<&str>) {
-        if let Some(file) = file {
-            self.machine = format!("{file} ({})", self.machine);
-        }
-    }
-}
-
-/// Whole sentences but for their first word, such as "On".
-impl Display for MachineLabel {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self.rtl_builds {
-            true => write!(out, "{}, whose RTL builds.", self.machine)?,
-            false => write!(
-                out,
-                "{}, whose RTL does not build, because of {}.",
-                self.machine,
-                listed(&self.rtl_obstacles)
-            )?,
-        }
-        if !self.clock_supported {
-            write!(
-                out,
-                " Its clock is unsupported: it is above {}'s {} MHz.",
-                self.preset, self.preset_clock_mhz
-            )?;
-        }
-        Ok(())
-    }
-}
+use crate::workload::Subject;
+use crate::{MachineLabel, Work, Workload};
 
 /// What a profile is of.
 #[derive(Clone, Debug, Serialize)]
 pub struct Assumptions {
+    /// `None` for a program that was written by hand.
+    #[serde(flatten)]
+    pub model: Option<ModelWork>,
+    /// The machine.
+    #[serde(flatten)]
+    pub label: MachineLabel,
+}
+
+/// Some work on a model, and how that is compiled.
+#[derive(Clone, Debug, Serialize)]
+pub struct ModelWork {
     #[serde(skip)]
-    work: Work,
-    /// Of the first token that is timed. A prompt starts at 0.
+    pub(crate) work: Work,
+    /// Of the first token that is timed.
     pub position: usize,
     /// The positions that there is room for.
     pub context: usize,
@@ -148,13 +47,10 @@ pub struct Assumptions {
     pub precision: String,
     /// How prefill computes recurrences.
     pub recurrence: &'static str,
-    /// The machine.
-    #[serde(flatten)]
-    pub label: MachineLabel,
 }
 
-impl Assumptions {
-    pub(crate) fn new(manifest: &Manifest, machine: &Machine, work: Work) -> Self {
+impl ModelWork {
+    fn new(manifest: &Manifest, work: Work) -> Self {
         let calls = work.calls(manifest);
         let program =
             calls.first().and_then(|&(kind, _)| manifest.program(kind)).unwrap_or(&manifest.programs[0]);
@@ -171,26 +67,20 @@ impl Assumptions {
             chunk: work.chunk(manifest),
             precision: manifest.precision.name.clone(),
             recurrence: manifest.recurrence.name(),
-            label: MachineLabel::new(machine, Preset::nearest(machine)),
         }
     }
 
-    /// The work and the precision, without a full stop.
-    pub(crate) fn headline(&self) -> String {
+    fn headline(&self) -> String {
         let detail = match self.chunk {
-            None => format!("in a context of {}", Grouped(self.context as u64)),
-            Some(_) if self.calls == 1 => "from position 0, in one chunk".to_owned(),
-            Some(chunk) => {
-                format!("from position 0, in {} chunks of {chunk}", self.calls)
-            }
+            None => format!(" in a context of {}", Grouped(self.context as u64)),
+            Some(_) if self.calls == 1 => ", in one chunk".to_owned(),
+            Some(chunk) => format!(", in {} chunks of {chunk}", self.calls),
         };
-        format!("{} {detail}, at {} precision", self.work, self.precision)
+        format!("{}{detail}, at {} precision", self.work, self.precision)
     }
-}
 
-impl Display for Assumptions {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}.", self.headline())?;
+    /// What follows the headline's full stop.
+    fn remarks(&self, out: &mut fmt::Formatter) -> fmt::Result {
         if let Some(limit) = self.passed_limit {
             write!(out, " That passes the model's own limit of {} positions.", Grouped(limit as u64))?;
         }
@@ -204,6 +94,39 @@ impl Display for Assumptions {
         } else if self.chunk.is_some_and(|chunk| self.tiles.iter().any(|&tile| tile < chunk)) {
             write!(out, "\nEach chunk is two tiles of {tiles}, which take turns.")?;
         }
+        Ok(())
+    }
+}
+
+impl Assumptions {
+    pub(crate) fn new(workload: &Workload) -> Self {
+        Self {
+            model: match workload.subject {
+                Subject::Model(manifest, work) => Some(ModelWork::new(manifest, work)),
+                Subject::Kernel(_) => None,
+            },
+            label: MachineLabel::new(workload.machine, Preset::nearest(workload.machine)),
+        }
+    }
+
+    pub(crate) fn work(&self) -> Option<Work> {
+        self.model.as_ref().map(|model| model.work)
+    }
+
+    pub(crate) fn is_of_prompt(&self) -> bool {
+        matches!(self.work(), Some(Work::Prefill { .. }))
+    }
+
+    /// The work and the precision, without a full stop.
+    pub(crate) fn headline(&self) -> String {
+        self.model.as_ref().map_or_else(|| "One run of the program".to_owned(), ModelWork::headline)
+    }
+}
+
+impl Display for Assumptions {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}.", self.headline())?;
+        self.model.iter().try_for_each(|model| model.remarks(out))?;
         write!(out, "\nOn {}", self.label)
     }
 }

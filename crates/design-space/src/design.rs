@@ -23,7 +23,7 @@ impl Design {
         let mut of_machine = Vec::new();
         for setting in settings {
             match setting {
-                Setting::Machine(..) => of_machine.push(setting.to_string()),
+                Setting::Machine(..) | Setting::Memory(_) => of_machine.push(setting.to_string()),
                 Setting::Precision(_, precision) => design.options.precision = precision.clone(),
                 Setting::Recurrence(form) => design.options.recurrence = *form,
                 Setting::Chunk(tokens) => design.options.chunk = Some(*tokens),

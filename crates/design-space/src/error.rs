@@ -28,6 +28,8 @@ pub enum ProfileError {
     SharedMemory(&'static str),
     #[error("cannot hand DRAMsim3 its configuration in a temporary folder: {0}")]
     DetailedMemory(#[source] std::io::Error),
+    #[error("while trying {settings}: {source}")]
+    Change { settings: String, source: Box<DesignError> },
     #[error(transparent)]
     Timing(#[from] TimingError),
 }
@@ -44,6 +46,7 @@ impl Failure for ProfileError {
             Self::Context { .. } | Self::PositionLimit { .. } => ErrorKind::ContextFull,
             Self::NoProgram { .. } | Self::NoDetailedMemory | Self::SharedMemory(_) => ErrorKind::Input,
             Self::Trace(_) | Self::DetailedMemory(_) => ErrorKind::Io,
+            Self::Change { source, .. } => source.kind(),
             Self::Timing(error) => error.kind(),
         }
     }

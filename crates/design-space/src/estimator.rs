@@ -1,28 +1,23 @@
 //! The analytic engine over the calls of some work.
 
-use millstream_cost_model::{Execution, TimingError};
-use millstream_image::ProgramInfo;
+use millstream_cost_model::{Execution, Rates, TimingError};
 use millstream_io::check_cancelled;
 use millstream_isa::Machine;
-use millstream_isa::access::Limits;
 
 use crate::accounts::Accounts;
-use crate::floor::Needs;
+use crate::range::why_out_of_range;
 use crate::routes::{CallRouter, UsedExperts};
-use crate::{Engine, Profile, ProfileError, Programs, RecordedRoutes, Work};
+use crate::{Engine, Profile, ProfileError, Workload};
 
-/// Estimates that are nearer than this share may be in either order. Nineteen in twenty are nearer to the simulator.
-pub const ANALYTIC_ERROR: f64 = 0.07;
 /// A long prompt's chunks are cut into so many runs, and each is taken to cost what its middle one does.
 const RUNS_OF_CHUNKS: usize = 8;
 
 /// Some work on a compiled model, ready to be estimated on any machine that has the same programs.
 pub struct Estimator<'a> {
-    programs: &'a Programs,
-    work: Work,
-    /// Each with the number of calls that it stands for.
-    executions: Vec<(&'a ProgramInfo, Execution, u64)>,
-    needs: Needs<'a>,
+    workload: Workload<'a>,
+    /// Of the calls with these numbers, each with how many calls it stands for.
+    executions: Vec<(usize, Execution, u64)>,
+    used: UsedExperts,
 }
 
 /// The calls to estimate, and how many each stands for. The last has the head, and may be short.
@@ -35,51 +30,35 @@ fn samples(calls: usize) -> Vec<(usize, u64)> {
 }
 
 impl<'a> Estimator<'a> {
-    /// Tokens that `routes` lacks are routed at random, from `seed`.
-    pub fn new(
-        programs: &'a Programs,
-        work: Work,
-        routes: &RecordedRoutes,
-        seed: u64,
-    ) -> Result<Self, ProfileError> {
-        let manifest = &programs.manifest;
-        let submissions = programs.submissions(work)?;
-        let limits = Limits { scratchpad_bytes: manifest.machine.core.scratchpad.bytes, dram: manifest.dram };
+    /// Follows the calls' loops and routes.
+    pub fn new(workload: &Workload<'a>) -> Result<Self, ProfileError> {
         let mut used = UsedExperts::new();
         let mut executions = Vec::new();
-        for (number, times) in samples(submissions.len()) {
+        for (number, times) in samples(workload.submissions.len()) {
             check_cancelled()?;
-            let next = &submissions[number];
-            let router = &mut CallRouter::new(next, seed, routes, &mut used);
-            let execution = Execution::new(next.program, limits, &next.info.registers(&next.call), router);
-            executions.push((next.info, execution.map_err(TimingError::from)?, times));
+            let next = &workload.submissions[number];
+            let router = &mut CallRouter::new(next, workload, &mut used);
+            let execution = Execution::new(next.program, workload.limits(), &next.arguments, router);
+            executions.push((number, execution.map_err(TimingError::from)?, times));
         }
-        Ok(Self { programs, work, executions, needs: Needs::of(manifest, &submissions, &used)? })
+        Ok(Self { workload: workload.clone(), executions, used })
     }
 
-    /// The whole estimate. Closed forms can lose a little of a saturated memory's time, so it is raised to the floor if
-    /// it falls below that.
+    /// The whole estimate. Closed forms can lose a little of a saturated resource's time, so it is raised to that, and to
+    /// both floors, if it falls below them.
     pub fn profile(&self, machine: &Machine) -> Result<Profile, ProfileError> {
-        let manifest = &self.programs.manifest;
+        let workload = self.workload.clone().on(machine);
         let mut accounts = Accounts::default();
-        for (info, execution, times) in &self.executions {
+        for (number, execution, times) in &self.executions {
             check_cancelled()?;
-            accounts.add(info, &execution.estimate(machine)?, *times)?;
+            accounts.add(&workload.submissions[*number], &execution.estimate(machine)?, *times)?;
         }
-        accounts.stretch_to(self.needs.floor_cycles(machine, manifest.dram)?);
-        Ok(accounts.close(Engine::Analytic, (manifest, machine), self.work, &self.needs)?)
-    }
-
-    /// Only its cycles and its floor.
-    pub fn cycles(&self, machine: &Machine) -> Result<(u64, u64), ProfileError> {
-        let mut cycles = 0u64;
-        for (_, execution, times) in &self.executions {
-            check_cancelled()?;
-            cycles =
-                cycles.saturating_add(execution.estimate(machine)?.total().cycles.saturating_mul(*times));
-        }
-        let floor = self.needs.floor_cycles(machine, self.programs.manifest.dram)?;
-        Ok((TimingError::check_count("cycles", cycles)?.max(floor), floor))
+        let needs = accounts.needs(&workload, &self.used)?;
+        let floor = needs.floor(machine, workload.dram)?.cycles.max(needs.compute_floor_cycles(machine));
+        let (_, busiest) = accounts.busiest(&Rates::of(machine));
+        accounts.stretch_to(TimingError::check_count("cycles", floor.max(busiest))?);
+        let profile = accounts.close(Engine::Analytic, &workload, &needs)?;
+        Ok(Profile { out_of_range: why_out_of_range(&profile), ..profile })
     }
 }
 

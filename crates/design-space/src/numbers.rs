@@ -24,6 +24,31 @@ pub(crate) fn decimals(value: f64, least: usize) -> String {
     format!("{value:.*}", least.max(needed))
 }
 
+/// Three digits at most, with k, M, G, T or P.
+pub(crate) fn short(number: f64) -> String {
+    let thousands = (number.abs().log10() / 3.0).floor().clamp(0.0, 5.0);
+    let scaled = number / 1000f64.powf(thousands);
+    let decimals = if scaled == 0.0 { 0.0 } else { (2.0 - scaled.abs().log10().floor()).clamp(0.0, 9.0) };
+    let digits = format!("{scaled:.*}", decimals as usize);
+    let digits =
+        if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits };
+    format!("{digits}{}", ["", "k", "M", "G", "T", "P"][thousands as usize])
+}
+
+/// In the largest of four `units`, 1,024 times apart, of which it is a whole number.
+pub(crate) fn in_binary_unit(number: u64, units: [&str; 4]) -> String {
+    let power = if number == 0 { 0 } else { (number.trailing_zeros() / 10).min(3) };
+    format!("{}{}", number >> (10 * power), units[power as usize])
+}
+
+#[test]
+fn numbers_are_shortened() {
+    assert_eq!(
+        [0.0, 0.00125, 0.5, 100.0, 1234.0, 2.5e7].map(short),
+        ["0", "0.00125", "0.5", "100", "1.23k", "25M"]
+    );
+}
+
 #[test]
 fn a_small_figure_is_not_printed_as_zero() {
     assert_eq!(

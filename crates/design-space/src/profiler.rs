@@ -5,13 +5,11 @@ use std::io::Write;
 use millstream_cost_model::{Dram, Event, Run, Simulator, Timing};
 use millstream_image::Origin;
 use millstream_io::{Progress, check_cancelled};
-use millstream_isa::Machine;
 
 use crate::accounts::Accounts;
-use crate::floor::Needs;
 use crate::routes::{CallRouter, UsedExperts};
 use crate::trace::Trace;
-use crate::{Engine, Profile, ProfileError, Programs, RecordedRoutes, Work};
+use crate::{Engine, Profile, ProfileError, Workload};
 
 /// Progress is counted in so many steps.
 const PROGRESS_STEPS: u64 = 10_000;
@@ -29,16 +27,9 @@ pub fn show_progress(task: &str) -> impl FnMut(f64) + use<> {
 /// Is told of a call's number, an event with its cycles counted from the start of the work, and its operator.
 type Watcher<'a> = &'a mut dyn FnMut(usize, Event, Option<&Origin>);
 
-/// Simulates work on a compiled model.
+/// Simulates work. By default it has the fast model of memory, no trace and no progress.
+#[derive(Default)]
 pub struct Profiler<'a> {
-    /// Those that the work [runs](Work::programs).
-    pub programs: &'a Programs,
-    /// The one that they are compiled for, or another that has the same programs.
-    pub machine: &'a Machine,
-    /// The routes of a real run. Tokens that it lacks are routed at random.
-    pub routes: RecordedRoutes,
-    /// Seeds those random routes.
-    pub seed: u64,
     /// Has DRAMsim3 model this memory, in place of the fast model.
     pub dram: Option<Dram>,
     /// Bounds what the simulator [remembers](Simulator::with_history_bytes), in place of its default.
@@ -51,26 +42,11 @@ pub struct Profiler<'a> {
     pub progress: Option<&'a mut dyn FnMut(f64)>,
 }
 
-impl<'a> Profiler<'a> {
-    /// With seeded routes, the fast model of memory, no trace and no progress.
-    pub fn new(programs: &'a Programs) -> Self {
-        Self {
-            programs,
-            machine: &programs.manifest.machine,
-            routes: RecordedRoutes::new(),
-            seed: 0,
-            dram: None,
-            history_bytes: None,
-            trace: None,
-            watcher: None,
-            progress: None,
-        }
-    }
-
+impl Profiler<'_> {
     /// Profiles work.
-    pub fn run(self, work: Work) -> Result<Profile, ProfileError> {
-        let experiments = &self.machine.experiments;
-        let bus = &self.machine.platform.bus;
+    pub fn run(self, workload: &Workload) -> Result<Profile, ProfileError> {
+        let experiments = &workload.machine.experiments;
+        let bus = &workload.machine.platform.bus;
         let sharing = [
             ("matrix.engines", experiments.engines > 1),
             ("sram.bytes", experiments.sram_bytes > 0),
@@ -82,11 +58,11 @@ impl<'a> Profiler<'a> {
                 // One for all calls, so that a chunk reuses what it shares with those before it.
                 let mut simulator =
                     self.history_bytes.map_or_else(Simulator::default, Simulator::with_history_bytes);
-                self.run_with(work, |run| Ok(simulator.run(run)?))
+                self.run_with(workload, |run| Ok(simulator.run(run)?))
             }
             (Some(_), Some((key, _))) => Err(ProfileError::SharedMemory(key)),
             #[cfg(feature = "dramsim3")]
-            (Some(dram), None) => self.run_with(work, |run| {
+            (Some(dram), None) => self.run_with(workload, |run| {
                 let memory = millstream_cost_model::DetailedMemory::new(run.machine, dram);
                 Ok(millstream_cost_model::simulate(run, &mut memory.map_err(ProfileError::DetailedMemory)?)?)
             }),
@@ -97,12 +73,10 @@ impl<'a> Profiler<'a> {
 
     fn run_with(
         mut self,
-        work: Work,
+        workload: &Workload,
         mut simulate: impl FnMut(Run) -> Result<Timing, ProfileError>,
     ) -> Result<Profile, ProfileError> {
-        let machine = self.machine;
-        let manifest = &self.programs.manifest;
-        let submissions = self.programs.submissions(work)?;
+        let Workload { machine, submissions, .. } = workload;
         let mut trace = self.trace.take().map(|out| Trace::new(out, machine.platform.clock_mhz));
         let mut accounts = Accounts::default();
         let mut used = UsedExperts::new();
@@ -112,7 +86,7 @@ impl<'a> Profiler<'a> {
             let is_watched = trace.is_some() || self.watcher.is_some();
             let record = &mut |event: Event| {
                 let event = Event { start: offset + event.start, end: offset + event.end, ..event };
-                let origin = next.info.origin(event.index);
+                let origin = next.origin(event.index);
                 trace.iter_mut().for_each(|trace| trace.add(event, &next.program[event.index], origin));
                 self.watcher.iter_mut().for_each(|watcher| watcher(number, event, origin));
             };
@@ -124,19 +98,19 @@ impl<'a> Profiler<'a> {
             let run = Run {
                 machine,
                 program: next.program,
-                entry: next.info.entry,
-                dram: manifest.dram,
-                arguments: next.info.registers(&next.call),
-                router: &mut CallRouter::new(next, self.seed, &self.routes, &mut used),
+                entry: next.entry,
+                dram: workload.dram,
+                arguments: next.arguments,
+                router: &mut CallRouter::new(next, workload, &mut used),
                 trace: is_watched.then_some(record),
                 progress,
             };
-            accounts.add(next.info, &simulate(run)?, 1)?;
+            accounts.add(next, &simulate(run)?, 1)?;
             trace.as_mut().map(Trace::check).transpose()?;
             progress(next.program.len());
         }
         trace.map(Trace::finish).transpose()?;
-        let needs = Needs::of(manifest, &submissions, &used)?;
-        Ok(accounts.close(Engine::Cycle, (manifest, machine), work, &needs)?)
+        let needs = accounts.needs(workload, &used)?;
+        Ok(accounts.close(Engine::Cycle, workload, &needs)?)
     }
 }

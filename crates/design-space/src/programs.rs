@@ -2,10 +2,11 @@
 
 use millstream_compiler::{CompileError, Options, compile_programs};
 use millstream_graph::Model;
-use millstream_image::{Call, MAX_CONTEXT, Manifest, ProgramInfo, ProgramKind};
+use millstream_image::{Call, MAX_CONTEXT, Manifest, ProgramKind};
 use millstream_isa::Instruction;
 
-use crate::{ProfileError, Work};
+use crate::workload::{Subject, Submission};
+use crate::{ProfileError, Work, Workload};
 
 /// All that timing needs of a compiled model.
 pub struct Programs {
@@ -13,13 +14,6 @@ pub struct Programs {
     pub manifest: Manifest,
     /// Those of the wanted kinds that the model has.
     pub instructions: Vec<(ProgramKind, Vec<Instruction>)>,
-}
-
-/// One submission.
-pub(crate) struct Submission<'a> {
-    pub(crate) info: &'a ProgramInfo,
-    pub(crate) program: &'a [Instruction],
-    pub(crate) call: Call,
 }
 
 impl Programs {
@@ -58,15 +52,23 @@ impl Programs {
         Ok(())
     }
 
-    pub(crate) fn submissions(&self, work: Work) -> Result<Vec<Submission<'_>>, ProfileError> {
+    /// The calls of some work, on the machine that the programs are compiled for.
+    pub fn workload(&self, work: Work) -> Result<Workload<'_>, ProfileError> {
         self.check_room(work)?;
         let submission = |(kind, call): (ProgramKind, Call)| {
             let info = self.manifest.program(kind).filter(|info| call.rows <= info.max_rows);
             let program = self.instructions.iter().find(|(found, _)| *found == kind);
             let (info, (_, program)) =
                 info.zip(program).ok_or(ProfileError::NoProgram { kind, rows: call.rows })?;
-            Ok(Submission { info, program, call })
+            Ok::<_, ProfileError>(Submission {
+                program,
+                sections: &info.sections,
+                entry: info.entry,
+                arguments: info.registers(&call),
+                position: call.position,
+            })
         };
-        work.calls(&self.manifest).into_iter().map(submission).collect()
+        let submissions = work.calls(&self.manifest).into_iter().map(submission).collect::<Result<_, _>>()?;
+        Ok(Workload::new(Subject::Model(&self.manifest, work), submissions))
     }
 }

@@ -7,7 +7,8 @@ use millstream_isa::Op;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::programs::Submission;
+use crate::Workload;
+use crate::workload::{Subject, Submission};
 
 /// The experts of a real run, by layer and position.
 pub type RecordedRoutes = HashMap<(Option<usize>, usize), Vec<usize>>;
@@ -23,20 +24,17 @@ pub(crate) struct CallRouter<'a> {
     /// For each layer, how many of the call's tokens it has routed.
     routed: HashMap<Option<usize>, usize>,
     seed: u64,
-    recorded: &'a RecordedRoutes,
+    recorded: Option<&'a RecordedRoutes>,
     used: &'a mut UsedExperts,
+    /// What a hand-written program's `read`s have yet to take.
+    words: std::slice::Iter<'a, u32>,
 }
 
 impl<'a> CallRouter<'a> {
-    pub(crate) fn new(
-        of: &Submission,
-        seed: u64,
-        recorded: &'a RecordedRoutes,
-        used: &'a mut UsedExperts,
-    ) -> Self {
+    pub(crate) fn new(of: &Submission, workload: &Workload<'a>, used: &'a mut UsedExperts) -> Self {
         let rankings = of.program.iter().enumerate().filter_map(|(index, instruction)| {
             let Op::TopK(top) = instruction.op else { return None };
-            Some((index, of.info.origin(index).and_then(|origin| origin.layer), top.cols.offset))
+            Some((index, of.origin(index).and_then(|origin| origin.layer), top.cols.offset))
         });
         let mut widest = HashMap::new();
         for (_, layer, cols) in rankings.clone() {
@@ -44,7 +42,12 @@ impl<'a> CallRouter<'a> {
         }
         let choices = rankings.filter(|(_, layer, cols)| widest[layer] == *cols);
         let layers = choices.map(|(index, layer, _)| (index, layer)).collect();
-        Self { layers, position: of.call.position, routed: HashMap::new(), seed, recorded, used }
+        let words = match workload.subject {
+            Subject::Model(..) => [].iter(),
+            Subject::Kernel(kernel) => kernel.words_read.iter(),
+        };
+        let (seed, recorded) = (workload.seed, workload.routes);
+        Self { layers, position: of.position, routed: HashMap::new(), seed, recorded, used, words }
     }
 }
 
@@ -53,7 +56,8 @@ impl Router for CallRouter<'_> {
         let Some(&layer) = self.layers.get(&index) else { return Vec::new() };
         let routed = self.routed.entry(layer).or_default();
         let position = self.position + std::mem::replace(routed, *routed + 1);
-        let mut chosen = self.recorded.get(&(layer, position)).cloned().unwrap_or_else(|| {
+        let recorded = self.recorded.and_then(|routes| routes.get(&(layer, position)));
+        let mut chosen = recorded.cloned().unwrap_or_else(|| {
             // A stream for each token and layer, so that routes do not depend on the chunk size.
             let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
             rng.set_stream((layer.unwrap_or(0) as u64) << 32 | position as u64);
@@ -64,5 +68,9 @@ impl Router for CallRouter<'_> {
         chosen.retain(|&expert| expert < cols);
         self.used.entry(layer).or_default().extend(&chosen);
         chosen
+    }
+
+    fn next_read(&mut self) -> Option<u32> {
+        self.words.next().copied()
     }
 }

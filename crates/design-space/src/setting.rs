@@ -1,8 +1,8 @@
 //! The settings that move a design.
 
 use millstream_image::Recurrence;
-use millstream_io::{ErrorKind, Failure, size};
-use millstream_isa::machine::{Key, MachineError};
+use millstream_io::{ErrorKind, Failure, same_word, size};
+use millstream_isa::machine::{Key, MEMORY_TYPE_KEY, MachineError, MemoryType};
 use millstream_quantize::Precision;
 use serde_json::Value;
 
@@ -11,6 +11,7 @@ use serde_json::Value;
 #[allow(missing_docs, reason = "each is named for its key")]
 pub enum Setting {
     Machine(&'static Key, u64),
+    Memory(MemoryType),
     /// With the name that it was given by.
     Precision(String, Precision),
     Recurrence(Recurrence),
@@ -91,6 +92,7 @@ impl Setting {
             "context" => count(1).map(Self::Context),
             "position" => count(0).map(Self::Position),
             "prefill" => count(1).map(Self::Prefill),
+            name if same_word(name, MEMORY_TYPE_KEY) => Ok(Self::Memory(MemoryType::parse(value)?)),
             _ => {
                 let key = Key::named(&key).map_err(SettingError::UnknownKey)?;
                 Ok(Self::Machine(key, key.parse(value)?))
@@ -121,7 +123,7 @@ impl Setting {
                 return Err(SettingError::OfWork(setting.key()));
             }
             Self::Machine(key, value) => key.check(*value)?,
-            Self::Precision(..) | Self::Recurrence(_) | Self::Chunk(_) => {}
+            Self::Memory(_) | Self::Precision(..) | Self::Recurrence(_) | Self::Chunk(_) => {}
         }
         if others.iter().any(|other| other.key() == setting.key()) {
             return Err(SettingError::Repeated(format!("`{}`", setting.key())));
@@ -133,6 +135,7 @@ impl Setting {
     pub fn key(&self) -> &'static str {
         match self {
             Self::Machine(key, _) => key.name,
+            Self::Memory(_) => MEMORY_TYPE_KEY,
             Self::Precision(..) => "precision",
             Self::Recurrence(_) => "recurrence",
             Self::Chunk(_) => "chunk",
@@ -142,10 +145,24 @@ impl Setting {
         }
     }
 
+    /// Whether it changes the machine, and not the work or how that is compiled.
+    pub(crate) fn is_of_machine(&self) -> bool {
+        matches!(self, Self::Machine(..) | Self::Memory(_))
+    }
+
+    /// What its values are put in order by: the number, or a memory's peak rate.
+    pub(crate) fn size(&self) -> f64 {
+        match self {
+            Self::Memory(memory) => memory.peak_mb_per_s() as f64,
+            _ => self.value().as_f64().unwrap_or(0.0),
+        }
+    }
+
     /// Its value: a number or a name.
     pub fn value(&self) -> Value {
         match self {
             Self::Machine(_, number) => (*number).into(),
+            Self::Memory(memory) => memory.to_string().into(),
             Self::Precision(name, _) => name.as_str().into(),
             Self::Recurrence(form) => form.name().into(),
             Self::Chunk(count) | Self::Context(count) | Self::Position(count) | Self::Prefill(count) => {

@@ -10,19 +10,36 @@ pub const DEFAULT_POSITION: usize = 16;
 pub enum Work {
     /// One token at this position.
     Decode(usize),
-    /// A prompt of so many tokens, in chunks of at most so many, with logits for the last token only.
-    Prefill(usize, usize),
+    /// A prompt, with logits for its last token only.
+    Prefill {
+        /// Of its first token. Those before it are in the cache.
+        position: usize,
+        /// Its length.
+        tokens: usize,
+        /// The most tokens in a call.
+        chunk: usize,
+    },
     /// A round of speculation at this position: one draft, on the device if the model has a network for it, and a
     /// pass that verifies it along with the real token. The last round is taken to have hit, which costs more.
     Round(usize),
 }
 
 impl Work {
+    /// A prompt from position 0, in chunks as long as the programs take.
+    pub const fn prefill(tokens: usize) -> Self {
+        Self::prefill_in_chunks(tokens, usize::MAX)
+    }
+
+    /// The same in chunks of at most so many tokens.
+    pub const fn prefill_in_chunks(tokens: usize, chunk: usize) -> Self {
+        Self::Prefill { position: 0, tokens, chunk }
+    }
+
     /// One past the last position that it touches.
     pub fn positions(self) -> usize {
         match self {
             Self::Decode(position) => position.saturating_add(1),
-            Self::Prefill(tokens, _) => tokens,
+            Self::Prefill { position, tokens, .. } => position.saturating_add(tokens),
             Self::Round(position) => position.saturating_add(2),
         }
     }
@@ -30,18 +47,19 @@ impl Work {
     /// The position of its first token.
     pub fn first_position(self) -> usize {
         match self {
-            Self::Decode(position) | Self::Round(position) => position,
-            Self::Prefill(..) => 0,
+            Self::Decode(position) | Self::Round(position) | Self::Prefill { position, .. } => position,
         }
     }
 
     /// For a prompt, the most tokens in each call.
     pub(crate) fn chunk(self, manifest: &Manifest) -> Option<usize> {
         match self {
-            Self::Prefill(tokens, chunk) => Some(match manifest.next_chunk(tokens.min(chunk).max(1)) {
-                (ProgramKind::Prompt, _) => manifest.next_chunk(chunk).1,
-                _ => chunk.clamp(1, manifest.prefill_rows()),
-            }),
+            Self::Prefill { tokens, chunk, .. } => {
+                Some(match manifest.next_chunk(tokens.min(chunk).max(1)) {
+                    (ProgramKind::Prompt, _) => manifest.next_chunk(chunk).1,
+                    _ => chunk.clamp(1, manifest.prefill_rows()),
+                })
+            }
             Self::Decode(_) | Self::Round(_) => None,
         }
     }
@@ -50,7 +68,7 @@ impl Work {
     pub fn programs(self) -> &'static [ProgramKind] {
         match self {
             Self::Decode(_) => &[ProgramKind::Decode],
-            Self::Prefill(..) => &[ProgramKind::Prompt, ProgramKind::Prefill, ProgramKind::Decode],
+            Self::Prefill { .. } => &[ProgramKind::Prompt, ProgramKind::Prefill, ProgramKind::Decode],
             Self::Round(_) => &[ProgramKind::Draft, ProgramKind::Verify, ProgramKind::Decode],
         }
     }
@@ -65,12 +83,12 @@ impl Work {
         };
         match self {
             Self::Decode(position) => vec![(ProgramKind::Decode, call(position, 1, 1))],
-            Self::Prefill(tokens, chunk) => {
+            Self::Prefill { position, tokens, chunk } => {
                 let mut calls = Vec::new();
                 let mut first = 0;
                 while first < tokens {
                     let (kind, rows) = manifest.next_chunk((tokens - first).min(chunk.max(1)));
-                    calls.push((kind, call(first, rows, usize::from(first + rows == tokens))));
+                    calls.push((kind, call(position + first, rows, usize::from(first + rows == tokens))));
                     first += rows;
                 }
                 calls
@@ -89,7 +107,12 @@ impl std::fmt::Display for Work {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Self::Decode(position) => write!(out, "A decode step at position {position}"),
-            Self::Prefill(tokens, _) => write!(out, "A prompt of {tokens} tokens"),
+            Self::Prefill { position: 0, tokens, .. } => {
+                write!(out, "A prompt of {tokens} tokens from position 0")
+            }
+            Self::Prefill { position, tokens, .. } => {
+                write!(out, "A prompt of {tokens} tokens after {position} cached ones")
+            }
             Self::Round(position) => write!(out, "A round of speculation at position {position}"),
         }
     }

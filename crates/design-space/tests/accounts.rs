@@ -30,7 +30,7 @@ fn routed(compiled: &Compiled, work: Work, experts: impl Fn(usize) -> Vec<usize>
     let places =
         (0..MOE_LAYERS as usize).flat_map(|layer| (0..work.positions()).map(move |at| (Some(layer), at)));
     let routes = places.map(|place| (place, experts(place.1))).collect();
-    Profiler { routes, ..compiled.profiler() }.run(work).unwrap()
+    compiled.calls(work).routed(&routes).simulate().unwrap()
 }
 
 #[test]
@@ -38,7 +38,8 @@ fn every_family_adds_up_on_every_preset() {
     for family in FAMILIES {
         for (preset, _) in PRESETS {
             let compiled = Compiled::tiny(family, Machine::preset(preset).unwrap());
-            for work in [Work::Decode(0), Work::Decode(300), Work::Prefill(11, 5), Work::Round(16)] {
+            for work in [Work::Decode(0), Work::Decode(300), Work::prefill_in_chunks(11, 5), Work::Round(16)]
+            {
                 let (profile, case) = (compiled.profile(work), format!("{family} on {preset}, {work:?}"));
                 check_accounts(&profile, &case);
                 check_accounts(&compiled.estimate(work), &case);
@@ -61,7 +62,7 @@ fn the_floor_matches_a_closed_form() {
     for (work, bytes) in [
         (Work::Decode(16), once + embedding + 17 * position),
         // However a prompt is cut into chunks, it needs the weights once.
-        (Work::Prefill(10, 4), once + 10 * (embedding + position)),
+        (Work::prefill_in_chunks(10, 4), once + 10 * (embedding + position)),
     ] {
         let profile = compiled.profile(work);
         assert_eq!((profile.floor_bytes, profile.floor_cycles), (bytes, bytes.div_ceil(125)), "{work:?}");
@@ -78,7 +79,7 @@ fn flops_match_a_closed_form() {
     let (pair, head) = (4 * 4 * (2 * 32 + 5 + 2 * 32), 2 * 128 * 512);
     let compiled = Compiled::tiny("llama", kv260(&[]));
     assert_eq!(compiled.profile(Work::Decode(16)).flops, token + 17 * pair + head);
-    assert_eq!(compiled.profile(Work::Prefill(10, 4)).flops, 10 * token + 55 * pair + head);
+    assert_eq!(compiled.profile(Work::prefill_in_chunks(10, 4)).flops, 10 * token + 55 * pair + head);
 }
 
 #[test]
@@ -94,7 +95,7 @@ fn decode_reads_only_the_chosen_experts() {
 fn prefill_reads_each_recorded_expert_once_a_chunk() {
     let compiled = Compiled::tiny("qwen3_5_moe", kv260(&[]));
     for chunks in [1, 2] {
-        let work = Work::Prefill(8, 8 / chunks as usize);
+        let work = Work::prefill_in_chunks(8, 8 / chunks as usize);
         let two = routed(&compiled, work, |_| vec![2, 5]);
         let eight = routed(&compiled, work, |position| vec![position % 4, 4 + position % 4]);
         assert_eq!(eight.dram_read_bytes - two.dram_read_bytes, chunks * MOE_LAYERS * 6 * EXPERT_BYTES);
@@ -106,7 +107,8 @@ fn prefill_reads_each_recorded_expert_once_a_chunk() {
 fn seeded_routes_follow_the_seed_and_not_the_chunk() {
     let compiled = Compiled::tiny("qwen3_5_moe", kv260(&[]));
     let by_seed = |chunk| -> Vec<u64> {
-        let profile = |seed| Profiler { seed, ..compiled.profiler() }.run(Work::Prefill(4, chunk)).unwrap();
+        let profile =
+            |seed| compiled.calls(Work::prefill_in_chunks(4, chunk)).seeded(seed).simulate().unwrap();
         (0..6).map(|seed| profile(seed).floor_bytes).collect()
     };
     let whole = by_seed(4);
@@ -118,7 +120,8 @@ fn seeded_routes_follow_the_seed_and_not_the_chunk() {
 fn recurrent_state_crosses_the_bus_once_each_way() {
     // Three layers of four heads of 32 × 32 f32.
     let (compiled, state) = (Compiled::tiny("qwen3_5_moe", kv260(&[])), 3 * 4 * 32 * 32 * 4);
-    for (kind, work) in [(ProgramKind::Decode, Work::Decode(16)), (ProgramKind::Prefill, Work::Prefill(8, 8))]
+    for (kind, work) in
+        [(ProgramKind::Decode, Work::Decode(16)), (ProgramKind::Prefill, Work::prefill_in_chunks(8, 8))]
     {
         assert_eq!(
             data_bytes(&compiled, kind, &compiled.profile(work), "delta.state"),
@@ -137,7 +140,7 @@ fn a_position_beyond_the_context_is_refused() {
     options.context = Some(64);
     let compiled =
         Compiled::with(&common::tiny_model("llama"), &options, Work::Decode(0).programs()).unwrap();
-    let refusal = |position| compiled.profiler().run(Work::Decode(position)).unwrap_err();
+    let refusal = |position| compiled.workload(Work::Decode(position)).err().unwrap();
     assert!(matches!(refusal(compiled.manifest.context), ProfileError::Context { .. }));
     assert!(matches!(refusal(usize::MAX), ProfileError::PositionLimit { .. }));
 }
@@ -148,7 +151,9 @@ fn a_step_on_detailed_memory_adds_up_and_moves_the_same_bytes() {
     for (preset, dram) in [("edge", Dram::Lpddr4x), ("hbm", Dram::Hbm2)] {
         let compiled = Compiled::tiny("qwen3_5_moe", Machine::preset(preset).unwrap());
         let fast = compiled.profile(Work::Decode(16));
-        let detailed = Profiler { dram: Some(dram), ..compiled.profiler() }.run(Work::Decode(16)).unwrap();
+        let detailed = Profiler { dram: Some(dram), ..Profiler::default() }
+            .run(&compiled.calls(Work::Decode(16)))
+            .unwrap();
         check_accounts(&detailed, preset);
         assert_eq!(detailed.dram_read_bytes, fast.dram_read_bytes);
         let error = fast.cycles as f64 / detailed.cycles as f64 - 1.0;
@@ -160,6 +165,8 @@ fn a_step_on_detailed_memory_adds_up_and_moves_the_same_bytes() {
 #[test]
 fn detailed_memory_says_how_to_build_it() {
     let compiled = Compiled::tiny("llama", kv260(&[]));
-    let error = Profiler { dram: Some(Dram::Hbm2), ..compiled.profiler() }.run(Work::Decode(0)).unwrap_err();
+    let error = Profiler { dram: Some(Dram::Hbm2), ..Profiler::default() }
+        .run(&compiled.calls(Work::Decode(0)))
+        .unwrap_err();
     assert!(error.to_string().contains("feature `dramsim3`"), "{error}");
 }

@@ -49,12 +49,7 @@ fn reads_over_floor(profile: &Profile) -> f64 {
 #[test]
 fn a_long_prompt_reads_each_expert_once() {
     for (settings, most) in [("", 1.3), ("scratchpad.bytes=8388608", 1.7)] {
-        let profile = estimate(
-            "qwen3.5-35b-a3b",
-            machine("hbm", settings),
-            Format::W4,
-            Work::Prefill(2048, usize::MAX),
-        );
+        let profile = estimate("qwen3.5-35b-a3b", machine("hbm", settings), Format::W4, Work::prefill(2048));
         let reads = reads_over_floor(&profile);
         println!("{settings}: {reads:.3} of the floor's bytes");
         assert!(reads <= most, "{settings}: {reads}");
@@ -82,7 +77,7 @@ fn long_contexts_stay_near_the_floor_and_gain_from_a_wider_machine() {
 
 #[test]
 fn a_larger_scratchpad_does_not_slow_a_prompt() {
-    let (llama, work) = (tiny_model("llama"), Work::Prefill(300, usize::MAX));
+    let (llama, work) = (tiny_model("llama"), Work::prefill(300));
     let cycles = |mebibytes: u64| {
         let machine = machine("kv260", &format!("scratchpad.bytes={}", mebibytes << 20));
         compiled(&llama, machine, Format::W8, work).unwrap().profile(work).cycles
@@ -113,7 +108,7 @@ fn cost_of_doubling(seed: u64) -> Option<(f64, String)> {
     let family = FAMILIES.choose(rng).unwrap();
     let work = match rng.random_bool(0.5) {
         true => Work::Decode(rng.random_range(0..1000)),
-        false => Work::Prefill(rng.random_range(2..200), usize::MAX),
+        false => Work::prefill(rng.random_range(2..200)),
     };
     let cycles =
         |machine| Some(compiled(&tiny_model(family), machine, Format::W8, work)?.profile(work).cycles);

@@ -36,7 +36,7 @@ const RANDOM_MACHINES: u64 = 200;
 
 #[test]
 fn every_key_changes_a_result() {
-    let (model, work) = (tiny_model("qwen3_5_moe"), Work::Prefill(24, usize::MAX));
+    let (model, work) = (tiny_model("qwen3_5_moe"), Work::prefill(24));
     let cycles_with = |base: &Machine, name: &str, value: u64| {
         let machine = base.with_settings(&[format!("{name}={value}")]).map_err(|error| error.to_string())?;
         let compiled = Compiled::new(&model, machine, Format::W8, work.programs());
@@ -63,16 +63,18 @@ fn every_key_changes_a_result() {
 fn random_value(allowed: Allowed, rng: &mut ChaCha8Rng) -> u64 {
     let (least, most) = match allowed {
         Allowed::Switch => return rng.random_range(0..2),
-        Allowed::Between(least, most) | Allowed::PowerOfTwo(least, most) | Allowed::Multiple(least, most) => {
-            (least.max(1), most)
-        }
+        Allowed::Between(least, most)
+        | Allowed::PowerOfTwo(least, most)
+        | Allowed::Multiple(least, most)
+        | Allowed::Width(least, _, most) => (least.max(1), most),
     };
     let exponent = rng.random_range(-0.15..1.15);
     let value = ((least as f64 * (most as f64 / least as f64).powf(exponent)) as u64).clamp(least, most);
     match allowed {
         Allowed::Between(..) | Allowed::Switch => value,
         Allowed::PowerOfTwo(..) => value.next_power_of_two(),
-        Allowed::Multiple(unit, _) => value.next_multiple_of(unit),
+        Allowed::Width(_, unit, _) if value < unit => value.next_power_of_two(),
+        Allowed::Multiple(unit, _) | Allowed::Width(_, unit, _) => value.next_multiple_of(unit),
     }
 }
 
@@ -110,15 +112,15 @@ fn random_machines_finish_and_add_up() {
         let (machine, family) = (random_machine(rng), seed as usize % FAMILIES.len());
         let format = Precision::WEIGHT_FORMATS[rng.random_range(0..Precision::WEIGHT_FORMATS.len())];
         let position = rng.random_range(0..300);
-        let work =
-            [Work::Decode(position), Work::Prefill(7, 4), Work::Round(position)][rng.random_range(0..3)];
+        let work = [Work::Decode(position), Work::prefill_in_chunks(7, 4), Work::Round(position)]
+            [rng.random_range(0..3)];
         let case = format!("seed {seed}: {} in {format}, {work:?}, {machine:?}", FAMILIES[family]);
         let options = Options {
             least_context: work.positions(),
             ..Options::new(machine.clone(), Precision::uniform(format))
         };
         match Compiled::with(&models[family], &options, work.programs()) {
-            Ok(compiled) => match compiled.profiler().run(work) {
+            Ok(compiled) => match compiled.workload(work).and_then(|workload| workload.simulate()) {
                 Ok(profile) => {
                     check_accounts(&profile, &case);
                     let estimate = compiled.estimate(work);
@@ -151,6 +153,6 @@ fn random_machines_finish_and_add_up() {
 #[test]
 fn a_memory_too_slow_to_simulate_is_reported() {
     let machine = kv260(&["clock_mhz=10000", "memory.read_mb_per_s=1", "memory.burst_bytes=65536"]);
-    let result = Compiled::tiny("llama", machine).profiler().run(Work::Decode(0));
+    let result = Compiled::tiny("llama", machine).calls(Work::Decode(0)).simulate();
     assert!(matches!(result, Err(ProfileError::Timing(TimingError::Stuck(0)))), "{result:?}");
 }

@@ -75,7 +75,7 @@ fn sram_spares_the_bus_and_only_its_own_port_spares_the_port() {
 
 #[test]
 fn kept_weights_are_read_once_if_a_tile_fits() {
-    let (work, few) = (Work::Prefill(32, 32), "matrix.accumulator_rows=8");
+    let (work, few) = (Work::prefill_in_chunks(32, 32), "matrix.accumulator_rows=8");
     let bytes = |settings: &[&str]| both(settings, work).map(|profile| profile.dram_read_bytes);
     assert!(bytes(&[few])[0] > 2 * bytes(&[])[0]);
     assert_eq!(bytes(&[few, "matrix.keep_weights=on"]), bytes(&[]));
@@ -125,7 +125,7 @@ fn no_key_gains_more_than_it_governs() {
         "bus.other_mb_per_s=2000",
     ]);
     let mut compared = 0;
-    for work in [STEP, Work::Prefill(20, 20)] {
+    for work in [STEP, Work::prefill_in_chunks(20, 20)] {
         let before =
             Compiled::new(&common::tiny_model("qwen3_5"), base.clone(), Format::W8, work.programs()).unwrap();
         let a = before.profile(work);

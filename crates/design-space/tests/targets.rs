@@ -14,7 +14,7 @@ fn compiled(name: &str, preset: &str, format: Format, kinds: &[ProgramKind]) -> 
 
 /// `most` is in million cycles a token on `kv260`: `w8` at positions 16 and 250, `w4` at 16, and a prompt of 20.
 fn check_targets(name: &str, most: [f64; 4]) {
-    let prompt = Work::Prefill(20, usize::MAX);
+    let prompt = Work::prefill(20);
     let w8 = compiled(name, "kv260", Format::W8, prompt.programs());
     let w4 = compiled(name, "kv260", Format::W4, &[ProgramKind::Decode]);
     let cases = [(&w8, Work::Decode(16)), (&w8, Work::Decode(250)), (&w4, Work::Decode(16)), (&w8, prompt)];

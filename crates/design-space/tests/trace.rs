@@ -13,8 +13,9 @@ fn slices_lie_on_named_tracks_and_never_overlap() {
     // At 300 MHz a cycle is no whole number of nanoseconds.
     for mhz in [100, 300, 3000] {
         let compiled = Compiled::tiny("qwen3_5_moe", kv260(&[&format!("clock_mhz={mhz}")]));
-        let (work, mut text) = (Work::Prefill(5, 2), Vec::new());
-        let profile = Profiler { trace: Some(&mut text), ..compiled.profiler() }.run(work).unwrap();
+        let (work, mut text) = (Work::prefill_in_chunks(5, 2), Vec::new());
+        let profile =
+            Profiler { trace: Some(&mut text), ..Profiler::default() }.run(&compiled.calls(work)).unwrap();
         assert_eq!(profile.cycles, compiled.profile(work).cycles);
 
         let trace: Value = serde_json::from_slice(&text).unwrap();
@@ -43,6 +44,7 @@ fn slices_lie_on_named_tracks_and_never_overlap() {
 #[test]
 fn a_full_disk_is_an_error() {
     let (compiled, mut room) = (Compiled::tiny("llama", kv260(&[])), [0; 2000]);
-    let result = Profiler { trace: Some(&mut &mut room[..]), ..compiled.profiler() }.run(Work::Decode(0));
+    let result = Profiler { trace: Some(&mut &mut room[..]), ..Profiler::default() }
+        .run(&compiled.calls(Work::Decode(0)));
     assert!(matches!(result, Err(ProfileError::Trace(_))), "{result:?}");
 }

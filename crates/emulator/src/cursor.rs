@@ -9,6 +9,9 @@ use millstream_isa::{
 
 use crate::budget::Budget;
 
+/// A run that reads more words into registers keeps no record of them.
+pub(crate) const MOST_WORDS_READ: usize = 1 << 22;
+
 /// What the emulator can tell of a run that hardware does not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RunDetails {
@@ -72,6 +75,7 @@ pub(crate) struct Cursor<'a> {
     resolved: Op,
     failure: Option<DeviceError>,
     details: RunDetails,
+    words_read: Vec<u32>,
 }
 
 impl<'a> Cursor<'a> {
@@ -85,6 +89,7 @@ impl<'a> Cursor<'a> {
             resolved: Op::Sync(Sync {}),
             failure: None,
             details: RunDetails::default(),
+            words_read: Vec::new(),
         };
         cursor.step();
         cursor
@@ -107,6 +112,9 @@ impl<'a> Cursor<'a> {
     /// Completes a `read`.
     pub(crate) fn set(&mut self, reg: Reg, word: u32) {
         self.sequencer.set(reg, word.into());
+        if self.words_read.len() <= MOST_WORDS_READ {
+            self.words_read.push(word);
+        }
     }
 
     /// Goes on to the next operation that the sequencer cannot do by itself.
@@ -153,7 +161,7 @@ impl<'a> Cursor<'a> {
         self.failure = Some(fault.into());
     }
 
-    pub(crate) fn finish(self) -> (Result<(), DeviceError>, RunDetails) {
-        (self.failure.map_or(Ok(()), Err), self.details)
+    pub(crate) fn finish(self) -> (Result<(), DeviceError>, RunDetails, Vec<u32>) {
+        (self.failure.map_or(Ok(()), Err), self.details, self.words_read)
     }
 }

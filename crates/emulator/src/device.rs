@@ -10,7 +10,7 @@ use millstream_isa::{
 };
 
 use crate::budget::{Budget, CycleLimit};
-use crate::cursor::{Cursor, Decoded, RunDetails};
+use crate::cursor::{Cursor, Decoded, MOST_WORDS_READ, RunDetails};
 use crate::error::StartError;
 use crate::{Engine, Kernels, MAX_THREADS};
 
@@ -45,6 +45,7 @@ pub struct Emulator {
     instruction_set: InstructionSet,
     cycle_limit: CycleLimit,
     last_run: RunDetails,
+    words_read: Vec<u32>,
 }
 
 /// Zeros that take memory only as they are written.
@@ -83,6 +84,7 @@ impl Emulator {
             instruction_set: InstructionSet::default(),
             cycle_limit: CycleLimit::of(machine),
             last_run: RunDetails::default(),
+            words_read: Vec::new(),
         })
     }
 
@@ -100,6 +102,16 @@ impl Emulator {
     /// What is known of the last run, beyond its status.
     pub fn last_run(&self) -> RunDetails {
         self.last_run
+    }
+
+    /// The word that each `read` of the last run took, in order, unless there were millions.
+    pub fn words_read(&self) -> Option<&[u32]> {
+        (self.words_read.len() <= MOST_WORDS_READ).then_some(&self.words_read)
+    }
+
+    /// The scratchpad, which no host can see on hardware.
+    pub fn scratchpad(&self) -> &[u8] {
+        &self.scratchpad[..self.scratchpad_bytes]
     }
 
     fn host_range(&mut self, address: u64, bytes: usize) -> Result<&mut [u8], DeviceError> {
@@ -147,7 +159,7 @@ impl Device for Emulator {
         let mut cursor = Cursor::new(program, sequencer, Budget::new(self.cycle_limit), limits);
         self.engine.run(&mut cursor, &mut memory);
         let status;
-        (status, self.last_run) = cursor.finish();
+        (status, self.last_run, self.words_read) = cursor.finish();
         status
     }
 }

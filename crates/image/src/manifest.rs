@@ -302,8 +302,15 @@ impl ProgramInfo {
 
     /// The operator that an instruction comes from.
     pub fn origin(&self, index: usize) -> Option<&Origin> {
-        let after = self.sections.partition_point(|section| section.start <= index);
-        Some(&self.sections[after.checked_sub(1)?].origin)
+        Section::origin_of(&self.sections, index)
+    }
+}
+
+impl Section {
+    /// The operator of the instruction with this index, among a program's sections.
+    pub fn origin_of(sections: &[Self], index: usize) -> Option<&Origin> {
+        let after = sections.partition_point(|section| section.start <= index);
+        Some(&sections[after.checked_sub(1)?].origin)
     }
 }
 

@@ -17,4 +17,6 @@ pub use observer::{
     Cancelled, Observer, Progress, Silent, Task, adopt_observer, check_cancelled, note, observe, observer,
 };
 pub use settings::Settings;
-pub use spelling::{Scalar, count, float, number, plain_word, same_word, size, switch, whole_number};
+pub use spelling::{
+    Scalar, count, float, in_unit, number, plain_word, same_word, size, switch, whole_number,
+};

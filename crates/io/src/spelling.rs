@@ -68,9 +68,11 @@ pub fn whole_number<T: TryFrom<i128>>(value: &(impl Scalar + ?Sized)) -> Option<
     integer(&digits).or_else(|| Some(digits.parse().ok().filter(is_whole)? as i128))?.try_into().ok()
 }
 
-/// A [`whole_number`], which may be in a binary unit: `128Ki`, `1.5Mi`.
+/// A [`whole_number`], which may be in a binary unit: `128Ki`, `1.5Mi`. A bare `k`, `M` or `G` is one too, as in a
+/// context of `128k`.
 pub fn count<T: TryFrom<i128>>(value: &(impl Scalar + ?Sized)) -> Option<T> {
     in_unit(value, &[("ki", 1 << 10), ("mi", 1 << 20), ("gi", 1 << 30), ("ti", 1 << 40)])
+        .or_else(|| in_unit(value, &[("k", 1 << 10), ("m", 1 << 20), ("g", 1 << 30)]))
 }
 
 /// A [`count`] of bytes, which may also be in `KiB` to `TiB`, or in `kB` to `TB`, which are powers of 1,000.
@@ -83,7 +85,8 @@ pub fn size<T: TryFrom<i128>>(value: &(impl Scalar + ?Sized)) -> Option<T> {
         .or_else(|| in_unit(value, &[("b", 1)]))
 }
 
-fn in_unit<T: TryFrom<i128>>(value: &(impl Scalar + ?Sized), units: &[(&str, u64)]) -> Option<T> {
+/// A [`whole_number`], or a number of one of these `units` that comes to one. Their names are in lower case.
+pub fn in_unit<T: TryFrom<i128>>(value: &(impl Scalar + ?Sized), units: &[(&str, u64)]) -> Option<T> {
     whole_number(value).or_else(|| {
         let text = bare(value)?;
         let (digits, factor) =

@@ -127,14 +127,20 @@ fn an_array_of_numbers_is_read_entry_by_entry() {
 #[test]
 fn counts_and_sizes_take_units() {
     use millstream_io::{count, size};
-    for (text, value) in [("128Ki", 131_072), ("1.5 mi", 3 << 19), ("1e3", 1000), ("0x1b", 27)] {
+    for (text, value) in [
+        ("128Ki", 131_072),
+        ("128k", 131_072),
+        ("1M", 1 << 20),
+        ("1.5 mi", 3 << 19),
+        ("1e3", 1000),
+        ("0x1b", 27),
+    ] {
         assert_eq!([count::<u64>(text), size(text)], [Some(value); 2], "{text}");
     }
     for (text, value) in [("8MiB", 8 << 20), ("2 GiB", 2 << 30), ("4.35MB", 4_350_000), ("64B", 64)] {
         assert_eq!([count::<u64>(text), size(text)], [None, Some(value)], "{text}");
     }
-    // `8k` is 8,000 to some and 8,192 to others.
-    for text in ["8k", "8M", "0.3Ki", "Ki", "-1Ki", "1e30GiB", "0b11", "0o17"] {
+    for text in ["k", "0.3Ki", "Ki", "-1Ki", "1e30GiB", "0b11", "0o17"] {
         assert_eq!(size::<u64>(text), None, "{text}");
     }
 }

@@ -1,7 +1,7 @@
 //! Machine files and settings.
 
 use millstream_isa::Machine;
-use millstream_isa::machine::{KEYS, Key, PRESETS, SramPort};
+use millstream_isa::machine::{KEYS, Key, MemoryType, PRESETS, SramPort};
 
 #[test]
 fn presets_are_valid_machine_files() {
@@ -26,7 +26,7 @@ fn bad_descriptions_are_refused_by_name() {
     for (text, cause) in [
         ("[vector]\nlames = 64", "`vector.lames` is no key"),
         ("[cache]", "`cache` is no key"),
-        ("vector.lanes = 48", "`vector.lanes` is 48, but must be a power of two"),
+        ("vector.lanes = 48", "`vector.lanes` is 48, but must be a multiple of 32"),
         ("vector.lanes = -32", "`vector.lanes` is -32"),
         ("vector.lanes = 32.5", "`vector.lanes` is 32.5"),
         ("vector.special_lanes = 64", "more than `vector.lanes`"),
@@ -85,4 +85,50 @@ fn each_preset_states_every_key() {
     for (name, text) in PRESETS {
         assert_eq!(text.lines().filter(|line| line.contains(" = ")).count(), KEYS.len(), "{name}");
     }
+}
+
+#[test]
+fn the_presets_memories_have_names() {
+    for (preset, name) in [("edge", "LPDDR4X-4266x32"), ("hbm", "HBM2-2000x4096")] {
+        let machine = Machine::preset(preset).unwrap();
+        assert_eq!(machine.with_settings(&[format!("memory.type={name}")]).unwrap(), machine);
+        assert_eq!(MemoryType::of(&machine).unwrap().to_string(), name);
+    }
+    assert_eq!(MemoryType::of(&Machine::preset("kv260").unwrap()), None);
+}
+
+#[test]
+fn a_memory_is_the_same_however_it_is_spelt_and_wherever_it_is_given() {
+    let edge = Machine::preset("edge").unwrap();
+    let expected = edge.with_settings(&["memory.type=LPDDR5X-8533x128", "clock_mhz=500"]).unwrap();
+    assert_eq!(
+        (expected.platform.memory.link_mb_per_s, expected.core.port.read_bytes_per_cycle),
+        (136_528, 512)
+    );
+    for name in
+        ["LPDDR5X-8533 x128", "lpddr5x_8533_x128", "lpddr5x x128", " LPDDR5X 8533×128 ", "lpddr5xx128"]
+    {
+        let file = format!("base = 'edge'\nclock_mhz = '0.5 GHz'\n[memory]\ntype = '{name}'");
+        assert_eq!(Machine::from_toml(&file).unwrap(), expected, "{name}");
+    }
+    let slower = edge.with_settings(&["memory.read_mb_per_s=68GB/s", "memory.type=hbm3e"]).unwrap();
+    assert_eq!(
+        (slower.platform.memory.read_mb_per_s, slower.platform.memory.link_mb_per_s),
+        (68_000, 1_228_800)
+    );
+    for (name, problem) in [
+        ("GDDR6", "the names are DDR4"),
+        ("DDR4-6400", "from 1600 to 3200"),
+        ("HBM2e x128", "multiple of 1024"),
+    ] {
+        let error = edge.with_settings(&[format!("memory.type={name}")]).unwrap_err().to_string();
+        assert!(error.contains("memory.type") && error.contains(problem), "{error}");
+    }
+}
+
+#[test]
+fn a_bare_k_is_binary_in_a_size_and_refused_in_a_rate() {
+    let edge = Machine::preset("edge").unwrap();
+    assert_eq!(edge.with_settings(&["scratchpad.bytes=512k"]).unwrap().core.scratchpad.bytes, 512 << 10);
+    assert!(edge.with_settings(&["memory.read_mb_per_s=68k"]).is_err());
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use millstream_compiler::{CompileError, DEFAULT_CONTEXT, LinkError, Options, has_tuned_weights};
-use millstream_design_space::Programs;
+use millstream_design_space::{Programs, held_back_rates};
 use millstream_graph::Model;
 use millstream_image::{DEFAULT_CHUNK, Image, Manifest, ProgramKind, Recurrence};
 use millstream_io::limits::SETTINGS_BYTES;
@@ -50,7 +50,7 @@ impl Recipe {
 
     fn machine_or(&self, default: &Machine) -> Result<Machine> {
         let changed = self.machine.as_ref().unwrap_or(default).with_settings(&self.settings);
-        changed.map_err(|error| Error::refusal(format!("the `set` option: {error}")))
+        changed.inspect(note_held_back).map_err(|error| Error::refusal(format!("the `set` option: {error}")))
     }
 
     /// Unless a context is given, there is room for `positions` if the model allows it.
@@ -246,16 +246,29 @@ impl Recipe {
         ImageCache::chosen(self.cache.as_ref())
     }
 
-    /// A model's programs without its weights.
-    pub fn programs(&self, model: &Path, wanted: &[ProgramKind], positions: usize) -> Result<Programs> {
+    /// A model's programs without its weights, and unless it is an image what they were compiled from.
+    pub fn programs(
+        &self,
+        model: &Path,
+        wanted: &[ProgramKind],
+        positions: usize,
+    ) -> Result<(Programs, Option<(Model, Options)>)> {
         match Source::find(model)? {
-            Source::Image(path) => programs_of(&self.open(&path)?, wanted),
+            Source::Image(path) => Ok((programs_of(&self.open(&path)?, wanted)?, None)),
             source => {
-                let programs = Programs::compile(&source.model()?, &self.options(positions)?, wanted)?;
+                let (model, options) = (source.model()?, self.options(positions)?);
+                let programs = Programs::compile(&model, &options, wanted)?;
                 self.note_context(&programs.manifest);
-                Ok(programs)
+                Ok((programs, Some((model, options))))
             }
         }
+    }
+}
+
+/// Says so if a machine cannot carry a rate that it has been given.
+pub fn note_held_back(machine: &Machine) {
+    for held_back in held_back_rates(machine) {
+        note(format_args!("{held_back}. Setting memory.type moves all of a memory's keys together"));
     }
 }
 

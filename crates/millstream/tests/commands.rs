@@ -103,8 +103,8 @@ fn compile_bench_and_profile_report_their_fields() {
             && bench["decode_tokens_per_s"].as_f64() > Some(0.0)
     );
 
-    let profile = desk.json("profile image --position 300 --trace trace.json");
-    assert_eq!(desk.json("profile model/config.json --precision w4 --position 300"), profile);
+    let profile = desk.json("profile image --position 300 --changes 0 --trace trace.json");
+    assert_eq!(desk.json("profile model/config.json --precision w4 --position 300 --changes 0"), profile);
     let cycles =
         profile["operators"].as_array().unwrap().iter().map(|operator| operator["cycles"].as_u64().unwrap());
     assert_eq!(profile["cycles"], cycles.sum::<u64>());

@@ -31,7 +31,7 @@ fn a_sweep_finds_its_front_and_keeps_the_reasons() {
         let cannot = point["settings"]["vector.lanes"] == 48;
         assert!(
             point["cycles"].is_null() == cannot
-                && point["reason"].as_str().is_some_and(|why| why.contains("power of two")) == cannot
+                && point["reason"].as_str().is_some_and(|why| why.contains("multiple of 32")) == cannot
         );
     }
     let flags = "--precision w4 --set vector.lanes=128 --set memory.read_mb_per_s=12000";
@@ -73,11 +73,11 @@ fn a_sweep_finds_its_front_and_keeps_the_reasons() {
             assert!(error.abs() < 0.1 && (point["beyond_fit"] == true) == (*point != front[0]));
         }
         // Decode wants bandwidth and prefill wants lanes, to which more bandwidth adds less than the error.
-        let doublings = list(&scenario["doublings"]);
-        assert!(doublings.len() == 4 && doublings[3]["prefill"]["within_error"] == true);
+        let steps = list(&scenario["steps"]);
+        assert!(steps.len() == 4 && steps[3]["prefill"]["within_error"] == true);
         assert!(
-            doublings[0]["prefill"]["median"].as_f64() > Some(1.3)
-                && doublings[2]["decode"]["median"].as_f64() > Some(1.2)
+            steps[0]["prefill"]["median"].as_f64() > Some(1.3)
+                && steps[2]["decode"]["median"].as_f64() > Some(1.2)
         );
     }
     assert_eq!(String::from_utf8(desk.read("out/sweep.csv")).unwrap().lines().count(), 25);
@@ -147,15 +147,15 @@ fn bad_sweeps_are_refused_at_once() {
         ("model", "given twice"),
         ("--set clock_mhz=5 --vary clock_mhz=1,2", "would do nothing"),
         ("--position 3 --vary context=9", "would do nothing"),
-        ("--set vector.lanes=48", "power of two"),
+        ("--set vector.lanes=48", "multiple of 32"),
         (&format!("--vary clock_mhz={many} --vary position={many}"), "the limit is 100000"),
     ] {
         desk.refuses(&format!("sweep model -o out {flags}"), cause);
     }
     assert!(!desk.path("out").exists());
-    desk.text("sweep model -o out --vary vector.lanes=48,96 --shard 1/2");
-    desk.refuses("sweep model -o out --vary vector.lanes=48,96", "no point of the sweep can work");
-    assert_eq!(String::from_utf8(desk.read("out/sweep.csv")).unwrap().matches("power of two").count(), 2);
+    desk.text("sweep model -o out --vary vector.lanes=48,80 --shard 1/2");
+    desk.refuses("sweep model -o out --vary vector.lanes=48,80", "no point of the sweep can work");
+    assert_eq!(String::from_utf8(desk.read("out/sweep.csv")).unwrap().matches("multiple of 32").count(), 2);
     desk.write("report.html", "mine");
     desk.refuses("sweep model -o .", "report.html: the sweep would replace this file");
 }
@@ -195,7 +195,7 @@ fn a_comparison_shows_its_evidence_or_gives_no_verdict() {
     );
     assert_eq!(idle["fired"], false);
     desk.refuses("compare model --set position=3", "changes the work");
-    desk.refuses("compare model --set vector.lanes=48", "power of two");
+    desk.refuses("compare model --set vector.lanes=48", "multiple of 32");
     desk.refuses("profile model --engine analytic --trace t.json", "the cycle simulator's");
 }
 
@@ -477,13 +477,13 @@ fn every_page_draws_its_charts_in_a_browser_and_names_stay_text() {
     desk.text(&format!("tune {NAME} --bits 6 --window 64 -o image"));
     assert!(String::from_utf8(desk.read("out/sweep.csv")).unwrap().contains(&format!("\n0,'{NAME},")));
 
-    let step = ["Cycles by operator", "Roofline", "Timeline of the units", "Byte ledger", "Units"];
+    let step = ["Cycles by operator", "Roofline", "Timeline", "Byte ledger", "Resources"];
     let swept =
         ["Pareto front of decode", "Pareto front of prefill", "Heat map of decode", "Heat map of prefill"];
     for (page, title, first) in [
-        ("step.html", NAME, &[][..]),
-        ("out/report.html", "Design space", &swept),
-        ("image.html", NAME, &["Depth curves"]),
+        ("step.html", format!("{NAME} on kv260"), &[][..]),
+        ("out/report.html", format!("Design space of {NAME} on kv260"), &swept),
+        ("image.html", format!("{NAME} on kv260"), &["Depth curves"]),
     ] {
         let seen = in_browser(&desk, page);
         assert!(seen["title"] == title && seen["scripts"] == 1 && seen["fetched"] == 0, "{seen}");

@@ -80,17 +80,26 @@ def profile(
     memory: str | None = None,
     trace: StrPath | None = None,
     layers: bool = False,
+    changes: int | None = None,
+    arg: Iterable[int] | None = None,
+    input: Iterable[SupportsFloat] | StrPath | None = None,
+    matrix: Iterable[tuple[int, str, int, StrPath]] | None = None,
+    place_waits: bool = False,
     **options: Unpack[RunOptions],
 ) -> results.Profile:
     """Counts the cycles of some work on a `machine`, and where they go. A bare `config.json` will do for the model.
 
-    The work is a decode step at `position` (by default 16), a prompt of `prefill` tokens, or with `speculate` a round
-    of speculation. Experts are routed at random from `seed`, or as a real run of `ids` routes them. The `engine` is
-    `cycle` or `analytic`. `trace` gets a timeline for Perfetto, and with `layers` the result prints each layer.
+    The work is a decode step at `position` (by default 16), a prompt of `prefill` tokens after `position` cached
+    ones, or with `speculate` a round of speculation. Experts are routed at random from `seed`, or as a real run of
+    `ids` routes them. The `engine` is `cycle` or `analytic`. `trace` gets a timeline for Perfetto, and with `layers`
+    the result prints each layer. Up to `changes` (3) changes to the machine are run and listed.
+
+    The model may also be the file of a hand-written program, which starts as it does under `exec`.
     """
     work = {"position": position, "prefill": prefill, "speculate": speculate, "seed": seed}
-    timing = {"ids": ids, "engine": engine, "memory": memory, "trace": trace, "layers": layers}
-    return results.Profile(run(_native.profile, model=model, **work, **timing, **options))
+    timing = {"ids": ids, "engine": engine, "memory": memory, "trace": trace, "layers": layers, "changes": changes}
+    launch = {"arg": arg, "input": input, "matrix": matrix, "place_waits": place_waits}
+    return results.Profile(run(_native.profile, model=model, **work, **timing, **launch, **options))
 
 
 def report(
@@ -142,14 +151,15 @@ def compare(
     prefill: int | None = None,
     speculate: bool = False,
     seed: int | None = None,
+    engine: str | None = None,
     **options: Unpack[CompareOptions],
 ) -> results.Comparison:
-    """Simulates `profile`'s work on A and on B, and checks that the difference can be believed.
+    """Times `profile`'s work on A and on B, and checks that the difference can be believed.
 
     `set` changes B, and `both` changes both arms. They take keys of the machine, `precision`, `recurrence` and `chunk`.
     """
     work = {"position": position, "prefill": prefill, "speculate": speculate, "seed": seed}
-    return results.Comparison(run(_native.compare, model=model, set=set, both=both, **work, **options))
+    return results.Comparison(run(_native.compare, model=model, set=set, both=both, engine=engine, **work, **options))
 
 
 def verify(
@@ -245,16 +255,22 @@ def exec(
     *,
     arg: Iterable[int] | None = None,
     input: Iterable[SupportsFloat] | StrPath | None = None,
+    matrix: Iterable[tuple[int, str, int, StrPath]] | None = None,
+    place_waits: bool = False,
     show: Iterable[tuple[int, int]] | None = None,
+    show_scratchpad: Iterable[tuple[int, int]] | None = None,
     out: StrPath | None = None,
     **options: Unpack[ExecOptions],
 ) -> results.Executed:
     """Checks a program for races, and runs it. DRAM is writable from address `0x1000000`.
 
     `arg` fills the registers from `r1`. `input` is numbers or a file, and goes to the start of writable DRAM.
-    Afterwards, each `(address, count)` of `show` reads so many f32, and `out` gets writable DRAM.
+    Each `(address, format, inputs, file)` of `matrix` packs a JSON array of weights there. Afterwards, each
+    `(address, count)` of `show` and of `show_scratchpad` reads so many f32, and `out` gets writable DRAM.
     """
-    return results.Executed(run(_native.exec, program=program, arg=arg, input=input, show=show, out=out, **options))
+    launch = {"arg": arg, "input": input, "matrix": matrix, "place_waits": place_waits}
+    views = {"show": show, "show_scratchpad": show_scratchpad, "out": out}
+    return results.Executed(run(_native.exec, program=program, **launch, **views, **options))
 
 
 def list_cache(**options: Unpack[CacheOptions]) -> results.CacheListing:

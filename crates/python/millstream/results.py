@@ -117,8 +117,13 @@ class Profile(Result):
     cycles: int
     """From an idle machine to an idle machine."""
     floor_cycles: int
-    compute_floor_cycles: int
     """The fewest in which the memory could move the bytes that the model must move."""
+    compute_floor_cycles: int
+    """The fewest in which the multipliers could make its products."""
+    bound: str
+    """The resource whose doubling gains the most: `memory`, `matrix`, `vector`, `sequencer` or `latency`."""
+    changes: list[Record]
+    """Those that gain the most, each with its `settings` and `speedup`."""
     seconds: float
     """At `clock_mhz`, as `tokens_per_s` is."""
     tokens_per_s: float
@@ -222,6 +227,8 @@ class Executed(Result):
 
     instructions: int
     shown: list[Record]
+    scratchpad: list[Record]
+    cycles: int | None
 
     @property
     def arrays(self) -> list[NDArray[np.float32]]:

@@ -47,7 +47,9 @@ pub fn bench(mut keywords: Keywords) -> PyResult<Job> {
 #[pyfunction]
 pub fn profile(mut keywords: Keywords) -> PyResult<Job> {
     let model: PathBuf = keywords.need("model")?;
-    let request = Profiling::new(keywords.work()?).on_device();
+    let request = keywords.given_work()?.map(Profiling::new).unwrap_or_default();
+    let request = request.launch(keywords.launch()?).on_device();
+    let request = keywords.set(request, "changes", Profiling::changes)?;
     let request = keywords.set::<_, TokenIds>(request, "ids", Profiling::ids)?;
     let request = keywords.set(request, "engine", Profiling::engine)?;
     let request = keywords.set(request, "memory", Profiling::memory)?;
@@ -100,6 +102,7 @@ pub fn compare(mut keywords: Keywords) -> PyResult<Job> {
     let model: PathBuf = keywords.need("model")?;
     let Settings(of_b) = keywords.need("set")?;
     let request = of_b.into_iter().fold(Compare::new(keywords.work()?), Compare::set);
+    let request = keywords.set(request, "engine", Compare::engine)?;
     let request = keywords
         .set(request, "both", |request, Settings(both)| both.into_iter().fold(request, Compare::both))?;
     let options = keywords.options(&[machine, target, precision, chunk, threads, cache])?;

@@ -262,3 +262,18 @@ fn joined(argument: &Argument, separators: &[&str]) -> PyResult<String> {
         _ => Ok(argument.get::<Word>()?.0),
     }
 }
+
+/// An address, a format, the inputs of a row, and a file of weights.
+pub struct Matrix(pub u64, pub String, pub usize, pub PathBuf);
+
+impl Convert for Matrix {
+    fn convert(argument: &Argument) -> PyResult<Self> {
+        const MUST_BE: &str = "an address, a format, a number of inputs and a file";
+        match &argument.items(MUST_BE)?[..] {
+            [address, format, inputs, file] => {
+                Ok(Self(address.get()?, format.get()?, inputs.get()?, file.get()?))
+            }
+            _ => Err(argument.wrong_value(MUST_BE)),
+        }
+    }
+}

@@ -32,7 +32,9 @@ impl<'py> Keywords<'py> {
 
     /// A keyword that is `None` counts as left out.
     pub fn argument(&mut self, name: &'static str) -> PyResult<Option<Argument<'py>>> {
-        self.known.push(name);
+        if !self.known.contains(&name) {
+            self.known.push(name);
+        }
         Ok(self
             .given
             .get_item(name)?

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use millstream::{
-    Device, Engine, Generation, Kernels, Machine, MemoryModel, Options, Precision, Recurrence, Scoring,
+    Device, Engine, Exec, Generation, Kernels, Machine, MemoryModel, Options, Precision, Recurrence, Scoring,
     TokenIds, Work,
 };
 use pyo3::prelude::*;
 
-use crate::convert::{Argument, Convert, Settings, Several};
+use crate::convert::{Argument, Convert, Matrix, Settings, Several};
 use crate::errors::exception;
 use crate::keywords::Keywords;
 
@@ -31,6 +31,31 @@ impl Keywords<'_> {
         let work =
             Work::choose(self.take("position")?, self.take("prefill")?, speculate).map_err(exception)?;
         self.set(work, "seed", Work::seed)
+    }
+
+    /// The same, if any keyword chooses it.
+    pub fn given_work(&mut self) -> PyResult<Option<Work>> {
+        let mut is_given = self.take("speculate")?.unwrap_or(false);
+        for name in ["position", "prefill", "seed"] {
+            is_given |= self.argument(name)?.is_some();
+        }
+        is_given.then(|| self.work()).transpose()
+    }
+
+    /// What a hand-written program starts from.
+    pub fn launch(&mut self) -> PyResult<Exec> {
+        let registers: Vec<i64> = self.take("arg")?.unwrap_or_default();
+        let request = registers.into_iter().fold(Exec::new(), Exec::arg);
+        let request = match self.argument("input")? {
+            Some(input) if input.is_path() => request.input(input.get::<PathBuf>()?),
+            Some(input) => request.input_floats(input.get::<Vec<f32>>()?),
+            None => request,
+        };
+        let matrices: Vec<Matrix> = self.take("matrix")?.unwrap_or_default();
+        let request = matrices.into_iter().fold(request, |request, Matrix(address, format, inputs, file)| {
+            request.matrix(address, format, inputs, file)
+        });
+        self.set(request, "place_waits", Exec::place_waits)
     }
 
     pub fn scoring(&mut self) -> PyResult<Scoring> {

@@ -97,15 +97,12 @@ pub fn disassemble(mut keywords: Keywords) -> PyResult<Job> {
 #[pyfunction]
 pub fn exec(mut keywords: Keywords) -> PyResult<Job> {
     let program: Source = keywords.need("program")?;
-    let registers: Vec<i64> = keywords.take("arg")?.unwrap_or_default();
-    let request = registers.into_iter().fold(Exec::new(), Exec::arg);
-    let request = match keywords.argument("input")? {
-        Some(input) if input.is_path() => request.input(input.get::<PathBuf>()?),
-        Some(input) => request.input_floats(input.get::<Vec<f32>>()?),
-        None => request,
-    };
+    let request = keywords.launch()?;
     let shown: Vec<(u64, usize)> = keywords.take("show")?.unwrap_or_default();
     let request = shown.into_iter().fold(request, |request, (address, count)| request.show(address, count));
+    let shown: Vec<(u64, usize)> = keywords.take("show_scratchpad")?.unwrap_or_default();
+    let request =
+        shown.into_iter().fold(request, |request, (address, count)| request.show_scratchpad(address, count));
     let request = keywords.set::<_, PathBuf>(request, "out", Exec::out)?;
     let options = keywords.options(&[machine, set, threads, device, cache])?;
     Job::call(options, move |options| {

@@ -95,7 +95,8 @@ fn demand(subject: &Subject, cell: &Cell) -> Result<f64> {
         }
         Phase::Decode | Phase::Deep => {
             let middle = cell.phase.position() + cell.phase.steps(&cell.model) / 2;
-            number(&subject.counts(&cell.format, &format!("--position={middle}"))?, "floor_bytes")
+            let counts = subject.counts(&cell.format, &format!("--position={middle}"))?;
+            Ok(number(&counts, "floor_read_bytes")? + number(&counts, "floor_write_bytes")?)
         }
     }
 }

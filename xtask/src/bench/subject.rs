@@ -64,7 +64,7 @@ impl<'a> Subject<'a> {
     /// What `profile` counts from the model for some work: its FLOPs, and the bytes that it must move.
     pub fn counts(&self, format: &Format, work: &str) -> Result<Value> {
         // No count depends on the machine, and this one holds every model.
-        json(self.ours("profile", format).args(["--engine=analytic", "--machine=hbm", work]))
+        json(self.ours("profile", format).args(["--engine=analytic", "--machine=hbm", "--changes=0", work]))
     }
 
     pub fn gguf(&self, format: &Format) -> PathBuf {

@@ -1,18 +1,25 @@
-//! A clock for each unit, moved on an instruction at a time, in program order.
+//! A clock for each unit, moved on an instruction at a time, in program order. Only loads go out of turn, since they
+//! run far ahead of their places and everything gives way to them.
+
+use std::collections::VecDeque;
 
 use millstream_isa::Unit;
 use millstream_isa::machine::Latencies;
 
 use super::execution::Execution;
-use super::front::{Front, VectorLoop};
+use super::front::{Front, IssuedLoad, VectorLoop};
 use super::memory::Memory;
 use super::script::Item;
 use super::semaphores::{Semaphores, thresholds};
-use super::shared::{Need, Shared};
+use super::shared::{Need, Shared, Use};
 use crate::closed_form::{Occupancy, ProductOccupancy, Throughput, Transfer};
 
-/// What the instructions so far would take of the port and the bus, and have waited for the host.
-type Sums = [f64; 3];
+/// A load that takes this share of the ports for writing comes in one run, with no gaps for others to use.
+const DENSE: f64 = 0.75;
+
+/// What the instructions so far would take of the port and the bus, have waited for the host, and have kept the vector
+/// unit waiting for the scratchpad.
+type Sums = [f64; 4];
 
 pub(super) struct Clocks<'a> {
     latencies: &'a Latencies,
@@ -24,8 +31,13 @@ pub(super) struct Clocks<'a> {
     /// When each unit can begin its next instruction.
     free: [f64; 4],
     drain_free: f64,
+    /// The ends of the loads that have run ahead of their places.
+    early_loads: VecDeque<f64>,
+    /// The ports for writing again, on which the drain gives way to loads.
+    drain_port: Shared,
     /// The scratchpad's ports for reading and for writing, on which the vector unit gives way.
     ports: [Shared; 2],
+    write_ports: f64,
     sums: Sums,
     /// The end of all that has run, and each instruction that has moved it, with how far.
     frontier: f64,
@@ -45,21 +57,24 @@ impl<'a> Clocks<'a> {
             latencies: &throughput.machine.core.latencies,
             execution,
             occupancies,
-            sums: [0.0, 0.0, front.submission()],
+            sums: [0.0, 0.0, front.submission(), 0.0],
             front,
             memory: Memory::new(throughput.machine),
             semaphores: Semaphores::new(),
             free: [0.0; 4],
             drain_free: 0.0,
+            early_loads: VecDeque::new(),
+            drain_port: Shared::default(),
             ports: Default::default(),
+            write_ports: throughput.machine.scratchpad_writes() as f64,
             frontier: 0.0,
             charges: Vec::new(),
             marks: Vec::new(),
         }
     }
 
-    /// Runs the execution. Gives each instruction's cycles, and the host's part of them.
-    pub(super) fn finish(mut self) -> (Vec<f64>, f64) {
+    /// Runs the execution. Gives each instruction's cycles, the host's part of them, and the vector unit's waits for ports.
+    pub(super) fn finish(mut self) -> (Vec<f64>, f64, f64) {
         let mut last = 0;
         for (place, &item) in self.execution.script.iter().enumerate() {
             self.front.advance(0.0, &mut self.memory, &self.semaphores);
@@ -85,7 +100,7 @@ impl<'a> Clocks<'a> {
         }
         let mut cycles = vec![0.0; self.execution.instructions];
         self.charges.iter().for_each(|&(index, charge)| cycles[index] += charge);
-        (cycles, self.sums[2])
+        (cycles, self.sums[2], self.sums[3])
     }
 
     fn charge(&mut self, index: usize, end: f64) {
@@ -133,15 +148,22 @@ impl<'a> Clocks<'a> {
         let form = &self.execution.forms[number];
         let occupancy = &self.occupancies[number];
         let Some(unit) = form.unit else { return issued };
+        if let Occupancy::Load(load) = occupancy {
+            self.count_memory(load, true);
+            if self.early_loads.is_empty() {
+                self.run_next_load(f64::MAX);
+            }
+            return self.early_loads.pop_front().unwrap_or(issued);
+        }
         let queued = issued + self.latencies.queue as f64;
-        let ready = self
-            .semaphores
-            .passed(thresholds(form.waits, self.semaphores.completed), queued)
-            .unwrap_or(queued);
+        let mut earlier = self.semaphores.completed;
+        earlier[Unit::Load as usize] -= self.early_loads.len();
+        let ready = self.semaphores.passed(thresholds(form.waits, earlier), queued).unwrap_or(queued);
+        let walk = if let Occupancy::Vector(vector) = occupancy { vector.walk } else { 0.0 };
+        self.run_loads_before(ready.max(self.free[unit as usize]) + walk);
         let start = ready.max(self.free[unit as usize]);
         let end = match occupancy {
-            Occupancy::Sequencer(_) => issued,
-            Occupancy::Load(load) => self.load(load, start),
+            Occupancy::Sequencer(_) | Occupancy::Load(_) => issued,
             Occupancy::Product(product) => self.product(product, ready),
             Occupancy::Store(store) => self.store(store, start),
             Occupancy::Vector(vector) => {
@@ -154,6 +176,27 @@ impl<'a> Clocks<'a> {
         end
     }
 
+    fn run_loads_before(&mut self, until: f64) {
+        loop {
+            self.front.advance(until, &mut self.memory, &self.semaphores);
+            if !self.run_next_load(until) {
+                return;
+            }
+        }
+    }
+
+    /// Runs it if it is known to start before `until`, and says whether it has.
+    fn run_next_load(&mut self, until: f64) -> bool {
+        let Some(&IssuedLoad { transfer, queued, waits }) = self.front.loads.front() else { return false };
+        let start = self.semaphores.passed(waits, queued.max(self.free[Unit::Load as usize]));
+        let Some(start) = start.filter(|&start| start < until) else { return false };
+        self.front.loads.pop_front();
+        let end = self.load(transfer, start);
+        self.semaphores.complete(Unit::Load, end);
+        self.early_loads.push_back(end);
+        true
+    }
+
     /// The vector unit's steps, which are `stepping` of so many cycles.
     fn walk(&mut self, start: f64, cycles: f64, work: [f64; 2], stepping: f64) -> f64 {
         let needs = work.map(|work| Need { share: work / (cycles * stepping).max(1.0), stepping });
@@ -162,18 +205,25 @@ impl<'a> Clocks<'a> {
             .iter_mut()
             .zip(needs)
             .fold(start + cycles, |end, (port, need)| end.max(port.take(start, cycles, need)));
-        self.ports.iter_mut().zip(needs).for_each(|(port, need)| port.used(start, end, need));
+        self.sums[3] += end - start - cycles;
+        let idle = start - self.free[Unit::Vector as usize];
+        self.ports.iter_mut().zip(needs).for_each(|(port, need)| port.used(Use { start, end, idle, need }));
         end
     }
 
     fn claim(&mut self, port: usize, (start, end): (f64, f64), work: f64) {
         let debt = self.ports[port].claim(start, end, work);
+        self.sums[3] += debt;
         self.free[Unit::Vector as usize] += debt;
         *self.semaphores.latest(Unit::Vector) += debt;
     }
 
     fn uses_memory(&mut self, time: f64, transfer: &Transfer, is_read: bool) {
         self.front.advance(time, &mut self.memory, &self.semaphores);
+        self.count_memory(transfer, is_read);
+    }
+
+    fn count_memory(&mut self, transfer: &Transfer, is_read: bool) {
         self.sums[0] += if is_read { transfer.port.max(transfer.windowed) } else { 0.0 };
         self.sums[1] += transfer.bus;
     }
@@ -183,11 +233,20 @@ impl<'a> Clocks<'a> {
         if load.port == 0.0 {
             return start + 2.0;
         }
-        self.uses_memory(start, load, true);
+        self.front.advance(start, &mut self.memory, &self.semaphores);
         let (first, end) = self.memory.read(start + 1.0, load, &self.semaphores);
         let end = end.max(*self.semaphores.latest(Unit::Load) - load.latency - 1.0 + load.cycles());
         self.free[Unit::Load as usize] = start + 1.0 + load.bursts.max(end - first - load.lead);
-        self.claim(1, (first + load.latency, end + load.latency), load.scratchpad);
+        let is_dense = load.scratchpad >= DENSE * (end - first);
+        let arriving =
+            (if is_dense { end - load.scratchpad } else { first } + load.latency, end + load.latency);
+        self.claim(1, arriving, load.scratchpad);
+        let debt = self.drain_port.claim(arriving.0, arriving.1, load.scratchpad);
+        if debt > 0.0 {
+            self.drain_free += debt;
+            self.free[Unit::Matrix as usize] += debt;
+            *self.semaphores.latest(Unit::Matrix) += debt;
+        }
         end + load.latency + 1.0
     }
 
@@ -198,12 +257,22 @@ impl<'a> Clocks<'a> {
         } else {
             // What stays on chip waits for the answers to earlier stores.
             let end = start.max(*self.semaphores.latest(Unit::Store) - store.latency) + store.port;
+            self.claim(1, (end - store.port, end), store.beats / self.write_ports);
             (end, end)
         };
         let end = end.max(*self.semaphores.latest(Unit::Store) - store.latency - 1.0 + store.cycles());
         self.free[Unit::Store as usize] = free;
         self.claim(0, (start, free), store.scratchpad);
         end + store.latency + 1.0
+    }
+
+    /// When a drain ends that would go from `start` to `end` if no load wrote meanwhile.
+    fn drain_beside_loads(&mut self, start: f64, end: f64, writes: f64) -> f64 {
+        let start = start.max(self.drain_free).min(end);
+        let need = Need { share: writes / (end - start).max(1.0), stepping: 1.0 };
+        let end = self.drain_port.take(start, end - start, need);
+        self.drain_port.used(Use { start, end, idle: (start - self.drain_free).max(0.0), need });
+        end
     }
 
     fn product(&mut self, product: &ProductOccupancy, ready: f64) -> f64 {
@@ -215,6 +284,7 @@ impl<'a> Clocks<'a> {
             .max(fetched.1 + product.fetch.latency + 2.0 + product.last_slice);
         let drained = (end + product.last_sums)
             .max((start + product.first_sums).max(self.drain_free) + product.work.draining);
+        let drained = self.drain_beside_loads(start + product.first_sums, drained, product.work.writes);
         let end = end.max(drained - product.last_sums - product.drain_slack);
         (self.free[Unit::Matrix as usize], self.drain_free) = (end, drained);
         self.claim(0, fetched, product.fetch.scratchpad);

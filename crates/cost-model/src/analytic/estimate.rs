@@ -4,12 +4,13 @@ use millstream_isa::{INSTRUCTION_BYTES, Machine, Unit};
 
 use super::clocks::Clocks;
 use super::execution::Execution;
-use crate::closed_form::{Occupancy, Throughput};
+use crate::closed_form::{Occupancy, Throughput, traffic};
 use crate::cost::{Kind, cost};
-use crate::{Activity, Component, Timing, TimingError, Traffic};
+use crate::{Activity, Component, Timing, TimingError, Traffic, Wait};
 
 impl Execution {
-    /// Estimates the run on a machine that the program is valid for. Waits are not told apart by reason.
+    /// Estimates the run on a machine that the program is valid for. Of the waits, it gives only the vector unit's for the
+    /// scratchpad.
     pub fn estimate(&self, machine: &Machine) -> Result<Timing, TimingError> {
         let throughput = Throughput::of(machine);
         let own_bytes = Traffic { dram_read_bytes: INSTRUCTION_BYTES as u64, ..Traffic::default() };
@@ -20,7 +21,7 @@ impl Execution {
         let mut occupancies = Vec::with_capacity(self.forms.len());
         for form in &self.forms {
             let cost = cost(&form.op, machine, self.dram);
-            instructions[form.index] += cost.traffic(machine) * form.times;
+            instructions[form.index] += traffic(&form.op, &cost, machine) * form.times;
             let occupancy = Occupancy::of(&throughput, &form.op, &cost);
             let (component, cycles) = match &occupancy {
                 Occupancy::Sequencer(_) => (Component::Sequencer, 0.0),
@@ -36,7 +37,7 @@ impl Execution {
             busy[Component::Sequencer.number()] += issuing * form.times as f64;
             occupancies.push(occupancy);
         }
-        let (charges, host_cycles) = Clocks::new(&throughput, self, &occupancies).finish();
+        let (charges, host_cycles, port_waits) = Clocks::new(&throughput, self, &occupancies).finish();
         // Rounding the running sum keeps the total.
         let mut exact = 0.0;
         let mut given = 0;
@@ -46,7 +47,10 @@ impl Execution {
             traffic.cycles = TimingError::check_count("cycles", so_far)? - given;
             given = so_far;
         }
-        let components = busy.map(|busy| Activity { busy: (busy as u64).min(given), ..Activity::default() });
+        let mut components =
+            busy.map(|busy| Activity { busy: (busy as u64).min(given), ..Activity::default() });
+        components[Component::VECTOR.number()].waits[Wait::ScratchpadPort.number()] =
+            (port_waits as u64).min(given);
         Ok(Timing { instructions, components, host_cycles: (host_cycles as u64).min(given) })
     }
 }

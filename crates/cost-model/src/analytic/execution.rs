@@ -99,7 +99,7 @@ impl Interpreter<'_> {
             self.shadow.follow(index, &op);
             nodes.push(Node::Issue(self.form(index, op)));
             if let Op::Read(read) = op {
-                self.registers.set(read.dst, self.shadow.word(read.src.index()).into());
+                self.registers.set(read.dst, self.shadow.read(read.src.index()).into());
             } else if let Op::Loop(repeat) = op {
                 if repeat.count.get() > MAX_COUNT {
                     return Err(fault(FaultCode::BadCount));

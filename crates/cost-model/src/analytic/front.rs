@@ -8,7 +8,7 @@ use millstream_isa::{INSTRUCTION_BYTES, MAX_OUTSTANDING, Machine, Unit};
 use super::execution::Execution;
 use super::memory::Memory;
 use super::script::Item;
-use super::semaphores::{Semaphores, thresholds};
+use super::semaphores::{Semaphores, Thresholds, thresholds};
 use crate::closed_form::{Occupancy, Throughput, Transfer};
 use crate::cost::{FRONT_STAGES, Kind, Runs, buffer_instructions, burst_instructions};
 use crate::host::Host;
@@ -25,6 +25,15 @@ pub(super) struct VectorLoop {
     pub(super) writes: f64,
 }
 
+/// A load that has issued and has not run.
+#[derive(Clone, Copy)]
+pub(super) struct IssuedLoad<'a> {
+    pub(super) transfer: &'a Transfer,
+    /// When it is at the head of its queue, at the earliest.
+    pub(super) queued: f64,
+    pub(super) waits: Thresholds,
+}
+
 pub(super) struct Front<'a> {
     machine: &'a Machine,
     execution: &'a Execution,
@@ -36,6 +45,7 @@ pub(super) struct Front<'a> {
     issued: [usize; 4],
     /// For the items that have issued and not run: when, and how long they waited for the host.
     pub(super) times: VecDeque<(f64, f64)>,
+    pub(super) loads: VecDeque<IssuedLoad<'a>>,
     /// A burst of instructions, and when each that has been asked for arrives.
     burst: (usize, Transfer),
     arrivals: Vec<f64>,
@@ -86,6 +96,7 @@ impl<'a> Front<'a> {
             now: (machine.core.latencies.start + 1 + machine.core.latencies.check + host.submission) as f64,
             issued: [0; 4],
             times: VecDeque::new(),
+            loads: VecDeque::new(),
             burst: (each as usize, throughput.read(&burst, machine.core.port.read_bytes_per_cycle, u64::MAX)),
             arrivals: Vec::new(),
             host,
@@ -161,6 +172,10 @@ impl<'a> Front<'a> {
             self.host = host;
             let waits = thresholds(product.fetch_waits, self.issued);
             memory.queue(product.fetch, product.buffers, now + latencies.queue as f64, waits);
+        }
+        if let Occupancy::Load(transfer) = occupancy {
+            let waits = thresholds(form.waits, self.issued);
+            self.loads.push_back(IssuedLoad { transfer, queued: now + latencies.queue as f64, waits });
         }
         form.unit.into_iter().for_each(|unit| self.issued[unit as usize] += 1);
         self.now = now + occupancy.issue_cycles(latencies);

@@ -56,12 +56,16 @@ pub(super) struct Memory {
     /// The time of the fetch's last request.
     asked: f64,
     stretches: VecDeque<Stretch>,
-    /// What such requests would have taken from the fetch.
-    debt: f64,
+    /// What such requests would have taken from the fetch, of the port and of the bus.
+    debts: [f64; 2],
     window: Window,
+    /// When the last weights from DRAM are there, before which none can come from the scratchpad.
+    arrived: f64,
     /// Between the fetch's last bursts.
     spacing: f64,
     writing: Writing,
+    /// When the writes so far would all be answered, if only the limit on bursts in flight held them up.
+    write_window: f64,
     /// The end of the last write.
     written: f64,
     /// Those that are issued and whose products have not run, and how many of them are done.
@@ -84,8 +88,10 @@ impl Memory {
             bus: f64::MIN,
             asked: 0.0,
             stretches: VecDeque::new(),
-            debt: 0.0,
+            debts: [0.0; 2],
+            arrived: 0.0,
             spacing: 1.0,
+            write_window: 0.0,
             written: 0.0,
             writing: Writing { until: 0.0, spacing: 1.0 },
             window: Window::new(machine.core.port.bursts_in_flight as f64),
@@ -127,7 +133,11 @@ impl Memory {
             let (room, rate, edge) = self.room(self.filled);
             let size = places.1 - places.0;
             let uses_port = transfer.port > 0.0;
-            let slot = if uses_port { self.window.last_slot() } else { 0.0 };
+            let slot = match uses_port {
+                true => self.window.last_slot(),
+                false if transfer.scratchpad > 0.0 => self.arrived,
+                false => 0.0,
+            };
             let start = ready.max(room).max(self.asked).max(slot);
             if start >= until || edge <= self.filled && size > 0.0 {
                 return;
@@ -148,10 +158,13 @@ impl Memory {
             self.asked = (start + share * transfer.asking).max(room + rate * (next - self.filled));
             let mut end = self.asked;
             if uses_port {
-                end = self.window.book((first + std::mem::take(&mut self.debt), end), share, &transfer);
+                let debts = std::mem::take(&mut self.debts);
+                let on_bus = self.bus.max(start) + debts[1];
+                end = self.window.book([on_bus.max(first + debts[0]), on_bus], end, share, &transfer);
+                self.arrived = end + transfer.latency;
                 self.spacing = transfer.cycles().max(transfer.windowed) / transfer.bursts;
                 self.asked = self.asked.max(self.window.last_slot()).min(until);
-                (self.port, self.bus) = (end, (self.bus.max(start) + share * transfer.bus).max(self.asked));
+                (self.port, self.bus) = (end, (on_bus + share * transfer.bus).max(self.asked));
                 self.remember(
                     start,
                     if room + rate * (next - self.filled) >= self.asked { rate } else { 0.0 },
@@ -214,7 +227,9 @@ impl Memory {
     fn slack_at(&self, time: f64) -> f64 {
         let streaming =
             self.stretch_at(time).filter(|_| self.booked_at(time)[0] + self.delays.latency[0] > time);
-        streaming.map_or(f64::MAX, |stretch| stretch.slack)
+        let next = self.stretches.iter().find(|stretch| stretch.start > time);
+        let idle = next.map_or(f64::MAX, |next| next.start - time + next.slack);
+        streaming.map_or(idle, |stretch| stretch.slack)
     }
 
     fn stretch_at(&self, time: f64) -> Option<&Stretch> {
@@ -226,7 +241,10 @@ impl Memory {
         self.stream(time, usize::MAX, semaphores);
         if time < self.asked {
             let start = time.max(self.booked_at(time)[0]);
-            self.debt += (read.cycles().max(read.windowed) - self.slack_at(time)).max(0.0);
+            let slack = self.slack_at(time);
+            for (debt, cycles) in self.debts.iter_mut().zip([read.port, read.bus]) {
+                *debt += (cycles.max(read.windowed) - slack).max(0.0);
+            }
             return (start, start + read.cycles());
         }
         // A write under way has booked only a window of its bursts. The read comes between the rest, and sets them back.
@@ -236,7 +254,8 @@ impl Memory {
             ((until - time) / spacing).min(read.bursts * (each / spacing).min(1.0).max(1.0 / read.bursts));
         let turns = 2.0 * self.delays.turnaround * between.max(0.0);
         let start = time.max(self.port).max(self.bus);
-        self.port = self.window.book((start.max(self.window.last_slot()) + turns, 0.0), 1.0, read);
+        let firsts = [start, self.bus.max(time)].map(|first| first.max(self.window.last_slot()) + turns);
+        self.port = self.window.book(firsts, 0.0, 1.0, read);
         self.bus = (self.bus.max(time) + read.bus + turns).max(self.window.last_slot());
         (start, self.port)
     }
@@ -246,6 +265,10 @@ impl Memory {
     pub(super) fn write(&mut self, mut time: f64, write: &Transfer, semaphores: &Semaphores) -> (f64, f64) {
         let latency = self.delays.latency[0];
         let mut left = write.bursts;
+        // Earlier writes leave the window one after another, and this one's last burst needs a place in it.
+        let round_trip = write.windowed * self.bursts_in_flight / write.bursts;
+        self.write_window = self.write_window.max(time) + write.windowed;
+        time = time.max(self.write_window - round_trip - write.port);
         loop {
             self.stream(time, usize::MAX, semaphores);
             let is_past = time < self.asked;
@@ -265,7 +288,7 @@ impl Memory {
             let bus = share * write.bus + turns;
             let end = (start + bus).max(start + share * write.port);
             match is_past {
-                true => self.debt += if is_beside { (bus - (port - booked)).max(0.0) } else { 0.0 },
+                true => self.debts[1] += if is_beside { (bus - (port - booked)).max(0.0) } else { 0.0 },
                 false => self.bus = start + bus - latency,
             }
             (left, self.written) = (left - bursts, end);

@@ -23,11 +23,32 @@ struct Claim {
     share: f64,
 }
 
+/// A time in which the unit used the port, and for how long it had been idle before.
+#[derive(Clone, Copy)]
+pub(super) struct Use {
+    pub(super) start: f64,
+    pub(super) end: f64,
+    pub(super) idle: f64,
+    pub(super) need: Need,
+}
+
 #[derive(Default)]
 pub(super) struct Shared {
     /// Those that lie ahead of the unit, by their starts.
     claims: VecDeque<Claim>,
-    past: VecDeque<(f64, f64, Need)>,
+    past: VecDeque<Use>,
+}
+
+impl Claim {
+    /// When work that would go from `start` to `end` ends beside this.
+    fn stretch(&self, start: f64, end: f64, need: Need) -> f64 {
+        let from = self.start.max(start);
+        if from >= end.min(self.end) {
+            return end;
+        }
+        let rate = need.rate(self.share);
+        (from + (end - from) / rate).min(end + (self.end - from) * (1.0 - rate))
+    }
 }
 
 impl Need {
@@ -45,21 +66,20 @@ impl Shared {
             return 0.0;
         }
         let claim = Claim { start, end: end.max(start + work), share: work / (end - start).max(work) };
-        let past = self.past.iter().rev().take_while(|(_, until, _)| *until > start);
-        let debt: f64 = past
-            .map(|&(from, until, need)| {
-                (until.min(end) - from.max(start)).max(0.0) * (1.0 - need.rate(claim.share))
-            })
-            .sum();
-        let (_, now, need) =
-            self.past.back().copied().unwrap_or((0.0, 0.0, Need { share: 0.0, stepping: 0.0 }));
-        if claim.end <= now {
-            return debt;
+        let first = self.past.len() - self.past.iter().rev().take_while(|used| used.end > start).count();
+        let mut debt = 0.0f64;
+        // Each use is put off as much as the one before it, unless the unit was idle between them.
+        for used in self.past.range_mut(first..) {
+            let absorbed = debt.min(used.idle);
+            (debt, used.idle) = (debt - absorbed, used.idle - absorbed);
+            let end = claim.stretch(used.start + debt, used.end + debt, used.need);
+            used.start += debt;
+            debt = end - std::mem::replace(&mut used.end, end);
         }
-        self.claims.insert(self.claims.partition_point(|other| other.start <= start), claim);
-        // The work that is put off meets the rest of the claim.
-        let rate = need.rate(claim.share);
-        (debt / rate).min(debt + (claim.end - now) * (1.0 - rate))
+        if self.past.back().is_none_or(|last| last.end < claim.end) {
+            self.claims.insert(self.claims.partition_point(|other| other.start <= start), claim);
+        }
+        debt
     }
 
     /// When the unit is done with work that it starts at `start`, and that would alone take `cycles`.
@@ -67,24 +87,31 @@ impl Shared {
         while self.claims.front().is_some_and(|claim| claim.end <= start) {
             self.claims.pop_front();
         }
-        let mut end = start + cycles;
-        for claim in self.claims.iter().filter(|claim| claim.end > start) {
-            let from = claim.start.max(start);
-            let rate = need.rate(claim.share);
-            if from >= end {
-                break;
+        let (mut now, mut left) = (start, cycles);
+        loop {
+            // What is claimed now holds until one of those claims ends, or the next begins.
+            let (mut claimed, mut until) = (0.0, f64::MAX);
+            for claim in self.claims.iter().filter(|claim| claim.end > now) {
+                if claim.start > now {
+                    until = until.min(claim.start);
+                    break;
+                }
+                (claimed, until) = (claimed + claim.share, until.min(claim.end));
             }
-            end = (from + (end - from) / rate).min(end + (claim.end - from) * (1.0 - rate));
+            let rate = need.rate(claimed);
+            if until == f64::MAX || left <= rate * (until - now) {
+                return now + left / rate;
+            }
+            (now, left) = (until, left - rate * (until - now));
         }
-        end
     }
 
     /// Notes the unit's use, once both ports have had their say about the end.
-    pub(super) fn used(&mut self, start: f64, end: f64, need: Need) {
+    pub(super) fn used(&mut self, used: Use) {
         if self.past.len() == REMEMBERED {
             self.past.pop_front();
         }
-        self.past.push_back((start, end, need));
+        self.past.push_back(used);
     }
 }
 
@@ -96,10 +123,10 @@ fn the_unit_gets_what_claims_leave_whichever_comes_first() {
     assert_eq!([5.0, 15.0, 40.0].map(|cycles| early.take(0.0, cycles, need(1.0))), [5.0, 20.0, 50.0]);
     for (share, debt) in [(1.0, 10.0), (0.5, 0.0)] {
         let mut late = Shared::default();
-        late.used(0.0, 40.0, need(share));
+        late.used(Use { start: 0.0, end: 40.0, idle: 0.0, need: need(share) });
         assert_eq!(late.claim(10.0, 30.0, 10.0), debt);
     }
     let mut blocked = Shared::default();
-    blocked.used(0.0, 15.0, need(1.0));
+    blocked.used(Use { start: 0.0, end: 15.0, idle: 0.0, need: need(1.0) });
     assert!((blocked.claim(10.0, 30.0, 20.0) - 20.0).abs() < 1e-9);
 }

@@ -22,17 +22,28 @@ impl Window {
         Self { size, booked: VecDeque::new(), count: 0.0 }
     }
 
-    /// Accounts a share of a transfer that is served from `first`, and not all before `least`. Gives when it ends.
-    pub(super) fn book(&mut self, (first, least): (f64, f64), share: f64, transfer: &Transfer) -> f64 {
+    /// Accounts a share of a transfer that has the port from `first` and the bus from `on_bus`, and is not all served before
+    /// `least`. Gives when it ends. The bus can work ahead of the port, by as much as is in flight.
+    pub(super) fn book(
+        &mut self,
+        [first, on_bus]: [f64; 2],
+        least: f64,
+        share: f64,
+        transfer: &Transfer,
+    ) -> f64 {
         let bursts = share * transfer.bursts;
+        let served = |count: f64, port: f64| {
+            (first + count / transfer.bursts * port).max(on_bus + count / transfer.bursts * transfer.bus)
+        };
+        let port = transfer.port.max(transfer.asking);
         let each = transfer.cycles() / transfer.bursts;
         let beyond = bursts - self.size;
         let latency = transfer.latency - PORT_STAGES;
         let last_slot = match beyond > 0.0 {
-            true => first + latency + beyond * each.max(transfer.windowed / transfer.bursts),
+            true => latency + served(beyond, port.max(transfer.windowed)),
             false => self.answer(self.count + beyond),
         };
-        let end = least.max(first + bursts * each).max(last_slot + each * bursts.min(1.0));
+        let end = least.max(served(bursts, port)).max(last_slot + each * bursts.min(1.0));
         if bursts > 0.0 {
             let answers = (first + latency, end + latency);
             self.booked.push_back(Booked { numbers: (self.count, self.count + bursts), answers });

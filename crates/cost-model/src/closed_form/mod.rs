@@ -7,6 +7,7 @@ mod price;
 mod product;
 mod store;
 mod throughput;
+mod traffic;
 mod transfer;
 mod vector;
 
@@ -14,4 +15,5 @@ pub(crate) use occupancy::Occupancy;
 pub use price::{Price, Prices};
 pub(crate) use product::ProductOccupancy;
 pub(crate) use throughput::Throughput;
+pub(crate) use traffic::traffic;
 pub(crate) use transfer::{PORT_STAGES, Transfer};

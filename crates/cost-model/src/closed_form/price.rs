@@ -45,9 +45,11 @@ impl<'a> Prices<'a> {
         match occupancy {
             Occupancy::Sequencer(_) => issued,
             Occupancy::Load(load) => transfer(&load, issued),
-            Occupancy::Store(store) => {
-                Price { scratchpad_reads: store.scratchpad, ..transfer(&store, issued) }
-            }
+            // A lone store's own waits for the window are in its time on the port.
+            Occupancy::Store(store) => Price {
+                scratchpad_reads: store.scratchpad,
+                ..transfer(&Transfer { windowed: 0.0, ..store }, issued)
+            },
             Occupancy::Vector(vector) => {
                 Price { busy: vector.walk + vector.tail, scratchpad_reads: vector.reads, ..issued }
             }

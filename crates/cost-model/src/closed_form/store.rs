@@ -57,5 +57,15 @@ pub(super) fn store(throughput: &Throughput, stored: &Stored) -> Transfer {
     });
     let latency = first + round_trip((runs.total_bytes() as f64 / bursts) as u64) + beats / bursts - each;
     let lead = (window * port.max(bus) / bursts - latency).max(0.0);
-    Transfer { port, bus, scratchpad, latency, bursts, beats, lead, asking: beats, windowed: 0.0 }
+    Transfer {
+        port,
+        bus,
+        scratchpad,
+        latency,
+        bursts,
+        beats,
+        lead,
+        asking: beats,
+        windowed: sum(&round_trip) / window,
+    }
 }

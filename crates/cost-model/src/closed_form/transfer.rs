@@ -11,7 +11,7 @@ pub(crate) struct Transfer {
     /// The core's port and the links.
     pub(crate) port: f64,
     pub(crate) bus: f64,
-    /// What the limit on reads in flight alone would allow.
+    /// What the limit on bursts in flight alone would allow.
     pub(crate) windowed: f64,
     /// The scratchpad's port.
     pub(crate) scratchpad: f64,

@@ -10,7 +10,7 @@ use super::shape::Shape;
 use super::sizes::{count, port_bytes};
 use super::steps::{Steps, Walk};
 use super::stored::Stored;
-use crate::{Component, Traffic};
+use crate::Component;
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub(crate) enum Cost {
@@ -48,7 +48,7 @@ impl Cost {
             }
             Self::Vector(steps) => {
                 for (address, _) in steps.columns.iter_mut().flatten() {
-                    *address %= port_bytes(machine).next_power_of_two();
+                    *address %= port_bytes(machine);
                 }
             }
         }
@@ -60,27 +60,6 @@ impl Cost {
             Self::Sequencer | Self::Vector(_) => 0,
             Self::Load(runs) | Self::Matrix { fetch: runs, .. } | Self::Store(Stored { runs, .. }) => {
                 runs.dram_bytes()
-            }
-        }
-    }
-
-    /// All that one issue adds to an instruction's account, except for time.
-    pub(crate) fn traffic(&self, machine: &Machine) -> Traffic {
-        let one = Traffic { issued: 1, ..Traffic::default() };
-        match self {
-            Self::Sequencer => one,
-            Self::Load(runs) => Traffic { dram_read_bytes: runs.dram_bytes(), ..one },
-            Self::Store(stored) => Traffic { dram_write_bytes: stored.runs.dram_bytes(), ..one },
-            Self::Matrix { fetch, product, .. } => Traffic {
-                dram_read_bytes: fetch.dram_bytes(),
-                products: product.multiplications,
-                matrix_steps: product.multiplier_cycles(machine),
-                ..one
-            },
-            Self::Vector(steps) => {
-                let row = steps.row_steps.saturating_sub(1) * steps.cycles[0]
-                    + steps.row_steps.min(1) * steps.cycles[1];
-                Traffic { elements: steps.elements, vector_steps: steps.rows * row, ..one }
             }
         }
     }

@@ -27,8 +27,8 @@ pub(super) fn lay_out(op: &MatMul, machine: &Machine, dram: DramLayout) -> (Runs
     if !product.transposed && u64::from(op.weights.stride) == fetch.bytes {
         fetch = Runs { bytes: fetch.count * fetch.bytes, count: 1, ..fetch };
     }
-    let widest = array_halves(machine).min(product.tiles().next_power_of_two());
-    let wider = (1..=widest.ilog2()).filter_map(|level| by_panels(fetch, product, 1 << level, machine));
+    let wider =
+        panel_widths(machine, product.tiles()).filter_map(|tiles| by_panels(fetch, product, tiles, machine));
     let cycles = |(fetch, product): &(Runs, Product)| LoopNest::new(machine, product).work(fetch).cycles();
     let mut best = (fetch, product);
     let mut fewest = cycles(&best);
@@ -40,6 +40,18 @@ pub(super) fn lay_out(op: &MatMul, machine: &Machine, dram: DramLayout) -> (Runs
         }
     }
     best
+}
+
+/// The panels of more than one tile that the array can be cut into, ascending, and less than twice `tiles`: each
+/// power of two, and each of those times the odd part of the array's width.
+fn panel_widths(machine: &Machine, tiles: u64) -> impl Iterator<Item = u64> {
+    let halves = array_halves(machine);
+    let odd_part = halves >> halves.trailing_zeros();
+    let mut widths = Vec::from_iter((0..=halves.ilog2()).flat_map(|level| [1 << level, odd_part << level]));
+    widths.retain(|width| (2..=halves).contains(width) && width / 2 < tiles);
+    widths.sort_unstable();
+    widths.dedup();
+    widths.into_iter()
 }
 
 /// The same work in panels of so many tiles, if the fetch can bring them.

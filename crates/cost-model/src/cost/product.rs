@@ -30,7 +30,7 @@ pub(crate) struct Product {
     pub(crate) outputs: u64,
     /// Rows for which the weights are fetched once.
     pub(crate) batch_rows: u64,
-    /// Tiles in a whole panel. It is a power of two, and no more than the [array's half-blocks](array_halves).
+    /// Tiles in a whole panel. It is no more than the [array's half-blocks](array_halves).
     pub(crate) panel_tiles: u64,
     /// Of the whole product.
     pub(crate) multiplications: u64,
@@ -47,8 +47,7 @@ pub(super) fn array_halves(machine: &Machine) -> u64 {
 /// and a read takes at least a group's width of each row.
 #[inline]
 pub(crate) fn activation_reads(machine: &Machine, rows: u64, halves: u64) -> u64 {
-    let port = port_bytes(machine);
-    (rows * (halves * LINE / 2).max(4 * LANES) + port - 1) >> port.ilog2()
+    spans(rows * (halves * LINE / 2).max(4 * LANES), port_bytes(machine))
 }
 
 impl Product {
@@ -95,12 +94,12 @@ impl Product {
 
     /// Half-blocks of each tile in a whole slice.
     pub(crate) fn slice_halves(&self, machine: &Machine) -> u64 {
-        (2 * machine.slice_blocks() as u64) >> self.panel_tiles.ilog2()
+        2 * machine.slice_blocks() as u64 / array_halves(machine) * self.step_halves(machine)
     }
 
     /// The same in a whole step.
     pub(crate) fn step_halves(&self, machine: &Machine) -> u64 {
-        array_halves(machine) >> self.panel_tiles.ilog2()
+        array_halves(machine) / self.panel_tiles
     }
 
     /// The multipliers' cycles in a step. Codes of more than a byte take two passes.
@@ -112,18 +111,19 @@ impl Product {
     /// tile's part of a step.
     #[inline]
     pub(crate) fn summing_cycles(&self, machine: &Machine) -> u64 {
-        let levels = (machine.core.matrix.weights_per_cycle / TILE).ilog2() - self.panel_tiles.ilog2();
+        let summed = machine.core.matrix.weights_per_cycle / TILE / self.panel_tiles;
+        let levels = summed.next_power_of_two().ilog2();
         u64::from(levels) + machine.core.latencies.sums
     }
 
     /// Rows that the drain writes at once, which is several if it is wider than a panel.
     #[inline]
     pub(crate) fn rows_per_write(&self, machine: &Machine) -> u64 {
-        (machine.core.matrix.output_lanes >> self.panel_outputs().ilog2()).max(1)
+        (machine.core.matrix.output_lanes / self.panel_outputs()).max(1)
     }
 
     /// Of all its steps, without any waiting.
-    pub(super) fn multiplier_cycles(&self, machine: &Machine) -> u64 {
+    pub(crate) fn multiplier_cycles(&self, machine: &Machine) -> u64 {
         let groups = |rows: u64| rows.div_ceil(machine.core.matrix.rows_per_cycle);
         let groups =
             self.rows / self.batch_rows * groups(self.batch_rows) + groups(self.rows % self.batch_rows);
@@ -137,13 +137,17 @@ impl Product {
 /// The drain's cycles for one write of so many outputs of each row.
 #[inline]
 pub(crate) fn write_cycles(machine: &Machine, outputs: u64) -> u64 {
-    let lanes = machine.core.matrix.output_lanes;
-    (outputs + lanes - 1) >> lanes.ilog2()
+    spans(outputs, machine.core.matrix.output_lanes)
 }
 
 /// The stream buffer's cycles for the weights of one step.
 #[inline]
 pub(crate) fn weight_reads(machine: &Machine, bytes: u64) -> u64 {
-    let width = machine.core.stream_buffer.read_bytes_per_cycle;
-    (bytes + width - 1) >> width.ilog2()
+    spans(bytes, machine.core.stream_buffer.read_bytes_per_cycle)
+}
+
+/// How many widths an amount takes. The simulator asks in most cycles, and the usual widths spare it a division.
+#[inline]
+fn spans(amount: u64, width: u64) -> u64 {
+    if width.is_power_of_two() { (amount + width - 1) >> width.ilog2() } else { amount.div_ceil(width) }
 }

@@ -85,7 +85,7 @@ impl Runs {
         }
     }
 
-    pub(super) fn dram_bytes(&self) -> u64 {
+    pub(crate) fn dram_bytes(&self) -> u64 {
         (self.total_bytes() as f64 * self.bus_share()).round() as u64
     }
 }

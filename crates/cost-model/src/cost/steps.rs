@@ -70,7 +70,7 @@ impl Steps {
     #[inline]
     pub(crate) fn column_reads(&self, row: u64, port_bytes: u64) -> u64 {
         let is_new = |&&(address, stride): &&(u64, u64)| {
-            row == 0 || (address + row * stride) ^ (address + (row - 1) * stride) >= port_bytes
+            row == 0 || (address + (row - 1) * stride) % port_bytes + stride >= port_bytes
         };
         self.columns.iter().flatten().filter(is_new).count() as u64
     }

@@ -17,7 +17,7 @@ pub use detailed::DetailedMemory;
 pub use fast::FastMemory;
 pub(crate) use fast::Unanswered;
 pub use port::MemoryPort;
-pub use rates::Rates;
+pub use rates::{Floor, HeldBack, RATE_KEYS, Rates};
 pub use stream::Stream;
 
 /// A memory that the `dramsim3` feature models bank by bank.

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use millstream_isa::access::Limits;
 use millstream_isa::{Arguments, DramLayout, Fault, Instruction, Machine, Op, Sequencer};
 
+use crate::closed_form::traffic;
 use crate::cost::{Cost, Kind, cost};
 use crate::host::Host;
 use crate::routes::Shadow;
@@ -143,7 +144,7 @@ impl<'a> Feed<'a> {
         op.check(&self.limits).map_err(|code| Fault { code, index })?;
         self.shadow.follow(index, &op);
         if let Op::Read(read) = op {
-            self.sequencer.set(read.dst, self.shadow.word(read.src.index()).into());
+            self.sequencer.set(read.dst, self.shadow.read(read.src.index()).into());
         }
         let kind = Kind::of(&op);
         let mut cost = cost(&op, self.machine, self.limits.dram);
@@ -161,7 +162,7 @@ impl<'a> Feed<'a> {
         let successor = self.next.unwrap_or(self.program.len()) as i64 - index as i64;
         self.executed.push_back(Executed {
             index,
-            traffic: cost.traffic(self.machine),
+            traffic: traffic(&op, &cost, self.machine),
             decoded: Decoded { kind, waits: *waits, unit: op.unit(), fetch_waits, host_cycles, successor },
         });
         Ok(())

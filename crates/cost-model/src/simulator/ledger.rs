@@ -68,6 +68,9 @@ impl<'a> Ledger<'a> {
         for executed in feed.retire(stretch.instructions, stretch.started) {
             self.instructions[executed.index] += executed.traffic;
             self.unissued.push_back((executed.index, executed.decoded.unit));
+            if let (Some(tracer), Some(unit)) = (&mut self.tracer, executed.decoded.unit) {
+                tracer.expect(unit, (executed.index, executed.traffic));
+            }
         }
         let start = self.cycles;
         for &(cycle, mark) in &stretch.marks {
@@ -122,9 +125,6 @@ impl<'a> Ledger<'a> {
         self.last_issued = index;
         let Some(unit) = unit else { return };
         self.outstanding[unit as usize].push_back((cycle, index));
-        if let Some(tracer) = &mut self.tracer {
-            tracer.issue(unit, index);
-        }
     }
 
     /// Gives the cycles before `end` to the oldest unfinished instruction, or else to the next to issue.
@@ -142,12 +142,15 @@ impl<'a> Ledger<'a> {
     }
 }
 
+/// An instruction's index, and the traffic of one issue of it.
+type Traced = (usize, Traffic);
+
 /// A component's instructions.
 #[derive(Default)]
 struct Track {
-    queued: VecDeque<usize>,
+    queued: VecDeque<Traced>,
     /// With the cycle in which each started.
-    started: VecDeque<(usize, u64)>,
+    started: VecDeque<(Traced, u64)>,
     /// Of the last event.
     end: u64,
 }
@@ -159,16 +162,16 @@ struct Tracer<'a> {
 }
 
 impl Tracer<'_> {
-    fn issue(&mut self, unit: Unit, index: usize) {
-        self.tracks[Component::Unit(unit).number()].queued.push_back(index);
+    fn expect(&mut self, unit: Unit, instruction: Traced) {
+        self.tracks[Component::Unit(unit).number()].queued.push_back(instruction);
         if unit == Unit::Matrix {
-            self.tracks[Component::Fetch.number()].queued.push_back(index);
+            self.tracks[Component::Fetch.number()].queued.push_back(instruction);
         }
     }
 
     fn start(&mut self, component: Component, cycle: u64) {
         let track = &mut self.tracks[component.number()];
-        track.started.extend(track.queued.pop_front().map(|index| (index, cycle)));
+        track.started.extend(track.queued.pop_front().map(|instruction| (instruction, cycle)));
     }
 
     fn pass(&mut self, component: Component) {
@@ -177,10 +180,10 @@ impl Tracer<'_> {
 
     fn end(&mut self, component: Component, cycle: u64) {
         let track = &mut self.tracks[component.number()];
-        let Some((index, started)) = track.started.pop_front() else { return };
+        let Some(((index, traffic), started)) = track.started.pop_front() else { return };
         // Only loads truly overlap. The other units just read ahead while they finish the instruction before.
         let start = if component == Component::LOAD { started } else { started.max(track.end) };
         track.end = cycle + 1;
-        (self.trace)(Event { component, index, start, end: track.end });
+        (self.trace)(Event { component, index, start, end: track.end, traffic });
     }
 }

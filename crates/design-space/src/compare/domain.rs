@@ -1,6 +1,6 @@
 //! The most time that each setting could save.
 
-use crate::{Profile, Setting, UnitProfile};
+use crate::{Engine, Profile, Setting, UnitProfile};
 
 /// A part of the time that a setting can shorten.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,6 +59,8 @@ impl Domain {
             profile.dram_read_bytes.abs_diff(faster.dram_read_bytes) as f64 / profile.dram_read_bytes as f64;
         match self {
             Self::Everything => profile.cycles,
+            // An estimate does not know what the units wait for.
+            Self::Memory | Self::Scratchpad if profile.engine == Engine::Analytic => profile.cycles,
             Self::Bytes => (spared * profile.cycles as f64) as u64,
             Self::Host => profile.host_cycles,
             Self::Scratchpad => {

@@ -1,4 +1,4 @@
-//! One A/B on the cycle simulator, with the checks that keep it from fooling its user.
+//! One A/B, with the checks that keep it from fooling its user.
 
 mod domain;
 mod outputs;
@@ -13,19 +13,25 @@ use serde::Serialize;
 
 use self::domain::Domain;
 pub use self::outputs::{OutputCheck, check_outputs};
-use crate::assumptions::Preset;
+use crate::label::Preset;
 use crate::{
-    Assumptions, Design, DesignError, MachineLabel, Profile, Profiler, Programs, Setting, Work, show_progress,
+    ANALYTIC_ERROR, Assumptions, Design, DesignError, Engine, MachineLabel, Profile, Profiler, Programs,
+    Setting, Work, show_progress,
 };
 
 /// Rounding, and the few cycles by which work can shift against the memory's bursts.
 const SLACK: f64 = 1.01;
+
+/// Estimates that are out of range give no verdict unless they are further apart than this.
+const OUT_OF_RANGE_SLACK: f64 = 1.25;
 
 /// One side.
 #[derive(Clone, Debug, Serialize)]
 struct Arm {
     precision: String,
     chunk: Option<usize>,
+    engine: Engine,
+    out_of_range: Option<&'static str>,
     #[serde(flatten)]
     label: MachineLabel,
     cycles: u64,
@@ -105,9 +111,12 @@ impl Arm {
         let seconds = |cycles: u64| cycles as f64 / (1e6 * machine.platform.clock_mhz as f64);
         let core =
             (profile.dram_read_bytes + profile.dram_write_bytes) as f64 / 1e9 / seconds(profile.cycles);
+        let model = profile.assumptions.model.as_ref();
         Self {
-            precision: profile.assumptions.precision.clone(),
-            chunk: profile.assumptions.chunk,
+            precision: model.map(|model| model.precision.clone()).unwrap_or_default(),
+            chunk: model.and_then(|model| model.chunk),
+            engine: profile.engine,
+            out_of_range: profile.out_of_range,
             label: MachineLabel::new(machine, preset),
             cycles: profile.cycles,
             clock_mhz: machine.platform.clock_mhz,
@@ -129,24 +138,24 @@ impl Arm {
 }
 
 impl Comparison {
-    /// Simulates some work on A, and on B, which is A with the `settings`.
+    /// Times some work on A, and on B, which is A with the `settings`.
     pub fn run(
         model: &Model,
         a: &Design,
         settings: &[Setting],
         work: Work,
-        seed: u64,
+        (engine, seed): (Engine, u64),
     ) -> Result<Self, DesignError> {
-        let simulate = |name: &str, design: &Design| {
+        let time = |name: &str, design: &Design| {
             let programs = Programs::compile(model, &design.options, work.programs())?;
-            let progress = &mut show_progress(&format!("Simulating {name}"));
-            let profile =
-                Profiler { seed, progress: Some(progress), ..Profiler::new(&programs) }.run(work)?;
+            let progress = &mut show_progress(&format!("Timing {name}"));
+            let profiler = Profiler { progress: Some(progress), ..Profiler::default() };
+            let profile = programs.workload(work)?.seeded(seed).time(engine, profiler)?;
             let lowered = design.options.chunk.and_then(|asked| programs.lowered_chunk(asked, work));
             Ok::<_, DesignError>((profile, lowered))
         };
         let b = a.with(settings)?;
-        let (first, second) = rayon::join(|| simulate("A", a), || simulate("B", &b));
+        let (first, second) = rayon::join(|| time("A", a), || time("B", &b));
         let arms = [first?, second?];
         for (name, (_, lowered)) in ["A", "B"].iter().zip(&arms) {
             lowered.iter().for_each(|lowered| note(format_args!("{name}: {lowered}")));
@@ -156,7 +165,7 @@ impl Comparison {
         let without = |left_out: &Setting| {
             let others = settings.iter().filter(|setting| setting.key() != left_out.key());
             let design = a.with(others).map_err(DesignError::from);
-            match design.and_then(|design| simulate(&format!("B without {left_out}"), &design)) {
+            match design.and_then(|design| time(&format!("B without {left_out}"), &design)) {
                 Ok((profile, _)) => Ok(Some(profile)),
                 // A setting that B cannot do without has fired.
                 Err(error) if error.is_of_design() => Ok(None),
@@ -204,6 +213,9 @@ impl Comparison {
             })
             .collect();
         let fired = doubts.is_empty();
+        let unknown = arms.iter().filter(|(_, profile)| profile.engine == Engine::Analytic);
+        let is_close = a.seconds.max(b.seconds) < OUT_OF_RANGE_SLACK * a.seconds.min(b.seconds);
+        doubts.extend(unknown.filter_map(|(_, profile)| profile.range_caveat()).take(usize::from(is_close)));
 
         let hosts = arms.map(|(machine, _)| millstream_cost_model::host_steps_in(machine));
         let mut domains: Vec<Domain> =
@@ -219,7 +231,9 @@ impl Comparison {
             / profile.cycles as f64)
             .min(1.0);
         let most_speedup = (1.0 / (1.0 - governed_share)).min(slower.seconds / faster.floor_seconds);
-        if slower.seconds / faster.seconds > SLACK * most_speedup {
+        let is_estimated = [&a, &b].iter().any(|arm| arm.engine == Engine::Analytic);
+        let slack = if is_estimated { 1.0 + ANALYTIC_ERROR } else { SLACK };
+        if slower.seconds / faster.seconds > slack * most_speedup {
             doubts.push(format!(
                 "the arms differ by more than the {most_speedup:.3}× that the settings can account for"
             ));

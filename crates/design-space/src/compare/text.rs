@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use super::{Arm, Change, Comparison};
 use crate::numbers::{Grouped, decimals, percent};
 use crate::table::{row, text_table};
+use crate::{ANALYTIC_ERROR, Engine};
 
 /// Counters shown as text. The JSON has them all.
 const SHOWN_CHANGES: usize = 8;
@@ -23,7 +24,7 @@ impl Comparison {
                     arm.clock_mhz
                 )
             }),
-            both("cycles, simulated", |arm| Grouped(arm.cycles).to_string()),
+            both("cycles", |arm| format!("{} {}", arm.engine.kind(), Grouped(arm.cycles))),
             both("milliseconds", |arm| decimals(1e3 * arm.seconds, 3)),
             both("area in KV260s, estimated", |arm| {
                 format!(
@@ -56,8 +57,11 @@ impl Comparison {
         } else {
             ("B", "slower", 1.0 / self.speedup)
         };
+        let is_estimated = [&self.a, &self.b].iter().any(|arm| arm.engine == Engine::Analytic);
+        let is_unsure = is_estimated && ratio < 1.0 + ANALYTIC_ERROR;
+        let caveat = if is_unsure { ", which is within the analytic engine's error" } else { "" };
         format!(
-            "B is {ratio:.3}× {verdict}. It could have been at most {:.3}×: the settings govern {}, {} of {slower}'s time, and no arm can beat its floor.",
+            "B is {ratio:.3}× {verdict}{caveat}. It could have been at most {:.3}×: the settings govern {}, {} of {slower}'s time, and no arm can beat its floor.",
             self.most_speedup,
             self.governs,
             percent(Some(self.governed_share))

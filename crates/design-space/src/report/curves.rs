@@ -1,143 +1,105 @@
-//! The charts of many runs: a sweep's front and heat map, and a search's depth curves.
+//! Speed against position, or against a prompt's length, with the models side by side.
 
-use std::collections::BTreeMap;
-
+use indexmap::IndexMap;
 use plotters::prelude::*;
-use plotters::style::text_anchor::HPos;
 
-use super::plot::{COLOURS, GREY, HALF, Svg, WHOLE_WIDTH, anchored, around, draw, frame, mesh, short};
-use crate::Axis;
-use crate::sweep::{Findings, Phase, Scenario};
+use super::labels::{Labelled, Patch, draw_labels};
+use super::plot::{COLOURS, HALF, Svg, WHOLE_WIDTH, draw, frame, log_axis, mesh, text_width};
+use super::ticks::around;
+use crate::numbers::{in_binary_unit, short};
+use crate::sweep::{Findings, Phase};
 
-const WIDTH_KEYS: [&str; 4] =
-    ["vector.lanes", "matrix.weights_per_cycle", "matrix.rows_per_cycle", "matrix.engines"];
-const BANDWIDTH_KEYS: [&str; 4] =
-    ["memory.read_mb_per_s", "memory.read_bytes_per_cycle", "memory.link_mb_per_s", "memory.links"];
-/// Beyond these a chart shows a sample of the points, and a heat map no numbers.
-const MOST_DOTS: usize = 2000;
-const MOST_LABELLED: (usize, usize) = (10, 14);
-const LEGEND_WIDTH: u32 = 160;
+/// With more machines, each curve has the best one at each place.
+const MOST_MACHINES: usize = 4;
+const MOST_TICKS: usize = 12;
 
-/// What lowering one family costs, layer by layer.
-pub struct DepthCurve {
-    /// Its name in a precision map.
-    pub family: String,
-    /// The mean KL in each layer. A family outside the layers has one point, with no layer.
-    pub points: Vec<(Option<usize>, f64)>,
+/// A chart, with its title and caption.
+pub(super) struct Curves {
+    pub(super) title: String,
+    pub(super) caption: &'static str,
+    pub(super) svg: Svg,
 }
 
-pub(super) fn front(scenario: &Scenario, phase: Phase) -> Svg {
-    let front = &scenario.ranking(phase).front;
-    let colour = COLOURS[phase as usize];
-    let all =
-        || scenario.points.iter().map(|candidate| (candidate.area, 1e3 * candidate.seconds[phase as usize]));
-    let (xs, ys) = (around(all().map(|(x, _)| x), 1.2), around(all().map(|(_, y)| y), 1.2));
-    draw(HALF, |canvas| {
-        // Less than a decade of a logarithmic axis would have no ticks.
-        let ticks = |range: &std::ops::Range<f64>| {
-            let at = |tick: u8| range.start * (range.end / range.start).powf((f64::from(tick) + 0.5) / 6.0);
-            let rounded = |value: f64| format!("{value:.1e}").parse().unwrap_or(value);
-            range.clone().log_scale().with_key_points((0..6).map(at).map(rounded).collect())
-        };
-        let mut chart = frame(canvas).build_cartesian_2d(ticks(&xs), ticks(&ys))?;
-        mesh!(chart, "area, in KV260s", "milliseconds").draw()?;
-        let sample = all().step_by(scenario.points.len().div_ceil(MOST_DOTS));
-        chart.draw_series(sample.map(|point| Circle::new(point, 2, GREY.filled())))?;
-        let places = || front.iter().map(|point| (point.kv260s, 1e3 * point.seconds));
-        chart.draw_series(LineSeries::new(places(), colour.stroke_width(2)))?;
-        for (point, place) in front.iter().zip(places()) {
-            let inside = if point.beyond_fit { WHITE } else { colour };
-            chart.draw_series([
-                Circle::new(place, 5, colour.filled()),
-                Circle::new(place, 3, inside.filled()),
-            ])?;
-            let simulated =
-                point.simulated_cycles.map(|cycles| (place.0, place.1 * cycles as f64 / point.cycles as f64));
-            chart.draw_series(simulated.map(|place| Cross::new(place, 3, BLACK)))?;
-        }
-        Ok(())
-    })
-}
-
-/// Of width against bandwidth, or else of the first two of the machine's axes.
-pub(super) fn heat_map(findings: &Findings, scenario: &Scenario, phase: Phase) -> Option<Svg> {
-    let axes = &findings.sweep.axes;
-    let pick = |keys: &[&str], taken: Option<usize>| {
-        let free = (0..axes.len()).filter(|&axis| axes[axis].is_of_machine() && Some(axis) != taken);
-        free.min_by_key(|&axis| {
-            keys.iter().position(|key| axes[axis].keys().any(|own| own == *key)).unwrap_or(keys.len())
-        })
-    };
-    let has = |axis: &Axis| axis.keys().any(|key| BANDWIDTH_KEYS.contains(&key));
-    let across = pick(&WIDTH_KEYS, axes.iter().position(has))?;
-    let up = pick(&BANDWIDTH_KEYS, Some(across))?;
-    let mut cells = BTreeMap::<(usize, usize), f64>::new();
-    for candidate in &scenario.points {
-        let tokens = if phase == Phase::Decode { 1 } else { candidate.point.prefill_tokens? };
-        let cell = cells.entry((candidate.steps[across], candidate.steps[up])).or_default();
-        *cell = cell.max(tokens as f64 / candidate.seconds[phase as usize]);
-    }
-    let range = around(cells.values().copied(), 1.02);
-    let size = (axes[across].0.len(), axes[up].0.len());
-    Some(draw(HALF, |canvas| {
-        let mut chart =
-            frame(canvas).y_label_area_size(92).build_cartesian_2d(0.0..size.0 as f64, 0.0..size.1 as f64)?;
-        let first_key = |axis: usize| axes[axis].keys().next().unwrap_or_default();
-        mesh!(chart, first_key(across), first_key(up)).disable_mesh().x_labels(0).y_labels(0).draw()?;
-        for (&(x, y), &rate) in &cells {
-            let heat = (rate / range.start).ln() / (range.end / range.start).ln();
-            let (x, y) = (x as f64, y as f64);
-            let shade = COLOURS[phase as usize].mix(0.08 + 0.72 * heat);
-            chart.draw_series([Rectangle::new(
-                [(x + 0.01, y + 0.98), (x + 0.99, y + 0.02)],
-                shade.filled(),
-            )])?;
-            if size.0 <= MOST_LABELLED.0 && size.1 <= MOST_LABELLED.1 {
-                canvas.draw_text(
-                    &short(rate),
-                    &anchored(HPos::Center),
-                    chart.backend_coord(&(x + 0.5, y + 0.5)),
-                )?;
+/// For each axis that moves the position, the context or the prompt's length.
+pub(super) fn against_work(findings: &Findings) -> Vec<Curves> {
+    let of_axis = |(number, axis): (usize, &crate::Axis)| {
+        let key = axis.keys().next().filter(|_| axis.0.len() > 1)?;
+        let (phase, title, unit) = match key {
+            "position" | "context" => (Phase::Decode, format!("Decode against {key}"), "tokens a second"),
+            "prefill" => {
+                (Phase::Prefill, "Time to the first token against the prompt's length".to_owned(), "seconds")
             }
-        }
-        let label = |axis: usize, step: usize| crate::setting::plain(&axes[axis].0[step][0].value());
-        for step in (0..size.0).step_by(size.0.div_ceil(MOST_LABELLED.0)) {
-            let (x, y) = chart.backend_coord(&(step as f64 + 0.5, 0.0));
-            canvas.draw_text(&label(across, step), &anchored(HPos::Center), (x, y + 12))?;
-        }
-        for step in (0..size.1).step_by(size.1.div_ceil(MOST_LABELLED.1)) {
-            let (x, y) = chart.backend_coord(&(0.0, step as f64 + 0.5));
-            canvas.draw_text(&label(up, step), &anchored(HPos::Right), (x - 6, y))?;
-        }
-        Ok(())
-    }))
+            _ => return None,
+        };
+        let has_all = findings.sweep.machines() <= MOST_MACHINES;
+        let caption = if has_all { "" } else { "Each point is on the machine that is fastest there." };
+        Some(Curves { title, caption, svg: chart(&series(findings, number, phase, has_all), key, unit) })
+    };
+    findings.sweep.axes.iter().enumerate().filter_map(of_axis).collect()
 }
 
-/// A family outside the layers is a level line.
-pub(super) fn depth(curves: &[DepthCurve]) -> Svg {
-    let points = || curves.iter().flat_map(|curve| &curve.points);
-    let last = points().filter_map(|(layer, _)| *layer).max().unwrap_or(0).max(1);
-    let ys = around(points().map(|(_, kl)| *kl).filter(|kl| *kl > 0.0), 3.2);
-    draw((WHOLE_WIDTH, HALF.1), |canvas| {
-        let mut chart = frame(canvas)
-            .y_label_area_size(84)
-            .margin_right(LEGEND_WIDTH)
-            .build_cartesian_2d(0.0..last as f64, ys.clone().log_scale())?;
-        mesh!(chart, "layer", "mean KL").x_labels(last.min(16) + 1).draw()?;
-        for ((curve, &colour), place) in curves.iter().zip(COLOURS.iter().cycle()).zip(0..) {
-            let span = |&(layer, kl): &(Option<usize>, f64)| {
-                layer
-                    .map_or(vec![0, last], |layer| vec![layer])
-                    .into_iter()
-                    .map(move |layer| (layer as f64, kl.max(ys.start)))
-            };
-            let line = LineSeries::new(curve.points.iter().flat_map(span), colour.filled().stroke_width(2))
-                .point_size(3);
-            chart.draw_series(line)?;
-            let (x, y) = ((WHOLE_WIDTH - LEGEND_WIDTH) as i32 + 20, 20 + 22 * place);
-            canvas.draw(&Rectangle::new([(x, y - 2), (x + 16, y + 2)], colour.filled()))?;
-            canvas.draw_text(&curve.family, &anchored(HPos::Left), (x + 24, y))?;
+/// Each curve's points, by its name.
+fn series(
+    findings: &Findings,
+    along: usize,
+    phase: Phase,
+    has_all: bool,
+) -> IndexMap<String, Vec<(f64, f64)>> {
+    let axes = &findings.sweep.axes;
+    let models = findings.sweep.model_names();
+    let mut series = IndexMap::<String, Vec<_>>::new();
+    for scenario in &findings.scenarios {
+        let best = scenario.ranking(phase).best;
+        for candidate in
+            scenario.points.iter().filter(|candidate| has_all || Some(candidate.point.index) == best)
+        {
+            let others =
+                (0..axes.len()).filter(|&axis| axis != along && (has_all || !axes[axis].is_of_machine()));
+            let values = others.map(|axis| format!(", {}", axes[axis].brief_label(candidate.steps[axis])));
+            let name = format!("{}{}", models[scenario.model], String::from_iter(values));
+            let seconds = candidate.seconds[phase as usize];
+            let value = if phase == Phase::Decode { seconds.recip() } else { seconds };
+            // A logarithmic axis has no place for position 0.
+            series.entry(name).or_default().push((axes[along].size(candidate.steps[along]).max(1.0), value));
         }
-        Ok(())
+    }
+    series.values_mut().for_each(|points| points.sort_by(|one, other| one.0.total_cmp(&other.0)));
+    series
+}
+
+fn chart(series: &IndexMap<String, Vec<(f64, f64)>>, across: &str, up: &str) -> Svg {
+    let points = || series.values().flatten();
+    let (xs, ys) = (around(points().map(|(x, _)| *x), 1.3), around(points().map(|(_, y)| *y), 1.4));
+    let mut ticks = Vec::from_iter(points().map(|(x, _)| *x));
+    ticks.sort_by(f64::total_cmp);
+    ticks.dedup();
+    let ticks = ticks.iter().copied().step_by(ticks.len().div_ceil(MOST_TICKS).max(1)).collect();
+    let names_width = series.keys().map(|name| text_width(name)).max().unwrap_or(0).min(400) + 30;
+    draw((WHOLE_WIDTH, HALF.1 + 40), |canvas| {
+        let mut chart = frame(canvas)
+            .margin_right(names_width)
+            .build_cartesian_2d(xs.clone().log_scale().with_key_points(ticks), log_axis!(ys))?;
+        // The last position of a context of 1M is called 1M too.
+        let tick =
+            |&x: &f64| in_binary_unit(x as u64 + u64::from(x as u64 % 1024 == 1023), ["", "k", "M", "G"]);
+        mesh!(chart, across, up).x_label_formatter(&tick).draw()?;
+        let (mut names, mut values, mut taken) = (Vec::new(), Vec::new(), Vec::new());
+        for ((name, points), colour) in series.iter().zip(COLOURS.iter().cycle()) {
+            chart.draw_series(
+                LineSeries::new(points.iter().copied(), colour.filled().stroke_width(2)).point_size(3),
+            )?;
+            let pixels = Vec::from_iter(points.iter().map(|point| chart.backend_coord(point)));
+            taken.extend(pixels.windows(2).flat_map(|ends| Patch::along(ends[0], ends[1])));
+            names.extend(pixels.last().map(|&at| Labelled { at, radius: 4, text: name.clone() }));
+            values.extend(pixels.iter().zip(points).map(|(&at, (_, y))| Labelled {
+                at,
+                radius: 4,
+                text: short(*y),
+            }));
+        }
+        names.extend(values.into_iter().filter(|_| series.len() <= MOST_MACHINES));
+        let area =
+            Patch { right: WHOLE_WIDTH as i32, ..Patch::spanning(chart.plotting_area().get_pixel_range()) };
+        draw_labels(canvas, &names, area, taken)
     })
 }

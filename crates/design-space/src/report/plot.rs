@@ -11,8 +11,9 @@ pub(super) type Svg = Result<String, String>;
 pub(super) type Canvas<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 pub(super) type Drawn = Result<(), Box<dyn Error>>;
 
-pub(super) const HALF: (u32, u32) = (546, 300);
+pub(super) const HALF: (u32, u32) = (546, 340);
 pub(super) const WHOLE_WIDTH: u32 = 1132;
+const BAR_PITCH: u32 = 30;
 pub(super) const INK: RGBColor = RGBColor(0x33, 0x3d, 0x4b);
 pub(super) const GREY: RGBColor = RGBColor(0xb4, 0xbb, 0xc4);
 pub(super) const GRID: RGBColor = RGBColor(0xe8, 0xea, 0xee);
@@ -46,23 +47,18 @@ pub(super) fn draw(size: (u32, u32), paint: impl FnOnce(&Canvas) -> Drawn) -> Sv
     Ok(svg)
 }
 
-/// Three digits at most, with k, M, G or T.
-pub(super) fn short(number: f64) -> String {
-    let thousands = (number.abs().log10() / 3.0).floor().clamp(0.0, 4.0);
-    let scaled = number / 1000f64.powf(thousands);
-    let decimals = if scaled == 0.0 { 0.0 } else { (2.0 - scaled.abs().log10().floor()).clamp(0.0, 9.0) };
-    let digits = format!("{scaled:.*}", decimals as usize);
-    let digits =
-        if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits };
-    format!("{digits}{}", ["", "k", "M", "G", "T"][thousands as usize])
+/// About so many pixels, since the browser chooses the typeface.
+pub(super) fn text_width(text: &str) -> i32 {
+    (6.9 * text.chars().count() as f64) as i32
 }
 
-/// A range for a logarithmic axis, with room around the values.
-pub(super) fn around(values: impl Iterator<Item = f64>, room: f64) -> std::ops::Range<f64> {
-    let (least, most) =
-        values.fold((f64::MAX, 0.0), |(least, most), value| (value.min(least), value.max(most)));
-    if least <= most { least / room..most * room } else { 0.1..1.0 }
+/// A logarithmic axis with round ticks.
+macro_rules! log_axis {
+    ($range:expr) => {
+        $range.clone().log_scale().with_key_points($crate::report::ticks::round_ticks(&$range))
+    };
 }
+pub(super) use log_axis;
 
 /// Gives a chart our light grid and lettering.
 macro_rules! mesh {
@@ -73,8 +69,8 @@ macro_rules! mesh {
             .bold_line_style($crate::report::plot::GRID)
             .axis_style($crate::report::plot::GREY)
             .label_style($crate::report::plot::font())
-            .x_label_formatter(&|x| $crate::report::plot::short(*x))
-            .y_label_formatter(&|y| $crate::report::plot::short(*y))
+            .x_label_formatter(&|x| $crate::numbers::short(*x))
+            .y_label_formatter(&|y| $crate::numbers::short(*y))
             .x_labels(8)
             .y_labels(7)
             .x_desc($x)
@@ -96,13 +92,14 @@ pub(super) struct Bar {
     pub(super) colour: RGBColor,
 }
 
-pub(super) fn bars(height: u32, bars: &[Bar]) -> Svg {
-    draw((HALF.0, height), |canvas| {
+pub(super) fn bars(bars: &[Bar]) -> Svg {
+    let widest = |of: fn(&Bar) -> &String| bars.iter().map(|bar| text_width(of(bar))).max().unwrap_or(0) + 16;
+    draw((HALF.0, BAR_PITCH * bars.len().max(1) as u32), |canvas| {
         let longest = bars.iter().fold(f64::MIN_POSITIVE, |longest, bar| bar.length.max(longest));
         let mut chart = ChartBuilder::on(canvas)
-            .margin_left(150)
-            .margin_right(110)
-            .build_cartesian_2d(0.0..longest, -(bars.len() as f64)..0.0)?;
+            .margin_left(widest(|bar| &bar.name).min(HALF.0 as i32 / 2))
+            .margin_right(widest(|bar| &bar.label))
+            .build_cartesian_2d(0.0..longest, -(bars.len().max(1) as f64)..0.0)?;
         for (bar, number) in bars.iter().zip(0..) {
             let middle = -0.5 - f64::from(number);
             chart.draw_series([Rectangle::new(
@@ -116,12 +113,4 @@ pub(super) fn bars(height: u32, bars: &[Bar]) -> Svg {
         }
         Ok(())
     })
-}
-
-#[test]
-fn numbers_are_shortened() {
-    assert_eq!(
-        [0.0, 0.00125, 0.5, 100.0, 1234.0, 2.5e7].map(short),
-        ["0", "0.00125", "0.5", "100", "1.23k", "25M"]
-    );
 }

@@ -2,8 +2,12 @@
 
 use std::collections::HashSet;
 
+use millstream_cost_model::{HeldBack, RATE_KEYS};
+
 use super::MAX_POINTS;
-use crate::assumptions::CLOCK_KEY;
+use crate::label::CLOCK_KEY;
+use crate::numbers::{in_binary_unit, short};
+use crate::setting::plain;
 use crate::{FindPrecision, Setting, SettingError};
 
 /// The values of one key, or of several that move together.
@@ -52,14 +56,54 @@ impl Axis {
 
     /// The values of a step, each once if they are the same.
     pub(crate) fn label(&self, step: usize) -> String {
-        let mut values: Vec<String> =
-            self.0[step].iter().map(|setting| crate::setting::plain(&setting.value())).collect();
+        let mut values: Vec<String> = self.0[step].iter().map(|setting| plain(&setting.value())).collect();
         values.truncate(if values.iter().all(|value| *value == values[0]) { 1 } else { values.len() });
+        values.join("+")
+    }
+
+    /// The same for a picture, with sizes in binary units and rates in GB/s.
+    pub(crate) fn brief_label(&self, step: usize) -> String {
+        let brief = |setting: &Setting| match (setting.key(), setting.value().as_u64()) {
+            (key, Some(bytes)) if key.ends_with(".bytes") => {
+                in_binary_unit(bytes, ["B", "KiB", "MiB", "GiB"])
+            }
+            (key, Some(rate)) if key.ends_with("_mb_per_s") => format!("{}B/s", short(1e6 * rate as f64)),
+            ("position" | "context" | "prefill", Some(count)) => in_binary_unit(count, ["", "k", "M", "G"]),
+            _ => plain(&setting.value()),
+        };
+        let mut values = Vec::from_iter(self.0[step].iter().map(brief));
+        values.dedup();
         values.join("+")
     }
 
     /// Other axes change the work, so their points do not compete.
     pub(crate) fn is_of_machine(&self) -> bool {
-        self.0[0].iter().all(|setting| matches!(setting, Setting::Machine(..)))
+        self.0[0].iter().all(Setting::is_of_machine)
+    }
+
+    /// What a step is put in order by.
+    pub(crate) fn size(&self, step: usize) -> f64 {
+        self.0[step][0].size()
+    }
+
+    /// Its steps, from the least value to the greatest.
+    pub(crate) fn ascending(&self) -> Vec<usize> {
+        let mut steps = Vec::from_iter(0..self.0.len());
+        steps.sort_by(|&one, &other| self.size(one).total_cmp(&self.size(other)));
+        steps
+    }
+
+    /// The key that keeps a step's rates of DRAM from the core, if the step raises some and none gets through.
+    pub(crate) fn obstacle(&self, step: usize, held_back: &[HeldBack]) -> Option<&'static str> {
+        let is_raised = |&(place, setting): &(usize, &Setting)| {
+            RATE_KEYS.contains(&setting.key())
+                && self.0.iter().any(|other| other[place].size() < setting.size())
+        };
+        let obstacle = |(_, rate): (usize, &Setting)| {
+            Some(held_back.iter().find(|held| held.rate == rate.key())?.keys[0])
+        };
+        let obstacles: Option<Vec<_>> =
+            self.0[step].iter().enumerate().filter(is_raised).map(obstacle).collect();
+        obstacles?.first().copied()
     }
 }

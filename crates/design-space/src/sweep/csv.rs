@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{Axis, Findings, Phase};
 use crate::setting::plain;
 
-const FIGURES: [&str; 15] = [
+const FIGURES: [&str; 17] = [
     "cycles",
     "floor_cycles",
     "prefill_cycles",
@@ -21,6 +21,8 @@ const FIGURES: [&str; 15] = [
     "reason",
     "clock_supported",
     "rtl_builds",
+    "held_back_by",
+    "out_of_range",
 ];
 
 /// A spreadsheet would run a cell that starts like a formula.
@@ -68,6 +70,8 @@ impl Findings<'_> {
                 cell(point.reason.as_ref()),
                 cell(point.clock_supported),
                 cell(point.rtl_builds),
+                cell(point.held_back.first().map(|held| held.keys.join(" "))),
+                cell(point.out_of_range.as_ref()),
             ];
             let settings = keys.iter().map(|key| cell(point.settings.get(*key).map(plain)));
             csv.write_record(

@@ -1,4 +1,4 @@
-//! What a sweep's points say: the fronts, the best points, and the return of each doubling.
+//! What a sweep's points say: the fronts, the best points, and the gain of each step.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -6,9 +6,11 @@ use std::path::Path;
 use millstream_cost_model::AreaModel;
 use serde::Serialize;
 
+use super::gains::Step;
 use super::point::{Point, Recheck};
-use super::{Axis, Phase, Shortfall, Sweep};
-use crate::{ANALYTIC_ERROR, Engine, MachineLabel, Setting};
+use super::ranking::{FrontPoint, Overall, Ranking};
+use super::{Axis, Candidate, Phase, Shortfall, Sweep};
+use crate::{ANALYTIC_ERROR, Engine, MachineLabel};
 
 /// The conclusions from some points.
 #[derive(Serialize)]
@@ -20,8 +22,10 @@ pub(crate) struct Findings<'a> {
     pub(super) area_error: f64,
     /// The machine that the axes change.
     #[serde(flatten)]
-    pub(super) label: MachineLabel,
+    pub(crate) label: MachineLabel,
     pub(crate) scenarios: Vec<Scenario<'a>>,
+    /// `None` while there is only one machine, or none that does all the work.
+    pub(crate) overall: Option<Overall>,
     pub(super) never_works: Vec<NeverWorks<'a>>,
     pub(crate) points: &'a [Point],
 }
@@ -41,88 +45,20 @@ pub(super) struct NeverWorks<'a> {
 pub(crate) struct Scenario<'a> {
     /// The model, and the settings that are not the machine's.
     pub(crate) name: String,
+    /// The model's number, and its step on each axis that changes the work, by the axis's number.
+    #[serde(skip)]
+    pub(crate) model: usize,
+    #[serde(skip)]
+    pub(crate) work: Vec<(usize, usize)>,
     pub(super) position: Option<usize>,
-    pub(super) prefill_tokens: Option<usize>,
+    pub(crate) prefill_tokens: Option<usize>,
     pub(super) precision: Option<&'a str>,
     /// Those that are ranked.
     #[serde(skip)]
     pub(crate) points: Vec<Candidate<'a>>,
     pub(crate) decode: Ranking,
     pub(crate) prefill: Ranking,
-    pub(super) doublings: Vec<Doubling>,
-}
-
-/// A point that works.
-#[derive(Clone)]
-pub(crate) struct Candidate<'a> {
-    pub(crate) point: &'a Point,
-    pub(crate) steps: Vec<usize>,
-    pub(crate) area: f64,
-    /// In each phase. Clocks can differ, so time decides and not cycles.
-    pub(crate) seconds: [f64; 2],
-}
-
-#[derive(Serialize)]
-pub(crate) struct Ranking {
-    /// The index of the fastest point; `None` if every clock is unsupported.
-    pub(crate) best: Option<usize>,
-    /// That of the smallest point that is within the error of it.
-    pub(crate) smallest_as_good: Option<usize>,
-    /// From the smallest to the fastest.
-    pub(crate) front: Vec<FrontPoint>,
-}
-
-#[derive(Serialize)]
-pub(crate) struct FrontPoint {
-    pub(crate) index: usize,
-    pub(crate) cycles: u64,
-    pub(crate) seconds: f64,
-    pub(crate) kv260s: f64,
-    pub(crate) beyond_fit: bool,
-    pub(crate) rtl_builds: bool,
-    /// Whether it differs from the point before it by less than the error.
-    pub(crate) time_within_error: bool,
-    pub(crate) area_within_error: bool,
-    pub(crate) simulated_cycles: Option<u64>,
-}
-
-/// One step along an axis, over all the values of the others.
-#[derive(Serialize)]
-pub(super) struct Doubling {
-    pub(super) key: String,
-    pub(super) from: String,
-    pub(super) to: String,
-    /// How many doublings the step is, which the figures are scaled to one of; `None` from or to zero.
-    pub(super) doublings: Option<f64>,
-    /// Whether it stays within the preset's clock, or leaves the clock alone.
-    pub(super) supported: bool,
-    pub(super) area_ratio: f64,
-    pub(super) decode: Gain,
-    pub(super) prefill: Gain,
-}
-
-#[derive(Serialize)]
-pub(super) struct Gain {
-    pub(super) median: f64,
-    pub(super) most: f64,
-    pub(super) within_error: bool,
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
-}
-
-fn is_near(a: f64, b: f64, error: f64) -> bool {
-    a.max(b) < a.min(b) * (1.0 + error)
-}
-
-impl<'a> Candidate<'a> {
-    fn of(point: &'a Point, sweep: &Sweep) -> Option<Self> {
-        let hertz = 1e6 * point.clock_mhz? as f64;
-        let seconds = [point.cycles?, point.prefill_cycles?].map(|cycles| cycles as f64 / hertz);
-        Some(Self { point, steps: sweep.place(point.index).1, area: point.area.as_ref()?.kv260s, seconds })
-    }
+    pub(super) steps: Vec<Step>,
 }
 
 impl Scenario<'_> {
@@ -146,6 +82,7 @@ impl<'a> Findings<'a> {
             area_error: AreaModel::get().error(),
             label: sweep.label(),
             scenarios: Vec::new(),
+            overall: None,
             never_works: Vec::new(),
             points,
         };
@@ -160,19 +97,17 @@ impl<'a> Findings<'a> {
             let work = steps.into_iter().enumerate().filter(|&(axis, _)| !sweep.axes[axis].is_of_machine());
             by_work.entry((model, Vec::from_iter(work))).or_default().push(point);
         }
-        let machines: usize =
-            sweep.axes.iter().filter(|axis| axis.is_of_machine()).map(|axis| axis.0.len()).product();
-        for ((model, work), points) in by_work {
-            let model = &sweep.models[model].name;
+        for ((number, work), points) in by_work {
+            let model = &sweep.models[number].name;
             let setting = |&(axis, step): &(usize, usize)| {
                 format!(", {}={}", sweep.axes[axis].name(), sweep.axes[axis].label(step))
             };
             let name = format!("{model}{}", String::from_iter(work.iter().map(setting)));
             let working = Vec::from_iter(points.iter().filter_map(|point| Candidate::of(point, sweep)));
             if !working.is_empty() {
-                let scenario = findings.scenario(name, &working, &simulated);
+                let scenario = findings.scenario(name, (number, work), &working, &simulated);
                 findings.scenarios.push(scenario);
-            } else if points.len() == machines {
+            } else if points.len() == sweep.machines() {
                 findings.never_works.push(NeverWorks {
                     name,
                     model,
@@ -180,127 +115,48 @@ impl<'a> Findings<'a> {
                 });
             }
         }
+        findings.overall = findings.find_overall().filter(|_| sweep.machines() > 1);
         findings
     }
 
-    /// Whether a point is kept off the fronts. A clock costs no area, so the fastest of those that are tried would always
-    /// win. One that all points share favours none.
-    pub(super) fn is_unranked(&self, point: &Point) -> bool {
+    /// Whether a point's clock keeps it off the fronts. A clock costs no area, so the fastest of those that are tried
+    /// would always win. One that all points share favours none.
+    pub(super) fn has_unranked_clock(&self, point: &Point) -> bool {
         point.clock_supported == Some(false) && self.sweep.axes.iter().any(Axis::moves_clock)
+    }
+
+    /// The key that holds back a rate which the sweep has raised for a point. That too keeps it off the fronts, where its
+    /// rate would get the credit.
+    pub(super) fn obstacle(&self, point: &Point) -> Option<&'static str> {
+        let mut steps = self.sweep.axes.iter().zip(self.sweep.place(point.index).1);
+        steps.find_map(|(axis, step)| axis.obstacle(step, &point.held_back))
     }
 
     fn scenario(
         &self,
         name: String,
+        (model, work): (usize, Vec<(usize, usize)>),
         working: &[Candidate<'a>],
         simulated: &HashMap<(usize, Phase), u64>,
     ) -> Scenario<'a> {
-        let ranked =
-            Vec::from_iter(working.iter().filter(|candidate| !self.is_unranked(candidate.point)).cloned());
+        let is_ranked = |point| !self.has_unranked_clock(point) && self.obstacle(point).is_none();
+        let ranked = Vec::from_iter(working.iter().filter(|candidate| is_ranked(candidate.point)).cloned());
         let [decode, prefill] = Phase::ALL.map(|phase| self.rank(&ranked, phase, simulated));
         let axes = self.sweep.axes.iter().enumerate().filter(|(_, axis)| axis.is_of_machine());
-        let doublings = axes
-            .flat_map(|(number, axis)| {
-                self.doublings(if axis.moves_clock() { working } else { &ranked }, number, axis)
-            })
-            .collect();
+        let steps = axes.flat_map(|(number, _)| self.steps(working, number)).collect();
         let first = working[0].point;
         Scenario {
             name,
+            model,
+            work,
             position: first.position,
             prefill_tokens: first.prefill_tokens,
             precision: first.precision.as_deref(),
             points: ranked,
             decode,
             prefill,
-            doublings,
+            steps,
         }
-    }
-
-    fn rank(
-        &self,
-        candidates: &[Candidate],
-        phase: Phase,
-        simulated: &HashMap<(usize, Phase), u64>,
-    ) -> Ranking {
-        let mut by_area = Vec::from_iter(candidates);
-        let mut front = Vec::<FrontPoint>::new();
-        by_area.sort_by(|a, b| {
-            a.area.total_cmp(&b.area).then(a.seconds[phase as usize].total_cmp(&b.seconds[phase as usize]))
-        });
-        for &Candidate { point, area, seconds, .. } in by_area {
-            let seconds = seconds[phase as usize];
-            let last = front.last();
-            if last.is_none_or(|last| seconds < last.seconds) {
-                front.push(FrontPoint {
-                    index: point.index,
-                    cycles: point.cycles_of(phase).unwrap_or(0),
-                    seconds,
-                    kv260s: area,
-                    beyond_fit: point.area.as_ref().is_some_and(|area| !area.beyond_fit.is_empty()),
-                    rtl_builds: point.rtl_builds == Some(true),
-                    time_within_error: last
-                        .is_some_and(|last| is_near(last.seconds, seconds, self.time_error)),
-                    area_within_error: last.is_some_and(|last| is_near(last.kv260s, area, self.area_error)),
-                    simulated_cycles: simulated.get(&(point.index, phase)).copied(),
-                });
-            }
-        }
-        let best = front.last();
-        let as_good = best.and_then(|best| {
-            front.iter().find(|point| is_near(point.seconds, best.seconds, self.time_error))
-        });
-        Ranking {
-            best: best.map(|best| best.index),
-            smallest_as_good: as_good.or(best).map(|point| point.index),
-            front,
-        }
-    }
-
-    fn doublings(&self, candidates: &[Candidate], number: usize, axis: &Axis) -> Vec<Doubling> {
-        let by_place: BTreeMap<&[usize], &Candidate> =
-            candidates.iter().map(|candidate| (&candidate.steps[..], candidate)).collect();
-        let mut by_step = BTreeMap::<usize, Vec<&Candidate>>::new();
-        candidates
-            .iter()
-            .for_each(|candidate| by_step.entry(candidate.steps[number]).or_default().push(candidate));
-        let size = |step: usize| axis.0[step][0].value().as_f64().unwrap_or(0.0);
-        let mut steps: Vec<usize> = by_step.keys().copied().collect();
-        steps.sort_by(|&a, &b| size(a).total_cmp(&size(b)));
-        let doubling = |pair: &[usize]| {
-            let neighbour = |&from: &&'_ Candidate| {
-                let mut steps = from.steps.clone();
-                steps[number] = pair[1];
-                by_place.get(&steps[..]).map(|to| {
-                    ([0, 1].map(|phase| from.seconds[phase] / to.seconds[phase]), to.area / from.area)
-                })
-            };
-            let ratios: Vec<([f64; 2], f64)> = by_step[&pair[0]].iter().filter_map(neighbour).collect();
-            let doublings = Some((size(pair[1]) / size(pair[0])).log2()).filter(|count| count.is_normal());
-            let each = |ratio: f64| ratio.powf(doublings.map_or(1.0, f64::recip));
-            let gain = |phase: usize| {
-                let gains: Vec<f64> = ratios.iter().map(|(gains, _)| gains[phase]).collect();
-                let most = gains.iter().copied().fold(0.0, f64::max);
-                let median = median(gains);
-                Gain {
-                    median: each(median),
-                    most: each(most),
-                    within_error: is_near(median, 1.0, self.time_error),
-                }
-            };
-            (!ratios.is_empty()).then(|| Doubling {
-                key: axis.name(),
-                from: axis.label(pair[0]),
-                to: axis.label(pair[1]),
-                doublings,
-                supported: !axis.moves_clock()
-                    || pair.iter().all(|step| by_step[step][0].point.clock_supported == Some(true)),
-                area_ratio: each(median(ratios.iter().map(|(_, area)| *area).collect())),
-                decode: gain(0),
-                prefill: gain(1),
-            })
-        };
-        steps.windows(2).filter_map(doubling).collect()
     }
 
     /// The points of the fronts to run on the cycle simulator, within so many cycles in all: decode before prefill, and
@@ -346,13 +202,16 @@ impl<'a> Findings<'a> {
         Some(Shortfall::NeverWorks { models, reason: reason(firsts.first()?), table })
     }
 
-    /// The machine's settings at a point.
+    /// The machine's settings at a point, as the flags that make them.
     pub(crate) fn describe(&self, index: usize) -> String {
-        let axes = self.sweep.axes.iter().zip(self.sweep.place(index).1);
-        let axes =
-            axes.filter(|(axis, _)| axis.0[0].iter().any(|setting| matches!(setting, Setting::Machine(..))));
-        let settings: Vec<String> =
-            axes.map(|(axis, step)| format!("{}={}", axis.name(), axis.label(step))).collect();
-        if settings.is_empty() { "the base machine".to_owned() } else { settings.join(" ") }
+        let settings = self.sweep.settings(index).filter(|setting| setting.is_of_machine());
+        let flags = Vec::from_iter(settings.map(|setting| format!("--set {setting}")));
+        if flags.is_empty() { "the base machine".to_owned() } else { flags.join(" ") }
+    }
+
+    /// A scenario's name, with the model's short name in place of its path.
+    pub(crate) fn title(&self, scenario: &Scenario) -> String {
+        let path = &self.sweep.models[scenario.model].name;
+        format!("{}{}", self.sweep.model_names()[scenario.model], &scenario.name[path.len()..])
     }
 }

@@ -23,7 +23,7 @@ const PAGE_TITLE: &str = "Design space";
 const RESULT_FILES: [(&str, &[&str]); 3] = [
     ("sweep.json", &["\"time_error\"", "\"area_error\""]),
     ("sweep.csv", &["index,model,", ",on_decode_front,"]),
-    ("report.html", &["content=\"default-src 'none';", "<title>Design space</title>"]),
+    ("report.html", &["content=\"default-src 'none';", "<title>Design space"]),
 ];
 const RECOGNISED_BYTES: u64 = 4096;
 
@@ -212,7 +212,8 @@ fn write_results(
     json["complete"] = complete.into();
     let mut csv = Vec::new();
     findings.write_csv(&mut csv).map_err(Error::io("write", &csv_path))?;
-    let mut page = Report::new(PAGE_TITLE);
+    let models = findings.sweep.model_names().join(" and ");
+    let mut page = Report::new(format!("{PAGE_TITLE} of {models:.200}"));
     page.sweep(findings)?;
     let html = page.finish();
 

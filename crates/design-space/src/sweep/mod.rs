@@ -5,8 +5,10 @@ mod csv;
 mod error;
 mod findings;
 mod folder;
+mod gains;
 mod journal;
 mod point;
+mod ranking;
 mod schema;
 mod text;
 mod timing;
@@ -24,8 +26,9 @@ pub(crate) use self::findings::{Findings, Scenario};
 pub use self::folder::{Results, Shard, result_files};
 pub(crate) use self::point::Phase;
 use self::point::{Outcome, Point, Rejection};
-use crate::assumptions::Preset;
-use crate::{Design, Engine, MachineLabel, Setting};
+pub(crate) use self::ranking::{Candidate, FrontPoint};
+use crate::label::Preset;
+use crate::{Design, Engine, MachineLabel, Setting, held_back_rates, model_name};
 
 /// The most points in a sweep.
 const MAX_POINTS: usize = 100_000;
@@ -84,7 +87,7 @@ impl Sweep {
     }
 
     /// A point's model, and its step on each axis.
-    fn place(&self, mut index: usize) -> (usize, Vec<usize>) {
+    pub(crate) fn place(&self, mut index: usize) -> (usize, Vec<usize>) {
         let mut steps = vec![0; self.axes.len()];
         for (step, axis) in steps.iter_mut().zip(&self.axes).rev() {
             (*step, index) = (index % axis.0.len(), index / axis.0.len());
@@ -115,12 +118,26 @@ impl Sweep {
     }
 
     /// The machine that the axes change.
-    fn label(&self) -> MachineLabel {
+    pub(crate) fn label(&self) -> MachineLabel {
         // The fixed settings may be a machine only together with those of a point.
         let fixed = self.base.with(&self.fixed).unwrap_or_else(|_| self.base.clone());
         let mut label = MachineLabel::new(&fixed.options.machine, self.preset());
         label.name_file(self.machine_file.as_deref());
         label
+    }
+
+    /// How many machines each kind of work is tried on.
+    pub(crate) fn machines(&self) -> usize {
+        self.axes.iter().filter(|axis| axis.is_of_machine()).map(|axis| axis.0.len()).product()
+    }
+
+    /// The models' short names, unless two would have the same.
+    pub(crate) fn model_names(&self) -> Vec<&str> {
+        let short = Vec::from_iter(self.models.iter().map(|model| model_name(&model.name)));
+        match HashSet::<&&str>::from_iter(&short).len() == short.len() {
+            true => short,
+            false => self.models.iter().map(|model| model.name.as_str()).collect(),
+        }
     }
 
     /// An outcome, with all that follows from the point's design alone.
@@ -147,6 +164,8 @@ impl Sweep {
             clock_mhz: Some(machine.platform.clock_mhz),
             clock_supported: Some(preset.supports_clock(machine)),
             rtl_builds: Some(machine.rtl_obstacles().is_empty()),
+            held_back: held_back_rates(machine),
+            out_of_range: counts.out_of_range.clone(),
             area: Some(AreaModel::get().area(machine)),
             ..blank
         }

@@ -1,6 +1,6 @@
 //! What a sweep measures of each point.
 
-use millstream_cost_model::Area;
+use millstream_cost_model::{Area, HeldBack};
 use millstream_io::{ErrorKind, Failure};
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -20,7 +20,7 @@ pub(crate) enum Phase {
 /// What takes time to find out about a point.
 pub(crate) type Outcome = Result<Counts, Rejection>;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Counts {
     /// Of the decode step, and the least that its memory allows.
     pub(crate) cycles: u64,
@@ -29,6 +29,8 @@ pub(crate) struct Counts {
     pub(crate) prefill_cycles: u64,
     pub(crate) prefill_tokens: usize,
     pub(crate) chunk: usize,
+    /// Why the error of an estimate among them is not known, if it is not.
+    pub(crate) out_of_range: Option<String>,
 }
 
 /// Why a point has no counts.
@@ -70,6 +72,9 @@ pub(crate) struct Point {
     pub(crate) clock_mhz: Option<u64>,
     pub(crate) clock_supported: Option<bool>,
     pub(crate) rtl_builds: Option<bool>,
+    /// The rates of its memory that it cannot carry.
+    pub(crate) held_back: Vec<HeldBack>,
+    pub(crate) out_of_range: Option<String>,
     /// Of one core.
     pub(crate) area: Option<Area>,
     pub(crate) reason: Option<String>,
@@ -102,9 +107,7 @@ impl Phase {
     pub(super) fn work(self, design: &Design, programs: &Programs) -> Work {
         match self {
             Self::Decode => Work::Decode(design.position),
-            Self::Prefill => {
-                Work::Prefill(design.prefill.unwrap_or(PREFILL.min(programs.manifest.context)), usize::MAX)
-            }
+            Self::Prefill => Work::prefill(design.prefill.unwrap_or(PREFILL.min(programs.manifest.context))),
         }
     }
 }

@@ -193,6 +193,8 @@ pub(super) struct PointLine {
     prefill_cycles: Option<u64>,
     prefill_tokens: Option<usize>,
     chunk: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    out_of_range: Option<String>,
     reason: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     untrusted: bool,
@@ -237,6 +239,7 @@ impl Line {
                 prefill_cycles: Some(counts.prefill_cycles),
                 prefill_tokens: Some(counts.prefill_tokens),
                 chunk: Some(counts.chunk),
+                out_of_range: counts.out_of_range,
                 ..blank
             },
             Err(Rejection { reason, untrusted }) => PointLine { reason: Some(reason), untrusted, ..blank },
@@ -273,6 +276,7 @@ impl Line {
                     prefill_cycles: positive(line.prefill_cycles)?,
                     prefill_tokens: line.prefill_tokens?,
                     chunk: line.chunk?,
+                    out_of_range: line.out_of_range,
                 };
                 Record::Point(line.index, Ok(counts))
             }

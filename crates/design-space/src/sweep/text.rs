@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
-use super::findings::{Doubling, FrontPoint, Gain};
+use super::gains::{Gain, Step};
+use super::ranking::FrontPoint;
 use super::{Findings, Phase, Scenario};
 use crate::Engine;
 use crate::numbers::{Grouped, decimals, percent};
@@ -42,13 +43,19 @@ impl Findings<'_> {
             ),
             format!("They vary {}", self.label),
         ];
-        match self.points.iter().filter(|point| self.is_unranked(point)).count() {
+        match self.points.iter().filter(|point| self.has_unranked_clock(point)).count() {
             0 => {}
             count => lines.push(format!(
                 "{count} have a clock above {}'s {} MHz, which is unsupported, and are kept off the fronts.",
                 self.label.preset, self.label.preset_clock_mhz
             )),
         }
+        lines.extend(self.held_back_rates());
+        let unknown = Vec::from_iter(self.points.iter().filter_map(|point| point.out_of_range.as_ref()));
+        lines.extend(unknown.first().map(|reason| {
+            let count = unknown.len();
+            format!("{count} are out of the analytic engine's range, and too long to simulate. In the first, {reason}.")
+        }));
         lines.extend(
             self.never_works
                 .iter()
@@ -65,10 +72,70 @@ impl Findings<'_> {
         lines
     }
 
+    /// A sentence for each rate that some points set and cannot carry, and each key that is in its way.
+    fn held_back_rates(&self) -> Vec<String> {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for point in self.points {
+            let is_ranked = self.obstacle(point).is_none();
+            for held in &point.held_back {
+                *counts.entry((held.rate, held.keys[0], is_ranked)).or_default() += 1;
+            }
+        }
+        let sentence = |((rate, key, is_ranked), count)| {
+            let fate = if is_ranked { "" } else { " They are kept off the fronts." };
+            format!("At {count} points {rate} is more than {key} lets through.{fate}")
+        };
+        let advice = "Vary memory.type, which moves all of a memory's keys together.".to_owned();
+        let is_varied = counts.keys().any(|(_, _, is_ranked)| !is_ranked);
+        counts.into_iter().map(sentence).chain(is_varied.then_some(advice)).collect()
+    }
+
+    /// The machine for all the work, and how much of the best speed it gives up.
+    pub(crate) fn overall_verdict(&self) -> Option<String> {
+        let overall = self.overall.as_ref()?;
+        let cost = match overall.worst_slowdown {
+            ..1.005 => "No other machine is faster at any of it.".to_owned(),
+            most => format!(
+                "No phase of any work takes more than {most:.2}× as long on it as on its own best machine."
+            ),
+        };
+        Some(format!("Best for all the work together: {}\n{cost}", self.describe(overall.indices[0])))
+    }
+
+    /// The work of a sweep that has one machine, as the `first` scenario has it.
+    pub(crate) fn shared_work(&self, first: &Scenario) -> String {
+        let varied = if first.work.is_empty() { "" } else { " Each row changes that as it says." };
+        format!("{}{varied}", first.headline())
+    }
+
+    /// The speeds of each kind of work on the best machine for all, or on the only one. Models stand side by side.
+    pub(crate) fn speed_table(&self) -> Rows {
+        let names = self.sweep.model_names();
+        let mut by_work = BTreeMap::<&[(usize, usize)], Vec<String>>::new();
+        for (number, scenario) in self.scenarios.iter().enumerate() {
+            let index = self.overall.as_ref().map(|overall| overall.indices[number]).or(scenario.decode.best);
+            let Some(own) = scenario.points.iter().find(|own| Some(own.point.index) == index) else {
+                continue;
+            };
+            let cells = by_work.entry(&scenario.work).or_insert_with(|| vec![String::new(); 2 * names.len()]);
+            cells[2 * scenario.model] = decimals(own.seconds[Phase::Decode as usize].recip(), 1);
+            cells[2 * scenario.model + 1] = decimals(own.seconds[Phase::Prefill as usize], 2);
+        }
+        let rows = by_work.into_iter().map(|(work, mut cells)| {
+            let axes = &self.sweep.axes;
+            let settings = work.iter().flat_map(|&(axis, step)| &axes[axis].0[step]);
+            cells.push(Vec::from_iter(settings.map(ToString::to_string)).join(" "));
+            cells
+        });
+        let heading =
+            names.iter().flat_map(|name| [format!("{name}, tokens/s"), "first token, s".to_owned()]);
+        [heading.chain([String::new()]).collect()].into_iter().chain(rows).collect()
+    }
+
     /// For work whose points all have an unsupported clock.
     pub(crate) fn why_unranked(&self) -> String {
         format!(
-            "Nothing is ranked, since every clock is unsupported; add one of at most {} MHz.",
+            "Nothing is ranked, since every clock is unsupported or every rate held back; {} MHz is the highest clock that is supported.",
             self.label.preset_clock_mhz
         )
     }
@@ -120,7 +187,7 @@ impl Findings<'_> {
             }
             line += match checked.len() < ranking.front.len() {
                 true if self.has_every_point() => "; the rest take more cycles than were allowed for that.",
-                true => "; the rest wait for every point.",
+                true => "; the rest are rechecked once every point is done.",
                 false => ".",
             };
             lines.push(line);
@@ -151,25 +218,27 @@ impl Findings<'_> {
             .collect()
     }
 
-    pub(crate) fn doubling_table(&self, scenario: &Scenario) -> Rows {
-        let gain = |gain: &Gain| {
-            format!("{}{:.2}× ({:.2}×)", if gain.within_error { "≈" } else { "" }, gain.median, gain.most)
+    pub(crate) fn step_table(&self, scenario: &Scenario) -> Rows {
+        let gain = |gain: &Option<Gain>| {
+            gain.as_ref().map_or_else(String::new, |gain| {
+                format!("{}{:.2}× ({:.2}×)", if gain.within_error { "≈" } else { "" }, gain.median, gain.most)
+            })
         };
-        let rows = scenario.doublings.iter().map(
-            |Doubling { key, from, to, doublings, supported, area_ratio, decode, prefill }| {
-                let whole = if doublings.is_none() { ", in all" } else { "" };
-                vec![
-                    gain(decode),
-                    gain(prefill),
-                    format!("{area_ratio:.2}×"),
-                    format!("{key}: {from} to {to}{whole}{}", if *supported { "" } else { ", unsupported" }),
-                ]
-            },
-        );
-        [row(["decode (most)", "prefill (most)", "area", "median gain of each doubling"])]
-            .into_iter()
-            .chain(rows)
-            .collect()
+        let cells = |Step { key, from, to, supported, held_back_by, area_ratio, decode, prefill }: &Step| {
+            let caveat = match held_back_by {
+                Some(obstacle) => format!(", held back by {obstacle}"),
+                None if *supported => String::new(),
+                None => ", unsupported".to_owned(),
+            };
+            vec![
+                gain(decode),
+                gain(prefill),
+                format!("{area_ratio:.2}×"),
+                format!("{key}: {from} to {to}{caveat}"),
+            ]
+        };
+        let heading = row(["decode (most)", "prefill (most)", "area", "median gain of each step"]);
+        [heading].into_iter().chain(scenario.steps.iter().map(cells)).collect()
     }
 }
 
@@ -182,7 +251,7 @@ fn write_table(out: &mut fmt::Formatter, rows: Rows) -> fmt::Result {
 impl Display for Findings<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}", self.summary().join("\n"))?;
-        for scenario in &self.scenarios {
+        for scenario in self.scenarios.iter().filter(|_| self.sweep.machines() > 1) {
             write!(out, "\n\n== {}\n{}", scenario.name, scenario.headline())?;
             if scenario.points.is_empty() {
                 write!(out, "\n{}", self.why_unranked())?;
@@ -191,11 +260,18 @@ impl Display for Findings<'_> {
                 write!(out, "\n\n{}", self.verdict(scenario, phase).join("\n"))?;
                 write_table(out, self.front_table(scenario, phase))?;
             }
-            if !scenario.doublings.is_empty() {
+            if !scenario.steps.is_empty() {
                 writeln!(out)?;
-                write_table(out, self.doubling_table(scenario))?;
+                write_table(out, self.step_table(scenario))?;
             }
         }
-        Ok(())
+        match (self.overall_verdict(), self.scenarios.first()) {
+            (Some(verdict), _) => write!(out, "\n\n== All the work\n{verdict}")?,
+            (None, Some(first)) if self.sweep.machines() == 1 => {
+                write!(out, "\n\n{}", self.shared_work(first))?
+            }
+            (None, _) => return Ok(()),
+        }
+        write_table(out, self.speed_table())
     }
 }

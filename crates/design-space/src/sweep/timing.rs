@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::point::{Counts, Outcome, Phase, Recheck, Rejection};
 use super::{Sweep, SweepError};
-use crate::{Design, DesignError, Engine, Estimator, ProfileError, Profiler, Programs, RecordedRoutes, Work};
+use crate::{Design, DesignError, Engine, Profiler, Programs, Work};
 
 /// Is handed each point's index and outcome as it is done.
 type Keep<'a> = &'a (dyn Fn(usize, Outcome) -> Result<(), SweepError> + Sync);
@@ -15,7 +15,7 @@ impl Sweep {
     pub(crate) fn compile(&self, index: usize) -> Result<(Design, Programs), DesignError> {
         let design = self.design(index)?;
         let programs =
-            Programs::compile(&self.model(index).graph, &design.options, Work::Prefill(0, 0).programs())?;
+            Programs::compile(&self.model(index).graph, &design.options, Work::prefill(0).programs())?;
         Ok((design, programs))
     }
 
@@ -33,29 +33,23 @@ impl Sweep {
     fn counts(&self, index: usize) -> Result<Counts, DesignError> {
         let (design, programs) = self.compile(index)?;
         let prompt = Phase::Prefill.work(&design, &programs);
-        let (cycles, floor_cycles) = self.cycles(&programs, Phase::Decode.work(&design, &programs))?;
-        let (prefill_cycles, _) = self.cycles(&programs, prompt)?;
-        let chunk = prompt.chunk(&programs.manifest).unwrap_or(1);
-        Ok(Counts { cycles, floor_cycles, prefill_cycles, prefill_tokens: prompt.positions(), chunk })
-    }
-
-    /// Some work's cycles and its floor.
-    fn cycles(&self, programs: &Programs, work: Work) -> Result<(u64, u64), ProfileError> {
-        match self.engine {
-            Engine::Analytic => Estimator::new(programs, work, &RecordedRoutes::new(), self.seed)?
-                .cycles(&programs.manifest.machine),
-            Engine::Cycle => {
-                let profile = Profiler { seed: self.seed, ..Profiler::new(programs) }.run(work)?;
-                Ok((profile.cycles, profile.floor_cycles))
-            }
-        }
+        let time = |work| programs.workload(work)?.seeded(self.seed).time(self.engine, Profiler::default());
+        let (decode, prefill) = (time(Phase::Decode.work(&design, &programs))?, time(prompt)?);
+        let estimates = [&decode, &prefill].into_iter().filter(|profile| profile.engine == Engine::Analytic);
+        Ok(Counts {
+            cycles: decode.cycles,
+            floor_cycles: decode.floor_cycles,
+            prefill_cycles: prefill.cycles,
+            prefill_tokens: prompt.positions(),
+            chunk: prompt.chunk(&programs.manifest).unwrap_or(1),
+            out_of_range: estimates.filter_map(|profile| profile.out_of_range).next().map(str::to_owned),
+        })
     }
 
     /// Runs a point on the cycle simulator.
     pub(super) fn recheck(&self, index: usize, phase: Phase) -> Result<Recheck, DesignError> {
         let (design, programs) = self.compile(index)?;
-        let profile =
-            Profiler { seed: self.seed, ..Profiler::new(&programs) }.run(phase.work(&design, &programs))?;
+        let profile = programs.workload(phase.work(&design, &programs))?.seeded(self.seed).simulate()?;
         Ok(Recheck { index, phase, simulated_cycles: profile.cycles })
     }
 }

@@ -1,10 +1,12 @@
 //! Compiles and profiles the models in the repository's `tests` folder.
 #![allow(dead_code, reason = "each test file uses a part")]
 
+pub mod random;
+
 use std::path::Path;
 
 use millstream_compiler::{CompileError, Options};
-use millstream_design_space::{Engine, Estimator, Profile, Profiler, Programs, Work};
+use millstream_design_space::{Engine, Profile, Programs, Work, Workload};
 use millstream_graph::Model;
 use millstream_image::ProgramKind;
 use millstream_import::Config;
@@ -21,6 +23,12 @@ pub fn model(path: &str) -> Model {
 
 pub fn tiny_model(family: &str) -> Model {
     model(&format!("models/{family}/config.json"))
+}
+
+/// A preset, or `huge`.
+pub fn preset(name: &str) -> Machine {
+    Machine::preset(name)
+        .unwrap_or_else(|_| Machine::from_toml(include_str!("../../../../tests/machines/huge.toml")).unwrap())
 }
 
 pub fn kv260(settings: &[&str]) -> Machine {
@@ -56,16 +64,16 @@ impl Compiled {
         Self::new(&tiny_model(family), machine, Format::W8, &ProgramKind::ALL).unwrap()
     }
 
-    pub fn profiler(&self) -> Profiler<'_> {
-        Profiler::new(self)
+    pub fn calls(&self, work: Work) -> Workload<'_> {
+        self.workload(work).unwrap()
     }
 
     pub fn profile(&self, work: Work) -> Profile {
-        self.profiler().run(work).unwrap()
+        self.calls(work).simulate().unwrap()
     }
 
     pub fn estimate(&self, work: Work) -> Profile {
-        Estimator::new(self, work, &Default::default(), 0).unwrap().profile(&self.manifest.machine).unwrap()
+        self.calls(work).estimate().unwrap()
     }
 }
 
@@ -90,6 +98,7 @@ pub fn check_accounts(profile: &Profile, case: &str) {
         assert!(unit.lane_utilisation.is_none_or(|share| share > 0.0 && share <= 1.0), "{unit:?}: {case}");
     }
     assert!((1..=profile.cycles).contains(&profile.floor_cycles), "{profile}\n{case}");
+    assert!(profile.compute_floor_cycles <= profile.cycles, "{profile}\n{case}");
     for share in &profile.operators {
         let used = [share.lane_utilisation, share.multiplier_utilisation];
         assert!(used.iter().flatten().all(|used| (0.0..=1.0).contains(used)), "{share:?}: {case}");

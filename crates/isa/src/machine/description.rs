@@ -4,7 +4,7 @@
 //! were before it, and no default may ever change. Only `matrix.tile_packing` departs from that: it changes the timing
 //! of arrays that are wider than the RTL builds, and no program.
 
-use super::Allowed::{Between, Multiple, PowerOfTwo, Switch};
+use super::Allowed::{Between, Multiple, PowerOfTwo, Switch, Width};
 use super::key::Numbered;
 use super::{Key, Latencies, MACHINE_VERSION, Part};
 use crate::{GROUP, LINE_BYTES, MAX_OUTSTANDING};
@@ -123,20 +123,20 @@ description! {
     /// The integer multiplier array.
     Matrix of Core at (core.matrix) {
         /// Weights that enter the array each cycle.
-        "matrix.weights_per_cycle" => weights_per_cycle: u64 = 256, PowerOfTwo(32, 1 << 20);
+        "matrix.weights_per_cycle" => weights_per_cycle: u64 = 256, Width(32, 256, 1 << 20);
         /// Activation rows that each weight meets in that cycle.
         "matrix.rows_per_cycle" => rows_per_cycle: u64 = 2, Between(1, 1024);
         /// Activation rows whose sums are kept at once. More rows than this fetch the weights again.
         "matrix.accumulator_rows" => accumulator_rows: u64 = 64, Between(1, 1 << 16);
         /// Finished sums that are scaled to f32 each cycle.
-        "matrix.output_lanes" => output_lanes: u64 = 4, PowerOfTwo(1, 1 << 16);
+        "matrix.output_lanes" => output_lanes: u64 = 4, Width(1, 16, 1 << 16);
     }
     /// The f32 lanes.
     Vector of Core at (core.vector) {
         /// Multiply-and-add lanes.
-        "vector.lanes" => lanes: u64 = 32, PowerOfTwo(LANES, 1 << 16);
+        "vector.lanes" => lanes: u64 = 32, Multiple(LANES, 1 << 16);
         /// Special-function lanes.
-        "vector.special_lanes" => special_lanes: u64 = 4, PowerOfTwo(1, 1 << 16);
+        "vector.special_lanes" => special_lanes: u64 = 4, Width(1, LANES, 1 << 16);
     }
     /// On-chip memory for activations.
     Scratchpad of Core at (core.scratchpad) {
@@ -152,7 +152,7 @@ description! {
         /// Its size.
         "stream_buffer.bytes" => bytes: u64 = 1 << 20, Multiple(LINE, 1 << 30);
         /// What the matrix unit can take from it.
-        "stream_buffer.read_bytes_per_cycle" => read_bytes_per_cycle: u64 = 256, PowerOfTwo(LINE, 1 << 20);
+        "stream_buffer.read_bytes_per_cycle" => read_bytes_per_cycle: u64 = 256, Multiple(LINE, 1 << 20);
     }
     /// The core's port to DRAM.
     Port of Core at (core.port) {

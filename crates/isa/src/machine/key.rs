@@ -2,10 +2,13 @@
 
 use std::fmt::{self, Display};
 
-use millstream_io::{Scalar, same_word, size, switch};
+use millstream_io::{Scalar, in_unit, same_word, size, switch, whole_number};
 
-use self::Allowed::{Between, Multiple, PowerOfTwo, Switch};
+use self::Allowed::{Between, Multiple, PowerOfTwo, Switch, Width};
 use super::{KEYS, Machine, MachineError};
+
+const RATE_UNITS: [(&str, u64); 3] = [("mb/s", 1), ("gb/s", 1_000), ("tb/s", 1_000_000)];
+const CLOCK_UNITS: [(&str, u64); 2] = [("mhz", 1), ("ghz", 1_000)];
 
 /// The values that a key may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +19,8 @@ pub enum Allowed {
     PowerOfTwo(u64, u64),
     /// A multiple of the first, up to the second.
     Multiple(u64, u64),
+    /// A width of hardware: a power of two from the first up to the second, or a multiple of that up to the third.
+    Width(u64, u64, u64),
     /// 0 for off or 1 for on.
     Switch,
 }
@@ -27,7 +32,18 @@ impl Allowed {
             Between(least, most) => (least..=most).contains(&value),
             PowerOfTwo(least, most) => (least..=most).contains(&value) && value.is_power_of_two(),
             Multiple(unit, most) => (unit..=most).contains(&value) && value.is_multiple_of(unit),
+            Width(least, unit, most) => {
+                PowerOfTwo(least, unit).contains(value) || Multiple(unit, most).contains(value)
+            }
             Switch => value <= 1,
+        }
+    }
+
+    /// A value, or the most that is allowed if that is less.
+    pub fn at_most(self, value: u64) -> u64 {
+        match self {
+            Between(_, most) | PowerOfTwo(_, most) | Multiple(_, most) | Width(_, _, most) => value.min(most),
+            Switch => value.min(1),
         }
     }
 }
@@ -39,6 +55,12 @@ impl Display for Allowed {
             Between(least, most) => write!(formatter, "a whole number from {least} to {most}"),
             PowerOfTwo(least, most) => write!(formatter, "a power of two from {least} to {most}"),
             Multiple(unit, most) => write!(formatter, "a multiple of {unit} from {unit} to {most}"),
+            Width(least, unit, most) => {
+                write!(
+                    formatter,
+                    "a power of two from {least} to {unit}, or a multiple of {unit} up to {most}"
+                )
+            }
             Switch => write!(formatter, "0 or 1, or off or on"),
         }
     }
@@ -101,7 +123,13 @@ impl Key {
     }
 
     pub(super) fn number(&self, value: &(impl Scalar + ?Sized)) -> Option<u64> {
-        size(value).or_else(|| switch(value).filter(|_| self.allowed == Switch).map(u64::from))
+        match self.name {
+            _ if self.allowed == Switch => whole_number(value).or_else(|| switch(value).map(u64::from)),
+            name if name.ends_with("_mb_per_s") => in_unit(value, &RATE_UNITS),
+            name if name.ends_with("_mhz") => in_unit(value, &CLOCK_UNITS),
+            name if name.ends_with("_ns") || name.ends_with("_ps") => whole_number(value),
+            _ => size(value),
+        }
     }
 
     /// Refuses a value that is out of its range.

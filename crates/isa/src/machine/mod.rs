@@ -3,9 +3,10 @@
 mod description;
 mod key;
 mod latencies;
+mod memory_type;
 mod rtl;
 
-use millstream_io::{ErrorKind, Failure, Settings, same_word};
+use millstream_io::{ErrorKind, Failure, Scalar, Settings, same_word};
 
 pub use self::description::{
     Bus, Core, Experiments, Host, KEYS, Machine, Matrix, Memory, Platform, Port, Scratchpad, Sequencer,
@@ -13,6 +14,7 @@ pub use self::description::{
 };
 pub use self::key::{Allowed, Key, Part};
 pub use self::latencies::Latencies;
+pub use self::memory_type::{MEMORY_TYPE_KEY, MemoryType};
 pub use self::rtl::{RTL_PARAMETERS, UnsupportedKey};
 use crate::format::TILE_ROWS;
 use crate::{Format, GROUP};
@@ -37,7 +39,7 @@ pub const PRESETS: [(&str, &str); 5] = [
 pub enum MachineError {
     #[error("`{0}` is no preset; there are {presets}", presets = PRESETS.map(|(name, _)| name).join(", "))]
     UnknownPreset(String),
-    #[error("`{0}` is no machine key; there are {keys}", keys = Vec::from_iter(KEYS.iter().map(|key| key.name)).join(", "))]
+    #[error("`{0}` is no machine key; there are {keys} and {MEMORY_TYPE_KEY}", keys = Vec::from_iter(KEYS.iter().map(|key| key.name)).join(", "))]
     UnknownKey(String),
     #[error("`{0}` should be KEY=VALUE, such as vector.lanes=64")]
     NoSetting(String),
@@ -45,6 +47,8 @@ pub enum MachineError {
     Repeated(&'static str),
     #[error("`{key}` is {value}, but must be {allowed}")]
     OutOfRange { key: &'static str, value: String, allowed: Allowed },
+    #[error("`{MEMORY_TYPE_KEY}` is `{value}`, but must {problem}")]
+    MemoryType { value: String, problem: String },
     #[error("{} is {}, which is more than {} ({}); lower the one or raise the other", small.0, small.1, large.0, large.1)]
     Exceeds { small: (&'static str, u64), large: (&'static str, u64) },
     /// What the reader of settings found wrong with a file's text.
@@ -74,14 +78,15 @@ impl Machine {
         Self::preset(base.unwrap_or(DEFAULT_PRESET))?.with_file(file)
     }
 
-    fn with_file(mut self, mut file: Settings) -> Result<Self, MachineError> {
+    fn with_file(self, mut file: Settings) -> Result<Self, MachineError> {
+        let mut values = Vec::new();
         for key in KEYS {
             let given = file.read(key.name, &key.allowed.to_string(), |value| key.number(value));
-            if let Some(value) = given.map_err(MachineError::Text)? {
-                key.set(&mut self, value)?;
-            }
+            values.extend(given.map_err(MachineError::Text)?.map(|value| (key, value)));
         }
-        self.validate().map(|()| self)
+        let name = |value: &_| Scalar::spelling(value).map(String::from);
+        let memory = file.read(MEMORY_TYPE_KEY, "a name in quotes", name).map_err(MachineError::Text)?;
+        self.with_values(values, memory.as_deref().map(MemoryType::parse).transpose()?)
     }
 
     /// Every key with its value: the form in which other files store a machine.
@@ -93,31 +98,44 @@ impl Machine {
     pub fn from_stored(
         values: impl IntoIterator<Item = (impl AsRef<str>, u64)>,
     ) -> Result<Self, MachineError> {
-        Self::default()
-            .with_values(values.into_iter().map(|(name, value)| Ok((Key::named(name.as_ref())?, value))))
+        let values = values.into_iter().map(|(name, value)| Ok((Key::named(name.as_ref())?, value)));
+        Self::default().with_values(values.collect::<Result<_, _>>()?, None)
     }
 
     /// This machine with settings of the form `KEY=VALUE`, each for a different key.
     pub fn with_settings(&self, settings: &[impl AsRef<str>]) -> Result<Self, MachineError> {
-        self.clone().with_values(settings.iter().map(AsRef::as_ref).map(|setting| {
+        let mut values = Vec::new();
+        let mut memory = None;
+        for setting in settings.iter().map(AsRef::as_ref) {
             let (name, value) =
                 setting.split_once('=').ok_or_else(|| MachineError::NoSetting(setting.into()))?;
-            let key = Key::named(name)?;
-            Ok((key, key.parse(value)?))
-        }))
+            if !same_word(name, MEMORY_TYPE_KEY) {
+                let key = Key::named(name)?;
+                values.push((key, key.parse(value)?));
+            } else if memory.replace(MemoryType::parse(value)?).is_some() {
+                return Err(MachineError::Repeated(MEMORY_TYPE_KEY));
+            }
+        }
+        self.clone().with_values(values, memory)
     }
 
+    /// The memory comes last, since it depends on the clock, and it leaves alone the keys that are given beside it.
     fn with_values(
         mut self,
-        values: impl Iterator<Item = Result<(&'static Key, u64), MachineError>>,
+        values: Vec<(&'static Key, u64)>,
+        memory: Option<MemoryType>,
     ) -> Result<Self, MachineError> {
         let mut given = Vec::new();
-        for pair in values {
-            let (key, value) = pair?;
+        for (key, value) in values {
             if given.contains(&key.name) {
                 return Err(MachineError::Repeated(key.name));
             }
             given.push(key.name);
+            key.set(&mut self, value)?;
+        }
+        let clock_mhz = self.platform.clock_mhz;
+        let implied = memory.into_iter().flat_map(|memory| memory.keys(clock_mhz));
+        for (key, value) in implied.filter(|(key, _)| !given.contains(&key.name)) {
             key.set(&mut self, value)?;
         }
         self.validate().map(|()| self)
@@ -180,6 +198,6 @@ impl Machine {
 
 fn settings_of(text: &str) -> Result<Settings, MachineError> {
     let names = KEYS.iter().filter(|key| key.part != Part::File).map(|key| key.name);
-    let known: Vec<_> = ["base"].into_iter().chain(names).collect();
+    let known: Vec<_> = ["base", MEMORY_TYPE_KEY].into_iter().chain(names).collect();
     Settings::parse(text, MACHINE_VERSION, &known).map_err(MachineError::Text)
 }

@@ -141,7 +141,7 @@ fn finished_program(path: &Path, request: &Disassemble, options: &Options) -> Re
 }
 
 fn models_program(model: &Path, kind: ProgramKind, options: &Options) -> Result<Program> {
-    let Programs { manifest, mut instructions, .. } = options.recipe.programs(model, &[kind], 0)?;
+    let (Programs { manifest, mut instructions }, _) = options.recipe.programs(model, &[kind], 0)?;
     let missing = || Error::file(model, format!("this model has no {} program", kind.name()));
     let ((_, code), info) = instructions.pop().zip(manifest.program(kind)).ok_or_else(missing)?;
     Ok(Program::of(code, info.sections.clone()))

@@ -11,8 +11,9 @@ use millstream_runtime::Session;
 use serde::Serialize;
 
 use super::profiling::blame_image;
-use super::{Options, Work, settings};
+use super::{Engine, Options, Work, settings};
 use crate::devices::Devices;
+use crate::recipe::note_held_back;
 use crate::source::bundle;
 use crate::{Error, Result};
 
@@ -25,6 +26,7 @@ const STEPS: usize = 2;
 #[must_use]
 pub struct Compare {
     work: Work,
+    engine: Engine,
     of_b: Vec<String>,
     of_both: Vec<String>,
 }
@@ -33,6 +35,11 @@ impl Compare {
     /// Both arms do this work. B needs at least one [setting](Self::set).
     pub fn new(work: Work) -> Self {
         Self { work, ..Self::default() }
+    }
+
+    /// What counts the cycles: by default the simulator.
+    pub fn engine(self, engine: Engine) -> Self {
+        Self { engine, ..self }
     }
 
     /// Changes B, as `KEY=VALUE`: a key of the machine, or `precision`, `recurrence` or `chunk`.
@@ -75,7 +82,7 @@ impl fmt::Display for Comparison {
     }
 }
 
-/// Simulates work on A, which the options describe, and on B, and checks that the difference can be believed.
+/// Times work on A, which the options describe, and on B, and checks that the difference can be believed.
 ///
 /// If the model's weights are on this computer, each arm's programs also run on the emulator. None are downloaded.
 ///
@@ -107,8 +114,16 @@ pub fn compare(model: impl AsRef<Path>, request: &Compare, options: &Options) ->
         let a = base.with(&of_both).map_err(|error| Error::refusal(format!("the `both` option: {error}")))?;
         let b = a.with(&of_b).map_err(|error| Error::refusal(format!("the `set` option: {error}")))?;
 
-        let simulated = design_space::Comparison::run(&graph, &a, &of_b, work, request.work.seed);
-        let mut comparison = simulated.map_err(|error| match error {
+        [&a, &b].into_iter().for_each(|arm| note_held_back(&arm.options.machine));
+
+        let timed = design_space::Comparison::run(
+            &graph,
+            &a,
+            &of_b,
+            work,
+            (request.engine.inner(), request.work.seed),
+        );
+        let mut comparison = timed.map_err(|error| match error {
             DesignError::Machine(error) => error.into(),
             DesignError::Compile(error) => error.into(),
             DesignError::Profile(error) => blame_image(error.into(), model),

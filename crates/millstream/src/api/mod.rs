@@ -34,7 +34,7 @@ pub use caching::{CacheEntry, CacheListing, clear_cache, list_cache};
 pub use compare::{Compare, Comparison, compare};
 pub use compile::{Compile, Compiled, compile};
 pub use eval::{Eval, EvalReport, eval};
-pub use exec::{Exec, Executed, Shown, exec};
+pub use exec::{Exec, Executed, Packed, Shown, exec};
 pub use generation::Generation;
 pub use logits::{WrittenLogits, write_logits};
 pub use machine::Machine;

@@ -2,15 +2,13 @@
 
 use std::fmt;
 
-use millstream_design_space::{Estimator, Profiler, RecordedRoutes, Work};
+use millstream_design_space::{Engine, Work};
 use millstream_image::Image;
 use serde::Serialize;
 
 use crate::Result;
 use crate::recipe::programs_of;
 
-/// The simulator's time grows with the cycles, so a longer step is only estimated.
-const MOST_SIMULATED_CYCLES: u64 = 50_000_000;
 /// The model is in memory beside the simulator, so that gets less than usual.
 const HISTORY_BYTES: usize = 16 << 20;
 
@@ -32,20 +30,12 @@ impl ModelledStep {
     pub(super) fn new(image: &Image, position: usize) -> Result<Self> {
         let work = Work::Decode(position);
         let programs = programs_of(image, work.programs())?;
-        let estimate = Estimator::new(&programs, work, &RecordedRoutes::new(), 0)?
-            .profile(&programs.manifest.machine)?;
-        let profiler = Profiler { history_bytes: Some(HISTORY_BYTES), ..Profiler::new(&programs) };
-        let simulation = (estimate.cycles <= MOST_SIMULATED_CYCLES).then(|| profiler.run(work));
-        let (profile, simulated) = match simulation {
-            Some(Ok(profile)) => (profile, true),
-            // The simulator gives up on a memory so slow that it seems to hang.
-            Some(Err(_)) | None => (estimate, false),
-        };
+        let profile = programs.workload(work)?.time_promptly(Some(HISTORY_BYTES))?;
         Ok(Self {
             cycles_per_token: profile.cycles,
             tokens_per_s: profile.tokens_per_s,
             clock_mhz: profile.clock_mhz,
-            simulated,
+            simulated: profile.engine == Engine::Cycle,
         })
     }
 }

@@ -1,11 +1,12 @@
 //! Programs that are written by hand, and the memories that they run in.
 
+use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use millstream_compiler::RaceError;
-use millstream_image::{Section, parse_program};
+use millstream_image::{Origin, Section, is_program_file, parse_program};
 use millstream_io::limits::TEXT_BYTES;
 use millstream_io::{ErrorKind, Failure, files};
 use millstream_isa::access::Limits;
@@ -19,6 +20,9 @@ pub(super) const WRITABLE_START: u64 = 0x100_0000;
 /// How much is writable, unless the machine has less.
 pub(super) const WRITABLE_BYTES: u64 = 1 << 28;
 const _: () = assert!(MAX_INSTRUCTIONS * INSTRUCTION_BYTES <= WRITABLE_START as usize);
+
+/// The most instructions that a profile lists one by one.
+const MOST_NAMED: usize = 256;
 
 /// The memories that such a program has.
 pub(super) fn limits(machine: &Machine) -> Limits {
@@ -85,6 +89,27 @@ impl Program {
     /// The earliest version of the ISA that has all of them.
     pub fn isa_version(&self) -> u32 {
         version_needed(&self.code)
+    }
+
+    /// Whether a file is one that [`assemble`](crate::assemble) wrote, or is named as assembly is.
+    pub(super) fn is_at(path: &Path) -> bool {
+        let is_assembly =
+            |extension: &OsStr| ["s", "asm"].iter().any(|known| extension.eq_ignore_ascii_case(known));
+        is_program_file(path) || path.extension().is_some_and(is_assembly)
+    }
+
+    /// A name for each instruction in a profile: its line and its mnemonic, or in a long program the mnemonic alone.
+    pub(super) fn named_instructions(&self) -> Vec<Section> {
+        let section = |(start, instruction): (usize, &Instruction)| {
+            let mnemonic = instruction.op.mnemonic();
+            let label = match &self.text {
+                _ if self.code.len() > MOST_NAMED => mnemonic.to_string(),
+                Some((_, lines)) => format!("line {}: {mnemonic}", lines[start]),
+                None => format!("{start}: {mnemonic}"),
+            };
+            Section { start, origin: Origin { label, layer: None } }
+        };
+        self.code.iter().enumerate().map(section).collect()
     }
 
     pub(super) fn of(code: Vec<Instruction>, sections: Vec<Section>) -> Self {

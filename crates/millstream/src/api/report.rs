@@ -3,11 +3,11 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use millstream_design_space::{self as design_space, show_progress};
+use millstream_design_space::{self as design_space, model_name, show_progress};
 use millstream_io::files;
 use serde::Serialize;
 
-use super::profiling::prepare;
+use super::profiling::Prepared;
 use super::{Engine, Options, Profile, Work};
 use crate::Result;
 
@@ -89,14 +89,14 @@ pub fn report(model: impl AsRef<Path>, work: impl Into<Reporting>, options: &Opt
     options.run_parallel(|| {
         options.check_outputs(out.as_deref().as_slice(), &[model])?;
         out.iter().try_for_each(|path| files::check_folder(path))?;
-        let (programs, calls) = prepare(model, work, options)?;
-        let mut page = design_space::Report::new(&model.to_string_lossy());
+        let prepared = Prepared::new(model, work, options)?;
+        let workload = prepared.programs.workload(prepared.work)?.seeded(work.seed);
+        let mut page = design_space::Report::new(model_name(&model.to_string_lossy()));
         page.machine_file.clone_from(&options.machine_file);
-        let profile =
-            page.profile(&programs, calls, (engine.inner(), work.seed), &mut show_progress("Simulating"))?;
+        let profile = page.profile(&workload, prepared.inquiry(engine), &mut show_progress("Simulating"))?;
         let html = page.finish();
         out.iter().try_for_each(|path| files::write(path, html.as_bytes()))?;
         let written = out.as_ref().map(|path| path.to_string_lossy().into_owned());
-        Ok(Report { profile: Profile::new(profile, &programs), written, html })
+        Ok(Report { profile: Profile::new(profile, &prepared.programs.manifest.machine), written, html })
     })
 }

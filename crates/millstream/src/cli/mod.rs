@@ -4,6 +4,7 @@ mod choice;
 mod commands;
 mod device_flags;
 mod flags;
+mod launch;
 mod messages;
 mod numbers;
 mod output;

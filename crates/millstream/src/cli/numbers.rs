@@ -2,9 +2,9 @@
 
 use crate::{float, number, size};
 
-/// Such as `1024`, `1e3`, `0x400`, `128Ki` or `8MiB`.
+/// Such as `1024`, `1e3`, `0x400`, `128k` or `8MiB`.
 pub fn whole<T: TryFrom<i128>>(text: &str) -> Result<T, String> {
-    let value: i128 = size(text).ok_or("expected a whole number, such as 8192, 8e3, 8Ki or 8MiB")?;
+    let value: i128 = size(text).ok_or("expected a whole number, such as 8192, 8e3, 8k or 8MiB")?;
     value
         .try_into()
         .map_err(|_| if value < 0 { "it must not be negative" } else { "it is too large" }.to_owned())

@@ -26,7 +26,7 @@ mod tensors;
 
 pub use builder::{Builder, Value};
 use millstream_compiler::compile;
-use millstream_design_space::{Programs, Work};
+use millstream_design_space::{Engine, Inquiry, Profiler, Programs, Work};
 use millstream_image::ProgramKind;
 pub use runner::Runner;
 pub use shape::{Shape, Window};
@@ -73,10 +73,12 @@ impl Network {
 
     /// Simulates a lone sample on the options' machine.
     pub fn profile(&self, options: &Options) -> Result<Profile> {
-        options.run(|| {
-            let programs =
-                Programs::compile(&self.model, &Self::compiler_options(options)?, &[ProgramKind::Decode]);
-            Profile::simulate(&programs?, Work::Decode(0))
+        options.run_parallel(|| {
+            let compiling = Self::compiler_options(options)?;
+            let programs = Programs::compile(&self.model, &compiling, &[ProgramKind::Decode])?;
+            let inquiry = Inquiry { source: Some((&self.model, &compiling)), ..Inquiry::new(Engine::Cycle) };
+            let profile = inquiry.profile(&programs.workload(Work::Decode(0))?, Profiler::default())?;
+            Ok(Profile::new(profile, &compiling.machine))
         })
     }
 

@@ -50,7 +50,7 @@ pub(super) fn measure(
 ) -> Result<Measured> {
     let chunk = match work {
         Work::Decode(_) => usize::MAX,
-        Work::Prefill(_, chunk) => chunk,
+        Work::Prefill { chunk, .. } => chunk,
         Work::Round(_) => {
             return Err(Error::refusal(
                 "a round of speculation is only simulated; drop the `speculate` option or the `device` option",

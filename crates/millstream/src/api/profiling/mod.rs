@@ -1,6 +1,7 @@
 //! Cycles, from the cost model.
 
 mod board;
+mod prepared;
 mod result;
 mod routes;
 mod work;
@@ -9,23 +10,26 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use millstream_design_space::{
-    self as design_space, Estimator, ProfileError, Profiler, Programs, RecordedRoutes, show_progress,
+    self as design_space, Inquiry, LISTED_CHANGES, ProfileError, Profiler, Workload, show_progress,
 };
-use millstream_io::{files, note};
+use millstream_io::files;
 
+pub(super) use self::prepared::{Prepared, blame_image};
 use self::result::Round;
 pub use self::result::{Operator, Profile};
 pub use self::work::{Engine, MemoryModel, Work};
-use super::{Options, TokenIds};
+use super::exec::Launch;
+use super::{Exec, Options, Program, TokenIds};
 use crate::recipe::Recipe;
-use crate::source::Source;
 use crate::{Error, Result};
 
 /// Some work, and how to time it. A bare [`Work`] converts to one with every default.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Profiling {
-    work: Work,
+    work: Option<Work>,
+    launch: Exec,
+    changes: usize,
     engine: Engine,
     memory: MemoryModel,
     trace: Option<PathBuf>,
@@ -39,17 +43,36 @@ impl From<Work> for Profiling {
     }
 }
 
-impl Profiling {
-    /// On the cycle simulator, with the fast model of DRAM and random routes.
-    pub fn new(work: Work) -> Self {
+/// A model's default work, or one run of a program.
+impl Default for Profiling {
+    fn default() -> Self {
         Self {
-            work,
+            work: None,
+            launch: Exec::new(),
+            changes: LISTED_CHANGES,
             engine: Engine::Cycle,
             memory: MemoryModel::Fast,
             trace: None,
             ids: None,
             on_device: false,
         }
+    }
+}
+
+impl Profiling {
+    /// On the cycle simulator, with the fast model of DRAM and random routes.
+    pub fn new(work: Work) -> Self {
+        Self { work: Some(work), ..Self::default() }
+    }
+
+    /// Gives a program that was written by hand its arguments and inputs, as [`exec`](crate::exec) does.
+    pub fn launch(self, launch: Exec) -> Self {
+        Self { launch, ..self }
+    }
+
+    /// The most changes to run and list: by default 3. With 0, estimates alone say what binds, which is quicker.
+    pub fn changes(self, changes: usize) -> Self {
+        Self { changes, ..self }
     }
 
     /// What counts the cycles.
@@ -87,43 +110,33 @@ impl Profiling {
                 "the `trace` option and the `memory` option are the cycle simulator's; drop them or the `engine` option",
             ));
         }
-        let inputs = Vec::from_iter([model].into_iter().chain(self.ids.as_ref().and_then(TokenIds::file)));
+        let ids = self.ids.as_ref().and_then(TokenIds::file);
+        let inputs = Vec::from_iter([model].into_iter().chain(ids).chain(self.launch.files()));
         options.check_outputs(self.trace.as_deref().as_slice(), &inputs)?;
         Ok(self.trace.iter().try_for_each(|path| files::check_folder(path))?)
     }
 
-    fn time(
-        &self,
-        programs: &Programs,
-        routes: &RecordedRoutes,
-        work: design_space::Work,
-        trace: Option<&mut dyn Write>,
-    ) -> std::result::Result<design_space::Profile, ProfileError> {
-        if self.engine == Engine::Analytic {
-            return Estimator::new(programs, work, routes, self.work.seed)?
-                .profile(&programs.manifest.machine);
-        }
-        let mut progress = show_progress("Simulating");
-        let profiler = Profiler {
-            routes: routes.clone(),
-            seed: self.work.seed,
-            dram: self.memory.detailed(),
-            trace: trace.map(|trace| trace as &mut dyn Write),
-            progress: Some(&mut progress),
-            ..Profiler::new(programs)
-        };
-        profiler.run(work)
+    fn profiler<'a>(&self, progress: &'a mut dyn FnMut(f64)) -> Profiler<'a> {
+        Profiler { dram: self.memory.detailed(), progress: Some(progress), ..Profiler::default() }
     }
 
-    fn time_with_trace(
+    fn inquire(
         &self,
-        programs: &Programs,
-        routes: &RecordedRoutes,
-        work: design_space::Work,
+        workload: &Workload,
+        inquiry: Inquiry,
+        options: &Options,
     ) -> Result<design_space::Profile> {
-        let Some(path) = &self.trace else { return Ok(self.time(programs, routes, work, None)?) };
+        let run = |trace: Option<&mut dyn Write>| {
+            let progress = &mut show_progress("Simulating");
+            let trace = trace.map(|trace| trace as &mut dyn Write);
+            let mut profile = Inquiry { changes: self.changes, ..inquiry }
+                .profile(workload, Profiler { trace, ..self.profiler(progress) })?;
+            profile.assumptions.label.name_file(options.machine_file.as_deref());
+            Ok(profile)
+        };
+        let Some(path) = &self.trace else { return Ok(run(None)?) };
         let mut profile = None;
-        files::write_with(path, |out| match self.time(programs, routes, work, Some(out)) {
+        files::write_with(path, |out| match run(Some(out)) {
             Ok(done) => {
                 profile = Some(done);
                 Ok(())
@@ -133,13 +146,70 @@ impl Profiling {
         })?;
         Ok(profile.expect("the file is written only once it is filled"))
     }
+
+    fn of_model(&self, model: &Path, options: &Options) -> Result<Profile> {
+        let asked = self.work.unwrap_or_default();
+        let prepared = Prepared::new(model, asked, options)?;
+        let Prepared { programs, work, .. } = &prepared;
+        // The chunk has had its note.
+        let running = Options { recipe: Recipe { chunk: None, ..options.recipe.clone() }, ..options.clone() };
+        let ids = self.ids.as_ref().map(|ids| routes::first_ids(ids, work.positions(), &programs.manifest));
+        let ids = ids.transpose()?;
+        let routes =
+            ids.as_deref().map(|ids| routes::record(model, ids, &running)).transpose()?.unwrap_or_default();
+        let workload =
+            |work| programs.workload(work).map(|workload| workload.routed(&routes).seeded(asked.seed));
+
+        let timed = self.inquire(&workload(*work)?, prepared.inquiry(self.engine), options)?;
+        let engine = timed.engine;
+        let mut profile = Profile::new(timed, &programs.manifest.machine);
+        if let design_space::Work::Round(position) = *work {
+            let progress = &mut show_progress("Simulating a plain step");
+            let plain =
+                workload(design_space::Work::Decode(position))?.time(engine, self.profiler(progress))?;
+            let plain_steps = profile.cycles as f64 / plain.cycles as f64;
+            profile.details.round = Some(Round { plain_step_cycles: plain.cycles, plain_steps });
+        }
+        if self.on_device && options.devices.kind().is_board() {
+            profile.details.board = Some(board::measure(model, *work, ids, &running)?);
+        }
+        Ok(profile)
+    }
+
+    /// The emulator runs it first, so that timing follows what its `read`s really take.
+    fn of_program(&self, path: &Path, options: &Options) -> Result<Profile> {
+        let recipe = &options.recipe;
+        let of_models = [
+            ("any option that chooses a model's work", self.work.is_some()),
+            ("the `ids` option", self.ids.is_some()),
+            ("the `precision` option", recipe.precision.is_some()),
+            ("the `context` option", recipe.context.is_some()),
+            ("the `recurrence` option", recipe.recurrence.is_some()),
+            ("the `chunk` option", recipe.chunk.is_some()),
+            ("the `device` option", options.devices.kind() != crate::Device::Emulator),
+            ("what it is to show or write afterwards", self.launch.takes_anything()),
+        ];
+        if let Some((option, _)) = of_models.into_iter().find(|&(_, is_given)| is_given) {
+            return Err(Error::file(path, format!("this is timed as one finished program; drop {option}")));
+        }
+        let launch = Launch::new(&Program::open(path)?, &self.launch, recipe.machine()?)?;
+        let kernel = launch.kernel(&launch.emulate(&options.devices)?).ok_or_else(|| {
+            Error::file(
+                path,
+                "it reads millions of words into registers, which timing cannot follow; time a shorter run",
+            )
+        })?;
+        let timed = self.inquire(&kernel.workload(), Inquiry::new(self.engine.inner()), options)?;
+        Ok(Profile::new(timed, &kernel.machine))
+    }
 }
 
-/// Times work on the options' machine. Unless the [`Profiling`] asks for it, nothing is run, and the options' device and
-/// threads play no part.
+/// Times work on the options' machine, and finds what binds it. Unless the [`Profiling`] asks for it, no model is run, and
+/// the options' device plays no part.
 ///
 /// `model` is a hub name, a checkpoint's folder, a bare `config.json` or a compiled image. No weights are needed,
-/// and none are downloaded. Experts are routed at random, from the work's seed.
+/// and none are downloaded. Experts are routed at random, from the work's seed. It may also be a program that was
+/// written by hand: assembly in a file named `.s` or `.asm`, or what [`assemble`](crate::assemble) wrote.
 ///
 /// ```
 /// use millstream::{Engine, Machine, Options, Profiling, Work};
@@ -155,58 +225,18 @@ impl Profiling {
 /// ```
 pub fn profile(model: impl AsRef<Path>, work: impl Into<Profiling>, options: &Options) -> Result<Profile> {
     let (model, request) = (model.as_ref(), work.into());
-    options.run(|| {
+    options.run_parallel(|| {
         request.check(model, options)?;
-        let (programs, work) = prepare(model, request.work, options)?;
-        // The chunk has had its note.
-        let running = Options { recipe: Recipe { chunk: None, ..options.recipe.clone() }, ..options.clone() };
-        let ids =
-            request.ids.as_ref().map(|ids| routes::first_ids(ids, work.positions(), &programs.manifest));
-        let ids = ids.transpose()?;
-        let routes =
-            ids.as_deref().map(|ids| routes::record(model, ids, &running)).transpose()?.unwrap_or_default();
-
-        let mut timed = request.time_with_trace(&programs, &routes, work)?;
-        timed.assumptions.label.name_file(options.machine_file.as_deref());
-        let mut profile = Profile::new(timed, &programs);
+        let mut profile = match Program::is_at(model) {
+            true => request.of_program(model, options)?,
+            false if request.launch.gives_anything() || request.launch.takes_anything() => {
+                let problem = "only a hand-written program takes the `arg` option and those that go with it; \
+                               drop them, or if this is assembly give it a name that ends in .s";
+                return Err(Error::file(model, problem));
+            }
+            false => request.of_model(model, options)?,
+        };
         profile.details.memory = request.memory.keyword();
-        if let design_space::Work::Round(position) = work {
-            let plain_step_cycles =
-                request.time(&programs, &routes, design_space::Work::Decode(position), None)?.cycles;
-            let plain_steps = profile.cycles as f64 / plain_step_cycles as f64;
-            profile.details.round = Some(Round { plain_step_cycles, plain_steps });
-        }
-        if request.on_device && options.devices.kind().is_board() {
-            profile.details.board = Some(board::measure(model, work, ids, &running)?);
-        }
         Ok(profile)
     })
-}
-
-/// A model's programs, and the work in the options' chunks.
-pub(super) fn prepare(model: &Path, work: Work, options: &Options) -> Result<(Programs, design_space::Work)> {
-    let work = work.in_chunks(options.recipe.chunk)?;
-    let programs = options.recipe.programs(model, work.programs(), work.positions())?;
-    programs.check_room(work).map_err(|error| blame_image(error.into(), model))?;
-    options.recipe.chunk.and_then(|asked| programs.lowered_chunk(asked, work)).into_iter().for_each(note);
-    if let Some(limit) = programs.manifest.max_context.filter(|&limit| work.positions() > limit) {
-        note(format_args!("This model allows {limit} positions; timing goes on as if it allowed more"));
-    }
-    Ok((programs, work))
-}
-
-/// No option raises an image's context, so it needs another remedy.
-pub(super) fn blame_image(error: Error, model: &Path) -> Error {
-    match error.downcast_ref() {
-        Some(ProfileError::Context { needed, context })
-            if matches!(Source::find(model), Ok(Source::Image(_))) =>
-        {
-            let problem = format!(
-                "{}: {needed} positions are needed, but the context is {context} in this image; ask for fewer, or give the checkpoint",
-                model.display()
-            );
-            Error::new(error.kind(), problem)
-        }
-        _ => error,
-    }
 }

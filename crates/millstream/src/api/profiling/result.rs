@@ -3,12 +3,12 @@
 use std::fmt;
 
 use millstream_cost_model::{Area, AreaModel};
-use millstream_design_space::{self as design_space, Profiler, Programs, Share};
+use millstream_design_space::{self as design_space, Share};
+use millstream_isa::Machine;
 use serde::{Serialize, Serializer};
 
 use super::MemoryModel;
 use super::board::Measured;
-use crate::Result;
 
 /// Where the cycles of some work go.
 ///
@@ -39,12 +39,18 @@ pub struct Profile {
 pub struct Operator {
     /// Such as `attention.qkv`.
     pub name: String,
-    /// Those in which one of its instructions was the oldest unfinished one.
+    /// Those in which it held the busiest resource, or was the oldest unfinished work while nothing did.
     pub cycles: u64,
     /// Counted from the model.
     pub flops: u64,
     /// Read and written.
     pub dram_bytes: u64,
+    /// The time that those bytes take at the memory's best rates, whether or not other work hides it.
+    pub dram_cycles: u64,
+    /// The time that it takes of the matrix unit, likewise.
+    pub matrix_cycles: u64,
+    /// The same for the vector unit.
+    pub vector_cycles: u64,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -67,14 +73,17 @@ pub(super) struct Round {
 }
 
 impl Profile {
-    pub(in crate::api) fn new(profile: design_space::Profile, programs: &Programs) -> Self {
+    pub(in crate::api) fn new(profile: design_space::Profile, machine: &Machine) -> Self {
         let operator = |share: &Share| Operator {
             name: share.name.clone(),
             cycles: share.cycles,
             flops: share.flops,
             dram_bytes: share.dram_bytes,
+            dram_cycles: share.dram_cycles,
+            matrix_cycles: share.matrix_cycles,
+            vector_cycles: share.vector_cycles,
         };
-        let area = AreaModel::get().area(&programs.manifest.machine);
+        let area = AreaModel::get().area(machine);
         Self {
             cycles: profile.cycles,
             floor_cycles: profile.floor_cycles,
@@ -93,22 +102,24 @@ impl Profile {
         }
     }
 
-    pub(in crate::api) fn simulate(programs: &Programs, work: design_space::Work) -> Result<Self> {
-        Ok(Self::new(Profiler::new(programs).run(work)?, programs))
-    }
-
     pub(in crate::api) fn headline(&self) -> String {
         self.details.profile.headline()
     }
 
-    /// The time that the cycles take at the machine's clock.
+    /// The time that the cycles take at the machine's clock. For a prompt, that is the time to the first token.
     pub fn seconds(&self) -> f64 {
         self.details.profile.seconds
     }
 
-    /// The position of the first token that is timed. A prompt starts at 0.
+    /// The position of the first token that is timed. A program that was written by hand has none, and gives 0.
     pub fn position(&self) -> usize {
-        self.details.profile.assumptions.position
+        self.details.profile.assumptions.model.as_ref().map_or(0, |model| model.position)
+    }
+
+    /// The resource whose doubling gains the most: `memory`, `matrix`, `vector`, `sequencer` or `latency`.
+    pub fn bound(&self) -> &'static str {
+        let bottleneck = self.details.profile.bottleneck.as_ref();
+        bottleneck.expect("every profile of the library has been through an inquiry").bound.name()
     }
 
     /// Whether the RTL can be built for the machine. If not, no hardware stands behind these figures.

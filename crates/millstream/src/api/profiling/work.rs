@@ -27,7 +27,12 @@ impl Work {
 
     /// A whole prompt of so many tokens, with the head on its last only.
     pub const fn prefill(tokens: usize) -> Self {
-        Self::of(design_space::Work::Prefill(tokens, usize::MAX))
+        Self::prefill_after(0, tokens)
+    }
+
+    /// The same after a prefix of so many tokens, which is in the cache already.
+    pub const fn prefill_after(prefix: usize, tokens: usize) -> Self {
+        Self::of(design_space::Work::Prefill { position: prefix, tokens, chunk: usize::MAX })
     }
 
     /// A round of speculative decoding at a position: one draft, and a pass that verifies two tokens.
@@ -37,12 +42,11 @@ impl Work {
 
     /// Whichever of those a user's options `position`, `prefill` and `speculate` name.
     pub fn choose(position: Option<usize>, prefill: Option<usize>, speculate: bool) -> Result<Self> {
-        let other = if position.is_some() { "position" } else { "speculate" };
         match (prefill, position.unwrap_or(DEFAULT_POSITION)) {
-            (Some(_), _) if position.is_some() || speculate => Err(Error::refusal(format!(
-                "the `prefill` option cannot be used with the `{other}` option, since a prompt starts at position 0; keep one"
-            ))),
-            (Some(tokens), _) => Ok(Self::prefill(tokens)),
+            (Some(_), _) if speculate => Err(Error::refusal(
+                "the `prefill` option cannot be used with the `speculate` option, since a prompt has no drafts; keep one",
+            )),
+            (Some(tokens), _) => Ok(Self::prefill_after(position.unwrap_or(0), tokens)),
             (None, position) if speculate => Ok(Self::speculation(position)),
             (None, position) => Ok(Self::decode(position)),
         }
@@ -56,11 +60,11 @@ impl Work {
     /// The same for the timing engines, with a prompt in chunks of at most so many tokens.
     pub(in crate::api) fn in_chunks(self, chunk: Option<usize>) -> Result<design_space::Work> {
         match (self.kind, chunk) {
-            (design_space::Work::Prefill(0, _), _) => {
+            (design_space::Work::Prefill { tokens: 0, .. }, _) => {
                 Err(Error::refusal("the prompt is empty; time at least 1 token"))
             }
-            (design_space::Work::Prefill(tokens, _), Some(chunk)) => {
-                Ok(design_space::Work::Prefill(tokens, chunk))
+            (design_space::Work::Prefill { position, tokens, .. }, Some(chunk)) => {
+                Ok(design_space::Work::Prefill { position, tokens, chunk })
             }
             (_, Some(_)) => Err(Error::refusal("the `chunk` option applies only with the `prefill` option")),
             (kind, None) => Ok(kind),
@@ -75,10 +79,11 @@ impl Default for Work {
 }
 
 /// What counts the cycles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Engine {
     /// The simulator, which steps every unit once a cycle.
+    #[default]
     Cycle,
     /// Closed forms, which take about as long for any length of work.
     Analytic,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use millstream_accuracy::{Figure, Outcome, Tuned};
 use millstream_compiler::{CompileError, Options};
-use millstream_design_space::{DepthCurve, Engine, Profiler, Programs, Report, Work};
+use millstream_design_space::{DepthCurve, Engine, Inquiry, Programs, Report, Work, model_name};
 use millstream_graph::Model;
 use millstream_image::Image;
 use millstream_io::note;
@@ -13,8 +13,8 @@ use millstream_isa::Format;
 use millstream_quantize::Precision;
 use serde::Serialize;
 
+use crate::Result;
 use crate::recipe::programs_of;
-use crate::{Error, Result};
 
 /// Only the pages of `tune` have this, in every release.
 pub(super) const HELD_OUT_CAPTION: &str = "mean KL on the held-out text";
@@ -56,13 +56,17 @@ pub(super) fn speedup(
     let position = POSITION.min(image.manifest().context - 1);
     let work = Work::Decode(position);
     let programs = programs_of(image, work.programs())?;
-    let ours = page.profile(&programs, work, (Engine::Cycle, 0), &mut |_| ()).map_err(Error::refusal)?;
+    let ours = page.profile(
+        &programs.workload(work)?,
+        Inquiry { changes: 0, ..Inquiry::new(Engine::Cycle) },
+        &mut |_| (),
+    )?;
     let options = Options { precision: Precision::uniform(Format::W8), ..options };
     let w8 = match Programs::compile(model, &options, work.programs()) {
         Err(CompileError::Dram { .. }) => return Ok(None),
-        programs => Profiler::new(&programs?).run(work).map_err(Error::refusal)?,
+        programs => programs?.workload(work)?.simulate()?,
     };
-    let predicted = w8.floor_bytes as f64 / ours.floor_bytes as f64;
+    let predicted = w8.ledger.total() as f64 / ours.ledger.total() as f64;
     let simulated = w8.cycles as f64 / ours.cycles as f64;
     if predicted > SHORTFALL * simulated {
         note(
@@ -104,7 +108,7 @@ pub(super) fn page(model: &Path, outcome: &Outcome, tuned: &Tuned) -> Report {
             format!("{}: {}", trial.origin, trial.refused.as_deref().unwrap_or("admitted")),
         ]);
     }
-    let mut page = Report::new(&model.to_string_lossy());
+    let mut page = Report::new(model_name(&model.to_string_lossy()));
     page.tuning(&figures, &Vec::from_iter(curves), &trials);
     page
 }

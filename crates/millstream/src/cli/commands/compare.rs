@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use crate::cli::choice::one_of;
 use crate::cli::device_flags::Threads;
 use crate::cli::flags::CompileFlags;
 use crate::cli::numbers::whole;
 use crate::cli::output::Output;
 use crate::cli::timed::WorkFlags;
-use crate::{Options, Result};
+use crate::{Engine, Options, Result};
 
 const SET_HELP: &str =
     "What B changes: a key of the machine, precision, recurrence or chunk; may be repeated";
@@ -27,6 +28,9 @@ pub struct Compare {
     /// The most tokens in a prefill chunk [default: as many as fit, up to 256]
     #[arg(long, value_name = "N", value_parser = whole::<usize>)]
     chunk: Option<usize>,
+    /// What counts the cycles
+    #[arg(long, ignore_case = true, default_value = "cycle", value_parser = one_of(Engine::ALL, Engine::keyword))]
+    engine: Engine,
     #[command(flatten)]
     compile: CompileFlags,
     #[command(flatten)]
@@ -37,7 +41,7 @@ pub struct Compare {
 
 impl Compare {
     pub fn run(mut self) -> Result {
-        let request = crate::Compare::new(self.work.work()?);
+        let request = crate::Compare::new(self.work.work()?).engine(self.engine);
         let request = self.compile.take_settings().into_iter().fold(request, crate::Compare::set);
         let request = self.both.into_iter().fold(request, crate::Compare::both);
         let options = self.threads.apply(self.compile.options()?).with(self.chunk, Options::chunk);

@@ -6,13 +6,15 @@ use clap::Args;
 
 use crate::cli::choice::one_of;
 use crate::cli::flags::RunFlags;
+use crate::cli::launch::LaunchFlags;
+use crate::cli::numbers::whole;
 use crate::cli::output::Output;
 use crate::cli::timed::WorkFlags;
 use crate::{Engine, MemoryModel, Profiling, Result, TokenIds};
 
 #[derive(Args)]
 pub struct Profile {
-    /// A hub name, a checkpoint's folder, a GGUF file, a bare config.json or an image
+    /// A hub name, a checkpoint's folder, a GGUF file, a bare config.json, an image, or a hand-written program
     model: PathBuf,
     #[command(flatten)]
     work: WorkFlags,
@@ -28,6 +30,9 @@ pub struct Profile {
     /// Write a timeline that Perfetto opens
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// The most changes to the machine to run and list; 0 is quickest [default: 3]
+    #[arg(long, value_name = "N", value_parser = whole::<usize>)]
+    changes: Option<usize>,
     /// Also list each layer; the JSON always does
     #[arg(long)]
     layers: bool,
@@ -35,11 +40,17 @@ pub struct Profile {
     run: RunFlags,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    launch: LaunchFlags,
 }
 
 impl Profile {
     pub fn run(self) -> Result {
-        let request = Profiling::new(self.work.work()?).engine(self.engine).memory(self.memory).on_device();
+        let request =
+            if self.work.are_given() { Profiling::new(self.work.work()?) } else { Profiling::default() };
+        let request =
+            request.launch(self.launch.request()).engine(self.engine).memory(self.memory).on_device();
+        let request = self.changes.into_iter().fold(request, Profiling::changes);
         let request = self.trace.into_iter().fold(request, Profiling::trace);
         let request = self.ids.map(TokenIds::read).transpose()?.into_iter().fold(request, Profiling::ids);
         let profile = crate::profile(&self.model, request, &self.run.options()?)?;
