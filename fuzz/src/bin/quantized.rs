@@ -4,6 +4,8 @@
 //! sound as safetensors, and the layouts meet shapes that contradict each other.
 #![no_main]
 
+use std::collections::BTreeMap;
+
 use millstream_fuzz::read_every_weight;
 use millstream_import::Checkpoint;
 use safetensors::Dtype;
@@ -24,7 +26,8 @@ fn file(tensors: &[Tensor]) -> Option<Vec<u8>> {
     let views = tensors.iter().zip(&contents).map(|((name, dtype, shape, _), bytes)| {
         Some((name, TensorView::new(*dtype, shape.clone(), bytes).ok()?))
     });
-    safetensors::serialize(views.collect::<Option<Vec<_>>>()?, None).ok()
+    // The writer panics on a name that comes twice.
+    safetensors::serialize(views.collect::<Option<BTreeMap<_, _>>>()?, None).ok()
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use millstream_graph::{Model, Op, Rows, evaluate};
+use millstream_graph::{Model, Op, Rows, Weights, evaluate};
 use millstream_import::{Checkpoint, ElementType, Outline};
 
 use crate::fixtures::{
@@ -202,6 +202,50 @@ fn every_truncation_is_refused() {
         let (outline, notes) = with_notes(|| Outline::open(&path));
         assert_eq!((outline.is_ok(), notes.len()), (len >= header, usize::from(len > header)), "{len}");
     }
+}
+
+/// Such a file is refused by name, or else has every weight that its model needs.
+#[test]
+fn any_number_in_a_header_may_be_wrong_or_missing() {
+    let (mut refused, mut accepted) = (0, 0);
+    let mut judge = |file: &Gguf, change: String| {
+        let read = file.open().and_then(|checkpoint| Ok((checkpoint.model()?, checkpoint)));
+        match read {
+            Ok((model, checkpoint)) => {
+                assert!(model.params().all(|param| checkpoint.read(param).is_ok()), "{change}");
+                assert!(file.outline().is_ok(), "{change}");
+                accepted += 1;
+            }
+            Err(error) => {
+                assert!(error.to_string().contains("model.gguf"), "{change}: {error}");
+                refused += 1;
+            }
+        }
+    };
+    for name in names() {
+        let mut file = Gguf::of(&format!("gguf/{name}"));
+        for at in 0..file.keys.len() {
+            let (key, value) = file.keys.remove(at);
+            judge(&file, format!("{name} without {key}"));
+            for number in [0, 1, 3, u32::MAX].into_iter().filter(|_| value.1.len() == 4) {
+                file.keys.push((key.clone(), Value(value.0, number.to_le_bytes().into())));
+                judge(&file, format!("{name} with {key} {number}"));
+                file.keys.pop();
+            }
+            file.keys.insert(at, (key, value));
+        }
+        for at in 0..file.tensors.len() {
+            let (tensor, axes) = (file.tensors[at].name.clone(), file.tensors[at].axes.clone());
+            for wrong in [vec![axes.iter().product()], axes.iter().rev().copied().collect()] {
+                if wrong != axes {
+                    file.tensors[at].axes.clone_from(&wrong);
+                    judge(&file, format!("{name} with {tensor} as {wrong:?}"));
+                }
+            }
+            file.tensors[at].axes = axes;
+        }
+    }
+    assert!(refused > 1000 && accepted > 100, "{refused} {accepted}");
 }
 
 #[test]
