@@ -146,7 +146,7 @@ pub(super) fn roofline(profile: &Profile, machine: &Machine) -> Svg {
         labels.extend(whole.map(|at| Labelled {
             at: chart.backend_coord(&at),
             radius: 4,
-            text: "× the whole".into(),
+            text: "the whole".into(),
         }));
         draw_labels(canvas, &labels, Patch::spanning(chart.plotting_area().get_pixel_range()), taken)
     })
