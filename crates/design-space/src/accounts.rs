@@ -154,7 +154,8 @@ impl<'a> Accounts<'a> {
         }
 
         let under_roofs = |Account { traffic, flops, .. }: &Account| {
-            claim(traffic, Resource::Memory.held_by(traffic, rates).max(flops.div_ceil(peak_flops(machine))))
+            let memory = rates.least_cycles(traffic.dram_read_bytes, traffic.dram_write_bytes).ceil() as u64;
+            claim(traffic, memory.max(flops.div_ceil(peak_flops(machine))))
         };
         let mut claims = Vec::from_iter(accounts.values().map(under_roofs));
         settle(&mut claims);

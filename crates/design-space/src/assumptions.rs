@@ -35,6 +35,9 @@ pub struct ModelWork {
     /// The calls that it takes.
     #[serde(skip)]
     calls: usize,
+    /// The tokens of the first.
+    #[serde(skip)]
+    first_rows: usize,
     /// The numbers of tokens that the stages of the first call's program take at a time, ascending.
     pub tiles: Vec<usize>,
     /// Runs of operators that each take all of a call's tokens before the next takes any.
@@ -58,6 +61,7 @@ impl ModelWork {
         Self {
             work,
             calls: calls.len(),
+            first_rows: calls.first().map_or(0, |(_, call)| call.rows),
             tiles,
             stages,
             spilled_bytes,
@@ -91,7 +95,7 @@ impl ModelWork {
                 out,
                 "\nIt goes through {stages} stages in tiles of {tiles}, with {bytes} bytes of activations in DRAM."
             )?;
-        } else if self.chunk.is_some_and(|chunk| self.tiles.iter().any(|&tile| tile < chunk)) {
+        } else if self.tiles.iter().any(|&tile| tile < self.first_rows) {
             write!(out, "\nEach chunk is two tiles of {tiles}, which take turns.")?;
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use millstream_cost_model::{RATE_KEYS, Rates, Traffic};
 use millstream_isa::Machine;
-use millstream_isa::machine::{Key, MEMORY_TYPE_KEY, MemoryType};
+use millstream_isa::machine::{Key, MEMORY_TYPE_KEY, MemoryType, SramPort};
 use serde::Serialize;
 
 /// What can set the pace.
@@ -68,10 +68,16 @@ impl Resource {
     }
 }
 
+pub(crate) fn has_sram_port(machine: &Machine) -> bool {
+    machine.experiments.sram_bytes > 0 && machine.experiments.sram_port == SramPort::Own
+}
+
 /// A memory that has a name gets twice the width. Otherwise its whole path is doubled, and so is each rate of DRAM that
-/// does not already go to waste.
+/// does not already go to waste. SRAM's own port takes a burst a cycle, so with that the bursts are doubled too.
 fn doubled_memory(machine: &Machine) -> Vec<String> {
-    if let Some(wider) = MemoryType::of(machine).and_then(MemoryType::twice_as_wide) {
+    if let Some(wider) =
+        MemoryType::of(machine).filter(|_| !has_sram_port(machine)).and_then(MemoryType::twice_as_wide)
+    {
         return with_room_to_stream(machine, vec![format!("{MEMORY_TYPE_KEY}={wider}")]);
     }
     let rates = Rates::of(machine);
@@ -84,7 +90,8 @@ fn doubled_memory(machine: &Machine) -> Vec<String> {
         "memory.link_pair_mb_per_s",
         "memory.bursts_in_flight",
     ];
-    scaled(machine, &Vec::from_iter(of_dram.chain(of_path)), &["memory.link_gap_ps"])
+    let of_sram = has_sram_port(machine).then_some("memory.burst_bytes");
+    scaled(machine, &Vec::from_iter(of_dram.chain(of_path).chain(of_sram)), &["memory.link_gap_ps"])
 }
 
 /// Settings that double some keys and halve others, as far as each may go.

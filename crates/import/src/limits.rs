@@ -23,10 +23,10 @@ pub const KV_HEADS: usize = 1 << 14;
 pub const CONTEXT: usize = 1 << 24;
 /// Elements in all matrices together.
 pub const PARAMETERS: u64 = 1 << 43;
-/// Bytes in an index of shards. A tensor takes about 100.
-pub const INDEX_BYTES: u64 = 32 << 20;
+/// Bytes in an index of shards. A tensor takes about 100, and Kimi K3 has half a million.
+pub const INDEX_BYTES: u64 = 128 << 20;
 /// Bytes in the headers of all shards together. A tensor takes about 130.
-pub const HEADER_BYTES: u64 = 32 << 20;
+pub const HEADER_BYTES: u64 = 128 << 20;
 /// Files that an index names.
 pub const SHARDS: usize = 10_000;
 /// Bytes in the headers of a GGUF file's parts together. Gemma 4's, with its vocabulary, has 16 MB.

@@ -4,12 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use millstream_compiler::{CompileError, DEFAULT_CONTEXT, LinkError, Options, has_tuned_weights};
+use millstream_cost_model::HeldBack;
 use millstream_design_space::{Programs, held_back_rates};
 use millstream_graph::Model;
 use millstream_image::{DEFAULT_CHUNK, Image, Manifest, ProgramKind, Recurrence};
 use millstream_io::limits::SETTINGS_BYTES;
-use millstream_io::{files, note};
-use millstream_isa::machine::DEFAULT_PRESET;
+use millstream_io::{files, note, same_word};
+use millstream_isa::machine::{DEFAULT_PRESET, MEMORY_TYPE_KEY};
 use millstream_isa::{Device, Format, Machine};
 use millstream_quantize::Precision;
 use millstream_runtime::{Context, ContextBound, Session};
@@ -50,7 +51,9 @@ impl Recipe {
 
     fn machine_or(&self, default: &Machine) -> Result<Machine> {
         let changed = self.machine.as_ref().unwrap_or(default).with_settings(&self.settings);
-        changed.inspect(note_held_back).map_err(|error| Error::refusal(format!("the `set` option: {error}")))
+        changed
+            .inspect(|machine| note_held_back(machine, &self.settings))
+            .map_err(|error| Error::refusal(format!("the `set` option: {error}")))
     }
 
     /// Unless a context is given, there is room for `positions` if the model allows it.
@@ -265,10 +268,15 @@ impl Recipe {
     }
 }
 
-/// Says so if a machine cannot carry a rate that it has been given.
-pub fn note_held_back(machine: &Machine) {
-    for held_back in held_back_rates(machine) {
-        note(format_args!("{held_back}. Setting memory.type moves all of a memory's keys together"));
+/// Says so if a machine cannot carry a rate that it has been given, by its file or by these `settings`.
+pub fn note_held_back(machine: &Machine, settings: &[String]) {
+    let sets = |key: &str| {
+        settings.iter().any(|text| text.split_once('=').is_some_and(|(name, _)| same_word(name, key)))
+    };
+    let of_file = held_back_rates(machine);
+    let was_given = |held: &HeldBack| of_file.contains(held) || sets(held.rate) || sets(MEMORY_TYPE_KEY);
+    for held_back in HeldBack::of(machine).into_iter().filter(was_given) {
+        note(format_args!("{held_back}"));
     }
 }
 

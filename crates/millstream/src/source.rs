@@ -40,7 +40,7 @@ impl Source {
         } else if name.exists() && is_json {
             Ok(Self::Config(name.to_owned()))
         } else if name.exists() {
-            let problem = "this file is no Millstream image, or a damaged one; give a checkpoint's folder, a GGUF file, a config.json, or what `millstream compile -o` wrote";
+            let problem = "this file is no Millstream image, or a damaged one; give a checkpoint's folder, a GGUF file, a config.json, or what `millstream compile -o` wrote. Only `profile` and `exec` run a hand-written program";
             Err(Error::file(name, problem))
         } else if let Some(name) = name.to_str().filter(|name| !is_a_files && hub::is_hub_name(name)) {
             Ok(Self::Hub(name.to_owned()))

@@ -72,18 +72,38 @@ fn a_sweep_never_credits_a_rate_that_is_held_back() {
     let command =
         "sweep model --machine edge --prefill 4 --vary memory.read_mb_per_s=7600,15200,34e3,136e3 -o out";
     let (text, sweep) = (desk.text(command), desk.json(command));
-    assert!(text.contains("Best for decode: --set memory.read_mb_per_s=15200"), "{text}");
+    let best =
+        "Best for decode: --set memory.read_mb_per_s=17064 (all that memory.link_mb_per_s lets through)";
+    assert!(text.contains(best) && !text.contains("=136000") && !text.contains("=34000"), "{text}");
     let steps = list(&sweep["scenarios"][0]["steps"]);
-    assert!(steps[0]["decode"]["median"].as_f64() > Some(1.8) && steps[0]["held_back_by"].is_null());
+    assert!(steps[0]["decode"]["median"].as_f64() > Some(1.8) && steps[0]["held_back"].is_null());
     assert!(
-        steps[1..]
-            .iter()
-            .all(|step| step["decode"].is_null() && step["held_back_by"] == "memory.link_mb_per_s")
+        steps[1]["decode"]["median"].as_f64().unwrap() < 1.15
+            && steps[1]["held_back"]["carried_mb_per_s"] == 17064
     );
-    assert_eq!(
-        String::from_utf8(desk.read("out/sweep.csv")).unwrap().matches("memory.link_mb_per_s").count(),
-        2
+    assert!(steps[2]["decode"].is_null() && steps[2]["held_back"]["keys"][0] == "memory.link_mb_per_s");
+    let table = String::from_utf8(desk.read("out/sweep.csv")).unwrap();
+    assert_eq!(table.matches("memory.link_mb_per_s").count(), 2);
+    // Such short work is simulated from the start, so there is no estimate to recheck.
+    assert!(
+        sweep["points"][0]["estimated"] == json!([false, false]) && !text.contains("rechecked"),
+        "{text}"
     );
+
+    let joined = "--vary memory.read_mb_per_s+memory.link_mb_per_s=68e3+17064,136e3+34e3";
+    let sweep = desk.json(&format!("sweep model --machine edge --prefill 4 {joined} -o joined"));
+    assert_eq!(sweep["scenarios"][0]["decode"]["best"], 1);
+}
+
+#[test]
+fn the_verdict_claims_no_more_than_was_found() {
+    let desk = Desk::with("mamba2");
+    let waiting = desk.text("profile model --machine hbm --prefill 64 --chunk 8");
+    assert!(waiting.starts_with("Latency binds") && waiting.contains("would give only"), "{waiting}");
+    assert!(desk.text("profile model --changes 0").contains("would give an estimated"));
+    let narrow = desk
+        .talk("profile model --machine hbm --set memory.type=HBM2-x4096 --set memory.bursts_in_flight=4", "");
+    assert!(narrow.1.contains("memory.bursts_in_flight holds it back"), "{}", narrow.1);
 }
 
 #[test]

@@ -62,7 +62,7 @@ class ThreadOptions(TypedDict, total=False):
 
 class ChunkOptions(TypedDict, total=False):
     chunk: int | None
-    """The most tokens in a prefill chunk; by default as many as fit, up to 256."""
+    """The most tokens in a prefill chunk; by default the compiler's choice, up to 2,048."""
 
 
 class DeviceOptions(ThreadOptions, total=False):

@@ -125,8 +125,13 @@ impl Rates {
 
     /// How long so many bytes hold the memory. Reads and writes take turns on DRAM, but each have their own path.
     pub fn cycles(&self, read_bytes: u64, write_bytes: u64) -> f64 {
+        self.least_cycles(read_bytes, write_bytes).max(write_bytes as f64 / self.write)
+    }
+
+    /// The same without the path of the writes, on which they can linger beside other work's reads.
+    pub fn least_cycles(&self, read_bytes: u64, write_bytes: u64) -> f64 {
         let (read, write) = (read_bytes as f64, write_bytes as f64);
-        (read / self.dram[0] + write / self.dram[1]).max(read / self.read).max(write / self.write)
+        (read / self.dram[0] + write / self.dram[1]).max(read / self.read)
     }
 }
 
@@ -154,7 +159,7 @@ impl Display for HeldBack {
         write!(out, "{rate} is {mb_per_s}, but {} holds it back to {carried_mb_per_s}", keys[0])?;
         match &keys[1..] {
             [] => Ok(()),
-            others => write!(out, ", and {} would be next", others.join(" and ")),
+            others => write!(out, ", and next in its way: {}", others.join(", ")),
         }
     }
 }

@@ -11,11 +11,12 @@ use crate::{Resource, Work, Workload};
 /// A prompt that is more than twice as long has its changes tried on a part of about so many tokens.
 const TRIED_TOKENS: usize = 2048;
 /// Keys that are worth doubling besides those of a resource.
-const OTHER_DOUBLINGS: [&[&str]; 4] = [
+const OTHER_DOUBLINGS: [&[&str]; 5] = [
     &["matrix.rows_per_cycle"],
     &["matrix.accumulator_rows"],
     &["scratchpad.read_ports", "scratchpad.write_ports"],
     &["stream_buffer.bytes"],
+    &["memory.burst_bytes"],
 ];
 
 /// A change that is yet to be judged.

@@ -10,12 +10,16 @@ use std::sync::{Mutex, PoisonError};
 use millstream_compiler::Options;
 use millstream_graph::Model;
 use millstream_io::Progress;
+use millstream_isa::Machine;
 use rayon::prelude::*;
 use serde::Serialize;
 
 use self::candidates::{Candidate, candidates, middle_of_long_prompt};
+use crate::resource::has_sram_port;
 use crate::workload::Subject;
-use crate::{DesignError, Engine, Estimator, Profile, ProfileError, Profiler, Programs, Resource, Workload};
+use crate::{
+    DesignError, Engine, Estimator, Profile, ProfileError, Profiler, Programs, Resource, Share, Workload,
+};
 
 /// How many changes are listed, unless another number is asked for.
 pub const LISTED_CHANGES: usize = 3;
@@ -35,6 +39,11 @@ pub struct Bottleneck {
     pub bound: Resource,
     /// That gain.
     pub bound_speedup: f64,
+    /// What counted it.
+    pub bound_engine: Engine,
+    /// Whether the memory includes SRAM with a port of its own.
+    #[serde(skip)]
+    pub(crate) has_sram_port: bool,
     /// The changes that gain the most, the best first.
     pub changes: Vec<Change>,
 }
@@ -113,7 +122,7 @@ impl Inquiry<'_> {
             workload.time(self.engine, profiler)
         })?;
         let trials = trials.expect("the scope waits for its task")?;
-        profile.bottleneck = Some(trials.conclude(&profile, self.changes));
+        profile.bottleneck = Some(trials.conclude(&profile, workload.machine, self.changes));
         Ok(profile)
     }
 
@@ -203,7 +212,7 @@ impl Inquiry<'_> {
 }
 
 impl Trials {
-    fn conclude(self, profile: &Profile, listed: usize) -> Bottleneck {
+    fn conclude(self, profile: &Profile, machine: &Machine, listed: usize) -> Bottleneck {
         let change = |Trial { candidate, cycles, engine, is_as_asked, recompiled }: Trial| {
             let before = if is_as_asked { profile.cycles } else { self.estimated_cycles };
             let speedup = before as f64 / cycles as f64;
@@ -213,22 +222,31 @@ impl Trials {
         };
         let screened = Vec::from_iter(self.screened.into_iter().map(change));
         let mut changes = Vec::from_iter(self.confirmed.into_iter().map(change));
-        let gain = |resource: Resource| {
-            let own = changes.iter().chain(&screened).find(|change| change.doubles == Some(resource));
-            (resource, own.map_or(1.0, |change| change.speedup))
-        };
+        let doubling =
+            |resource| changes.iter().chain(&screened).find(|change| change.doubles == Some(resource));
+        let gain = |resource| (resource, doubling(resource).map_or(1.0, |change| change.speedup));
         let (bound, bound_speedup) = binding(Resource::ALL.map(gain), profile);
+        let bound_engine = doubling(bound).map_or(profile.engine, |change| change.engine);
         changes.retain(|change| change.speedup >= LEAST_GAIN);
         changes.sort_by(|one, other| other.speedup.total_cmp(&one.speedup));
         changes.truncate(listed);
-        Bottleneck { bound, bound_speedup, changes }
+        Bottleneck { bound, bound_speedup, bound_engine, has_sram_port: has_sram_port(machine), changes }
     }
 }
 
 /// The resource whose doubling gains the most. Of those that tie, it is the busiest, or latency if none is busy.
 fn binding(gains: [(Resource, f64); Resource::ALL.len()], profile: &Profile) -> (Resource, f64) {
     let most = gains.iter().fold(0.0, |most, (_, gain)| gain.max(most));
-    let rank = |&(resource, _): &(Resource, f64)| profile.busy_share(resource).unwrap_or(BUSY);
+    // The vector unit also counts as busy while it waits for its own results, which more lanes do not hasten.
+    let sum = |of: fn(&Share) -> u64| profile.operators.iter().map(of).sum::<u64>();
+    let mostly_waits = sum(|share| share.vector_steps) < sum(|share| share.vector_cycles) / 2;
+    let busy = |resource| profile.busy_share(resource).unwrap_or(0.0);
+    let rank = |&(resource, _): &(Resource, f64)| match resource {
+        Resource::Vector if mostly_waits => 0.0,
+        Resource::Latency if mostly_waits => busy(Resource::Vector).max(BUSY),
+        Resource::Latency => BUSY,
+        _ => busy(resource),
+    };
     let tied = gains.into_iter().filter(|(_, gain)| LEAST_GAIN * gain >= most);
     tied.max_by(|one, other| rank(one).total_cmp(&rank(other))).expect("the best ties with itself")
 }

@@ -146,7 +146,7 @@ impl Comparison {
         work: Work,
         (engine, seed): (Engine, u64),
     ) -> Result<Self, DesignError> {
-        let time = |name: &str, design: &Design| {
+        let time = |name: &str, design: &Design, engine: Engine| {
             let programs = Programs::compile(model, &design.options, work.programs())?;
             let progress = &mut show_progress(&format!("Timing {name}"));
             let profiler = Profiler { progress: Some(progress), ..Profiler::default() };
@@ -155,8 +155,16 @@ impl Comparison {
             Ok::<_, DesignError>((profile, lowered))
         };
         let b = a.with(settings)?;
-        let (first, second) = rayon::join(|| time("A", a), || time("B", &b));
-        let arms = [first?, second?];
+        let time_both = |engine| {
+            let (first, second) = rayon::join(|| time("A", a, engine), || time("B", &b, engine));
+            Ok::<_, DesignError>([first?, second?])
+        };
+        let mut arms = time_both(engine)?;
+        // The engines keep different counters, so once the simulator has taken over one arm, it times them all.
+        if arms[0].0.engine != arms[1].0.engine {
+            arms = time_both(Engine::Cycle)?;
+        }
+        let engine = arms[0].0.engine;
         for (name, (_, lowered)) in ["A", "B"].iter().zip(&arms) {
             lowered.iter().for_each(|lowered| note(format_args!("{name}: {lowered}")));
         }
@@ -165,7 +173,7 @@ impl Comparison {
         let without = |left_out: &Setting| {
             let others = settings.iter().filter(|setting| setting.key() != left_out.key());
             let design = a.with(others).map_err(DesignError::from);
-            match design.and_then(|design| time(&format!("B without {left_out}"), &design)) {
+            match design.and_then(|design| time(&format!("B without {left_out}"), &design, engine)) {
                 Ok((profile, _)) => Ok(Some(profile)),
                 // A setting that B cannot do without has fired.
                 Err(error) if error.is_of_design() => Ok(None),

@@ -9,6 +9,8 @@ use crate::{Change, Engine, Resource, Work};
 
 /// A shorter wait, in percent of all cycles, is left out of the text.
 const LEAST_WAIT: f64 = 0.05;
+/// The verdict does not let a smaller gain pass for a remedy.
+const SMALL_GAIN: f64 = 1.05;
 
 fn share_table<'a>(heading: &str, shares: impl Iterator<Item = &'a Share>) -> Rows {
     let own = |cycles: u64| if cycles == 0 { String::new() } else { Grouped(cycles).to_string() };
@@ -48,6 +50,10 @@ impl Profile {
         let busy = |resource| format!("{:.0}%", 100.0 * self.busy_share(resource).unwrap_or(0.0));
         let own = busy(bottleneck.bound);
         let (finding, remedy) = match bottleneck.bound {
+            Resource::Memory if bottleneck.has_sram_port => (
+                format!("Memory binds: beside SRAM's own port, DRAM is busy {own} of the time"),
+                "twice the bandwidth of both",
+            ),
             Resource::Memory => {
                 (format!("Memory binds: DRAM is busy {own} of the time"), "twice its bandwidth")
             }
@@ -74,7 +80,10 @@ impl Profile {
                 "half the memory's latency",
             ),
         };
-        Some(format!("{finding}, and {remedy} would give {:.2}× the speed.", bottleneck.bound_speedup))
+        let speedup = bottleneck.bound_speedup;
+        let (link, only) = if speedup < SMALL_GAIN { ("but", "only ") } else { ("and", "") };
+        let about = if bottleneck.bound_engine == Engine::Analytic { "an estimated " } else { "" };
+        Some(format!("{finding}, {link} {remedy} would give {only}{about}{speedup:.2}× the speed."))
     }
 
     /// The speed, after all that it assumes.

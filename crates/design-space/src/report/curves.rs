@@ -90,7 +90,7 @@ fn chart(series: &IndexMap<String, Vec<(f64, f64)>>, across: &str, up: &str) -> 
             )?;
             let pixels = Vec::from_iter(points.iter().map(|point| chart.backend_coord(point)));
             taken.extend(pixels.windows(2).flat_map(|ends| Patch::along(ends[0], ends[1])));
-            names.extend(pixels.last().map(|&at| Labelled { at, radius: 4, text: name.clone() }));
+            names.extend(pixels.last().map(|&at| Labelled { at, radius: 9, text: name.clone() }));
             values.extend(pixels.iter().zip(points).map(|(&at, (_, y))| Labelled {
                 at,
                 radius: 4,

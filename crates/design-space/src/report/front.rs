@@ -54,7 +54,7 @@ pub(super) fn front(findings: &Findings, scenario: &Scenario, phase: Phase) -> S
     let colour = COLOURS[phase as usize];
     let all =
         || scenario.points.iter().map(|candidate| (candidate.area, 1e3 * candidate.seconds[phase as usize]));
-    let (xs, ys) = (around(all().map(|(x, _)| x), 1.35), around(all().map(|(_, y)| y), 1.35));
+    let (xs, ys) = (around(all().map(|(x, _)| x), 1.15), around(all().map(|(_, y)| y), 1.35));
     let names = Names::of(findings, scenario, phase);
     draw(HALF, |canvas| {
         let mut chart = frame(canvas).build_cartesian_2d(log_axis!(xs), log_axis!(ys))?;

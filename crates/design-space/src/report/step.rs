@@ -105,8 +105,10 @@ pub(super) fn roofline(profile: &Profile, machine: &Machine) -> Svg {
         |flops: u64, bytes: u64, cycles: u64| (flops as f64 / bytes as f64, flops as f64 / cycles as f64);
     let shown =
         named(profile).0.iter().filter(|share| share.flops.min(share.cycles).min(share.dram_bytes) > 0);
+    // Where two resources work at once, an operator can be charged less than it takes of its own.
+    let time = |share: &Share| share.cycles.max(share.dram_cycles).max(share.matrix_steps);
     let points =
-        Vec::from_iter(shown.map(|share| (place(share.flops, share.dram_bytes, share.cycles), share)));
+        Vec::from_iter(shown.map(|share| (place(share.flops, share.dram_bytes, time(share)), share)));
     let whole = (profile.flops > 0).then(|| place(profile.flops, whole_bytes, profile.cycles));
     let all = || points.iter().map(|(point, _)| *point).chain(whole).chain([(ridge, peak)]);
     let (xs, ys) = (around(all().map(|(x, _)| x), 5.0), around(all().map(|(_, y)| y).chain([lanes]), 3.0));

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use millstream_cost_model::{HeldBack, RATE_KEYS};
+use millstream_cost_model::HeldBack;
 
 use super::MAX_POINTS;
 use crate::label::CLOCK_KEY;
@@ -93,17 +93,18 @@ impl Axis {
         steps
     }
 
-    /// The key that keeps a step's rates of DRAM from the core, if the step raises some and none gets through.
-    pub(crate) fn obstacle(&self, step: usize, held_back: &[HeldBack]) -> Option<&'static str> {
-        let is_raised = |&(place, setting): &(usize, &Setting)| {
-            RATE_KEYS.contains(&setting.key())
-                && self.0.iter().any(|other| other[place].size() < setting.size())
-        };
-        let obstacle = |(_, rate): (usize, &Setting)| {
-            Some(held_back.iter().find(|held| held.rate == rate.key())?.keys[0])
-        };
-        let obstacles: Option<Vec<_>> =
-            self.0[step].iter().enumerate().filter(is_raised).map(obstacle).collect();
-        obstacles?.first().copied()
+    /// The first of a step's rates of DRAM that is held back.
+    pub(crate) fn held_back<'a>(&self, step: usize, held_back: &'a [HeldBack]) -> Option<&'a HeldBack> {
+        held_back.iter().find(|held| self.0[step].iter().any(|setting| setting.key() == held.rate))
+    }
+
+    /// Whether a step only raises rates of which a lower step already has all that gets through.
+    pub(crate) fn is_wasted(&self, step: usize, held_back: &[HeldBack]) -> bool {
+        self.0[step].iter().enumerate().all(|(place, rate)| {
+            let Some(held) = held_back.iter().find(|held| held.rate == rate.key()) else { return false };
+            self.0
+                .iter()
+                .any(|other| (held.carried_mb_per_s as f64..rate.size()).contains(&other[place].size()))
+        })
     }
 }

@@ -10,7 +10,7 @@ use super::gains::Step;
 use super::point::{Point, Recheck};
 use super::ranking::{FrontPoint, Overall, Ranking};
 use super::{Axis, Candidate, Phase, Shortfall, Sweep};
-use crate::{ANALYTIC_ERROR, Engine, MachineLabel};
+use crate::{ANALYTIC_ERROR, Engine, MachineLabel, Setting};
 
 /// The conclusions from some points.
 #[derive(Serialize)]
@@ -125,11 +125,11 @@ impl<'a> Findings<'a> {
         point.clock_supported == Some(false) && self.sweep.axes.iter().any(Axis::moves_clock)
     }
 
-    /// The key that holds back a rate which the sweep has raised for a point. That too keeps it off the fronts, where its
-    /// rate would get the credit.
-    pub(super) fn obstacle(&self, point: &Point) -> Option<&'static str> {
+    /// Whether the sweep has raised a point's rate for nothing. That too keeps it off the fronts, where the rate would get
+    /// the credit.
+    pub(super) fn has_wasted_rate(&self, point: &Point) -> bool {
         let mut steps = self.sweep.axes.iter().zip(self.sweep.place(point.index).1);
-        steps.find_map(|(axis, step)| axis.obstacle(step, &point.held_back))
+        steps.any(|(axis, step)| axis.is_wasted(step, &point.held_back))
     }
 
     fn scenario(
@@ -139,7 +139,7 @@ impl<'a> Findings<'a> {
         working: &[Candidate<'a>],
         simulated: &HashMap<(usize, Phase), u64>,
     ) -> Scenario<'a> {
-        let is_ranked = |point| !self.has_unranked_clock(point) && self.obstacle(point).is_none();
+        let is_ranked = |point| !self.has_unranked_clock(point) && !self.has_wasted_rate(point);
         let ranked = Vec::from_iter(working.iter().filter(|candidate| is_ranked(candidate.point)).cloned());
         let [decode, prefill] = Phase::ALL.map(|phase| self.rank(&ranked, phase, simulated));
         let axes = self.sweep.axes.iter().enumerate().filter(|(_, axis)| axis.is_of_machine());
@@ -166,6 +166,7 @@ impl<'a> Findings<'a> {
         for phase in Phase::ALL.into_iter().filter(|_| self.sweep.engine == Engine::Analytic) {
             let mut front: Vec<&FrontPoint> =
                 self.scenarios.iter().flat_map(|scenario| &scenario.ranking(phase).front).collect();
+            front.retain(|point| point.is_estimated);
             front.sort_by_key(|point| point.cycles);
             for point in front {
                 let Some(left) = budget.checked_sub(point.cycles) else { break };
@@ -202,10 +203,20 @@ impl<'a> Findings<'a> {
         Some(Shortfall::NeverWorks { models, reason: reason(firsts.first()?), table })
     }
 
-    /// The machine's settings at a point, as the flags that make them.
+    /// The machine's settings at a point, as the flags that make them. A rate that is held back is given as what gets through.
     pub(crate) fn describe(&self, index: usize) -> String {
-        let settings = self.sweep.settings(index).filter(|setting| setting.is_of_machine());
-        let flags = Vec::from_iter(settings.map(|setting| format!("--set {setting}")));
+        let point =
+            self.points.binary_search_by_key(&index, |point| point.index).map(|place| &self.points[place]);
+        let held_back = point.map_or(&[][..], |point| &point.held_back);
+        let flag = |setting: &Setting| match held_back.iter().find(|held| held.rate == setting.key()) {
+            Some(held) => format!(
+                "--set {}={} (all that {} lets through)",
+                held.rate, held.carried_mb_per_s, held.keys[0]
+            ),
+            None => format!("--set {setting}"),
+        };
+        let flags =
+            Vec::from_iter(self.sweep.settings(index).filter(|setting| setting.is_of_machine()).map(flag));
         if flags.is_empty() { "the base machine".to_owned() } else { flags.join(" ") }
     }
 

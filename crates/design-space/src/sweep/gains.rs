@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use millstream_cost_model::HeldBack;
 use serde::Serialize;
 
 use super::ranking::is_near;
@@ -15,8 +16,8 @@ pub(super) struct Step {
     pub(super) to: String,
     /// Whether it stays within the preset's clock, or leaves the clock alone.
     pub(super) supported: bool,
-    /// The key that keeps the higher rate from the core on every machine. The step is then credited with nothing.
-    pub(super) held_back_by: Option<&'static str>,
+    /// What holds the higher rate back, if something does on every machine. Any gain is then that of what gets through.
+    pub(super) held_back: Option<HeldBack>,
     pub(super) area_ratio: f64,
     pub(super) decode: Option<Gain>,
     pub(super) prefill: Option<Gain>,
@@ -58,9 +59,10 @@ impl Findings<'_> {
                 by_place.get(&steps[..]).map(|to| (from.seconds, to.area / from.area, *to))
             };
             let pairs = Vec::from_iter(by_step[&pair[0]].iter().filter_map(with_neighbour));
-            let obstacle = |to: &Candidate| axis.obstacle(pair[1], &to.point.held_back);
+            let held_back = pairs.iter().map(|(_, _, to)| axis.held_back(pair[1], &to.point.held_back));
             let gain = |phase: usize| {
-                let credited = pairs.iter().filter(|(_, _, to)| obstacle(to).is_none());
+                let credited =
+                    pairs.iter().filter(|(_, _, to)| !axis.is_wasted(pair[1], &to.point.held_back));
                 let gains = credited.map(|(seconds, _, to)| seconds[phase] / to.seconds[phase]);
                 let median = median(gains.clone())?;
                 let within_error = is_near(median, 1.0, self.time_error);
@@ -73,7 +75,7 @@ impl Findings<'_> {
                 to: axis.label(pair[1]),
                 supported: !axis.moves_clock()
                     || pair.iter().all(|step| by_step[step][0].point.clock_supported == Some(true)),
-                held_back_by: obstacle(pairs.first()?.2).filter(|_| decode.is_none()),
+                held_back: held_back.reduce(|first, next| next.and(first))?.cloned(),
                 area_ratio: median(pairs.iter().map(|(_, area_ratio, _)| *area_ratio))?,
                 decode,
                 prefill,

@@ -165,6 +165,7 @@ impl Sweep {
             clock_supported: Some(preset.supports_clock(machine)),
             rtl_builds: Some(machine.rtl_obstacles().is_empty()),
             held_back: held_back_rates(machine),
+            estimated: Some(counts.estimated),
             out_of_range: counts.out_of_range.clone(),
             area: Some(AreaModel::get().area(machine)),
             ..blank

@@ -29,6 +29,8 @@ pub(crate) struct Counts {
     pub(crate) prefill_cycles: u64,
     pub(crate) prefill_tokens: usize,
     pub(crate) chunk: usize,
+    /// For each phase, whether its cycles are estimated and not simulated.
+    pub(crate) estimated: [bool; 2],
     /// Why the error of an estimate among them is not known, if it is not.
     pub(crate) out_of_range: Option<String>,
 }
@@ -74,6 +76,8 @@ pub(crate) struct Point {
     pub(crate) rtl_builds: Option<bool>,
     /// The rates of its memory that it cannot carry.
     pub(crate) held_back: Vec<HeldBack>,
+    /// Of decode and of prefill.
+    pub(crate) estimated: Option<[bool; 2]>,
     pub(crate) out_of_range: Option<String>,
     /// Of one core.
     pub(crate) area: Option<Area>,

@@ -38,6 +38,9 @@ pub(crate) struct FrontPoint {
     /// Whether it differs from the point before it by less than the error.
     pub(crate) time_within_error: bool,
     pub(crate) area_within_error: bool,
+    /// Whether `cycles` is an estimate, which the simulator may recheck.
+    #[serde(skip)]
+    pub(crate) is_estimated: bool,
     pub(crate) simulated_cycles: Option<u64>,
 }
 
@@ -78,7 +81,9 @@ impl Findings<'_> {
             let seconds = seconds[phase as usize];
             let last = front.last();
             if last.is_none_or(|last| seconds < last.seconds) {
+                let is_estimated = point.estimated.is_some_and(|estimated| estimated[phase as usize]);
                 front.push(FrontPoint {
+                    is_estimated,
                     index: point.index,
                     cycles: point.cycles_of(phase).unwrap_or(0),
                     seconds,
@@ -88,7 +93,10 @@ impl Findings<'_> {
                     time_within_error: last
                         .is_some_and(|last| is_near(last.seconds, seconds, self.time_error)),
                     area_within_error: last.is_some_and(|last| is_near(last.kv260s, area, self.area_error)),
-                    simulated_cycles: simulated.get(&(point.index, phase)).copied(),
+                    simulated_cycles: match is_estimated {
+                        true => simulated.get(&(point.index, phase)).copied(),
+                        false => point.cycles_of(phase),
+                    },
                 });
             }
         }

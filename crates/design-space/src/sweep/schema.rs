@@ -193,6 +193,7 @@ pub(super) struct PointLine {
     prefill_cycles: Option<u64>,
     prefill_tokens: Option<usize>,
     chunk: Option<usize>,
+    estimated: Option<[bool; 2]>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     out_of_range: Option<String>,
     reason: Option<String>,
@@ -239,6 +240,7 @@ impl Line {
                 prefill_cycles: Some(counts.prefill_cycles),
                 prefill_tokens: Some(counts.prefill_tokens),
                 chunk: Some(counts.chunk),
+                estimated: Some(counts.estimated),
                 out_of_range: counts.out_of_range,
                 ..blank
             },
@@ -276,6 +278,7 @@ impl Line {
                     prefill_cycles: positive(line.prefill_cycles)?,
                     prefill_tokens: line.prefill_tokens?,
                     chunk: line.chunk?,
+                    estimated: line.estimated?,
                     out_of_range: line.out_of_range,
                 };
                 Record::Point(line.index, Ok(counts))

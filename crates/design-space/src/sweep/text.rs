@@ -17,7 +17,7 @@ impl Scenario<'_> {
     /// The work that its points do.
     pub(crate) fn headline(&self) -> String {
         format!(
-            "A decode step at position {} and a prompt of {} tokens, at {} precision.",
+            "A decode step at position {} and a prompt of {} tokens from position 0, at {} precision.",
             self.position.unwrap_or_default(),
             self.prefill_tokens.unwrap_or_default(),
             self.precision.unwrap_or_default()
@@ -41,8 +41,16 @@ impl Findings<'_> {
                 self.sweep.count(),
                 self.sweep.engine.kind()
             ),
-            format!("They vary {}", self.label),
+            format!("{} {}", if self.sweep.machines() > 1 { "They vary" } else { "They run on" }, self.label),
         ];
+        let simulated =
+            self.points.iter().filter_map(|point| point.estimated).flatten().filter(|estimated| !estimated);
+        match simulated.count() {
+            count @ 1.. if self.sweep.engine == Engine::Analytic => lines.push(format!(
+                "Work that is out of the analytic engine's range was simulated instead: {count} of the decode steps and prompts."
+            )),
+            _ => {}
+        }
         match self.points.iter().filter(|point| self.has_unranked_clock(point)).count() {
             0 => {}
             count => lines.push(format!(
@@ -64,6 +72,9 @@ impl Findings<'_> {
         let mut reasons = Vec::from_iter(reasons);
         reasons.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
         lines.extend(reasons.iter().take(SHOWN_REASONS).map(|(reason, count)| format!("{count} × {reason}")));
+        if self.sweep.machines() == 1 {
+            return lines;
+        }
         lines.push(format!(
             "≈ marks a difference, from the row above or from no gain, that is within the error: {} in time and {} in area. * marks an area beyond the fitted range.",
             percent(Some(self.time_error)),
@@ -75,26 +86,26 @@ impl Findings<'_> {
     /// A sentence for each rate that some points set and cannot carry, and each key that is in its way.
     fn held_back_rates(&self) -> Vec<String> {
         let mut counts = BTreeMap::<_, usize>::new();
-        for point in self.points {
-            let is_ranked = self.obstacle(point).is_none();
-            for held in &point.held_back {
-                *counts.entry((held.rate, held.keys[0], is_ranked)).or_default() += 1;
-            }
+        for held in self.points.iter().flat_map(|point| &point.held_back) {
+            *counts.entry((held.rate, held.keys[0])).or_default() += 1;
         }
-        let sentence = |((rate, key, is_ranked), count)| {
-            let fate = if is_ranked { "" } else { " They are kept off the fronts." };
-            format!("At {count} points {rate} is more than {key} lets through.{fate}")
-        };
-        let advice = "Vary memory.type, which moves all of a memory's keys together.".to_owned();
-        let is_varied = counts.keys().any(|(_, _, is_ranked)| !is_ranked);
-        counts.into_iter().map(sentence).chain(is_varied.then_some(advice)).collect()
+        let all = self.points.len();
+        let sentence =
+            |((rate, key), count)| format!("At {count} of the {all} points, {key} holds back {rate}.");
+        let wasted = self.points.iter().filter(|point| self.has_wasted_rate(point)).count();
+        let advice = (wasted > 0).then(|| {
+            format!(
+                "A lower rate gives as much at {wasted} of them, so the fronts leave those out. Vary memory.type, which moves all of a memory's keys together."
+            )
+        });
+        counts.into_iter().map(sentence).chain(advice).collect()
     }
 
     /// The machine for all the work, and how much of the best speed it gives up.
     pub(crate) fn overall_verdict(&self) -> Option<String> {
         let overall = self.overall.as_ref()?;
         let cost = match overall.worst_slowdown {
-            ..1.005 => "No other machine is faster at any of it.".to_owned(),
+            ..1.005 => "No other machine that is ranked is faster at any of it.".to_owned(),
             most => format!(
                 "No phase of any work takes more than {most:.2}× as long on it as on its own best machine."
             ),
@@ -135,7 +146,7 @@ impl Findings<'_> {
     /// For work whose points all have an unsupported clock.
     pub(crate) fn why_unranked(&self) -> String {
         format!(
-            "Nothing is ranked, since every clock is unsupported or every rate held back; {} MHz is the highest clock that is supported.",
+            "Nothing is ranked, since every clock is unsupported; add one of at most {} MHz.",
             self.label.preset_clock_mhz
         )
     }
@@ -164,16 +175,17 @@ impl Findings<'_> {
         if let Some(smaller) = ranking.smallest_as_good.filter(|&index| Some(index) != ranking.best) {
             lines.push(format!("Smaller, and within the error of it: {}", self.describe(smaller)));
         }
-        if self.sweep.engine == Engine::Analytic {
-            let checked: Vec<(&FrontPoint, f64)> = ranking
-                .front
+        let estimated = Vec::from_iter(ranking.front.iter().filter(|point| point.is_estimated));
+        if !estimated.is_empty() {
+            let checked: Vec<(&FrontPoint, f64)> = estimated
                 .iter()
+                .copied()
                 .filter_map(|point| Some((point, point.cycles as f64 / point.simulated_cycles? as f64)))
                 .collect();
             let mut line = format!(
-                "The cycle simulator rechecked {} of the front's {} points",
+                "The cycle simulator rechecked {} of the {} estimated on this front",
                 checked.len(),
-                ranking.front.len()
+                estimated.len()
             );
             if let Some(worst) = checked.iter().map(|(_, ratio)| (ratio - 1.0).abs()).reduce(f64::max) {
                 line += &format!(", which the estimates are within {} of", percent(Some(worst)));
@@ -185,7 +197,7 @@ impl Findings<'_> {
             if swapped > 0 {
                 line += &format!("; it finds {swapped} no faster than the one before");
             }
-            line += match checked.len() < ranking.front.len() {
+            line += match checked.len() < estimated.len() {
                 true if self.has_every_point() => "; the rest take more cycles than were allowed for that.",
                 true => "; the rest are rechecked once every point is done.",
                 false => ".",
@@ -212,7 +224,7 @@ impl Findings<'_> {
                 self.describe(point.index),
             ]
         });
-        [row(["KV260s", "ms", "cycles", "rechecked", "RTL builds", "machine"])]
+        [row(["KV260s", "ms", "cycles", "simulated", "RTL builds", "machine"])]
             .into_iter()
             .chain(rows)
             .collect()
@@ -224,9 +236,9 @@ impl Findings<'_> {
                 format!("{}{:.2}× ({:.2}×)", if gain.within_error { "≈" } else { "" }, gain.median, gain.most)
             })
         };
-        let cells = |Step { key, from, to, supported, held_back_by, area_ratio, decode, prefill }: &Step| {
-            let caveat = match held_back_by {
-                Some(obstacle) => format!(", held back by {obstacle}"),
+        let cells = |Step { key, from, to, supported, held_back, area_ratio, decode, prefill }: &Step| {
+            let caveat = match held_back {
+                Some(held) => format!(", held back to {} by {}", held.carried_mb_per_s, held.keys[0]),
                 None if *supported => String::new(),
                 None => ", unsupported".to_owned(),
             };

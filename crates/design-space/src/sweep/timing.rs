@@ -42,6 +42,7 @@ impl Sweep {
             prefill_cycles: prefill.cycles,
             prefill_tokens: prompt.positions(),
             chunk: prompt.chunk(&programs.manifest).unwrap_or(1),
+            estimated: [&decode, &prefill].map(|profile| profile.engine == Engine::Analytic),
             out_of_range: estimates.filter_map(|profile| profile.out_of_range).next().map(str::to_owned),
         })
     }

@@ -250,12 +250,12 @@ fn an_index_is_read_however_it_is_spelt() {
 #[test]
 fn headers_are_limited_together() {
     let scratch = Scratch::of("kimi_linear");
-    let header = format!("{{{}}}", " ".repeat(17 << 20));
+    let header = format!("{{{}}}", " ".repeat(65 << 20));
     for name in ["a", "b"] {
         scratch.write(name, [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat());
     }
     scratch.write(INDEX, json!({"weight_map": {"1": "a", "2": "b"}}).to_string());
-    assert_refused(scratch.open(), &["together", "32 MiB"]);
+    assert_refused(scratch.open(), &["together", "128 MiB"]);
 }
 
 #[test]

@@ -114,12 +114,25 @@ impl Key {
 
     /// Reads a value for it, which may still be out of range.
     pub fn parse(&self, text: &str) -> Result<u64, MachineError> {
-        self.number(text).ok_or_else(|| self.refusal(format!("{text:?}")))
+        self.number(text).ok_or_else(|| {
+            MachineError::Text(format!("`{}` is {text:?}, but must be {}", self.name, self.forms()))
+        })
     }
 
     /// Its value in a stored machine that lacks it.
     pub fn default_value(&self) -> u64 {
         (self.get)(&Machine::default())
+    }
+
+    /// What it takes, with the units that a number may have.
+    pub(super) fn forms(&self) -> String {
+        let units = match self.name {
+            name if name.ends_with("_mb_per_s") => ", with no unit or in GB/s or TB/s",
+            name if name.ends_with("_mhz") => ", with no unit or in GHz",
+            name if name.ends_with("_ns") || name.ends_with("_ps") => ", with no unit",
+            _ => "",
+        };
+        format!("{}{units}", self.allowed)
     }
 
     pub(super) fn number(&self, value: &(impl Scalar + ?Sized)) -> Option<u64> {

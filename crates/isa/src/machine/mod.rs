@@ -51,7 +51,7 @@ pub enum MachineError {
     MemoryType { value: String, problem: String },
     #[error("{} is {}, which is more than {} ({}); lower the one or raise the other", small.0, small.1, large.0, large.1)]
     Exceeds { small: (&'static str, u64), large: (&'static str, u64) },
-    /// What the reader of settings found wrong with a file's text.
+    /// What the reader of settings found wrong with some text.
     #[error("{0}")]
     Text(String),
 }
@@ -81,7 +81,7 @@ impl Machine {
     fn with_file(self, mut file: Settings) -> Result<Self, MachineError> {
         let mut values = Vec::new();
         for key in KEYS {
-            let given = file.read(key.name, &key.allowed.to_string(), |value| key.number(value));
+            let given = file.read(key.name, &key.forms(), |value| key.number(value));
             values.extend(given.map_err(MachineError::Text)?.map(|value| (key, value)));
         }
         let name = |value: &_| Scalar::spelling(value).map(String::from);

@@ -114,7 +114,8 @@ pub fn compare(model: impl AsRef<Path>, request: &Compare, options: &Options) ->
         let a = base.with(&of_both).map_err(|error| Error::refusal(format!("the `both` option: {error}")))?;
         let b = a.with(&of_b).map_err(|error| Error::refusal(format!("the `set` option: {error}")))?;
 
-        [&a, &b].into_iter().for_each(|arm| note_held_back(&arm.options.machine));
+        note_held_back(&a.options.machine, &request.of_both);
+        note_held_back(&b.options.machine, &request.of_b);
 
         let timed = design_space::Comparison::run(
             &graph,

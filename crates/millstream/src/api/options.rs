@@ -99,7 +99,7 @@ impl Options {
         self
     }
 
-    /// The most tokens in a prefill chunk: by default as many as fit, up to 256. Chunks of 1 use the decode program.
+    /// The most tokens in a prefill chunk: by default the compiler's choice, up to 2,048. Chunks of 1 use the decode program.
     pub fn chunk(mut self, tokens: usize) -> Self {
         self.recipe.chunk = Some(tokens);
         self

@@ -84,7 +84,7 @@ pub struct RunFlags {
     pub compile: CompileFlags,
     #[command(flatten)]
     pub device: DeviceFlags,
-    /// The most tokens in a prefill chunk; 1 uses the decode program [default: as many as fit, up to 256]
+    /// The most tokens in a prefill chunk; 1 uses the decode program [default: the compiler's choice, up to 2,048]
     #[arg(long, value_name = "N", value_parser = whole::<usize>)]
     chunk: Option<usize>,
 }

@@ -16,7 +16,7 @@ pub struct LaunchFlags {
     /// Put this at the start of writable DRAM: a JSON array of numbers as f32, or anything else as it is
     #[arg(long, value_name = "FILE")]
     input: Option<PathBuf>,
-    /// Pack a JSON array, in rows of INPUTS weights, into writable DRAM, such as 0x1100000:w4:64:weights.json; may be repeated
+    /// Pack a flat JSON array, in rows of INPUTS weights, into writable DRAM, such as 0x1100000:w4:64:weights.json; may be repeated
     #[arg(long, value_name = "ADDRESS:FORMAT:INPUTS:FILE", value_parser = matrix_at)]
     matrix: Vec<(u64, String, usize, PathBuf)>,
     /// Add the waits that the program lacks

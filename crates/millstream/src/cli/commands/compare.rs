@@ -25,7 +25,7 @@ pub struct Compare {
     both: Vec<String>,
     #[command(flatten)]
     work: WorkFlags,
-    /// The most tokens in a prefill chunk [default: as many as fit, up to 256]
+    /// The most tokens in a prefill chunk [default: the compiler's choice, up to 2,048]
     #[arg(long, value_name = "N", value_parser = whole::<usize>)]
     chunk: Option<usize>,
     /// What counts the cycles

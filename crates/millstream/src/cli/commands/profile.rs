@@ -30,7 +30,7 @@ pub struct Profile {
     /// Write a timeline that Perfetto opens
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
-    /// The most changes to the machine to run and list; 0 is quickest [default: 3]
+    /// The most changes to the machine to run and list; 0 is quickest, and only estimates what binds [default: 3]
     #[arg(long, value_name = "N", value_parser = whole::<usize>)]
     changes: Option<usize>,
     /// Also list each layer; the JSON always does

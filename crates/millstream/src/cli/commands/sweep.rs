@@ -16,8 +16,8 @@ pub struct Sweep {
     /// Hub names, checkpoints' folders, GGUF files or bare config.json files
     #[arg(required = true, value_name = "MODEL")]
     models: Vec<PathBuf>,
-    /// The values of a key of the machine, or of precision, recurrence, chunk, context, position or prefill; may be
-    /// repeated. KEY+KEY=V1+W1,V2+W2 moves keys together
+    /// The values of a key of the machine, or of memory.type, precision, recurrence, chunk, context, position or
+    /// prefill; may be repeated. KEY+KEY=V1+W1,V2+W2 moves keys together
     #[arg(long, value_name = "KEY=V1,V2...")]
     vary: Vec<String>,
     /// The folder for the results. A sweep that it holds already is resumed
@@ -32,7 +32,7 @@ pub struct Sweep {
     /// The length of each point's prompt [default: 256, or as many as its context holds]
     #[arg(long, value_name = "N", value_parser = whole::<usize>)]
     prefill: Option<usize>,
-    /// The most tokens in a prefill chunk [default: as many as fit, up to 256]
+    /// The most tokens in a prefill chunk [default: the compiler's choice, up to 2,048]
     #[arg(long, value_name = "N", value_parser = whole::<usize>)]
     chunk: Option<usize>,
     /// What counts the cycles
