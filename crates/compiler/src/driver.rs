@@ -27,7 +27,7 @@ pub fn compile(model: &Model, options: &Options) -> Result<Plan, CompileError> {
     Ok(plan)
 }
 
-/// Like [`compile`], but only the `wanted` programs get waits. The others are left empty, so the plan
+/// Like [`compile`], but only the `wanted` programs get waits. The others are left empty or left out, so the plan
 /// can be timed but not run. With none wanted, the layout is that of [`compile`].
 pub fn compile_programs(
     model: &Model,
@@ -77,9 +77,11 @@ fn run(
 
     let context = options.context_for(&model)?;
     let mut passes = Passes::new(&model, &symbols, options, context, listed);
-    let wants_prompt =
-        model.main.head().is_some() && (wanted.is_empty() || wanted.contains(&ProgramKind::Prompt));
-    let mut planned = plan_programs(&mut passes, &main, draft.as_ref(), wants_prompt)?;
+    let wants = |kind| {
+        (wanted.is_empty() || wanted.contains(&kind))
+            && (kind != ProgramKind::Prompt || model.main.head().is_some())
+    };
+    let mut planned = plan_programs(&mut passes, &main, draft.as_ref(), wants)?;
     let context = fit_dram(&model, &symbols, options, context, &mut planned);
     let text = planned.iter().map(|planned| planned.listing.as_str()).collect();
 

@@ -13,12 +13,13 @@ const STREAMS_SHARE: f64 = 0.75;
 /// A program for long prompts is made if it costs at most this share of what prefill does.
 const WORTHWHILE: f64 = 0.93;
 
-/// In the order of [`ProgramKind::ALL`].
+/// In the order of [`ProgramKind::ALL`]. No other program depends on those that verify or take long prompts, so they are
+/// planned only if they are wanted.
 pub(crate) fn plan_programs(
     passes: &mut Passes,
     main: &Lowered,
     draft: Option<&Lowered>,
-    wants_prompt: bool,
+    wants: impl Fn(ProgramKind) -> bool,
 ) -> Result<Vec<Planned>, CompileError> {
     let asked = passes.options.chunk;
     if asked == Some(0) {
@@ -41,8 +42,10 @@ pub(crate) fn plan_programs(
     let draft = draft.transpose()?;
     prefill.max_rows = draft.as_ref().map_or(prefill.call, |draft| draft.call);
     let guesses = prefill.max_rows.min(Slot::WORKING);
-    let verify = whole_calls(passes, main, &search, ProgramKind::Verify, (guesses, true))?;
-    let prompt = (wants_prompt && longest > prefill.max_rows).then(|| {
+    let verify = wants(ProgramKind::Verify)
+        .then(|| whole_calls(passes, main, &search, ProgramKind::Verify, (guesses, true)));
+    let verify = verify.transpose()?;
+    let prompt = (wants(ProgramKind::Prompt) && longest > prefill.max_rows).then(|| {
         if asked.is_some_and(|asked| asked > MAX_TILE) {
             let planned = in_calls_of(passes, main, &search, longest)?;
             return Ok(Some(Planned { min_rows: prefill.max_rows + 1, ..planned }));
@@ -51,7 +54,7 @@ pub(crate) fn plan_programs(
         Ok(staged.or_else(|| in_two_streams(passes, main, &search, &prefill, longest)))
     });
     let prompt = prompt.unwrap_or(Ok::<_, CompileError>(None))?;
-    Ok([decode, prefill, verify].into_iter().chain(draft).chain(prompt).collect())
+    Ok([decode, prefill].into_iter().chain(verify).chain(draft).chain(prompt).collect())
 }
 
 /// A program whose tile is its whole call. It spills only if not even one token fits the scratchpad otherwise.

@@ -21,6 +21,8 @@ const LOOPED_TILES: [usize; 5] = [16, 32, 64, 128, MAX_TILE];
 const USUAL_PIECES: usize = 16;
 /// Longer stages would save nothing to speak of, and slow the search.
 const LONGEST_STAGE: usize = 400;
+/// Stands for the bytes of a stage that no tile can run, whatever the scratchpad.
+const NO_ROOM_HELPS: u64 = u64::MAX;
 /// What a loop of tiles adds to its body, and each spill or reload of f32. Codes take twice that.
 const LOOP_INSTRUCTIONS: usize = 12;
 const TRANSFER_INSTRUCTIONS: usize = 3;
@@ -140,7 +142,7 @@ impl<'a> Paths<'a> {
 
         let mut ways: Vec<Way> = vec![None; self.ops.len() + 1];
         ways[0] = Some((Estimate::default(), None));
-        let mut obstacle = (0, u64::MAX);
+        let mut obstacle = (0, NO_ROOM_HELPS);
         for start in (0..self.ops.len()).filter(|&start| self.may_end[start]) {
             let Some((before, _)) = ways[start] else { continue };
             let mut offer = |cut: Cut, estimate: Estimate| {
@@ -162,6 +164,11 @@ impl<'a> Paths<'a> {
         let Some((estimate, _)) = ways[self.ops.len()] else {
             let op = &self.ops[obstacle.0];
             let operator = Origin { label: op.label.to_string(), layer: op.layer }.to_string();
+            if obstacle.1 == NO_ROOM_HELPS {
+                return Err(CompileError::Options(format!(
+                    "{operator} cannot take a call of {call} tokens tile by tile on this machine; lower the `chunk` option"
+                )));
+            }
             return Err(CompileError::Scratchpad {
                 operator,
                 needed: obstacle.1,
@@ -219,7 +226,7 @@ impl<'a> Paths<'a> {
                 offer(cut(Placement::KeepsWeights), stage.estimate(true));
             }
         }
-        shortest.unwrap_or((start, u64::MAX))
+        shortest.unwrap_or((start, NO_ROOM_HELPS))
     }
 }
 

@@ -27,10 +27,21 @@ struct Sorter {
     part: Part,
     part_bytes: u64,
     part_left: u64,
+    /// How many more parts like this one follow it.
+    repeats: u64,
 }
 
 impl Sorter {
+    #[inline]
     fn next_part(&mut self) {
+        match self.repeats.checked_sub(1) {
+            Some(repeats) => self.repeats = repeats,
+            None => self.next_kind_of_part(),
+        }
+        self.part_left = self.part_bytes;
+    }
+
+    fn next_kind_of_part(&mut self) {
         if self.product_left == 0 {
             self.product_left = self.products[0].1;
             (self.blocks, self.block) = (self.products[0].0.halves() / 2, u64::MAX);
@@ -38,16 +49,20 @@ impl Sorter {
         let (product, _) = &self.products[0];
         let starts_span =
             product.format.has_group_scales() && self.block.is_multiple_of(BLOCKS_PER_SPAN as u64);
-        (self.part, self.part_bytes, self.block) = match self.part {
-            _ if product.transposed => (Part::Codes, product.half_bytes(), 0),
-            _ if self.block >= self.blocks => (Part::RowScales, LINE, 0),
-            Part::RowScales | Part::Codes if starts_span => (Part::GroupScales, LINE, self.block),
+        let count;
+        (self.part, self.part_bytes, count, self.block) = match self.part {
+            _ if product.transposed => {
+                (Part::Codes, product.half_bytes(), self.product_left / product.half_bytes(), 0)
+            }
+            _ if self.block >= self.blocks => (Part::RowScales, LINE, 1, 0),
+            Part::RowScales | Part::Codes if starts_span => (Part::GroupScales, LINE, 1, self.block),
             Part::RowScales | Part::GroupScales | Part::Codes => {
-                (Part::Codes, 2 * product.half_bytes(), self.block + 1)
+                let end = self.blocks.min(self.block + BLOCKS_PER_SPAN as u64);
+                (Part::Codes, 2 * product.half_bytes(), end - self.block, end)
             }
         };
-        self.part_left = self.part_bytes;
-        self.product_left -= self.part_bytes;
+        self.repeats = count - 1;
+        self.product_left -= count * self.part_bytes;
         if self.product_left == 0 {
             self.products.pop_front();
         }
