@@ -18,7 +18,8 @@ use self::candidates::{Candidate, candidates, middle_of_long_prompt};
 use crate::resource::has_sram_port;
 use crate::workload::Subject;
 use crate::{
-    DesignError, Engine, Estimator, Profile, ProfileError, Profiler, Programs, Resource, Share, Workload,
+    DesignError, Engine, Estimator, Profile, ProfileError, Profiler, Programs, Resource, Share, Work,
+    Workload,
 };
 
 /// How many changes are listed, unless another number is asked for.
@@ -156,13 +157,14 @@ impl Inquiry<'_> {
             is_listed || contends && self.changes > 0
         };
         let (wanted, others): (Vec<_>, Vec<_>) = screened.into_iter().enumerate().partition(matters);
-        let is_as_asked =
-            !only_estimates && (self.engine == Engine::Analytic || estimated_cycles <= MOST_SIMULATED_CYCLES);
+        let is_as_asked = !only_estimates && estimated_cycles <= MOST_SIMULATED_CYCLES;
+        // A prompt's tiles depend on the machine, but a lone step's programs hardly do.
+        let is_prompt = matches!(workload.subject, Subject::Model(_, Work::Prefill { .. }));
         let progress = Mutex::new(Progress::new("Trying changes", wanted.len() as u64));
         let confirm = |(_, trial): (usize, Trial)| {
-            let confirmed = match trial.recompiled && !is_as_asked {
-                true => Ok(Some(trial)),
-                false => self.run(workload, trial.candidate, is_as_asked),
+            let confirmed = match is_as_asked || is_prompt && !trial.recompiled {
+                true => self.run(workload, trial.candidate, is_as_asked),
+                false => Ok(Some(trial)),
             };
             progress.lock().unwrap_or_else(PoisonError::into_inner).advance(1);
             confirmed
