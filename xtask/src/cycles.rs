@@ -10,7 +10,12 @@ const ROOMY: &str = "--machine hbm --set memory.bytes=4Ti --set sequencer.addres
 pub fn run() -> Result {
     let millstream = Millstream::build()?;
     let profile = |shape: &str, flags: &str| {
-        json(millstream.command("profile", config(shape)).arg("--changes=0").args(flags.split(' ')))
+        json(
+            millstream
+                .command("profile", config(shape))
+                .args(["--changes=0", "--engine=cycle"])
+                .args(flags.split(' ')),
+        )
     };
     println!(
         "| Shape | `w8`, position 16 | `w8`, position 250 | `w4`, position 16 | `w8`, `--prefill 20` ÷ 20 | Floor ÷ cycles at 4,096 |"

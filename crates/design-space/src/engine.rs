@@ -3,7 +3,8 @@
 use millstream_cost_model::TimingError;
 use serde::Serialize;
 
-use crate::{Estimator, Profile, ProfileError, Profiler, Workload};
+use crate::workload::Subject;
+use crate::{Estimator, Profile, ProfileError, Profiler, Work, Workload};
 
 /// The simulator takes a few seconds for so many.
 const SHORT_CYCLES: u64 = 50_000_000;
@@ -56,6 +57,15 @@ impl Workload<'_> {
     /// For a figure that is given in passing: simulates it if that takes no more than a few seconds, and else estimates.
     pub fn time_promptly(&self, history_bytes: Option<usize>) -> Result<Profile, ProfileError> {
         self.simulate_if_short(self.estimate()?, Profiler { history_bytes, ..Profiler::default() })
+    }
+
+    /// Whether it is a decode step that would keep the simulator for long, and that the analytic engine holds for.
+    pub fn is_step_best_estimated(&self) -> Result<bool, ProfileError> {
+        if !matches!(self.subject, Subject::Model(_, Work::Decode(_))) {
+            return Ok(false);
+        }
+        let estimate = self.estimate()?;
+        Ok(estimate.cycles > SHORT_CYCLES && estimate.out_of_range.is_none())
     }
 
     fn simulate_if_short(&self, estimate: Profile, profiler: Profiler) -> Result<Profile, ProfileError> {

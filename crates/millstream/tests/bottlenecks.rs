@@ -46,6 +46,19 @@ fn a_profile_opens_with_what_binds_and_its_best_change_can_be_pasted() {
 }
 
 #[test]
+fn only_a_long_decode_step_is_estimated_unasked() {
+    let desk = Desk::with("llama");
+    let slow = "profile model --changes 0 --set memory.read_mb_per_s=1 --set memory.write_mb_per_s=1";
+    let (default, simulated) = (desk.json(slow), desk.json(&format!("{slow} --engine cycle")));
+    assert!(default["engine"] == "analytic" && simulated["engine"] == "cycle", "{default}");
+    assert!((default["cycles"].as_f64().unwrap() / simulated["cycles"].as_f64().unwrap() - 1.0).abs() < 0.01);
+    for flags in ["--trace trace.json", "--prefill 2"] {
+        assert_eq!(desk.json(&format!("{slow} {flags}"))["engine"], "cycle", "{flags}");
+    }
+    assert_eq!(desk.json("profile model")["engine"], "cycle");
+}
+
+#[test]
 fn every_command_names_the_key_that_holds_a_rate_back() {
     let desk = Desk::with("llama");
     desk.write("fast.toml", "base = 'edge'\n[memory]\nread_mb_per_s = 68_000");

@@ -141,9 +141,11 @@ fn finished_program(path: &Path, request: &Disassemble, options: &Options) -> Re
 }
 
 fn models_program(model: &Path, kind: ProgramKind, options: &Options) -> Result<Program> {
-    let (Programs { manifest, mut instructions }, _) = options.recipe.programs(model, &[kind], 0)?;
+    // Only with all the programs laid out are the addresses those of the image.
+    let (Programs { manifest, instructions }, _) = options.recipe.programs(model, &ProgramKind::ALL, 0)?;
     let missing = || Error::file(model, format!("this model has no {} program", kind.name()));
-    let ((_, code), info) = instructions.pop().zip(manifest.program(kind)).ok_or_else(missing)?;
+    let own = instructions.into_iter().find(|(found, _)| *found == kind);
+    let ((_, code), info) = own.zip(manifest.program(kind)).ok_or_else(missing)?;
     Ok(Program::of(code, info.sections.clone()))
 }
 

@@ -30,7 +30,7 @@ pub struct Profiling {
     work: Option<Work>,
     launch: Exec,
     changes: usize,
-    engine: Engine,
+    engine: Option<Engine>,
     memory: MemoryModel,
     trace: Option<PathBuf>,
     ids: Option<TokenIds>,
@@ -50,7 +50,7 @@ impl Default for Profiling {
             work: None,
             launch: Exec::new(),
             changes: LISTED_CHANGES,
-            engine: Engine::Cycle,
+            engine: None,
             memory: MemoryModel::Fast,
             trace: None,
             ids: None,
@@ -60,7 +60,7 @@ impl Default for Profiling {
 }
 
 impl Profiling {
-    /// On the cycle simulator, with the fast model of DRAM and random routes.
+    /// With the default [engine](Self::engine), the fast model of DRAM and random routes.
     pub fn new(work: Work) -> Self {
         Self { work: Some(work), ..Self::default() }
     }
@@ -75,9 +75,10 @@ impl Profiling {
         Self { changes, ..self }
     }
 
-    /// What counts the cycles.
+    /// What counts the cycles. By default it is the simulator, except that a decode step of more than 50 million cycles is
+    /// estimated where the analytic engine is in range.
     pub fn engine(self, engine: Engine) -> Self {
-        Self { engine, ..self }
+        Self { engine: Some(engine), ..self }
     }
 
     /// The simulator's model of DRAM.
@@ -105,7 +106,8 @@ impl Profiling {
         if self.on_device || self.ids.is_some() {
             options.devices.no_bare_rtl("profile")?;
         }
-        if self.engine == Engine::Analytic && (self.trace.is_some() || self.memory != MemoryModel::Fast) {
+        if self.engine == Some(Engine::Analytic) && (self.trace.is_some() || self.memory != MemoryModel::Fast)
+        {
             return Err(Error::refusal(
                 "the `trace` option and the `memory` option are the cycle simulator's; drop them or the `engine` option",
             ));
@@ -160,7 +162,13 @@ impl Profiling {
         let workload =
             |work| programs.workload(work).map(|workload| workload.routed(&routes).seeded(asked.seed));
 
-        let timed = self.inquire(&workload(*work)?, prepared.inquiry(self.engine), options)?;
+        let calls = workload(*work)?;
+        let needs_simulator = self.trace.is_some() || self.memory != MemoryModel::Fast;
+        let engine = match self.engine {
+            None if !needs_simulator && calls.is_step_best_estimated()? => Engine::Analytic,
+            chosen => chosen.unwrap_or_default(),
+        };
+        let timed = self.inquire(&calls, prepared.inquiry(engine), options)?;
         let engine = timed.engine;
         let mut profile = Profile::new(timed, &programs.manifest.machine);
         if let design_space::Work::Round(position) = *work {
@@ -199,7 +207,8 @@ impl Profiling {
                 "it reads millions of words into registers, which timing cannot follow; time a shorter run",
             )
         })?;
-        let timed = self.inquire(&kernel.workload(), Inquiry::new(self.engine.inner()), options)?;
+        let timed =
+            self.inquire(&kernel.workload(), Inquiry::new(self.engine.unwrap_or_default().inner()), options)?;
         Ok(Profile::new(timed, &kernel.machine))
     }
 }

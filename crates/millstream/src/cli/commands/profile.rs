@@ -21,9 +21,9 @@ pub struct Profile {
     /// Route experts as a real run of these token ids does; this needs the weights
     #[arg(long, value_name = "FILE.json")]
     ids: Option<PathBuf>,
-    /// What counts the cycles
-    #[arg(long, ignore_case = true, default_value = "cycle", value_parser = one_of(Engine::ALL, Engine::keyword))]
-    engine: Engine,
+    /// What counts the cycles [default: cycle, but analytic for a decode step of over 50 million cycles]
+    #[arg(long, ignore_case = true, value_parser = one_of(Engine::ALL, Engine::keyword))]
+    engine: Option<Engine>,
     /// The model of DRAM: the machine's own latencies and rates, or DRAMsim3 as on the edge or the hbm preset, which needs a build with `--features dramsim3`
     #[arg(long, ignore_case = true, default_value = "fast", value_parser = one_of(MemoryModel::ALL, MemoryModel::keyword))]
     memory: MemoryModel,
@@ -48,8 +48,8 @@ impl Profile {
     pub fn run(self) -> Result {
         let request =
             if self.work.are_given() { Profiling::new(self.work.work()?) } else { Profiling::default() };
-        let request =
-            request.launch(self.launch.request()).engine(self.engine).memory(self.memory).on_device();
+        let request = request.launch(self.launch.request()).memory(self.memory).on_device();
+        let request = self.engine.into_iter().fold(request, Profiling::engine);
         let request = self.changes.into_iter().fold(request, Profiling::changes);
         let request = self.trace.into_iter().fold(request, Profiling::trace);
         let request = self.ids.map(TokenIds::read).transpose()?.into_iter().fold(request, Profiling::ids);
