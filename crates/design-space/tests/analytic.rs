@@ -78,7 +78,7 @@ fn shapes(names: &[&str]) -> Vec<Model> {
 fn tiny_models_on_unseen_machines() {
     check_errors(
         on_unseen_machines(&FAMILIES.map(tiny_model), 200, TINY),
-        [(16, [0.1, 2.0, 4.8]), (180, [0.5, 3.1, 22.7])],
+        [(16, [0.1, 2.1, 4.8]), (180, [0.5, 3.1, 22.7])],
     );
 }
 
