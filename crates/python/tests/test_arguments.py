@@ -57,7 +57,7 @@ def test_every_flag_is_a_keyword(name, functions):
         ({"position": True}, TypeError, "`position` must be an integer, not bool"),
         ({"position": -1}, InputError, "`position` is -1, but must be from 0"),
         ({"position": 10**40}, InputError, "but must be from 0"),
-        ({"position": 1, "prefill": 2}, InputError, "keep one"),
+        ({"speculate": True, "prefill": 2}, InputError, "keep one"),
         ({"position": 100, "context": 50}, millstream.ContextFullError, "50"),
         ({"speculate": "yes"}, TypeError, "`speculate` must be True or False"),
         ({"machine": 5}, TypeError, "`machine` must be a string or a path, not int"),

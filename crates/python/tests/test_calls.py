@@ -45,6 +45,8 @@ def test_profile():
 def test_profile_of_other_work():
     prompt = millstream.profile(CONFIG, prefill=40, chunk=16, engine="Analytic", precision="w4")
     assert_as_command(prompt, "profile", CONFIG, "--prefill 40 --chunk 16 --engine analytic --precision w4")
+    continued = millstream.profile(CONFIG, prefill=40, position=4096, chunk=16, engine="analytic", precision="w4")
+    assert continued.cycles > prompt.cycles
     experts = MODELS / "qwen3_5_moe"
     Path("ids.json").write_text("[9, 8, 7, 6]")
     routed = millstream.profile(experts, prefill=4, ids=[9, 8, 7, 6], trace=Path("trace"))
