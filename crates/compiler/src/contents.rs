@@ -1,9 +1,11 @@
 //! The constants in the read-only part of DRAM: their sizes and their bytes.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::ops::Range;
 
 use millstream_graph::{Model, Param, Rope, Weights};
+use millstream_image::Placement;
 use millstream_isa::Format;
 use millstream_isa::format::TILE_ROWS;
 use millstream_quantize::Fitted;
@@ -59,6 +61,25 @@ impl Constant {
             }
         }
     }
+}
+
+/// What an image says of the constants that come from parameters.
+pub(crate) fn placements(model: &Model, context: usize, constants: &[(u64, Constant)]) -> Vec<Placement> {
+    let main_banks: HashSet<_> = model.main_banks().collect();
+    let placement = |(address, constant): &(u64, Constant)| {
+        let (param, is_draft, rows, cols, format) = match constant {
+            Constant::Matrices(bank, rows, format) => {
+                let first = &model[*bank].matrices[0];
+                (first, !main_banks.contains(bank), rows.clone(), first.cols, Some(*format))
+            }
+            Constant::Rows(param, width) => (param, false, 0..param.elements() / width, *width, None),
+            Constant::Positions(table) => (table, false, 0..context, table.cols, None),
+            Constant::HeadCentre(_) | Constant::Rope(_) => return None,
+        };
+        let (tensor, first_element) = (param.tensor.clone(), param.strides.offset);
+        Some(Placement { tensor, first_element, is_draft, rows, cols, format, address: *address })
+    };
+    constants.iter().filter_map(placement).collect()
 }
 
 fn write_matrix(

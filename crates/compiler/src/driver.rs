@@ -12,7 +12,7 @@ use crate::options::max_context;
 use crate::passes::{Pass, Passes, Planned};
 use crate::programs::plan_programs;
 use crate::tiles::{ARGUMENTS, emit, lower};
-use crate::{CompileError, Options, Plan, check_races, demand, place_waits};
+use crate::{CompileError, Options, Plan, check_races, contents, demand, place_waits};
 
 /// The read-only part is a whole number of these, so that a host can map it and the rest separately.
 const PAGE_BYTES: u64 = 4096;
@@ -55,7 +55,7 @@ pub fn listing(model: &Model, options: &Options, pass: Pass) -> Result<(Manifest
 }
 
 /// The order in which a graph's nodes were given has no say in anything after this.
-fn canonical(model: &Model) -> Model {
+pub(crate) fn canonical(model: &Model) -> Model {
     let mut model = model.clone();
     std::iter::once(&mut model.main).chain(&mut model.draft).for_each(|graph| *graph = graph.canonical());
     model
@@ -193,6 +193,7 @@ fn link(
     }
     let (weights, weight_bytes) = demand::weight_totals(&model, &options.precision);
     let demands = |graph| demand::of_graph(&model, graph, &options.precision);
+    let constants = layout.constants(symbols);
     let manifest = Manifest {
         architecture: model.architecture.clone(),
         machine: options.machine.clone(),
@@ -206,6 +207,7 @@ fn link(
         recurrence: options.recurrence,
         context,
         programs: infos,
+        placements: contents::placements(&model, context, &constants),
         dram: DramLayout { read_only_bytes: image, total_bytes: needed },
         recurrent: model.main.nodes.iter().any(|node| node.op.is_recurrent()),
         routes: directory.routes,
@@ -216,7 +218,7 @@ fn link(
         demands: demands(&model.main),
         draft_demands: model.draft.iter().flat_map(demands).collect(),
     };
-    Ok(Plan { manifest, model, programs, constants: layout.constants(symbols) })
+    Ok(Plan { manifest, model, programs, constants })
 }
 
 fn needs(planned: &[Planned], programs: &[Vec<Instruction>]) -> Needs {

@@ -18,6 +18,7 @@ mod passes;
 mod plan;
 mod programs;
 mod races;
+mod read_back;
 #[cfg(test)]
 mod testing;
 mod tiles;
@@ -31,3 +32,4 @@ pub use options::{DEFAULT_CONTEXT, Options};
 pub use passes::Pass;
 pub use plan::Plan;
 pub use races::{MissingWait, OperandUse, Race, RaceError, check_races, place_waits};
+pub use read_back::{ImageWeights, ReadBackError};

@@ -10,6 +10,7 @@ mod error;
 mod image;
 mod layout;
 mod manifest;
+mod placement;
 mod program_file;
 mod provenance;
 mod schema;
@@ -25,6 +26,7 @@ pub use manifest::{
     Buffer, DEFAULT_CHUNK, MAX_CHUNK, MAX_CONTEXT, MAX_TILE, Manifest, Misfit, Needs, Origin, PrecisionMap,
     ProgramInfo, ProgramKind, Recurrence, Routes, Section, Span, Tiling, Widths,
 };
+pub use placement::Placement;
 pub use program_file::{ProgramError, is_program_file, parse_program, read_program, write_program};
 pub use provenance::{Calibration, FittedMatrix, Provenance};
 pub use write::Writer;

@@ -2,7 +2,7 @@
 
 use millstream_isa::{DramLayout, Entry, MAX_COUNT, Machine};
 
-use crate::{Argument, Demand};
+use crate::{Argument, Demand, Placement};
 
 /// The most tokens that one call may have, and what the compiler gives a call of a long prompt unless it is told.
 pub const MAX_CHUNK: usize = 16_384;
@@ -59,6 +59,8 @@ pub struct Manifest {
     pub dram: DramLayout,
     /// The programs, of which there is at least one.
     pub programs: Vec<ProgramInfo>,
+    /// Where each parameter lies in DRAM. A version 1 image does not say.
+    pub placements: Vec<Placement>,
     /// The device records here how it routed each token.
     pub routes: Vec<Routes>,
     /// Whether the model has recurrent state, which cannot be rewound.

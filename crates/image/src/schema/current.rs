@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use millstream_isa::machine::KEYS;
-use millstream_isa::{DramLayout, Entry, Machine};
+use millstream_isa::{DramLayout, Entry, Format, Machine};
 
-use super::v2::{self, EMBEDDINGS, LOGITS};
+use super::v2::{self, EMBEDDINGS, FLOATS, LOGITS};
 use crate::{
     Argument, Buffer, Calibration, Demand, Description, Element, Embedding, FittedMatrix, Flaw, Manifest,
-    Needs, Origin, PrecisionMap, ProgramInfo, ProgramKind, Provenance, Recurrence, Routes, Section, Span,
-    Tiling,
+    Needs, Origin, Placement, PrecisionMap, ProgramInfo, ProgramKind, Provenance, Recurrence, Routes,
+    Section, Span, Tiling,
 };
 
 /// A value that is stored as a word.
@@ -62,6 +62,15 @@ words!(
     StateTo = "state_to"
 );
 
+impl Word for Format {
+    const WHAT: &str = "weight format";
+    const ALL: &[Self] = Self::ALL;
+
+    fn word(self) -> &'static str {
+        self.name()
+    }
+}
+
 pub(super) fn describe(image: v2::Image, isa_version: u32) -> Result<Description, Flaw> {
     let mut programs = Vec::new();
     for entry_point in image.entry_points {
@@ -80,6 +89,7 @@ pub(super) fn describe(image: v2::Image, isa_version: u32) -> Result<Description
         recurrence: Recurrence::from_word(&image.recurrence)?,
         dram: DramLayout { read_only_bytes: image.dram.read_only_bytes, total_bytes: image.dram.total_bytes },
         programs,
+        placements: image.placements.into_iter().map(describe_placement).collect::<Result<_, _>>()?,
         routes: image
             .routes
             .iter()
@@ -131,6 +141,20 @@ fn describe_calibration(stored: v2::Calibration) -> Calibration {
         head_centre,
         copied_from,
     }
+}
+
+fn describe_placement(stored: v2::Placement) -> Result<Placement, Flaw> {
+    let v2::Placement { tensor, first_element, draft, first_row, rows, cols, format, address } = stored;
+    let format = (format != FLOATS).then(|| Format::from_word(&format)).transpose()?;
+    let rows = first_row..first_row.saturating_add(rows);
+    Ok(Placement { tensor, first_element, is_draft: draft, rows, cols, format, address })
+}
+
+fn store_placement(placement: &Placement) -> v2::Placement {
+    let Placement { tensor, first_element, is_draft, rows, cols, format, address } = placement.clone();
+    let format = format.map_or(FLOATS, Format::name).to_owned();
+    let (first_row, rows) = (rows.start, rows.len());
+    v2::Placement { tensor, first_element, draft: is_draft, first_row, rows, cols, format, address }
 }
 
 fn describe_machine(stored: &BTreeMap<String, u64>) -> Result<Machine, Flaw> {
@@ -195,6 +219,7 @@ pub(super) fn store(description: &Description) -> v2::Image {
         },
         entry_points: manifest.programs.iter().map(|program| store_program(program, &mut buffers)).collect(),
         buffers,
+        placements: manifest.placements.iter().map(store_placement).collect(),
         routes: manifest
             .routes
             .iter()

@@ -117,6 +117,7 @@ impl From<Image> for v2::Image {
             buffers: [(EMBEDDINGS.to_owned(), manifest.embeddings), (LOGITS.to_owned(), manifest.logits)]
                 .into(),
             entry_points: manifest.programs.into_iter().map(Into::into).collect(),
+            placements: Vec::new(),
             routes: manifest.routes,
             recurrent: manifest.recurrent,
             rings: manifest.rings,

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 /// The roles of an entry point's buffers, and the names that the compiler gives the buffers in them.
 pub const EMBEDDINGS: &str = "embeddings";
 pub const LOGITS: &str = "logits";
+/// The format of a placement that is not packed.
+pub const FLOATS: &str = "f32";
 
 #[derive(Serialize, Deserialize)]
 pub struct Image {
@@ -23,6 +25,8 @@ pub struct Image {
     pub dram: Dram,
     pub buffers: BTreeMap<String, Buffer>,
     pub entry_points: Vec<EntryPoint>,
+    #[serde(default)]
+    pub placements: Vec<Placement>,
     pub routes: Vec<Routes>,
     pub recurrent: bool,
     pub rings: Vec<Span>,
@@ -99,6 +103,21 @@ pub struct Section {
     pub start: usize,
     pub label: String,
     pub layer: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Placement {
+    pub tensor: String,
+    pub first_element: usize,
+    /// Left out if it is false.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub draft: bool,
+    pub first_row: usize,
+    pub rows: usize,
+    pub cols: usize,
+    /// A weight format, or [`FLOATS`].
+    pub format: String,
+    pub address: u64,
 }
 
 #[derive(Serialize, Deserialize)]
