@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use common::*;
 use millstream_compiler::{Bundle, ImageWeights, Options, ReadBackError};
-use millstream_graph::{Error, Param, Weights, evaluate};
+use millstream_graph::{Error, Model, Param, Weights, evaluate};
 use millstream_image::Image;
 use millstream_import::Checkpoint;
 use millstream_isa::Format;
@@ -31,29 +31,30 @@ fn bundle(folder: &Path) -> Bundle {
     Bundle::new(checkpoint.model().unwrap(), checkpoint)
 }
 
-/// The greatest difference from the device's logits, the draft's included.
-fn error(image: Image, bundle: &Bundle) -> f32 {
+/// The greatest difference from the device's logits, the draft's included: with the image's weights, and with the bundle's.
+fn errors(image: Image, bundle: &Bundle) -> [f32; 2] {
     let (ids, image) = (long_text(6, image.vocabulary()), Arc::new(image));
-    let weights = ImageWeights::new(&image, bundle).unwrap();
-    let float = evaluate(weights.model(), &weights, &ids).unwrap();
-    let rows = std::iter::once(&float.main).chain(&float.draft).flat_map(|trace| &trace.logits);
     let device = Scores::of(session(&image), &ids, usize::MAX);
-    distance(
-        &Vec::from_iter(rows.flatten().map(|&logit| logit as f32)),
-        &[device.logits, device.draft_logits].concat(),
-    )
+    let device = [device.logits, device.draft_logits].concat();
+    let error = |model: &Model, weights: &dyn Weights| {
+        let float = evaluate(model, weights, &ids).unwrap();
+        let rows = std::iter::once(&float.main).chain(&float.draft).flat_map(|trace| &trace.logits);
+        distance(&Vec::from_iter(rows.flatten().map(|&logit| logit as f32)), &device)
+    };
+    let weights = ImageWeights::new(&image, bundle).unwrap();
+    [error(weights.model(), &weights), error(&bundle.model, &*bundle.weights)]
 }
 
 #[test]
 fn every_parameter_of_every_architecture_comes_from_the_image() {
     for (name, format) in every_fixture().into_iter().zip(Precision::WEIGHT_FORMATS.into_iter().cycle()) {
-        let map = format!("weights = '{format}'\n[[rule]]\ntokens = '32-63'\nformat = 'w6'");
+        let map = format!("weights = '{format}'\n[[rule]]\ntokens = '0-31'\nformat = 'w6'");
         let options =
             Options { precision: Precision::from_toml(&map).unwrap(), context: Some(16), ..options(format) };
         let original = bundle(&folder(&name));
         let shrunk = Bundle::new(original.model.clone(), Shrunk(Checkpoint::open(folder(&name)).unwrap()));
-        let error = error(shrunk.image_in_memory(&options, None).unwrap(), &original);
-        assert!(error <= TOLERANCE, "{name} at {format}: {error}");
+        let [error, unchanged] = errors(shrunk.image_in_memory(&options, None).unwrap(), &original);
+        assert!(error <= TOLERANCE && 5.0 * error < unchanged, "{name} at {format}: {error}, {unchanged}");
     }
 }
 
@@ -62,7 +63,9 @@ fn the_matrices_of_a_version_1_image_are_found() {
     let image = Image::open(Path::new("../../tests/stored/v1/hybrid.image")).unwrap();
     let bundle =
         Bundle { provenance: image.provenance().clone(), ..bundle(&folder("options/qwen3_5_moe-tied")) };
-    assert!(error(image, &bundle) <= TOLERANCE);
+    // It has an 8-bit cache and 16-bit state.
+    let [error, unchanged] = errors(image, &bundle);
+    assert!(error <= 3.0 * TOLERANCE && 5.0 * error < unchanged, "{error}, {unchanged}");
 }
 
 #[test]
