@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use millstream_accuracy::{Corpus, Criterion, Encoder, Measures, Position, Windows};
+use millstream_accuracy::{Corpus, Criterion, Encoder, Measures, Position, Text, Windows};
 use millstream_graph::{Error, Model, Param, Pass, Weights};
 use millstream_import::Checkpoint;
 use millstream_import::hub::Want;
@@ -60,10 +60,14 @@ fn compare(
 pub fn run(text: &Path) -> Result {
     let folder = millstream_import::hub::fetch(SMOLLM2, Want::Checkpoint)?;
     let checkpoint = Checkpoint::open(&folder)?;
-    let windows = Windows { length: Windows::LENGTH, positions: POSITIONS, from_start: true };
-    let corpus = Corpus::read(text, &Encoder::new(TextFiles::read(&folder)?)?, windows)?;
+    let windows =
+        Windows { length: Windows::LENGTH, positions: POSITIONS, from_start: true, assistant_only: false };
+    let corpus = Corpus::read(&[Text::read(text)?], &Encoder::new(TextFiles::read(&folder)?)?, windows)?;
     let model = checkpoint.model()?;
-    let windows = corpus.windows.par_iter().map(|ids| compare(&model, &checkpoint, ids, corpus.first_scored));
+    let windows = corpus.sources[0]
+        .windows
+        .par_iter()
+        .map(|window| compare(&model, &checkpoint, &window.ids, window.scored[0].start));
     let measures = Measures::of(&windows.collect::<std::result::Result<Vec<_>, _>>()?.concat());
     eprintln!();
     for criterion in Criterion::ALL {

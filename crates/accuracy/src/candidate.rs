@@ -13,7 +13,7 @@ use millstream_isa::Device;
 use millstream_runtime::Session;
 use rayon::prelude::*;
 
-use crate::{Corpus, Error, Result, health};
+use crate::{Corpus, Error, Result, Window, health};
 
 /// Positions whose logits are in memory at once, for each model and thread.
 pub(crate) const BLOCK: usize = 128;
@@ -43,12 +43,16 @@ pub(crate) type Reader<'a> = Box<dyn FnMut(Range<usize>) -> Result<Vec<f32>> + '
 pub(crate) struct Recording {
     file: Mutex<File>,
     row_bytes: usize,
+    /// The first row of each window, and then the number of rows.
+    starts: Vec<usize>,
 }
 
 /// The scored positions of a window.
-pub(crate) fn blocks(corpus: &Corpus, window: usize) -> impl Iterator<Item = Range<usize>> {
-    let end = corpus.windows[window].len();
-    (corpus.first_scored..end).step_by(BLOCK).map(move |first| first..end.min(first + BLOCK))
+pub(crate) fn blocks(window: &Window) -> impl Iterator<Item = Range<usize>> {
+    let of_run = |&Range { start, end }: &Range<usize>| {
+        (start..end).step_by(BLOCK).map(move |first| first..end.min(first + BLOCK))
+    };
+    window.scored.iter().flat_map(of_run)
 }
 
 /// The widths of a row's parts.
@@ -122,49 +126,56 @@ fn score(session: &mut Session, ids: &[u32]) -> Result<Vec<f32>> {
 }
 
 impl<'a> Rows<'a> {
-    pub(crate) fn open(self, corpus: &'a Corpus, window: usize, threads: usize) -> Result<Reader<'a>> {
+    /// `number` is the window's among all those of its corpus.
+    pub(crate) fn open(self, number: usize, window: &'a Window, threads: usize) -> Result<Reader<'a>> {
         match self {
             Self::Live(candidate, chunk) => {
-                let (ids, mut session) = (&corpus.windows[window], candidate.start(threads)?);
+                let mut session = candidate.start(threads)?;
                 session.limit_chunk(chunk);
-                session.feed_without_logits(&ids[..corpus.first_scored])?;
-                Ok(Box::new(move |block| score(&mut session, &ids[block])))
+                Ok(Box::new(move |block| {
+                    session.feed_without_logits(&window.ids[session.tokens().len()..block.start])?;
+                    score(&mut session, &window.ids[block])
+                }))
             }
-            Self::Recorded(recording) => Ok(Box::new(move |block| {
-                let mut bytes = vec![0; block.len() * recording.row_bytes];
-                recording.at(corpus, window, block.start, |file| file.read_exact(&mut bytes))?;
-                Ok(bytes.as_chunks().0.iter().map(|&word| f32::from_ne_bytes(word)).collect())
-            })),
+            Self::Recorded(recording) => {
+                let mut row = recording.starts[number];
+                Ok(Box::new(move |block| {
+                    let mut bytes = vec![0; block.len() * recording.row_bytes];
+                    recording.at(row, |file| file.read_exact(&mut bytes))?;
+                    row += block.len();
+                    Ok(bytes.as_chunks().0.iter().map(|&word| f32::from_ne_bytes(word)).collect())
+                }))
+            }
         }
     }
 }
 
 impl Recording {
     pub(crate) fn new(candidate: &Candidate, corpus: &Corpus, folder: &Path) -> Result<Self> {
-        let file =
-            Mutex::new(tempfile::tempfile_in(folder).map_err(millstream_io::Error::io("write", folder))?);
-        let recording =
-            Self { file, row_bytes: 4 * row_parts(candidate.image.manifest()).iter().sum::<usize>() };
-        each_window("Running the baseline", corpus.windows.len(), |window, threads| {
-            let mut read = candidate.live().open(corpus, window, threads)?;
-            blocks(corpus, window).try_for_each(|block| {
+        let windows = Vec::from_iter(corpus.windows());
+        let mut starts = vec![0];
+        for (number, window) in windows.iter().enumerate() {
+            starts.push(starts[number] + window.count());
+        }
+        let file = tempfile::tempfile_in(folder).map_err(millstream_io::Error::io("write", folder))?;
+        let row_bytes = 4 * row_parts(candidate.image.manifest()).iter().sum::<usize>();
+        let recording = Self { file: Mutex::new(file), row_bytes, starts };
+        each_window("Running the baseline", windows.len(), |number, threads| {
+            let mut read = candidate.live().open(number, windows[number], threads)?;
+            let mut row = recording.starts[number];
+            for block in blocks(windows[number]) {
                 let bytes: Vec<[u8; 4]> = read(block.clone())?.into_iter().map(f32::to_ne_bytes).collect();
-                recording.at(corpus, window, block.start, |file| file.write_all(bytes.as_flattened()))
-            })
+                recording.at(row, |file| file.write_all(bytes.as_flattened()))?;
+                row += block.len();
+            }
+            Ok(())
         })?;
         Ok(recording)
     }
 
-    fn at(
-        &self,
-        corpus: &Corpus,
-        window: usize,
-        position: usize,
-        access: impl FnOnce(&mut File) -> std::io::Result<()>,
-    ) -> Result {
-        let row = window * (corpus.windows[0].len() - corpus.first_scored) + position - corpus.first_scored;
+    fn at(&self, row: usize, access: impl FnOnce(&mut File) -> std::io::Result<()>) -> Result {
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        let bytes = corpus.positions() as u64 * self.row_bytes as u64;
+        let bytes = self.starts[self.starts.len() - 1] as u64 * self.row_bytes as u64;
         let failed = |source| Error::Recording { bytes, source };
         file.seek(SeekFrom::Start(row as u64 * self.row_bytes as u64)).map_err(failed)?;
         access(&mut file).map_err(failed)

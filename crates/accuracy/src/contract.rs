@@ -137,6 +137,24 @@ pub enum Verdict {
     Unjudged,
 }
 
+impl Verdict {
+    /// A contract must hold on each source.
+    pub(crate) fn of_all(verdicts: impl Iterator<Item = Self>) -> Self {
+        let weight = |verdict: &Self| match verdict {
+            Self::Pass => 0,
+            Self::Unjudged => 1,
+            Self::Fail => 2,
+        };
+        verdicts.max_by_key(weight).unwrap_or(Self::Unjudged)
+    }
+}
+
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
 /// One limit, and how a run did against it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Line {

@@ -45,6 +45,14 @@ impl Encoder {
         self.opening.iter().chain(tokens).copied().take(length).collect()
     }
 
+    /// A rendered conversation brings its own BOS, and a window must not have two.
+    pub(crate) fn without_opening(&self, mut tokens: Vec<u32>) -> Vec<u32> {
+        if tokens.starts_with(&self.opening) {
+            tokens.drain(..self.opening.len());
+        }
+        tokens
+    }
+
     /// All of a text's tokens. It may hold rendered conversations.
     pub(crate) fn encode(&self, text: &str) -> Result<Vec<u32>> {
         let pieces = pieces(text, text.len().div_ceil(PIECE_BYTES));

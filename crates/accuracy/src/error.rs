@@ -4,15 +4,14 @@ use std::path::PathBuf;
 
 use millstream_io::{Cancelled, ErrorKind, Failure};
 
-use crate::records::RecordError;
-use crate::{Contract, Invalid};
+use crate::{Contract, Invalid, RecordError};
 
 /// Why there is no measurement, or why one fails its contract.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages are the documentation")]
 pub enum Error {
-    #[error("{contract} refuses this model on {text}: {reasons}")]
-    Refused { contract: String, text: String, reasons: String },
+    #[error("{contract} refuses this model {reasons}")]
+    Refused { contract: String, reasons: String },
     #[error("the measurement cannot be trusted, so there is no verdict: {0}")]
     Untrusted(#[from] Invalid),
     #[error(
@@ -39,18 +38,31 @@ pub enum Error {
         "the image was not compiled from that checkpoint as it is now; name its own with the `baseline` option"
     )]
     OtherCheckpoint,
-    #[error("{path}: line {line}: {source}")]
-    Record { path: PathBuf, line: usize, source: RecordError },
+    #[error("{text}: line {line}: {source}")]
+    Record { text: String, line: usize, source: RecordError },
     #[error(
-        "{path}: the text has {tokens} tokens, but scoring {positions} positions in the second halves of windows of \
+        "{text}: the text has {tokens} tokens, but scoring {positions} positions in the second halves of windows of \
          {window} needs {needed}; give a longer text or lower the `positions` option"
     )]
-    TooShortToScore { path: PathBuf, tokens: usize, positions: usize, window: usize, needed: usize },
+    TooShortToScore { text: String, tokens: usize, positions: usize, window: usize, needed: usize },
     #[error(
-        "{path}: the text has {tokens} tokens, but calibration needs at least {least}, and uses up to {most}; \
+        "{text}: the text has {tokens} tokens, but calibration needs at least {least}, and uses up to {most}; \
          give a longer text"
     )]
-    TooShortToCalibrate { path: PathBuf, tokens: usize, least: usize, most: usize },
+    TooShortToCalibrate { text: String, tokens: usize, least: usize, most: usize },
+    #[error(
+        "{text}: the records have {found} positions to score in {}, not {positions}; give more records or lower \
+         the `positions` option",
+        if *assistant_only { "the assistant's replies" } else { "the second halves of their windows" }
+    )]
+    TooFewToScore { text: String, found: usize, positions: usize, assistant_only: bool },
+    #[error(
+        "{text}: the `assistant_only` option needs records of `messages` in which the assistant answers a user, and \
+         this text has none; give conversations, or leave the option out"
+    )]
+    NoReplies { text: String },
+    #[error("{first} and {second} are the same text; give it once")]
+    SameText { first: String, second: String },
     /// With a contract to be `judged`, this is a verdict that is withheld.
     #[error(
         "{first} and {second} share a passage; the calibration, selection and held-out texts must be disjoint"
@@ -101,6 +113,9 @@ impl Failure for Error {
             | Self::Record { .. }
             | Self::TooShortToScore { .. }
             | Self::TooShortToCalibrate { .. }
+            | Self::TooFewToScore { .. }
+            | Self::NoReplies { .. }
+            | Self::SameText { .. }
             | Self::SharedPassage { judged: false, .. } => ErrorKind::Input,
             Self::Recording { .. } | Self::Journal { .. } => ErrorKind::Io,
             Self::Io(error) => error.kind(),

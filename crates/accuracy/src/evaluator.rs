@@ -11,9 +11,11 @@ use millstream_tokenizer::{TextFiles, stop_tokens};
 
 use crate::candidate::BLOCK;
 use crate::generated::{Generator, general_text, themes};
-use crate::{Candidate, Contract, Corpus, Encoder, Error, Invalid, Result, Windows, health};
+use crate::{Candidate, Contract, Corpus, Encoder, Error, Invalid, Result, Text, Windows, health};
 
 const MAX_POSITIONS: usize = 1 << 20;
+/// Calibration takes at most so many whole windows of a text.
+const CALIBRATION_WINDOWS: usize = 64;
 
 /// A machine for reference runs: bits do not depend on the machine, and this one holds any model.
 pub fn roomy_machine() -> Result<Machine> {
@@ -42,7 +44,8 @@ impl Evaluator {
         Self { store, bundle }
     }
 
-    fn encoder(&self) -> Result<Encoder> {
+    /// Its tokenizer.
+    pub fn encoder(&self) -> Result<Encoder> {
         let files = self.bundle.text_files.iter().map(|(name, bytes)| (name, bytes.as_slice()));
         Encoder::new(TextFiles::from_blobs(files)?)
     }
@@ -70,7 +73,9 @@ impl Evaluator {
         }
         let most = self.longest_window();
         match length.unwrap_or(self.usual_window()) {
-            length if (2..=most).contains(&length) => Ok(Windows { length, positions, from_start }),
+            length if (2..=most).contains(&length) => {
+                Ok(Windows { length, positions, from_start, assistant_only: false })
+            }
             length => Err(Error::Window { length, most }),
         }
     }
@@ -116,21 +121,27 @@ impl Evaluator {
         ))
     }
 
-    /// The text that results are reported on: a file's, or else the baseline's own.
-    pub fn held_out(&self, file: Option<&Path>, seed: u64, windows: Windows) -> Result<Corpus> {
-        match file {
-            Some(file) => self.read(file, windows),
-            None => self.generate(Format::W16, "held-out", seed, windows, false),
+    /// The text that results are reported on: that of the files, or without any the baseline's own.
+    pub fn held_out(&self, files: &[impl AsRef<Path>], seed: u64, windows: Windows) -> Result<Corpus> {
+        match files {
+            [] => self.generate(Format::W16, "held-out", seed, windows, false),
+            files => self.read(files, windows),
         }
     }
 
-    pub(crate) fn read(&self, file: &Path, windows: Windows) -> Result<Corpus> {
-        Corpus::read(file, &self.encoder()?, windows)
+    pub(crate) fn read(&self, files: &[impl AsRef<Path>], windows: Windows) -> Result<Corpus> {
+        Corpus::read(&Text::read_all(files)?, &self.encoder()?, windows)
     }
 
     /// Windows from all over a file, to calibrate on.
     pub fn sample(&self, file: &Path) -> Result<Corpus> {
-        Corpus::sample(file, &self.encoder()?, self.usual_window())
+        Corpus::sample(
+            &[Text::read(file)?],
+            &self.encoder()?,
+            self.usual_window(),
+            CALIBRATION_WINDOWS,
+            false,
+        )
     }
 
     /// The checkpoint's matrices, to be fitted to a text as they are needed.
@@ -142,9 +153,9 @@ impl Evaluator {
             general
                 .extend(tokens.chunks(encoder.body(length).max(1)).map(|body| encoder.window(body, length)));
         }
-        let folder = self.store.workspace("fits", format!("{:?} {general:?}", text.windows).as_bytes())?;
-        let fingerprints = text.fingerprints();
-        Ok(Fits::new(folder, CalibrationText { windows: text.windows, general, fingerprints }))
+        let windows = Vec::from_iter(text.windows().map(|window| window.ids.clone()));
+        let folder = self.store.workspace("fits", format!("{windows:?} {general:?}").as_bytes())?;
+        Ok(Fits::new(folder, CalibrationText { windows, general, fingerprints: text.fingerprints() }))
     }
 
     /// With `themed`, the last windows continue openings in many styles, if the model has a tokenizer.

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::candidate::each_window;
 use crate::corpus::{as_bytes, sha256};
-use crate::{Candidate, Corpus, Result, health};
+use crate::{Candidate, Corpus, Result, Source, Window, health};
 
 /// Without the long tail, a small model's text stays text over a whole window.
 const TOP_P: f32 = 0.95;
@@ -68,8 +68,10 @@ impl Generator<'_> {
                 files::write_entry(&path, &[&as_bytes(&ids)])?;
                 Ok(ids)
             })?;
-        let source = format!("{purpose} text that the {precision} model generated from seed {seed}");
-        Ok(Corpus { sha256: sha256(&as_bytes(&windows.concat())), windows, first_scored, source, file: None })
+        let name = format!("{purpose} text that the {precision} model generated from seed {seed}");
+        let sha256 = sha256(&as_bytes(&windows.concat()));
+        let windows = windows.into_iter().map(|ids| Window::scored_from(first_scored, ids)).collect();
+        Ok(Source { name, sha256, windows, coverage: None }.into())
     }
 
     /// Without a theme, a random first token spreads the windows over the subjects that the model knows.

@@ -12,24 +12,22 @@ mod generated;
 mod health;
 mod measure;
 mod measures;
-mod passages;
 mod position;
-mod records;
 mod report;
+mod table;
 mod tune;
 
 pub use candidate::Candidate;
 pub use contract::{Contract, Criterion, Judgement, Verdict};
-pub use corpus::{Corpus, Coverage, Windows};
+pub use corpus::{Corpus, Coverage, RecordError, Source, Text, Window, Windows};
 pub use encoder::Encoder;
 pub use error::Error;
 pub use evaluator::{Evaluator, Store, roomy_machine};
 pub use health::{Invalid, LEAST_POSITIONS};
 pub use measure::evaluate;
-pub use measures::Measures;
+pub use measures::{Measures, Scores};
 pub use position::Position;
-pub use records::RecordError;
-pub use report::{Figure, Report};
+pub use report::{Figure, Report, Row};
 pub use tune::{Goal, Outcome, Tuned, Tuning};
 
 pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;

@@ -4,7 +4,8 @@ use millstream_image::{Image, Manifest};
 use millstream_io::{check_cancelled, note};
 
 use crate::candidate::{BLOCK, Rows, blocks, each_window, row_parts};
-use crate::{Candidate, Contract, Corpus, Error, Measures, Position, Report, Result, health};
+use crate::measures::Comparison;
+use crate::{Candidate, Contract, Corpus, Error, Position, Report, Result, Scores, health};
 
 /// Measures a candidate against the baseline, and judges it by `contract` and by every named one.
 pub fn evaluate(
@@ -14,11 +15,11 @@ pub fn evaluate(
     contract: Option<&Contract>,
 ) -> Result<Report> {
     if contract.is_some() {
-        health::enough_to_judge(corpus.positions())?;
+        corpus.sources.iter().try_for_each(|source| health::enough_to_judge(source.positions()))?;
         corpus.check_unseen(calibration_passages(candidate.image()))?;
     }
     let report = Report::new(measure(baseline, candidate, corpus)?, candidate.image(), corpus, contract);
-    if report.calibrated_on_text {
+    if report.pooled.calibrated_on_text {
         note("The calibration text shares a passage with the scored one, which flatters the figures");
     }
     Ok(report)
@@ -30,7 +31,7 @@ pub(crate) fn calibration_passages(image: &Image) -> &[u64] {
 }
 
 /// With every health check that needs no contract.
-pub(crate) fn measure(baseline: &Candidate, candidate: &Candidate, corpus: &Corpus) -> Result<Measures> {
+pub(crate) fn measure(baseline: &Candidate, candidate: &Candidate, corpus: &Corpus) -> Result<Scores> {
     if !candidate.image().provenance().has_checkpoint_of(baseline.image().provenance()) {
         return Err(Error::OtherCheckpoint);
     }
@@ -38,17 +39,18 @@ pub(crate) fn measure(baseline: &Candidate, candidate: &Candidate, corpus: &Corp
     summarise(&compare("Scoring", baseline.live(), candidate, corpus)?)
 }
 
-pub(crate) fn summarise(positions: &[Position]) -> Result<Measures> {
-    health::candidate_differs(positions)?;
-    health::not_flat(positions)?;
-    Ok(Measures::of(positions))
+pub(crate) fn summarise(comparison: &Comparison) -> Result<Scores> {
+    health::candidate_differs(&comparison.positions)?;
+    health::not_flat(&comparison.positions)?;
+    Ok(comparison.scores())
 }
 
 /// Runs the start of the text on `candidate` again, in other chunks, and expects the bits of `rows`.
 pub(crate) fn check_repeats(rows: Rows, candidate: &Candidate, corpus: &Corpus) -> Result {
     let threads = rayon::current_num_threads();
-    blocks(corpus, 0).take(1).try_for_each(|block| {
-        let read = |rows: Rows| rows.open(corpus, 0, threads)?(block.clone());
+    let Some(window) = corpus.windows().next() else { return Ok(()) };
+    blocks(window).take(1).try_for_each(|block| {
+        let read = |rows: Rows| rows.open(0, window, threads)?(block.clone());
         Ok(health::baseline_repeats(&read(rows)?, &read(Rows::Live(candidate, BLOCK / 3))?)?)
     })
 }
@@ -58,21 +60,23 @@ pub(crate) fn compare(
     baseline: Rows,
     candidate: &Candidate,
     corpus: &Corpus,
-) -> Result<Vec<Position>> {
+) -> Result<Comparison> {
     let manifest: &Manifest = candidate.image().manifest();
     let parts = row_parts(manifest);
     let width = parts.iter().sum();
-    let windows = each_window(task, corpus.windows.len(), |window, threads| {
+    let windows = Vec::from_iter(corpus.windows());
+    let positions = each_window(task, windows.len(), |number, threads| {
+        let window = windows[number];
         let mut readers =
-            [baseline.open(corpus, window, threads)?, candidate.live().open(corpus, window, threads)?];
+            [baseline.open(number, window, threads)?, candidate.live().open(number, window, threads)?];
         let mut positions = Vec::new();
-        for block in blocks(corpus, window) {
+        for block in blocks(window) {
             check_cancelled()?;
             let ours = readers[0](block.clone())?;
             let theirs = readers[1](block.clone())?;
             for (index, (p, q)) in block.zip(ours.chunks(width).zip(theirs.chunks(width))) {
                 let mut end = parts[0];
-                let mut position = Position::new(&corpus.windows[window], index, &p[..end], &q[..end]);
+                let mut position = Position::new(&window.ids, index, &p[..end], &q[..end]);
                 for experts in &parts[1..] {
                     position.add_route(&p[end..][..*experts], &q[end..][..*experts]);
                     end += experts;
@@ -82,5 +86,5 @@ pub(crate) fn compare(
         }
         Ok(positions)
     })?;
-    Ok(windows.concat())
+    Ok(Comparison::new(corpus, positions.into_iter().flatten().collect()))
 }

@@ -1,8 +1,10 @@
 //! The figures of a whole run.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
-use crate::Position;
+use crate::{Corpus, Position};
 
 /// KL by position is reported in at most so many runs of positions.
 const STRETCHES: usize = 8;
@@ -29,6 +31,39 @@ pub struct Measures {
     pub(crate) perplexity: Option<f64>,
     pub(crate) baseline_perplexity: Option<f64>,
     pub(crate) kl_by_position: Vec<Stretch>,
+}
+
+/// The figures of each source of a corpus, and of all their positions together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scores {
+    /// Of all the positions.
+    pub pooled: Measures,
+    /// In the corpus's order.
+    pub sources: Vec<Measures>,
+}
+
+/// Every scored position of a corpus, in its order.
+pub(crate) struct Comparison {
+    pub(crate) positions: Vec<Position>,
+    /// Which of them each source has.
+    sources: Vec<Range<usize>>,
+}
+
+impl Comparison {
+    pub(crate) fn new(corpus: &Corpus, positions: Vec<Position>) -> Self {
+        let mut end = 0;
+        let sources = corpus.sources.iter().map(|source| {
+            let start = end;
+            end += source.positions();
+            start..end
+        });
+        Self { positions, sources: sources.collect() }
+    }
+
+    pub(crate) fn scores(&self) -> Scores {
+        let sources = self.sources.iter().map(|source| Measures::of(&self.positions[source.clone()]));
+        Scores { pooled: Measures::of(&self.positions), sources: sources.collect() }
+    }
 }
 
 /// Some neighbouring positions of every window.
@@ -68,8 +103,12 @@ impl Measures {
         let width = scored.len().div_ceil(STRETCHES).max(1);
         let stretch = |first: usize| {
             let last = scored.end.min(first + width) - 1;
-            let within = all().filter(|position| (first..=last).contains(&position.index));
-            Stretch { first, last, kl_mean: mean(within.map(|position| position.kl)) }
+            let within = || all().filter(|position| (first..=last).contains(&position.index));
+            within().next().map(|_| Stretch {
+                first,
+                last,
+                kl_mean: mean(within().map(|position| position.kl)),
+            })
         };
         Self {
             positions: positions.len(),
@@ -85,7 +124,7 @@ impl Measures {
             routes_changed: routed(mean(routes().map(|&(_, changed)| changed.into()))),
             perplexity: perplexity(1),
             baseline_perplexity: perplexity(0),
-            kl_by_position: scored.clone().step_by(width).map(stretch).collect(),
+            kl_by_position: scored.clone().step_by(width).filter_map(stretch).collect(),
         }
     }
 }

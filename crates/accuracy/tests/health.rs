@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use millstream_accuracy::{Candidate, Contract, Corpus, evaluate};
+use millstream_accuracy::{Candidate, Contract, Corpus, Source, Window, evaluate};
 use millstream_compiler::{Bundle, Options};
 use millstream_emulator::Emulator;
 use millstream_import::Checkpoint;
@@ -63,10 +63,9 @@ fn faulty(candidate: &Candidate, fault: Fault) -> Candidate {
 #[test]
 fn an_invalid_run_gives_no_verdict() {
     let (baseline, candidate) = (candidate(Format::W16), candidate(Format::W5));
-    let windows = vec![(0..400).map(|at| 10 + at * 7 % 200).collect()];
-    let corpus =
-        Corpus { windows, first_scored: 100, source: String::new(), sha256: String::new(), file: None };
-    assert!(evaluate(&baseline, &candidate, &corpus, None).unwrap().measures.kl_mean > 0.0);
+    let windows = vec![Window::scored_from(100, (0..400).map(|at| 10 + at * 7 % 200).collect())];
+    let corpus = Corpus::from(Source { windows, name: String::new(), sha256: String::new(), coverage: None });
+    assert!(evaluate(&baseline, &candidate, &corpus, None).unwrap().pooled.measures.kl_mean > 0.0);
     let contract = Contract::find("compact-v1").unwrap();
     for (baseline, candidate, contract, cause) in [
         (&faulty(&baseline, Fault::Drifts), &candidate, None, "not bit-equal"),

@@ -381,23 +381,26 @@ fn a_bos_that_only_the_template_adds_opens_every_window() {
 #[test]
 fn records_are_read_as_the_text_that_they_hold() {
     let desk = Desk::with("llama");
-    let documents = ["He said \"no\", and\nwent home to Z\u{fc}rich. ".repeat(4), "It was late. ".repeat(9)];
+    let documents = ["He said \"no\", and\nwent home to Z\u{fc}rich. ".repeat(6), "It was late. ".repeat(9)];
     let score = |file: &str, contents: String| {
         desk.write(file, contents);
-        let report = desk.json(&format!("eval model --text {file} --window 32 --positions 48"));
+        let report = desk.json(&format!("eval model --text {file} --window 32 --positions 48 --from-start"));
         (kl(&report), report["text_tokens"].clone())
     };
     let records = documents.each_ref().map(|text| json!({"id": 1, "text": text, "messages": null}));
     let lines = format!("{}\r\n\r\n{}\n", records[0], records[1]).replace('\u{fc}', "\\u00fc");
-    let plain = score("plain.txt", documents.join("\n\n"));
-    assert_eq!(score("lines.jsonl", lines.clone()), plain);
-    assert_eq!(score("gaps.jsonl", format!("{{\"text\": null}}\n{lines}")), plain);
-    assert_eq!(score("lines.txt", lines), plain);
-    assert_eq!(score("array.json", format!("{:#}", json!(records))), plain);
+    assert_eq!(score("one.jsonl", records[0].to_string()), score("plain.txt", documents[0].clone()));
+    let both = score("lines.jsonl", lines.clone());
+    assert_eq!(score("gaps.jsonl", format!("{{\"text\": null}}\n{lines}")), both);
+    assert_eq!(score("lines.txt", lines), both);
+    assert_eq!(score("array.json", format!("{:#}", json!(records))), both);
 
     let chats = documents.each_ref().map(|text| json!({"messages": [{"role": "user", "content": text}]}));
-    let rendered = documents.map(|text| format!("<|im_start|>user\n{text}<|im_end|>\n")).concat();
-    assert_eq!(score("chats.jsonl", format!("{}\n{}", chats[0], chats[1])), score("chats.txt", rendered));
+    let rendered = documents.map(|text| json!({"text": format!("<|im_start|>user\n{text}<|im_end|>\n")}));
+    assert_eq!(
+        score("chats.json", json!(chats).to_string()),
+        score("texts.json", json!(rendered).to_string())
+    );
 
     for (second, cause) in [
         (r#"{"prompt": "a"}"#, "neither `text` nor `messages`, but [\"prompt\"]"),
@@ -420,6 +423,30 @@ fn records_are_read_as_the_text_that_they_hold() {
         desk.write("data", bytes);
         desk.refuses("eval model --text data", cause);
     }
+}
+
+#[test]
+fn each_text_has_its_own_row_and_a_contract_must_hold_on_each() {
+    let desk = Desk::with("llama");
+    write_text(&desk, "own.txt", 1, 9000);
+    desk.write("digits.txt", babble(&["0", "1", "2", "3", "4", "5", "6", "7", "8", "9", " "], 9000));
+    let eval = "eval model --precision w4 --window 64";
+    let alone = ["own", "digits"].map(|name| desk.json(&format!("{eval} --text {name}.txt")));
+    let [low, high] = [f64::min, f64::max].map(|pick| pick(kl(&alone[0]), kl(&alone[1])));
+    // The pooled mean keeps this limit.
+    desk.write("mine.toml", format!("kl_mean = {}", 0.25 * low + 0.75 * high));
+    let worse = if kl(&alone[0]) == high { "own.txt" } else { "digits.txt" };
+    let command = format!("{eval} --text own.txt --text digits.txt --contract mine.toml");
+    let both = desk.fails(&command, 1, &format!("refuses this model on {worse}: kl_mean"));
+    assert!((kl(&both) - (low + high) / 2.0).abs() < 1e-12 && both["positions"] == 8192, "{both}");
+    assert!(both["verdict"] == "fail" && both["contracts"][3]["verdict"] == "fail");
+    for (row, alone) in both["sources"].as_array().unwrap().iter().zip(&alone) {
+        assert!(["text", "kl_mean", "kl_p99", "text_sha256"].iter().all(|field| row[field] == alone[field]));
+        assert_eq!(row["verdict"], if row["text"] == worse { "fail" } else { "pass" });
+    }
+    desk.refuses("eval model --text own.txt --text ./own.txt", "the same text");
+    desk.refuses("eval model --text own.txt --assistant-only", "own.txt: --assistant-only needs records");
+    desk.refuses("eval model --assistant-only", "needs a file");
 }
 
 #[test]

@@ -183,24 +183,27 @@ def verify(
 def eval(
     model: StrPath,
     *,
-    text: StrPath | None = None,
+    text: StrPath | Iterable[StrPath] | None = None,
     contract: StrPath | None = None,
     calibrate: StrPath | None = None,
     baseline: StrPath | None = None,
     positions: int | None = None,
     window: int | None = None,
     from_start: bool = False,
+    assistant_only: bool = False,
     seed: int | None = None,
     **options: Unpack[CompileOptions],
 ) -> results.EvalReport:
     """Measures how far a model's predictions stray from those of its `w16` image.
 
-    `text` is the file to score; by default the model generates some. The `contract` to judge by is `strict-v1`,
-    `balanced-v1`, `compact-v1` or a file. A model that breaks it still gives a report, whose `check` raises.
+    `text` is a file to score, or several; by default the model generates some. The `contract` to judge by is
+    `strict-v1`, `balanced-v1`, `compact-v1` or a file. A model that breaks it on any text still gives a report, whose
+    `check` raises.
     """
     files = {"text": text, "contract": contract, "calibrate": calibrate, "baseline": baseline}
-    scoring = {"positions": positions, "window": window, "from_start": from_start, "seed": seed}
-    return results.EvalReport(run(_native.eval, model=model, **files, **scoring, **options))
+    scoring = {"positions": positions, "window": window, "seed": seed}
+    where = {"from_start": from_start, "assistant_only": assistant_only}
+    return results.EvalReport(run(_native.eval, model=model, **files, **scoring, **where, **options))
 
 
 def tune(
@@ -218,6 +221,7 @@ def tune(
     positions: int | None = None,
     window: int | None = None,
     from_start: bool = False,
+    assistant_only: bool = False,
     seed: int | None = None,
     **options: Unpack[TuneOptions],
 ) -> results.TuneReport:
@@ -228,8 +232,9 @@ def tune(
     """
     goal = {"contract": contract, "bits": bits, "margin": margin, "cache_bits": cache_bits, "state_bits": state_bits}
     texts = {"calibrate": calibrate, "selection": selection, "held_out": held_out}
-    scoring = {"positions": positions, "window": window, "from_start": from_start, "seed": seed}
-    return results.TuneReport(run(_native.tune, model=model, out=out, **goal, **texts, **scoring, **options))
+    scoring = {"positions": positions, "window": window, "seed": seed}
+    where = {"from_start": from_start, "assistant_only": assistant_only}
+    return results.TuneReport(run(_native.tune, model=model, out=out, **goal, **texts, **scoring, **where, **options))
 
 
 def assemble(

@@ -188,7 +188,7 @@ class Verification(Checked):
 
 
 class EvalReport(Checked):
-    """A model's figures on one text. `check` fails if the contract that was asked for refuses the model."""
+    """A model's figures on its texts. `check` fails if the contract that was asked for refuses the model."""
 
     kl_mean: float
     """The mean KL divergence from the `w16` baseline, in nats."""
@@ -198,6 +198,8 @@ class EvalReport(Checked):
     verdict: Verdict
     contracts: list[Record]
     kl_by_position: list[Record]
+    sources: list[Record]
+    """The figures and verdicts of each text by itself."""
 
 
 class TuneReport(Checked):

@@ -129,7 +129,7 @@ pub fn verify(mut keywords: Keywords) -> PyResult<Job> {
 pub fn eval(mut keywords: Keywords) -> PyResult<Job> {
     let model: PathBuf = keywords.need("model")?;
     let request = Eval::new().scoring(keywords.scoring()?);
-    let request = keywords.set::<_, PathBuf>(request, "text", Eval::text)?;
+    let request = keywords.each::<_, PathBuf>(request, "text", Eval::text)?;
     let request = keywords.set(request, "contract", |request, Word(name)| request.contract(name))?;
     let request = keywords.set::<_, PathBuf>(request, "calibrate", Eval::calibrate)?;
     let request = keywords.set::<_, PathBuf>(request, "baseline", Eval::baseline)?;

@@ -4,7 +4,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::convert::{Argument, Convert};
+use crate::convert::{Argument, Convert, Several};
 
 pub struct Keywords<'py> {
     given: Bound<'py, PyDict>,
@@ -49,6 +49,15 @@ impl<'py> Keywords<'py> {
     /// Sets a part of a request if its keyword is given.
     pub fn set<R, T: Convert>(&mut self, request: R, name: &'static str, set: fn(R, T) -> R) -> PyResult<R> {
         Ok(self.take(name)?.into_iter().fold(request, set))
+    }
+
+    /// Adds each item of a keyword that takes one or a list, as a flag that may be repeated does.
+    pub fn each<R, T: Convert>(&mut self, request: R, name: &'static str, add: fn(R, T) -> R) -> PyResult<R> {
+        let Some(argument) = self.argument(name)? else { return Ok(request) };
+        match argument.get()? {
+            Several(items) if items.is_empty() => Err(argument.wrong_value("one item or more, or left out")),
+            Several(items) => Ok(items.into_iter().fold(request, add)),
+        }
     }
 
     /// Refuses any keyword that has not been asked for.

@@ -62,6 +62,7 @@ impl Keywords<'_> {
         let scoring = self.set(Scoring::new(), "positions", Scoring::positions)?;
         let scoring = self.set(scoring, "window", Scoring::window)?;
         let scoring = self.set(scoring, "from_start", Scoring::from_start)?;
+        let scoring = self.set(scoring, "assistant_only", Scoring::assistant_only)?;
         self.set(scoring, "seed", Scoring::seed)
     }
 

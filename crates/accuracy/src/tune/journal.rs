@@ -9,16 +9,17 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::candidate::{Recording, Rows};
 use crate::measure::{check_repeats, compare};
-use crate::{Candidate, Corpus, Error, Measures, Position, Result};
+use crate::measures::Comparison;
+use crate::{Candidate, Corpus, Error, Result, Scores};
 
 /// The result of `measure`, from the fits' folder if it has been made before.
 pub(super) fn remembered(
     fits: &Fits,
     what: &str,
     corpus: &Corpus,
-    measure: impl FnOnce() -> Result<Measures>,
-) -> Result<Measures> {
-    let key = format!("{what} {} {:?}", corpus.first_scored, corpus.windows);
+    measure: impl FnOnce() -> Result<Scores>,
+) -> Result<Scores> {
+    let key = format!("{what} {:?}", Vec::from_iter(corpus.sources.iter().map(|source| &source.windows)));
     let path = fits.folder().join(format!("{:032x}.run", xxh3_128(key.as_bytes())));
     let unreadable = |source| Error::Journal { path: path.clone(), source };
     let json = match files::read_entry(&path) {
@@ -50,7 +51,7 @@ impl<'a> Reference<'a> {
         format!("{candidate:?} against {}", self.candidate.image().manifest().precision)
     }
 
-    pub(super) fn compare(&self, task: &str, candidate: &Candidate) -> Result<Vec<Position>> {
+    pub(super) fn compare(&self, task: &str, candidate: &Candidate) -> Result<Comparison> {
         let recording = match self.recording.get() {
             Some(recording) => recording,
             None => {

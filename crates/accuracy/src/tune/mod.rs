@@ -23,7 +23,8 @@ use self::parts::{Choice, Parts};
 use self::search::Search;
 use crate::measure::{measure, summarise};
 use crate::{
-    Candidate, Contract, Corpus, Error, Evaluator, Invalid, Measures, Report, Result, Windows, health,
+    Candidate, Contract, Corpus, Error, Evaluator, Invalid, Report, Result, Scores, Source, Window, Windows,
+    health,
 };
 
 /// Calibration windows when the model must write them itself.
@@ -96,21 +97,23 @@ impl Tuning<'_> {
 
         let baseline = evaluator.baseline(self.windows)?;
         let reference = Reference::new(&baseline, &selection, &fits);
-        let run = |choice: &Choice| {
+        let score = |choice: &Choice| {
             let map = parts.map(choice, &self.options.precision);
             remembered(&fits, &reference.key(&map), &selection, || {
                 summarise(&reference.compare("Trying a map", &evaluator.fitted(&map, &fits, self.windows)?)?)
             })
         };
+        let run = |choice: &Choice| Ok(score(choice)?.pooled);
         let mut search = Search { parts: &parts, costs: &costs, room, run: &run, trials: Vec::new() };
         let best = match &self.goal {
             Goal::Contract(contract) => search.keep_contract(contract, self.margin)?,
             Goal::Bits(bits) => search.fit_size(*bits)?,
         };
         let trials = search.trials;
+        let best = best.map(|trial| score(&trial.choice).map(|scores| (trial.choice, scores))).transpose()?;
         reference.finish()?;
 
-        let finish = |choice: &Choice, selected: Measures| {
+        let finish = |choice: &Choice, selected: Scores| {
             let options =
                 Options { precision: parts.map(choice, &self.options.precision), ..self.options.clone() };
             let candidate = Candidate::new(evaluator.bundle.image_in_memory(&options, Some(&fits))?);
@@ -124,7 +127,7 @@ impl Tuning<'_> {
             };
             Ok::<_, Error>((tuned, candidate))
         };
-        let (tuned, candidate) = best.map(|trial| finish(&trial.choice, trial.measures)).transpose()?.unzip();
+        let (tuned, candidate) = best.map(|(choice, scores)| finish(&choice, scores)).transpose()?.unzip();
         let last_refusal = trials.last().and_then(|trial| trial.refused.as_ref()).filter(|_| tuned.is_none());
         let why_none =
             last_refusal.map(|reason| format!("in the last one tried, {reason}")).unwrap_or_default();
@@ -154,7 +157,7 @@ impl Tuning<'_> {
     /// The calibration, selection and held-out texts. Files come first, so that a bad one is refused at once.
     fn texts(&self) -> Result<[Corpus; 3]> {
         let Self { evaluator, windows, seed, .. } = *self;
-        let read = |file: Option<&Path>| file.map(|file| evaluator.read(file, windows)).transpose();
+        let read = |file: Option<&Path>| file.map(|file| evaluator.read(&[file], windows)).transpose();
         let files = [
             self.calibration.map(|file| evaluator.sample(file)).transpose()?,
             read(self.selection)?,
@@ -162,11 +165,11 @@ impl Tuning<'_> {
         ];
         for (first, second) in [(0, 1), (0, 2), (1, 2)] {
             if let (Some(first), Some(second)) = (&files[first], &files[second])
-                && second.has_any(&first.fingerprints())
+                && let Some(second) = second.source_with_any(&first.fingerprints())
             {
                 return Err(Error::SharedPassage {
-                    first: first.source.clone(),
-                    second: second.source.clone(),
+                    first: first.name(),
+                    second: second.name.clone(),
                     judged: self.goal.contract().is_some(),
                 });
             }
@@ -179,15 +182,18 @@ impl Tuning<'_> {
                 .map_or_else(|| evaluator.generate(DRAFTING_FORMAT, "calibration", seed, many, true), Ok)?,
             selection
                 .map_or_else(|| evaluator.generate(DRAFTING_FORMAT, "selection", seed, windows, false), Ok)?,
-            held_out.map_or_else(|| evaluator.held_out(None, seed, windows), Ok)?,
+            held_out.map_or_else(|| evaluator.held_out(self.held_out.as_slice(), seed, windows), Ok)?,
         ])
     }
 
     fn probe(&self, parts: &Parts, fits: &Fits, selection: &Corpus) -> Result<Costs> {
-        let length = PROBE_LENGTH.min(selection.windows[0].len());
-        let spread = selection.windows.iter().step_by(selection.windows.len().div_ceil(PROBE_WINDOWS));
-        let windows = spread.filter_map(|window| Some(window.get(..length)?.to_vec())).collect();
-        let corpus = Corpus { windows, first_scored: length / 8, ..selection.clone() };
+        let all = Vec::from_iter(selection.windows());
+        let start = |window: &&Window| {
+            let length = PROBE_LENGTH.min(window.ids.len());
+            Window::scored_from(length / 8, window.ids[..length].to_vec())
+        };
+        let windows = all.iter().step_by(all.len().div_ceil(PROBE_WINDOWS)).map(start).collect();
+        let corpus = Corpus::from(Source { windows, ..selection.sources[0].clone() });
         let uniform = Precision::uniform(BACKGROUND_FORMAT);
         let background = self.evaluator.fitted(&uniform, fits, self.windows)?;
         let reference = Reference::new(&background, &corpus, fits);
@@ -196,10 +202,11 @@ impl Tuning<'_> {
         let costs = Costs::measure(parts, fits, &mut |choice| {
             let map = parts.map(choice, &uniform);
             let measures = remembered(fits, &reference.key(&map), &corpus, || {
-                let positions = reference.compare("", &self.evaluator.fitted(&map, fits, self.windows)?)?;
-                health::not_flat(&positions)?;
-                Ok(Measures::of(&positions))
-            })?;
+                let comparison = reference.compare("", &self.evaluator.fitted(&map, fits, self.windows)?)?;
+                health::not_flat(&comparison.positions)?;
+                Ok(comparison.scores())
+            })?
+            .pooled;
             differs |= measures.kl_mean > 0.0;
             progress.advance(1);
             Ok(measures)

@@ -15,7 +15,7 @@ use crate::{Error, Options, Result, Scoring};
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Eval {
-    text: Option<PathBuf>,
+    texts: Vec<PathBuf>,
     contract: Option<String>,
     calibrate: Option<PathBuf>,
     baseline: Option<PathBuf>,
@@ -28,9 +28,11 @@ impl Eval {
         Self::default()
     }
 
-    /// The file to score: plain text, or JSON records that each have a `text` or `messages`.
-    pub fn text(self, file: impl Into<PathBuf>) -> Self {
-        Self { text: Some(file.into()), ..self }
+    /// Adds a file to score: plain text, or JSON records that each have a `text` or `messages`. Each file has its own
+    /// figures, and a contract must hold on each.
+    pub fn text(mut self, file: impl Into<PathBuf>) -> Self {
+        self.texts.push(file.into());
+        self
     }
 
     /// The contract to keep: `strict-v1`, `balanced-v1`, `compact-v1` or a file.
@@ -67,7 +69,7 @@ impl Eval {
 
     fn run(&self, model: &Path, options: &Options) -> Result<Report> {
         let contract = self.contract.as_deref().map(Contract::find).transpose()?;
-        let mut compiling = self.scoring.compile_options(options, self.text.is_some())?;
+        let mut compiling = self.scoring.compile_options(options, !self.texts.is_empty())?;
         let (image, place) = match Source::find(model)? {
             Source::Image(path) if self.calibrate.is_none() => {
                 let image = options.recipe.open(&path)?;
@@ -101,7 +103,7 @@ impl Eval {
         }
         let sample = self.calibrate.as_deref().map(|text| evaluator.sample(text)).transpose()?;
         let corpus = evaluator
-            .held_out(self.text.as_deref(), self.scoring.seed, windows)
+            .held_out(&self.texts, self.scoring.seed, windows)
             .map_err(|error| evaluator.diagnose(error))?;
         let image = match (image, sample) {
             (Some(image), _) => image,
@@ -119,20 +121,20 @@ impl Eval {
     }
 }
 
-/// A model's figures on one text, and each contract's verdict on them. It prints and serialises as `millstream eval` does.
+/// A model's figures on its texts, and each contract's verdict on them. It prints and serialises as `millstream eval` does.
 #[derive(Clone, Debug, Serialize)]
 #[serde(transparent)]
 pub struct EvalReport(pub(super) Report);
 
 impl EvalReport {
-    /// The mean KL divergence from the baseline, in nats.
+    /// The mean KL divergence from the baseline, in nats, over all the texts.
     pub fn kl_mean(&self) -> f64 {
-        self.0.measures.kl_mean
+        self.0.pooled.measures.kl_mean
     }
 
     /// The share of positions that keep their likeliest token.
     pub fn top1_agreement(&self) -> f64 {
-        self.0.measures.top1_agreement
+        self.0.pooled.measures.top1_agreement
     }
 
     /// Of all the main network's matrices, with their scales.
@@ -140,9 +142,9 @@ impl EvalReport {
         self.0.bits_per_weight
     }
 
-    /// Whether the contract is kept; `None` if none was asked for.
+    /// Whether the contract is kept on every text; `None` if none was asked for.
     pub fn passes(&self) -> Option<bool> {
-        (self.0.verdict != Verdict::Unjudged).then_some(self.0.verdict == Verdict::Pass)
+        (self.0.pooled.verdict != Verdict::Unjudged).then_some(self.0.pooled.verdict == Verdict::Pass)
     }
 
     /// An error if the contract refuses the model.

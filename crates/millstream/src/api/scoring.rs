@@ -12,11 +12,12 @@ pub struct Scoring {
     window: Option<usize>,
     pub(super) seed: u64,
     from_start: bool,
+    assistant_only: bool,
 }
 
 impl Default for Scoring {
     fn default() -> Self {
-        Self { positions: LEAST_POSITIONS, window: None, seed: 0, from_start: false }
+        Self { positions: LEAST_POSITIONS, window: None, seed: 0, from_start: false, assistant_only: false }
     }
 }
 
@@ -26,7 +27,7 @@ impl Scoring {
         Self::default()
     }
 
-    /// The positions to score. A verdict or a search needs at least the default.
+    /// The positions to score in each text. A verdict or a search needs at least the default.
     pub fn positions(self, positions: usize) -> Self {
         Self { positions, ..self }
     }
@@ -46,16 +47,23 @@ impl Scoring {
         Self { from_start, ..self }
     }
 
+    /// Scores only the positions that predict the assistant's tokens, in records of `messages`.
+    pub fn assistant_only(self, assistant_only: bool) -> Self {
+        Self { assistant_only, ..self }
+    }
+
     /// Refuses the options that would have no effect, and returns those to compile with.
     pub(super) fn compile_options(
         self,
         options: &Options,
         has_file: bool,
     ) -> Result<millstream_compiler::Options> {
-        if self.from_start && !has_file {
-            return Err(Error::refusal(
-                "the `from_start` option needs a file to score; name one, or leave it out",
-            ));
+        for (option, is_given) in [("from_start", self.from_start), ("assistant_only", self.assistant_only)] {
+            if is_given && !has_file {
+                return Err(Error::refusal(format!(
+                    "the `{option}` option needs a file to score; name one, or leave it out"
+                )));
+            }
         }
         let unused = [
             ("device", options.devices.kind() != Device::Emulator),
@@ -72,6 +80,7 @@ impl Scoring {
     }
 
     pub(super) fn windows(self, evaluator: &Evaluator) -> Result<Windows> {
-        Ok(evaluator.windows(self.window, self.positions, self.from_start)?)
+        let windows = evaluator.windows(self.window, self.positions, self.from_start)?;
+        Ok(Windows { assistant_only: self.assistant_only, ..windows })
     }
 }

@@ -7,7 +7,7 @@ use crate::cli::numbers::whole;
 
 #[derive(Args)]
 pub struct ScoringFlags {
-    /// Positions to score; a verdict or a search needs at least the default [default: 4096]
+    /// Positions to score in each text; a verdict or a search needs at least the default [default: 4096]
     #[arg(long, value_name = "N", value_parser = whole::<usize>)]
     positions: Option<usize>,
     /// Tokens in a window, whose second half is scored; long ones expose drift in recurrent state [default: 512]
@@ -16,6 +16,9 @@ pub struct ScoringFlags {
     /// Score consecutive windows from a file's start, and do not spread them over it
     #[arg(long)]
     from_start: bool,
+    /// Score only the assistant's tokens, in records of `messages`
+    #[arg(long)]
+    assistant_only: bool,
     /// Seeds the text that the model generates when it is given none [default: 0]
     #[arg(long, value_name = "S", value_parser = whole::<u64>)]
     seed: Option<u64>,
@@ -26,7 +29,7 @@ pub struct ScoringFlags {
 
 impl ScoringFlags {
     pub fn scoring(&self) -> Scoring {
-        let mut scoring = Scoring::new().from_start(self.from_start);
+        let mut scoring = Scoring::new().from_start(self.from_start).assistant_only(self.assistant_only);
         scoring = set(scoring, self.positions, Scoring::positions);
         scoring = set(scoring, self.window, Scoring::window);
         set(scoring, self.seed, Scoring::seed)

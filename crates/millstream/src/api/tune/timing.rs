@@ -86,7 +86,7 @@ pub(super) fn speedup(
 
 /// A page that starts with what the search found.
 pub(super) fn page(model: &Path, outcome: &Outcome, tuned: &Tuned) -> Report {
-    let measures = &tuned.held_out.measures;
+    let measures = &tuned.held_out.pooled.measures;
     let mut figures = vec![
         (Figure(measures.kl_mean).to_string(), HELD_OUT_CAPTION.to_owned()),
         (format!("{:.1}%", 100.0 * measures.top1_agreement), "top-1 agreement".to_owned()),

@@ -14,9 +14,9 @@ use crate::cli::scoring::{ScoringFlags, set};
 pub struct Eval {
     /// A hub name, a checkpoint's folder, a GGUF file or an image
     model: PathBuf,
-    /// Text to score: plain, or JSON Lines of `text` or `messages` [default: text that the baseline generates]
+    /// Text to score: plain, or JSON Lines of `text` or `messages`; may be repeated [default: text that the baseline generates]
     #[arg(long, value_name = "FILE")]
-    text: Option<PathBuf>,
+    text: Vec<PathBuf>,
     /// Exit with 1 unless this is kept: strict-v1, balanced-v1, compact-v1 or a file
     #[arg(long, value_name = "NAME|FILE.toml")]
     contract: Option<String>,
@@ -39,7 +39,7 @@ pub struct Eval {
 impl Eval {
     pub fn run(&self) -> Result {
         let mut request = crate::Eval::new().scoring(self.scoring.scoring());
-        request = set(request, self.text.as_ref(), crate::Eval::text);
+        request = self.text.iter().fold(request, crate::Eval::text);
         request = set(request, self.contract.as_ref(), crate::Eval::contract);
         request = set(request, self.calibrate.as_ref(), crate::Eval::calibrate);
         request = set(request, self.baseline.as_ref(), crate::Eval::baseline);
