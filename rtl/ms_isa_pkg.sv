@@ -2,7 +2,7 @@
 // Refresh it with `MILLSTREAM_BLESS=1 cargo test -p millstream-drivers packages`.
 /* verilator lint_off UNUSEDPARAM */
 package ms_isa_pkg;
-  localparam int IsaVersion = 1;
+  localparam int IsaVersion = 2;
   localparam int HeaderBits = 40;
   localparam int LineBytes = 64;
   localparam int Registers = 32;
@@ -10,6 +10,7 @@ package ms_isa_pkg;
   localparam int MaxLoopDepth = 4;
   localparam int MaxCount = 1048575;
   localparam int MaxInputs = 131071;
+  localparam int MaxShift = 23;
   localparam int MaxOutstanding = 128;
   localparam int Units = 4;
   localparam int UnitLoad = 0;
@@ -19,6 +20,7 @@ package ms_isa_pkg;
 
   typedef logic [4:0] register_t;
   typedef logic [31:0] number_t;
+  typedef logic [3:0] format_t;
   typedef struct packed {logic [31:0] offset; register_t reg_id;} term32_t;
   typedef struct packed {logic [63:0] offset; register_t reg_id;} term64_t;
   typedef struct packed {number_t stride; term32_t address;} rows_t;
@@ -39,13 +41,19 @@ package ms_isa_pkg;
   localparam logic [3:0] FaultOutOfBound = 4'd8;
   localparam logic [3:0] FaultBadLoop = 4'd9;
 
-  localparam logic [2:0] FormatW16 = 3'd0;
-  localparam logic [2:0] FormatW8 = 3'd1;
-  localparam logic [2:0] FormatW6 = 3'd2;
-  localparam logic [2:0] FormatW5 = 3'd3;
-  localparam logic [2:0] FormatW4 = 3'd4;
-  localparam logic [2:0] FormatC8 = 3'd5;
-  localparam logic [2:0] FormatLast = 3'd5;
+  localparam logic [3:0] FormatW16 = 4'd0;
+  localparam logic [3:0] FormatW8 = 4'd1;
+  localparam logic [3:0] FormatW6 = 4'd2;
+  localparam logic [3:0] FormatW5 = 4'd3;
+  localparam logic [3:0] FormatW4 = 4'd4;
+  localparam logic [3:0] FormatC8 = 4'd5;
+  localparam logic [3:0] FormatW3 = 4'd6;
+  localparam logic [3:0] FormatW2 = 4'd7;
+  localparam logic [3:0] FormatMxfp4 = 4'd8;
+  localparam logic [3:0] FormatC4 = 4'd9;
+  localparam logic [3:0] FormatT4 = 4'd10;
+  localparam logic [3:0] FormatT2 = 4'd11;
+  localparam logic [3:0] FormatLast = 4'd11;
 
   localparam logic [0:0] OrientationPlain = 1'd0;
   localparam logic [0:0] OrientationTransposed = 1'd1;
@@ -269,27 +277,59 @@ package ms_isa_pkg;
   endfunction
 
   // A block has as many lines as a code has bits.
-  function automatic logic [4:0] block_lines(logic [2:0] format);
+  function automatic logic [4:0] block_lines(format_t format);
     unique case (format)
       FormatW16: return 5'd16;
       FormatW6: return 5'd6;
       FormatW5: return 5'd5;
       FormatW4: return 5'd4;
+      FormatW3: return 5'd3;
+      FormatW2: return 5'd2;
+      FormatMxfp4: return 5'd4;
+      FormatC4: return 5'd4;
+      FormatT4: return 5'd4;
+      FormatT2: return 5'd2;
       default: return 5'd8;
     endcase
   endfunction
 
+  // The lines that have bits of one half.
+  function automatic logic [3:0] half_block_lines(format_t format);
+    unique case (format)
+      FormatW16: return 4'd8;
+      FormatW6: return 4'd3;
+      FormatW5: return 4'd3;
+      FormatW4: return 4'd2;
+      FormatW3: return 4'd2;
+      FormatW2: return 4'd1;
+      FormatMxfp4: return 4'd2;
+      FormatC4: return 4'd2;
+      FormatT4: return 4'd3;
+      FormatT2: return 4'd2;
+      default: return 4'd4;
+    endcase
+  endfunction
+
   // Whether each 32 codes of a row have a scale.
-  function automatic logic has_group_scales(logic [2:0] format);
+  function automatic logic has_group_scales(format_t format);
     unique case (format)
       FormatW16: return 1'd0;
       FormatC8: return 1'd0;
+      FormatC4: return 1'd0;
       default: return 1'd1;
     endcase
   endfunction
 
+  // Whether those scales are shifts.
+  function automatic logic has_shifts(format_t format);
+    unique case (format)
+      FormatMxfp4: return 1'd1;
+      default: return 1'd0;
+    endcase
+  endfunction
+
   // Whether a code has two bytes.
-  function automatic logic is_wide(logic [2:0] format);
+  function automatic logic is_wide(format_t format);
     unique case (format)
       FormatW16: return 1'd1;
       default: return 1'd0;
@@ -297,7 +337,7 @@ package ms_isa_pkg;
   endfunction
 
   // The bits of a code that lie in a plane after its low four.
-  function automatic logic [1:0] top_bits(logic [2:0] format);
+  function automatic logic [1:0] top_bits(format_t format);
     unique case (format)
       FormatW6: return 2'd2;
       FormatW5: return 2'd1;
@@ -305,18 +345,68 @@ package ms_isa_pkg;
     endcase
   endfunction
 
-  // Whether a code is an index into `W4Levels`.
-  function automatic logic has_levels(logic [2:0] format);
+  // Whether a code stands for one of the `Levels`.
+  function automatic logic has_levels(format_t format);
     unique case (format)
       FormatW4: return 1'd1;
+      FormatW3: return 1'd1;
+      FormatW2: return 1'd1;
+      FormatMxfp4: return 1'd1;
+      FormatC4: return 1'd1;
+      FormatT4: return 1'd1;
+      FormatT2: return 1'd1;
       default: return 1'd0;
     endcase
   endfunction
 
+  // Whether it does so by a trellis.
+  function automatic logic is_trellis(format_t format);
+    unique case (format)
+      FormatW3: return 1'd1;
+      FormatT4: return 1'd1;
+      FormatT2: return 1'd1;
+      default: return 1'd0;
+    endcase
+  endfunction
+
+  // Whether that trellis has lines of pairs.
+  function automatic logic has_pair_lines(format_t format);
+    unique case (format)
+      FormatW3: return 1'd1;
+      FormatT4: return 1'd1;
+      default: return 1'd0;
+    endcase
+  endfunction
+
+  // Whether it has a line of top bits.
+  function automatic logic has_top_line(format_t format);
+    unique case (format)
+      FormatT4: return 1'd1;
+      FormatT2: return 1'd1;
+      default: return 1'd0;
+    endcase
+  endfunction
+
+  localparam logic [127:0][7:0] Levels = 1024'h0100fffe5f351c05f0d9bb81f4f8fafcfdfeff000c080604030201006c4f3b2d20160c03f9efe5dacdbda7816d54413124180c02f7ece0d3c5b39e81705c50463d352f29221d18130e090400fbf7f2ede8e3ded8d2ccc4bdb3a79681;
+  // Where a format's own levels start.
+  function automatic logic [6:0] first_level(format_t format);
+    unique case (format)
+      FormatW4: return 7'd32;
+      FormatW3: return 7'd48;
+      FormatW2: return 7'd88;
+      FormatMxfp4: return 7'd64;
+      FormatC4: return 7'd32;
+      FormatT2: return 7'd80;
+      default: return 7'd0;
+    endcase
+  endfunction
+
+  // For each int8, the index of the nearest level of `c4`.
+  localparam logic [255:0][3:0] NearestLevels = 1024'h88877777777777666666666666555555555555444444444444443333333333333333222222222222222222211111111111111111111111110000000000000000fffffffffffffffffffffffffffffffeeeeeeeeeeeeeeeeeeeeeeddddddddddddddddddccccccccccccccbbbbbbbbbbbbbaaaaaaaaaaaa999999999998888888;
+
   localparam logic [31:0] Nan = 32'h7fc00000;
   localparam logic [31:0] Log2E = 32'h3fb8aa3b;
   localparam logic [31:0] Ln2PerUnit = 32'h33b17218;
-  localparam logic [15:0][7:0] W4Levels = 128'h6d54413124180c02f7ece0d3c5b39e81;
 
   localparam int OffsetBits = 17;
   localparam int GuardBits = 3;

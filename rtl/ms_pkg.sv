@@ -42,7 +42,10 @@ package ms_pkg;
   typedef logic [greater($clog2(MatrixAccumulatorRows), 1)-1:0] batch_row_t;
   typedef logic [$clog2(StreamLines):0] stream_count_t;
   typedef logic [8:0] weight_t;
+  // A signed factor, or a shift.
   typedef logic [9:0] scale_t;
+  // What either multiplies by.
+  typedef logic [MaxShift+1:0] factor_t;
   typedef logic [47:0] sum_t;
 
   // Counts of instructions wrap. The issue stage keeps those that are compared within half their range.
@@ -75,7 +78,7 @@ package ms_pkg;
     // Words wanted of the burst's last line; 0 for all.
     logic [3:0] tail_words;
     logic       ends_instruction;
-    logic [2:0] format;
+    format_t    format;
     logic       transposed;
     logic       starts_run;
   } read_tag_t;
@@ -117,8 +120,9 @@ package ms_pkg;
     logic [7:0]        opcode;
     waits_t            waits;
     waits_t            fetch_waits;
-    // The function or the format.
+    // The function.
     logic [2:0]        choice;
+    format_t           format;
     logic              transposed;
     logic              in_dram;
     register_t         reg_id;
@@ -155,7 +159,7 @@ package ms_pkg;
   // For each batch of rows, `passes` walks over `runs` runs of lines.
   typedef struct packed {
     logic       empty;
-    logic [2:0] format;
+    format_t    format;
     logic       transposed, in_dram;
     dram_line_t address, stride;
     count_t     rows, passes, runs, run_lines;
@@ -163,7 +167,7 @@ package ms_pkg;
 
   typedef struct packed {
     logic       empty;
-    logic [2:0] format;
+    format_t    format;
     logic       transposed;
     spad_line_t dst, dst_stride, src, src_stride;
     spad_word_t step, step_stride;
@@ -188,7 +192,8 @@ package ms_pkg;
   } vector_t;
 
   typedef struct packed {
-    logic       empty, packs, narrow, in_dram;
+    logic       empty, packs, in_dram;
+    format_t    format;
     dram_line_t dst, dst_stride;
     spad_line_t src, src_stride;
     spad_word_t scale, scale_stride;
@@ -199,7 +204,7 @@ package ms_pkg;
 
   // One slice of a tile, for one group of rows.
   typedef struct packed {
-    logic [2:0] format;
+    format_t    format;
     logic       transposed;
     // From 1 to 64.
     logic [6:0] inputs;
@@ -207,9 +212,16 @@ package ms_pkg;
     row_group_t group;
   } slice_t;
 
+  // The columns of the table of formats that unpacking needs.
+  typedef struct packed {
+    logic       wide, two_bits, indexes, trellis, pair_lines, top_line;
+    logic [1:0] top_bits;
+    logic [6:0] first_level;
+  } decoding_t;
+
   // What the multiplier array does with the products of a half-block.
   typedef struct packed {
-    logic       wide, starts_sum, ends_sum;
+    logic       wide, shifts, starts_sum, ends_sum;
     row_group_t group;
   } accumulate_t;
 

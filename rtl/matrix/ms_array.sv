@@ -23,10 +23,11 @@ module ms_array
 
   accumulate_t half_q;
   scale_t [15:0] scales_q, scales;
+  factor_t [15:0] factors_q;
   row_group_t group;
   logic [3:0] first_input_q;
   logic [Latency-1:0] valid_q;
-  logic last_phase, enable, starts_sum, ends_sum;
+  logic last_phase, enable, shifts, starts_sum, ends_sum;
 
   assign last_phase = first_input_q == 4'((Phases - 1) * DotWidth);
   assign enable = active_o || valid_q != '0;
@@ -50,9 +51,17 @@ module ms_array
     end
   end
 
-  ms_delay #(.Width($bits(scales)), .Cycles(Latency - 1)) u_scales (
-    .clk_i, .enable_i(enable), .data_i(scales_q), .data_o(scales)
+  ms_delay #(.Width($bits(scales) + 1), .Cycles(Latency - 2)) u_scales (
+    .clk_i, .enable_i(enable), .data_i({half_q.shifts, scales_q}), .data_o({shifts, scales})
   );
+
+  function automatic factor_t factor(scale_t scale);
+    if (!shifts) return factor_t'($signed(scale));
+    return scale > 10'(ms_isa_pkg::MaxShift) ? '0 : factor_t'(1) << scale[4:0];
+  endfunction
+
+  always_ff @(posedge clk_i) if (enable) for (int out = 0; out < 16; out++) factors_q[out] <= factor(scales[out]);
+
   ms_delay #(.Width($bits(group) + 2), .Cycles(Latency)) u_accumulate (
     .clk_i, .enable_i(enable),
     .data_i({half_q.starts_sum && first_input_q == '0, half_q.ends_sum && last_phase && !half_q.wide, half_q.group}),
@@ -72,7 +81,7 @@ module ms_array
 
       ms_dot u_dot (
         .clk_i, .enable_i(enable), .weights_i(weights_i[out][first_input+:DotWidth]),
-        .inputs_i(inputs_q[first_input+:DotWidth]), .scale_i(scales[out]), .result_o(term)
+        .inputs_i(inputs_q[first_input+:DotWidth]), .scale_i(factors_q[out]), .result_o(term)
       );
 
       assign sum = (starts_sum ? '0 : partial_q[group]) + term;

@@ -7,7 +7,7 @@ module ms_dot
   input  logic                      enable_i,
   input  weight_t [DotWidth-1:0]    weights_i,
   input  logic [DotWidth-1:0][15:0] inputs_i,
-  input  scale_t                    scale_i,
+  input  factor_t                   scale_i,
   output sum_t                      result_o
 );
   localparam int Levels = $clog2(DotWidth);
@@ -33,5 +33,16 @@ module ms_dot
     end
   end
 
-  always_ff @(posedge clk_i) if (enable_i) result_o <= 48'(g_level[Levels].g_node[0].sum_q) * 48'($signed(scale_i));
+  // The scale takes a DSP's wide port, so the sum goes through the narrow ones of two.
+  localparam int LowBits = 17;
+  logic signed [ProductBits+Levels-1:LowBits] high;
+  logic [LowBits-1:0] low;
+
+  assign {high, low} = g_level[Levels].g_node[0].sum_q;
+
+  always_ff @(posedge clk_i) begin
+    if (enable_i) begin
+      result_o <= (48'(high) * 48'($signed(scale_i)) << LowBits) + 48'($signed({1'b0, low})) * 48'($signed(scale_i));
+    end
+  end
 endmodule

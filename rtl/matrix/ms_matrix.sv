@@ -105,7 +105,7 @@ module ms_matrix
 
   ms_weight_decoder u_weight_decoder (
     .clk_i, .read_i(stream_read), .line_i(line), .ends_half_i(ends_half), .format_i(slice.format),
-    .transposed_i(slice.transposed), .second_half_i(half[0]), .lines_i(stream_lines),
+    .transposed_i(slice.transposed), .second_half_i(half[0]), .lines_i(stream_lines), .scales_i(scales),
     .high_bytes_i(high_bytes), .weights_o(weights)
   );
 

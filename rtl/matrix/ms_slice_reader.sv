@@ -28,14 +28,15 @@ module ms_slice_reader
 );
   logic [4:0] lines;
   logic [3:0] half_lines;
-  logic [5:0] half_start;
+  logic [5:0] block_start, half_start;
   logic [3:0] rest_q;
   logic [1:0] last_half;
-  logic scaled, shares_line, last_line, ends_slice;
+  logic scaled, trellis, shares_line, last_line, ends_slice;
 
   assign lines = block_lines(slice_i.format);
-  assign half_lines = 4'((lines + 1'b1) >> 1);
-  assign half_start = (half_o[1] ? 6'(lines) : '0) + (half_o[0] ? 6'(lines) >> 1 : '0);
+  assign half_lines = half_block_lines(slice_i.format);
+  assign block_start = half_o[1] ? 6'(lines) : '0;
+  assign half_start = block_start + (half_o[0] ? 6'(lines) - 6'(half_lines) : '0);
   assign scaled = has_group_scales(slice_i.format);
   // The blocks of a plain matrix are whole, whatever the number of inputs.
   assign last_half = 2'((slice_i.inputs - 1'b1) >> 4) | 2'(!slice_i.transposed);
@@ -51,16 +52,23 @@ module ms_slice_reader
 
   // With one top bit, the halves of a block share its line, which lies before the second's low bits.
   assign shares_line = top_bits(slice_i.format) == 2'd1 && half_o[0];
-  assign read_first_o = half_start + {3'd0, line_o[2], 2'd0};
+  assign trellis = is_trellis(slice_i.format);
+  assign read_first_o = trellis ? block_start : half_start + {3'd0, line_o[2], 2'd0};
   for (genvar slot = 0; slot < ReadSlots; slot++) begin : g_slot
     logic [1:0] line;
     assign line = line_o[1:0] + 2'(slot);
-    assign read_offsets_o[slot] = !shares_line ? line : line == 2'd2 ? 2'd0 : line + 1'b1;
+    always_comb begin
+      // A trellis code's second half has the same lines as its first, but for the second line of pairs.
+      if (trellis) read_offsets_o[slot] = line + 2'(line[1] || (line[0] && half_o[0] && has_pair_lines(slice_i.format)));
+      else if (shares_line) read_offsets_o[slot] = line == 2'd2 ? 2'd0 : line + 1'b1;
+      else read_offsets_o[slot] = line;
+    end
   end
 
   assign scales_o = scaled ? group_scales_i[{slice_i.odd_slice, half_o[1], 7'd0}+:128] : {16{8'd1}};
   assign accumulate_o = '{
     wide: is_wide(slice_i.format),
+    shifts: has_shifts(slice_i.format),
     starts_sum: slice_i.first_slice && half_o == '0,
     ends_sum: slice_i.last_slice && ends_slice,
     group: slice_i.group

@@ -10,27 +10,40 @@ module ms_weight_decoder
   input  logic           read_i,
   input  logic [2:0]     line_i,
   input  logic           ends_half_i,
-  input  logic [2:0]     format_i,
+  input  format_t        format_i,
   input  logic           transposed_i,
   input  logic           second_half_i,
+  input  logic [15:0][7:0] scales_i,
   input  line_t          lines_i  [ReadSlots],
   input  logic           high_bytes_i,
   // By output, then input.
   output weight_t [15:0] weights_o[16]
 );
   logic arrived_q, gathered, transposed, second_half, decoded_q, wide_q, transposed_q;
-  logic [2:0] line_q, format;
+  logic [2:0] line_q;
+  format_t format_q;
+  decoding_t decoding_q;
   line_t lines_q[8];
   logic [15:0][7:0] low[16], high[16];
 
-  ms_delay #(.Width(6), .Cycles(2)) u_controls (
-    .clk_i, .enable_i(1'b1), .data_i({ends_half_i, format_i, transposed_i, second_half_i}),
-    .data_o({gathered, format, transposed, second_half})
+  function automatic decoding_t decoding_of(format_t format);
+    return '{
+      wide: is_wide(format), top_bits: top_bits(format), two_bits: block_lines(format) == 5'd2,
+      indexes: has_levels(format), first_level: first_level(format),
+      trellis: is_trellis(format), pair_lines: has_pair_lines(format), top_line: has_top_line(format)
+    };
+  endfunction
+
+  ms_delay #(.Width(3), .Cycles(2)) u_controls (
+    .clk_i, .enable_i(1'b1), .data_i({ends_half_i, transposed_i, second_half_i}),
+    .data_o({gathered, transposed, second_half})
   );
 
   always_ff @(posedge clk_i) begin
     {arrived_q, line_q, decoded_q} <= {read_i, line_i, gathered};
-    if (gathered) {wide_q, transposed_q} <= {is_wide(format), transposed};
+    format_q <= format_i;
+    decoding_q <= decoding_of(format_q);
+    if (gathered) {wide_q, transposed_q} <= {decoding_q.wide, transposed};
   end
 
   for (genvar line = 0; line < 8; line++) begin : g_line
@@ -42,6 +55,11 @@ module ms_weight_decoder
   for (genvar row = 0; row < 16; row++) begin : g_row
     logic [7:0][31:0] words;
     logic [7:0][15:0] bytes;
+    logic [2:0] start;
+    logic unused_scale;
+
+    assign unused_scale = ^scales_i[row][7:3];
+    ms_delay #(.Width(3), .Cycles(2)) u_start (.clk_i, .enable_i(1'b1), .data_i(scales_i[row][2:0]), .data_o(start));
 
     for (genvar step = 0; step < 8; step++) begin : g_step
       assign words[step] = lines_q[step][32*row+:32];
@@ -49,8 +67,8 @@ module ms_weight_decoder
     end
 
     ms_row_decoder u_decoder (
-      .clk_i, .enable_i(gathered), .format_i(format), .second_half_i(second_half), .words_i(words),
-      .bytes_i(bytes), .low_o(low[row]), .high_o(high[row])
+      .clk_i, .enable_i(gathered), .decoding_i(decoding_q), .second_half_i(second_half), .words_i(words),
+      .start_i(start), .bytes_i(bytes), .low_o(low[row]), .high_o(high[row])
     );
   end
 

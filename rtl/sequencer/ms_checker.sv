@@ -55,8 +55,8 @@ module ms_checker
     tile_cols = multiplies && !fields_i.transposed ? count_t'(extra) : operation.cols;
     blocks = pieces(tile_cols, 5);
     operation.tiles = packs ? count_t'((fields_i.number[20:0] + 21'd15) >> 4) : pieces(tile_rows, 4);
-    operation.tile_lines = blocks * count_t'(block_lines(fields_i.choice)) + 1'b1
-        + (has_group_scales(fields_i.choice) ? pieces(blocks, 2) : '0);
+    operation.tile_lines = blocks * count_t'(block_lines(fields_i.format)) + 1'b1
+        + (has_group_scales(fields_i.format) ? pieces(blocks, 2) : '0);
 
     if (decode_fault_i != '0) operation.fault = decode_fault_i;
     else if (bad_count) operation.fault = FaultBadCount;

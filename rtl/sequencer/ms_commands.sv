@@ -42,14 +42,14 @@ module ms_commands
 
   // A transposed product takes one half-block of every tile in each pass, and no row scales.
   assign fetch_o = '{
-    empty: operation_i.empty, format: fields.choice, transposed: fields.transposed, in_dram: fields.in_dram,
+    empty: operation_i.empty, format: fields.format, transposed: fields.transposed, in_dram: fields.in_dram,
     address: far + dram_line_t'(fields.transposed), stride: far_stride, rows: operation_i.rows,
     passes: fields.transposed ? pieces(operation_i.cols, 4) : count_t'(1), runs: operation_i.tiles,
-    run_lines: fields.transposed ? count_t'(block_lines(fields.choice)) >> 1 : operation_i.tile_lines
+    run_lines: fields.transposed ? count_t'(block_lines(fields.format)) >> 1 : operation_i.tile_lines
   };
 
   assign matrix_o = '{
-    empty: operation_i.empty, format: fields.choice, transposed: fields.transposed,
+    empty: operation_i.empty, format: fields.format, transposed: fields.transposed,
     dst: lines[0], dst_stride: line_strides[0], src: lines[1], src_stride: line_strides[1],
     step: words[2], step_stride: word_strides[2],
     rows: operation_i.rows, inputs: count_t'(operation_i.extra), outputs: operation_i.cols
@@ -63,7 +63,7 @@ module ms_commands
   };
 
   assign store_o = '{
-    empty: operation_i.empty, packs: fields.opcode == OpPack, narrow: !is_wide(fields.choice),
+    empty: operation_i.empty, packs: fields.opcode == OpPack, format: fields.format,
     in_dram: fields.in_dram, dst: far, dst_stride: far_stride, src: lines[1], src_stride: line_strides[1],
     scale: words[2], scale_stride: word_strides[2], rows: operation_i.rows, cols: operation_i.cols,
     first: count_t'(operation_i.extra), last_slot: count_t'(fields.number) - 1'b1,

@@ -145,12 +145,12 @@ module ms_decoder
         {rows, cols} = {load.rows, load.cols};
       end
       OpMatmul: begin
-        fields_o.choice = matmul.format;
+        fields_o.format = {word_i[511], matmul.format};
         fields_o.transposed = matmul.orientation == OrientationTransposed;
         fields_o.in_dram = !matmul.weights.in_scratchpad;
         fields_o.fetch_waits = matmul.fetch;
-        bad = body >> $bits(matmul) != '0 || matmul.format > FormatLast || bad_waits(matmul.fetch)
-            || (fields_o.transposed && has_group_scales(matmul.format));
+        bad = body[510-HeaderBits:$bits(matmul)] != '0 || fields_o.format > FormatLast || bad_waits(matmul.fetch)
+            || (fields_o.transposed && has_group_scales(fields_o.format));
         dst = words(matmul.dst, AlignLine);
         a = halves(matmul.src);
         b = column(matmul.step);
@@ -242,8 +242,8 @@ module ms_decoder
         {rows, cols} = {store.rows, store.cols};
       end
       OpPack: begin
-        bad = body >> $bits(pack) != '0 || has_group_scales(pack.format);
-        fields_o.choice = pack.format;
+        fields_o.format = {word_i[511], pack.format};
+        bad = body[510-HeaderBits:$bits(pack)] != '0 || has_group_scales(fields_o.format);
         fields_o.in_dram = !pack.dst.in_scratchpad;
         fields_o.number = pack.capacity;
         a = halves(pack.src);

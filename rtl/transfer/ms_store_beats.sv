@@ -23,7 +23,7 @@ module ms_store_beats
 
   assign codes = data_i[15:0];
   assign wanted = first_lanes(count_t'(piece_i.elements));
-  assign piece_lines = piece_i.kind == PieceWideCodes ? 5'd16 : 5'd8;
+  assign piece_lines = piece_i.kind == PieceWideCodes ? 5'd16 : piece_i.kind == PieceLevels ? 5'd4 : 5'd8;
   assign burst_offset = offset_i & ~4'(BurstLines - 1);
   assign reach = burst_lines_t'(offset_i) + burst_lines_t'(WriteLines);
   assign unused_piece = ^{piece_i.in_dram, piece_i.ends_instruction};
@@ -46,9 +46,9 @@ module ms_store_beats
     if (piece_i.kind == PieceScale) begin
       burst_lines_o = 5'd1;
       ends_burst_o  = 1'b1;
-    end else if (piece_i.kind inside {PieceWideCodes, PieceNarrowCodes}) begin
+    end else if (piece_i.kind inside {PieceWideCodes, PieceNarrowCodes, PieceLevels}) begin
       burst_line_o  = piece_i.line + dram_line_t'(burst_offset);
-      burst_lines_o = BurstLines < 16 ? burst_lines_t'(BurstLines) : piece_lines;
+      burst_lines_o = burst_lines_t'(BurstLines) < piece_lines ? burst_lines_t'(BurstLines) : piece_lines;
       ends_piece_o  = reach == piece_lines;
       ends_burst_o  = ends_piece_o || (reach & burst_lines_t'(BurstLines - 1)) == '0;
     end
@@ -79,6 +79,12 @@ module ms_store_beats
           low = {2{narrow_code({step[2:0], 2'd1}), narrow_code({step[2:0], 2'd0})}};
           high = {2{narrow_code({step[2:0], 2'd3}), narrow_code({step[2:0], 2'd2})}};
           strobes = 32'h0001_0001 << piece_i.tile_row;
+        end
+        PieceLevels: begin
+          for (int col = 0; col < 8; col++) begin
+            low[16*(col%2)+4*(col/2)+:4] = ms_isa_pkg::NearestLevels[narrow_code({step[1:0], 3'(col)})];
+          end
+          high = low;
         end
         default: strobes = 32'(word_strobes(wanted) >> 32 * line);
       endcase

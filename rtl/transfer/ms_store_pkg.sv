@@ -11,7 +11,8 @@ package ms_store_pkg;
     PieceScale,
     // A row's 32 codes, for every line of a block.
     PieceWideCodes,
-    PieceNarrowCodes
+    PieceNarrowCodes,
+    PieceLevels
   } piece_kind_e;
 
   // One read of the scratchpad, and where its data goes.

@@ -18,12 +18,13 @@ module ms_store_walker
   localparam int BeatWords = 16 * WriteLines;
   localparam int BurstWords = 16 * BurstLines;
 
-  logic walking_q, at_scale_q, ends_row;
+  logic walking_q, at_scale_q, ends_row, wide, levels;
   count_t rows_left_q, col_q, slot_q, cols_left, burst_col, burst_words, stride_cols;
   dram_line_t dst_q;
   spad_line_t src_q;
   spad_word_t scale_q;
 
+  assign {wide, levels} = {ms_isa_pkg::is_wide(command_i.format), ms_isa_pkg::has_levels(command_i.format)};
   assign cols_left = command_i.cols - col_q;
   assign stride_cols = command_i.packs ? count_t'(Lanes) : count_t'(BeatWords);
   assign ends_row = !at_scale_q && cols_left <= stride_cols;
@@ -51,8 +52,8 @@ module ms_store_walker
       piece_o.elements = 6'(scale_q[3:0]);
     end else if (command_i.packs) begin
       read_o.line = src_q + spad_line_t'(col_q >> 5);
-      piece_o.kind = command_i.narrow ? PieceNarrowCodes : PieceWideCodes;
-      piece_o.line = dst_q + (dram_line_t'(col_q) >> (command_i.narrow ? 2 : 1)) + 1'b1;
+      piece_o.kind = wide ? PieceWideCodes : levels ? PieceLevels : PieceNarrowCodes;
+      piece_o.line = dst_q + (dram_line_t'(col_q) >> (wide ? 1 : levels ? 3 : 2)) + 1'b1;
     end
   end
 

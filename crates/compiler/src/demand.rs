@@ -42,8 +42,8 @@ struct Counter<'a> {
 impl Counter<'_> {
     /// One position of a cache: its codes, and a scale for each head.
     fn cached_bytes(&self, shape: Shape) -> u64 {
-        let code_bytes = self.precision.cache.format().code_bits() / 8;
-        (shape.heads * (shape.width * code_bytes + 4)) as u64
+        let code_bytes = (shape.width * self.precision.cache.format().code_bits()).div_ceil(8);
+        (shape.heads * (code_bytes + 4)) as u64
     }
 
     /// Passes of the multipliers for one product with one of a bank's matrices.

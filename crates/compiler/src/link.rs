@@ -44,16 +44,17 @@ impl Bundle {
         }
     }
 
-    /// Compiles the model to a file at `path`, and returns its manifest. With `fits`, matrices are calibrated.
+    /// Compiles the model to a file at `path`, and returns its manifest and what [`Linker::write`] does. With `fits`, matrices are calibrated.
     pub fn write_image(
         &self,
         options: &Options,
         fits: Option<&Fits>,
         path: &Path,
-    ) -> Result<Manifest, LinkError> {
+    ) -> Result<(Manifest, Option<usize>), LinkError> {
         let linker = Linker::new(self, options, fits)?;
-        files::write_with(path, |out| linker.write(out, path))?;
-        Ok(linker.description.manifest)
+        let mut rounded_rows = None;
+        files::write_with(path, |out| linker.write(out, path).map(|rows| rounded_rows = rows))?;
+        Ok((linker.description.manifest, rounded_rows))
     }
 
     /// Compiles an image that is never saved.
@@ -130,20 +131,21 @@ impl<'a> Linker<'a> {
         self.description.file_bytes()
     }
 
-    /// Packs the weights into `out`, which errors call `path`.
-    pub fn write(&self, out: &mut dyn Write, path: &Path) -> Result<(), LinkError> {
+    /// Packs the weights into `out`, which errors call `path`. Gives what [`Plan::write_image`] does.
+    pub fn write(&self, out: &mut dyn Write, path: &Path) -> Result<Option<usize>, LinkError> {
         self.fill(out).map_err(|error| match error {
             PackError::Weights(error) => error.into(),
             PackError::Write(cause) => millstream_io::Error::io("write", path)(cause).into(),
         })
     }
 
-    fn fill(&self, out: &mut dyn Write) -> Result<(), PackError> {
+    fn fill(&self, out: &mut dyn Write) -> Result<Option<usize>, PackError> {
         let weights = Streamed(&*self.bundle.weights);
         let progress = Progress::new("Compiling", self.file_bytes());
         let mut out = Writer::new(Watched { out, progress }, &self.description)?;
         let tuned = self.tuned.as_ref().map(|tuned| tuned as &dyn Fitted);
-        self.plan.write_image(&weights, self.fits.map(|fits| fits as &dyn Fitted).or(tuned), &mut out)?;
+        let rounded_rows =
+            self.plan.write_image(&weights, self.fits.map(|fits| fits as &dyn Fitted).or(tuned), &mut out)?;
 
         let token_row = TokenRow::of(&self.plan.model);
         let vocabulary = self.plan.model.vocabulary();
@@ -153,7 +155,8 @@ impl<'a> Linker<'a> {
             out.write_all(&self.description.embedding.encode(&values))?;
         }
         self.bundle.text_files.iter().try_for_each(|(_, bytes)| out.write_all(bytes))?;
-        Ok(out.finish()?)
+        out.finish()?;
+        Ok(rounded_rows)
     }
 }
 

@@ -6,10 +6,11 @@ use std::io::{Read, Write};
 use millstream_graph::{Model, Weights};
 use millstream_image::{Manifest, ProgramKind};
 use millstream_io::check_cancelled;
-use millstream_isa::{Instruction, encode_program};
+use millstream_isa::{Format, Instruction, encode_program};
 use millstream_quantize::Fitted;
 
 use crate::PackError;
+use crate::contents::count_rounded;
 use crate::fitted::Part;
 use crate::ir::Constant;
 
@@ -33,29 +34,42 @@ impl Plan {
     }
 
     /// Writes the whole read-only part of DRAM. Unless they are `fitted`, matrices are rounded, a few megabytes at a time.
+    ///
+    /// If any matrix is `mxfp4`, gives how many of the rows of those differ from `weights`.
     pub fn write_image(
         &self,
         weights: &dyn Weights,
         fitted: Option<&dyn Fitted>,
         out: &mut dyn Write,
-    ) -> Result<(), PackError> {
+    ) -> Result<Option<usize>, PackError> {
         let mut out = Counting { out, written: 0 };
         let parts: HashMap<u64, Part> = fitted.iter().flat_map(|_| self.fitted_parts()).collect();
+        let mut rounded_rows = None;
         for (address, constant) in &self.constants {
             out.pad_to(*address)?;
             check_cancelled().map_err(millstream_graph::Error::from)?;
-            match fitted.zip(parts.get(address)) {
+            let write = |out: &mut dyn Write| match fitted.zip(parts.get(address)) {
                 Some((fitted, part)) => {
-                    out.write_all(&fitted.tiles(part.bank, part.format, part.bytes(&self.model))?)?;
+                    Ok(out.write_all(&fitted.tiles(part.bank, part.format, part.bytes(&self.model))?)?)
                 }
-                None => constant.write(&self.model, self.manifest.context, weights, fitted, &mut out)?,
+                None => constant.write(&self.model, self.manifest.context, weights, fitted, out),
+            };
+            if let Constant::Matrices(bank, rows, format @ Format::Mxfp4) = constant {
+                let mut tiles = Vec::new();
+                write(&mut tiles)?;
+                *rounded_rows.get_or_insert(0) +=
+                    count_rounded(&self.model[*bank], rows, *format, weights, &tiles)?;
+                out.write_all(&tiles)?;
+            } else {
+                write(&mut out)?;
             }
         }
         for (info, program) in self.manifest.programs.iter().zip(&self.programs) {
             out.pad_to(info.entry.address)?;
             out.write_all(&encode_program(program))?;
         }
-        Ok(out.pad_to(self.manifest.dram.read_only_bytes)?)
+        out.pad_to(self.manifest.dram.read_only_bytes)?;
+        Ok(rounded_rows)
     }
 }
 

@@ -6,7 +6,7 @@ use std::slice;
 use millstream_isa::format::TILE_ROWS;
 use millstream_isa::op::{Load, Mask, Move, Pack, Store};
 use millstream_isa::operand::{Rows, Space, VectorSource};
-use millstream_isa::{GROUP, LINE_BYTES};
+use millstream_isa::{Format, GROUP, LINE_BYTES};
 
 use crate::memory::Memory;
 use crate::part::Part;
@@ -96,22 +96,35 @@ pub(crate) unsafe fn pack(op: &Pack, part: Part, memory: Memory) {
         // SAFETY: the caller's promise covers the row, its scale and the tile.
         unsafe {
             tile.cast::<u32>().add(slot % TILE_ROWS).write_unaligned(memory.word(op.scale.row(row)));
-            // Without group scales, the steps of all blocks follow each other.
-            let steps = tile.add(LINE_BYTES);
-            let copied = if op.format.is_wide() { cols / 2 } else { 0 };
-            for step in 0..copied {
-                let pair = codes.cast::<u32>().add(step).read_unaligned();
-                steps.cast::<u32>().add(step * TILE_ROWS + slot % TILE_ROWS).write_unaligned(pair);
-            }
-            for step in copied..cols.next_multiple_of(GROUP) / 2 {
-                let pair = [2 * step, 2 * step + 1]
-                    .map(|col| if col < cols { codes.add(col).read_unaligned() } else { 0 });
-                let place = step * TILE_ROWS + slot % TILE_ROWS;
-                if op.format.is_wide() {
-                    steps.cast::<[i16; 2]>().add(place).write_unaligned(pair);
-                } else {
-                    steps.cast::<[i8; 2]>().add(place).write(pair.map(|code| code.clamp(-127, 127) as i8));
+            let code = |col: usize| if col < cols { codes.add(col).read_unaligned() } else { 0 };
+            // Without group scales, the lines of all blocks follow each other.
+            let (lines, within) = (tile.add(LINE_BYTES), slot % TILE_ROWS);
+            let steps = cols.next_multiple_of(GROUP) / 2;
+            match op.format {
+                Format::W16 => {
+                    let place = |step: usize| lines.cast::<[i16; 2]>().add(step * TILE_ROWS + within);
+                    let pairs = codes.cast::<[i16; 2]>();
+                    (0..cols / 2)
+                        .for_each(|step| place(step).write_unaligned(pairs.add(step).read_unaligned()));
+                    for step in cols / 2..steps {
+                        place(step).write_unaligned([code(2 * step), code(2 * step + 1)]);
+                    }
                 }
+                Format::C8 => {
+                    for step in 0..steps {
+                        let pair = [0, 1].map(|lane| Format::C8.packed_code(code(2 * step + lane)) as i8);
+                        lines.cast::<[i8; 2]>().add(step * TILE_ROWS + within).write(pair);
+                    }
+                }
+                Format::C4 => {
+                    for line in 0..steps / 4 {
+                        let nibble = |step, lane| Format::C4.packed_code(code(2 * (4 * line + step) + lane));
+                        let words =
+                            [0, 1].map(|lane| (0..4).rfold(0, |word, step| word << 4 | nibble(step, lane)));
+                        lines.cast::<[i16; 2]>().add(line * TILE_ROWS + within).write_unaligned(words);
+                    }
+                }
+                other => unreachable!("{other} has group scales"),
             }
         }
     }

@@ -77,7 +77,7 @@ fn random_operations_match_the_definition() {
         let mut generator = Generator::new(seed);
         bench.fill(&mut generator, data);
         let (mut effective, mut empty) = (BTreeSet::new(), 0);
-        for _ in 0..700 {
+        for _ in 0..900 {
             let op = generator.operation();
             empty += usize::from(op.is_empty());
             if bench.agree(&op) != bench.start {
@@ -85,7 +85,7 @@ fn random_operations_match_the_definition() {
             }
         }
         // Every choice of suffix of every instruction that a unit runs.
-        assert_eq!(effective.len(), 8 + 5 + 5 + 4 + 2 + 2 + 8, "{data:?} covered only {effective:?}");
+        assert_eq!(effective.len(), 15 + 5 + 5 + 4 + 2 + 3 + 8, "{data:?} covered only {effective:?}");
         assert!(empty > 0);
     }
 }
@@ -120,7 +120,7 @@ fn products_of_every_ragged_shape_match_the_definition() {
             bench.read_only[tile..][..64].as_chunks_mut().0.fill(1f32.to_le_bytes());
         }
         let plain = Format::ALL.iter().map(|format| format!("{format}.plain"));
-        for kind in plain.chain(["w16.transposed".into(), "c8.transposed".into()]) {
+        for kind in plain.chain(["w16.transposed".into(), "c8.transposed".into(), "c4.transposed".into()]) {
             for &(rows, inputs, outputs) in &shapes {
                 let stride = if inputs < 100 { 1024 } else { 64 };
                 let operands = format!("dst=[512:128] src=[16384:192] step=[0:4] weights=dram[0:{stride}]");
@@ -217,6 +217,7 @@ fn the_worst_case_sum_is_exact() {
         (Format::W16, [0xff, 0x7f], 32767),
         (Format::W8, [0x80; 2], 128 * 128),
         (Format::C8, [0x80; 2], -128),
+        (Format::C4, [0; 2], -127),
     ] {
         bench.read_only.as_chunks_mut().0.fill(fill);
         bench.read_only[..4].copy_from_slice(&1f32.to_le_bytes());
@@ -226,6 +227,39 @@ fn the_worst_case_sum_is_exact() {
             let result = bench.agree(&parse(&format!("matmul.{format}.plain {operands} {shape}")));
             let expected = (MAX_INPUTS as i64 * weight * -32768) as f32;
             assert_eq!(result.scratchpad[..4], expected.to_le_bytes(), "{format}");
+        }
+    }
+}
+
+#[test]
+fn shifted_sums_are_exact_up_to_48_bits_and_then_wrap() {
+    let mut bench = Bench::new(2 << 20);
+    bench.start.scratchpad[4096..].as_chunks_mut().0.fill(i16::MIN.to_le_bytes());
+    bench.start.scratchpad[2048..2052].copy_from_slice(&1f32.to_le_bytes());
+    // The inputs, the shift of every group, and the bits of every code with its level.
+    for (inputs, shift, code, level) in [
+        (32, 23, 0x77, 12),
+        (42, 23, 0xff, -12),
+        (43, 23, 0xff, -12),
+        (32, 24, 0x77, 0),
+        (MAX_INPUTS as usize, 11, 0xff, -12),
+        (MAX_INPUTS as usize, 23, 0x55, 6),
+    ] {
+        let format = Format::Mxfp4;
+        bench.read_only.fill(code);
+        bench.read_only[..4].copy_from_slice(&1f32.to_le_bytes());
+        (0..inputs.div_ceil(32)).for_each(|block| bench.read_only[format.scales_offset(block)] = shift);
+        for rows in [1, 9] {
+            let operands = "dst=[0:128] src=[4096] step=[2048] weights=dram[0]";
+            let result = bench.agree(&parse(&format!(
+                "matmul.mxfp4.plain {operands} rows={rows} inputs={inputs} outputs=1"
+            )));
+            let sum = (inputs as i64 * level * -32768) << shift;
+            assert_eq!(
+                result.scratchpad[..4],
+                ((sum << 16 >> 16) as f32).to_le_bytes(),
+                "{inputs} at {shift}"
+            );
         }
     }
 }

@@ -36,7 +36,7 @@ fn line(&[kind, a, b, shape]: &[u8; 4]) -> String {
     let (column, other_column) = (COLUMNS + 256 * from, COLUMNS + 256 * to);
     let dram = READ_ONLY_BYTES + SLOT_BYTES * (usize::from(b) % 3);
     let product = format!("dst={dst} src={src} step=[{column}:4] rows={rows}");
-    let format = ["w16", "w8", "w6", "w5", "w4"][usize::from(b) % 5];
+    let format = millstream_isa::Format::ALL[usize::from(b) % millstream_isa::Format::ALL.len()];
     let outputs = cols.min(100);
     match kind % 20 {
         0 => format!("matmul.{format}.plain {product} weights=dram[0:16448] inputs=70 outputs={outputs}"),

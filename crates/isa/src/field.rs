@@ -7,6 +7,9 @@ use crate::assembly::Expected;
 use crate::operand::{DramRows, Reg, Rows, Space, Term, Tiles, Unit, VectorSource, Waits};
 use crate::table::Choice;
 
+/// The last bit of an instruction. It is the top bit of a suffix that has outgrown its field.
+pub(crate) const HIGH_BIT: u32 = 511;
+
 /// An instruction word, filled or read from bit 0 upwards.
 #[derive(Default)]
 pub(crate) struct Bits {
@@ -27,6 +30,15 @@ impl Bits {
             self.words[word + 1] |= (spread >> 64) as u64;
         }
         self.position += width;
+    }
+
+    /// Sets the [`HIGH_BIT`] to `bit`.
+    pub(crate) fn put_high(&mut self, bit: u64) {
+        self.words[HIGH_BIT as usize / 64] |= bit << (HIGH_BIT % 64);
+    }
+
+    pub(crate) fn high(&self) -> u64 {
+        self.words[HIGH_BIT as usize / 64] >> (HIGH_BIT % 64)
     }
 
     pub(crate) fn take(&mut self, width: u32) -> u64 {
@@ -50,6 +62,8 @@ pub(crate) trait Field: Copy {
     const KIND: &'static str;
     /// For a choice that is written after the mnemonic, its values by code.
     const CHOICES: &'static [Choice] = &[];
+    /// Whether it is a choice whose codes go on in the [`HIGH_BIT`].
+    const HAS_HIGH_BIT: bool = !Self::CHOICES.is_empty() && (Self::CHOICES.len() - 1) >> Self::BITS > 0;
     /// The value of a field that assembly leaves out, if it may.
     const DEFAULT: Option<Self> = None;
 

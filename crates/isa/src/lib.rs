@@ -39,7 +39,7 @@ pub use version::{Form, InstructionSet, Unsupported, version_needed};
 pub use violation::{Rule, Violation};
 
 /// The latest version. Each adds [`Form`]s, and changes no encoding and no result.
-pub const ISA_VERSION: u32 = 1;
+pub const ISA_VERSION: u32 = 2;
 /// Every instruction is this long.
 pub const INSTRUCTION_BYTES: usize = 64;
 /// Registers of 64 bits. `r0` is always zero.
@@ -50,7 +50,7 @@ pub const ARGUMENTS: usize = 8;
 pub const MAX_LOOP_DEPTH: usize = 4;
 /// The greatest count of rows, columns or iterations.
 pub const MAX_COUNT: u64 = (1 << 20) - 1;
-/// The greatest number of terms in a matrix product's sum; 48 bits always hold that many.
+/// The greatest number of terms in a matrix product's sum; 48 bits hold that many, unless shifts scale them.
 pub const MAX_INPUTS: u64 = (1 << 17) - 1;
 /// No unit ever has more instructions than this issued and not complete.
 pub const MAX_OUTSTANDING: u8 = 128;

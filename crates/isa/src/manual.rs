@@ -1,7 +1,8 @@
 //! Writes the reference tables of the manual from the definitions that they describe.
 
 use crate::encoding::HEADER_BITS;
-use crate::format::W4_LEVELS;
+use crate::field::HIGH_BIT;
+use crate::format::MAX_SHIFT;
 use crate::machine::{KEYS, Key, PRESETS};
 use crate::op::{SPECS, SpecialFn};
 use crate::table::Spec;
@@ -20,7 +21,8 @@ pub fn isa_page() -> String {
         ("{max_count}", crate::MAX_COUNT.to_string()),
         ("{max_inputs}", crate::MAX_INPUTS.to_string()),
         ("{max_outstanding}", crate::MAX_OUTSTANDING.to_string()),
-        ("{w4_levels}", W4_LEVELS.map(|level| level.to_string()).join(", ")),
+        ("{high_bit}", HIGH_BIT.to_string()),
+        ("{max_shift}", MAX_SHIFT.to_string()),
         ("{formats}", formats()),
         ("{special_functions}", special_functions()),
         ("{faults}", faults()),
@@ -54,9 +56,13 @@ fn table(heading: &str, rows: impl Iterator<Item = String>) -> String {
 fn formats() -> String {
     let rows = Format::ALL.iter().map(|format| {
         let bits = format.bits_per_weight();
-        format!("`{format}` | {} | {bits}", format.block_bytes())
+        let levels = Vec::from_iter(format.levels().unwrap_or_default().iter().map(i8::to_string));
+        format!("`{format}` | {} | {bits} | {}", format.block_bytes(), levels.join(", "))
     });
-    table("Format | Bytes of codes in a block | Bits per weight, without the row scale", rows)
+    table(
+        "Format | Bytes of codes in a block | Bits per weight, without the row scale | Levels, by index",
+        rows,
+    )
 }
 
 fn special_functions() -> String {
@@ -84,7 +90,8 @@ fn instruction(spec: &Spec) -> String {
     let rows = spec.fields.iter().map(|field| {
         next_bit += field.bits;
         let (low, high) = (next_bit - field.bits, next_bit - 1);
-        format!("`{}` | {} | {high}:{low} | {}", field.name, field.kind, field.doc.concat().trim())
+        let top = if field.has_high_bit { format!("{HIGH_BIT}, ") } else { String::new() };
+        format!("`{}` | {} | {top}{high}:{low} | {}", field.name, field.kind, field.doc.concat().trim())
     });
     if !spec.fields.is_empty() {
         text += &format!("\n{}", table("Operand | Kind | Bits | Meaning", rows));

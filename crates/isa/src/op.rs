@@ -60,8 +60,8 @@ instructions! {
         cols: Term32,
     }
 
-    /// Multiplies rows of int16 by a packed matrix. Each sum of `src × code × group scale` is exact and is
-    /// rounded to f32 once. It is then multiplied by the matrix's row scale, unless transposed, and last by
+    /// Multiplies rows of int16 by a packed matrix. Each sum of `src × code × group scale` is exact in 48 bits, which only
+    /// the shifts of `mxfp4` can make it wrap around, and is rounded to f32 once. It is then multiplied by the matrix's row scale, unless transposed, and last by
     /// the power of two in the row's `step`.
     0x20 "matmul" Matrix MatMul since 1 {
         /// The matrix's format.
@@ -249,7 +249,7 @@ instructions! {
     /// Writes rows of int16, with their scales, into a packed matrix: row `r` becomes its row
     /// `(first + r) mod capacity`, padded with zeros to a whole group. Its other rows are left alone.
     0x41 "pack" Store Pack since 1 {
-        /// `w16`, or `c8`, whose codes saturate at ±127.
+        /// `w16`; `c8`, whose codes saturate at ±127; or `c4`, which takes the nearest level, and of two the greater.
         format: Format,
         /// The matrix.
         dst: Tiles,
@@ -293,7 +293,7 @@ choice! {
     Orientation: 1 {
         /// Its rows are outputs and its columns are inputs.
         Plain = "plain" since 1,
-        /// Its rows are inputs, and its row scales are not applied. Only for `w16` and `c8`.
+        /// Its rows are inputs, and its row scales are not applied. Only for `w16`, `c8` and `c4`.
         Transposed = "transposed" since 1,
     }
 }

@@ -191,7 +191,8 @@ impl Generator {
                 Find { dst: self.rows(1, 4 * c + 4, 4).address, src: self.rows(c, 4, 4), rows: cols }.into()
             }
             15 => {
-                let (format, capacity) = (self.pick(&[Format::W16, Format::C8]), r.max(1) + self.count(30));
+                let (format, capacity) =
+                    (self.pick(&[Format::W16, Format::C8, Format::C4]), r.max(1) + self.count(30));
                 let part = self.pick(&[SCRATCHPAD, WRITABLE]);
                 let (dst, src, scale) =
                     (self.tiles(part, format, capacity, c), self.halves(r, c), self.rows(r, 4, 4));

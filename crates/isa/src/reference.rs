@@ -7,6 +7,9 @@ use crate::op::{ConvertFn, Find, Mask, MatMul, Orientation, Pack, TopK};
 use crate::operand::{Rows, Space, Term32, VectorSource};
 use crate::{DramLayout, GROUP, Op};
 
+/// The width of a product's sums.
+const SUM_BITS: u32 = 48;
+
 /// A device's memories.
 pub struct MemoryView<'a> {
     /// The read-only start of DRAM.
@@ -148,13 +151,14 @@ impl MemoryView<'_> {
         };
         let activations =
             (0..op.inputs.index()).map(|input| (input, i64::from(self.int16(op.src, row, input))));
-        let (sum, row_scale) = match op.orientation {
+        let (sum, row_scale): (i64, _) = match op.orientation {
             Orientation::Plain => (
                 activations.map(|(input, x)| x * weight(output, input)).sum(),
                 format::row_scale(tile(output), output % TILE_ROWS),
             ),
             Orientation::Transposed => (activations.map(|(input, x)| x * weight(input, output)).sum(), 1.0),
         };
+        let sum = sum << (i64::BITS - SUM_BITS) >> (i64::BITS - SUM_BITS);
         arith::scale_sum(sum, row_scale, self.float(VectorSource::Column(op.step), row, 0))
     }
 
@@ -179,7 +183,6 @@ impl MemoryView<'_> {
     }
 
     fn pack(&mut self, op: &Pack) {
-        let limit = if op.format.is_wide() { i16::MIN..=i16::MAX } else { -127..=127 };
         for row in 0..op.rows.index() {
             let slot = (op.first.index() + row) % op.capacity as usize;
             let (tile, within) = (op.dst.tile(slot / TILE_ROWS), slot % TILE_ROWS);
@@ -187,7 +190,7 @@ impl MemoryView<'_> {
             format::set_row_scale(self.from_mut(op.dst.space, tile), within, scale);
             for col in 0..op.cols.index().next_multiple_of(GROUP) {
                 let code = if col < op.cols.index() { self.int16(op.src, row, col) } else { 0 };
-                let code = code.clamp(*limit.start(), *limit.end());
+                let code = op.format.packed_code(code);
                 op.format.set_code(self.from_mut(op.dst.space, tile), within, col, code);
             }
         }

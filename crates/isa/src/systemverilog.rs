@@ -5,7 +5,8 @@ use std::f64::consts::LN_2;
 use crate::arith::NAN_BITS;
 use crate::encoding::HEADER_BITS;
 use crate::field::Field;
-use crate::format::W4_LEVELS;
+use crate::format::MAX_SHIFT;
+use crate::format::trellis::{pair_line, top_line};
 use crate::machine::KEYS;
 use crate::op::{BinaryFn, ConvertFn, Orientation, ReduceFn, SPECS, ScalarFn, SpecialFn};
 use crate::special::{EXP2, FRACTION_BITS, GUARD_BITS, LOG2, OFFSET_BITS, RECIP, RSQRT, SEGMENTS, Table};
@@ -19,6 +20,7 @@ use crate::{
 const OPERAND_TYPES: &str = "\
 typedef logic [4:0] register_t;
 typedef logic [31:0] number_t;
+typedef logic [3:0] format_t;
 typedef struct packed {logic [31:0] offset; register_t reg_id;} term32_t;
 typedef struct packed {logic [63:0] offset; register_t reg_id;} term64_t;
 typedef struct packed {number_t stride; term32_t address;} rows_t;
@@ -48,7 +50,7 @@ pub fn isa_package() -> String {
     let mut sections = vec![constants(), OPERAND_TYPES.to_owned(), faults.join("\n")];
     sections.extend(choices);
     sections.extend(SPECS.iter().map(instruction));
-    sections.extend([units(), formats(), arithmetic(), tables()]);
+    sections.extend([units(), formats(), levels(), arithmetic(), tables()]);
     package("ms_isa_pkg", "The instruction set", &sections)
 }
 
@@ -87,6 +89,7 @@ fn constants() -> String {
         ("MaxLoopDepth", MAX_LOOP_DEPTH as u64),
         ("MaxCount", MAX_COUNT),
         ("MaxInputs", MAX_INPUTS),
+        ("MaxShift", MAX_SHIFT.into()),
         ("MaxOutstanding", MAX_OUTSTANDING.into()),
         ("Units", Unit::ALL.len() as u64),
     ];
@@ -98,7 +101,8 @@ fn constants() -> String {
 fn choices<F: Field>(prefix: &str) -> String {
     let names = F::CHOICES.iter().map(|choice| camel(choice.name)).enumerate();
     let names = names.chain([(F::CHOICES.len() - 1, "Last".to_owned())]);
-    let (bits, top) = (F::BITS, F::BITS - 1);
+    let bits = F::BITS + u32::from(F::HAS_HIGH_BIT);
+    let top = bits - 1;
     let line = |(code, name)| format!("localparam logic [{top}:0] {prefix}{name} = {bits}'d{code};");
     names.map(line).collect::<Vec<_>>().join("\n")
 }
@@ -131,36 +135,69 @@ fn units() -> String {
     )
 }
 
-/// The table of formats, as a function for each column.
+/// A column of the table of formats, as a function.
+fn column(name: &str, meaning: &str, bits: usize, value: impl Fn(Format) -> usize) -> String {
+    // The decoder refuses a code that names no format, and relies on its having group scales.
+    let usual = value(Format::W8);
+    let unusual = Format::ALL.iter().filter(|&&format| value(format) != usual);
+    let arms: String =
+        unusual.map(|&format| format!("    Format{format:?}: return {bits}'d{};\n", value(format))).collect();
+    let range = if bits == 1 { String::new() } else { format!("[{}:0] ", bits - 1) };
+    format!(
+        "// {meaning}\nfunction automatic logic {range}{name}(format_t format);\n  unique case (format)\n\
+         {arms}    default: return {bits}'d{usual};\n  endcase\nendfunction"
+    )
+}
+
 fn formats() -> String {
-    let column = |name: &str, meaning: &str, bits: usize, value: fn(Format) -> usize| {
-        // The decoder refuses a code that names no format, and relies on its having group scales.
-        let usual = value(Format::W8);
-        let unusual = Format::ALL.iter().filter(|&&format| value(format) != usual);
-        let arms: String = unusual
-            .map(|&format| format!("    Format{format:?}: return {bits}'d{};\n", value(format)))
-            .collect();
-        let range = if bits == 1 { String::new() } else { format!("[{}:0] ", bits - 1) };
-        format!(
-            "// {meaning}\nfunction automatic logic {range}{name}(logic [{}:0] format);\n  unique case (format)\n\
-             {arms}    default: return {bits}'d{usual};\n  endcase\nendfunction",
-            Format::BITS - 1
-        )
-    };
+    let flag = |name, meaning, is: fn(Format) -> bool| column(name, meaning, 1, |format| is(format).into());
     [
         column("block_lines", "A block has as many lines as a code has bits.", 5, Format::code_bits),
-        column("has_group_scales", "Whether each 32 codes of a row have a scale.", 1, |format| {
-            format.has_group_scales().into()
-        }),
-        column("is_wide", "Whether a code has two bytes.", 1, |format| format.is_wide().into()),
+        column("half_block_lines", "The lines that have bits of one half.", 4, Format::half_block_lines),
+        flag("has_group_scales", "Whether each 32 codes of a row have a scale.", Format::has_group_scales),
+        flag("has_shifts", "Whether those scales are shifts.", Format::has_shifts),
+        flag("is_wide", "Whether a code has two bytes.", Format::is_wide),
         column("top_bits", "The bits of a code that lie in a plane after its low four.", 2, |format| {
             format.top_plane().bits
         }),
-        column("has_levels", "Whether a code is an index into `W4Levels`.", 1, |format| {
-            format.levels().is_some().into()
+        flag("has_levels", "Whether a code stands for one of the `Levels`.", |format| {
+            format.levels().is_some()
+        }),
+        flag("is_trellis", "Whether it does so by a trellis.", Format::is_trellis),
+        flag("has_pair_lines", "Whether that trellis has lines of pairs.", |format| {
+            format.is_trellis() && pair_line(format.code_bits(), 0).is_some()
+        }),
+        flag("has_top_line", "Whether it has a line of top bits.", |format| {
+            format.is_trellis() && top_line(format.code_bits()).is_some()
         }),
     ]
     .join("\n\n")
+}
+
+/// Every table of levels in one, the longest first, so that each starts on a multiple of its length.
+fn levels() -> String {
+    let mut tables = Vec::from_iter(Format::ALL.iter().filter_map(|format| format.levels()));
+    tables.sort_by_key(|&levels| (std::cmp::Reverse(levels.len()), levels));
+    tables.dedup();
+    let first = |format: Format| {
+        let before = tables.iter().take_while(|&&levels| format.levels().is_some_and(|own| own != levels));
+        before.map(|levels| levels.len()).sum()
+    };
+    let all = tables.concat();
+    let entries = all.len().next_power_of_two();
+    let digits: String = all.iter().rev().map(|level| format!("{level:02x}")).collect();
+    let nearest: String = (0..=u8::MAX)
+        .rev()
+        .map(|byte| format!("{:x}", Format::C4.packed_code((byte as i8).into())))
+        .collect();
+    format!(
+        "localparam logic [{}:0][7:0] Levels = {}'h{digits};\n{}\n\n\
+         // For each int8, the index of the nearest level of `c4`.\n\
+         localparam logic [255:0][3:0] NearestLevels = 1024'h{nearest};",
+        entries - 1,
+        8 * entries,
+        column("first_level", "Where a format's own levels start.", entries.ilog2() as usize, first),
+    )
 }
 
 fn arithmetic() -> String {
@@ -170,9 +207,7 @@ fn arithmetic() -> String {
         ("Log2E", std::f32::consts::LOG2_E.to_bits()),
         ("Ln2PerUnit", ln2_per_unit.to_bits()),
     ];
-    let floats = floats.map(|(name, bits)| format!("localparam logic [31:0] {name} = 32'h{bits:08x};\n"));
-    let levels: String = W4_LEVELS.iter().rev().map(|level| format!("{level:02x}")).collect();
-    format!("{}localparam logic [15:0][7:0] W4Levels = 128'h{levels};", floats.concat())
+    floats.map(|(name, bits)| format!("localparam logic [31:0] {name} = 32'h{bits:08x};")).join("\n")
 }
 
 fn tables() -> String {

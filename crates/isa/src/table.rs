@@ -20,6 +20,7 @@ pub(crate) struct FieldSpec {
     pub(crate) name: &'static str,
     pub(crate) kind: &'static str,
     pub(crate) bits: u32,
+    pub(crate) has_high_bit: bool,
     pub(crate) choices: &'static [Choice],
     pub(crate) doc: &'static [&'static str],
 }
@@ -98,10 +99,12 @@ macro_rules! choice {
 
             fn encode(self, bits: &mut $crate::field::Bits) {
                 bits.put(self as u64, $bits);
+                bits.put_high(self as u64 >> $bits);
             }
 
             fn decode(bits: &mut $crate::field::Bits) -> Option<Self> {
-                Self::ALL.get(bits.take($bits) as usize).copied()
+                let high = if Self::HAS_HIGH_BIT { bits.high() } else { 0 };
+                Self::ALL.get((high << $bits | bits.take($bits)) as usize).copied()
             }
 
             fn print(self) -> String {
@@ -143,7 +146,7 @@ macro_rules! instructions {
             }
 
             const _: () = assert!(
-                $crate::encoding::HEADER_BITS $(+ <$kind as Field>::BITS)* <= 8 * $crate::INSTRUCTION_BYTES as u32
+                $crate::encoding::HEADER_BITS $(+ <$kind as Field>::BITS)* <= $crate::field::HIGH_BIT
             );
         )+
 
@@ -163,6 +166,7 @@ macro_rules! instructions {
                 name: stringify!($field),
                 kind: <$kind as Field>::KIND,
                 bits: <$kind as Field>::BITS,
+                has_high_bit: <$kind as Field>::HAS_HIGH_BIT,
                 choices: <$kind as Field>::CHOICES,
                 doc: &[$($field_doc),+],
             }),*],

@@ -17,7 +17,9 @@ pub struct Violation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages are the documentation")]
 pub enum Rule {
-    #[error("is `{0}`, which has group scales; `pack` and a transposed `matmul` take only `w16` and `c8`")]
+    #[error(
+        "is `{0}`, which has group scales; `pack` and a transposed `matmul` take only `w16`, `c8` and `c4`"
+    )]
     GroupScales(Format),
     #[error("is 0, but must be at least 1")]
     Zero,

@@ -118,3 +118,16 @@ fn the_version_is_that_of_the_latest_form_and_a_program_needs_its_own_forms() {
     assert_eq!(program[0].op.forms()[..], forms);
     assert_eq!((version_needed(&program), Form::named("matmul.log")), (1, None));
 }
+
+#[test]
+fn the_formats_of_version_2_take_the_free_codes_and_then_the_last_bit() {
+    let encoded = |format: &str| {
+        let text =
+            format!("matmul.{format}.plain dst=[0] src=[0] step=[0] weights=[0] rows=1 inputs=1 outputs=1");
+        let program = assemble(&text).unwrap();
+        let bytes = encode_program(&program);
+        (millstream_isa::version_needed(&program), bytes[5] & 7, bytes[63])
+    };
+    let expected = [(1, 4, 0), (1, 5, 0), (2, 6, 0), (2, 7, 0), (2, 0, 0x80), (2, 1, 0x80), (2, 3, 0x80)];
+    assert_eq!(["w4", "c8", "w3", "w2", "mxfp4", "c4", "t2"].map(encoded), expected);
+}

@@ -116,7 +116,7 @@ fn bad_names_flags_and_files() {
         ("chat model -p Hi --threads 0", "--threads"),
         ("chat model -p Hi --temprature 1", "--temprature"),
         ("chat model --messages empty.json", "empty.json"),
-        ("compile model --precision w3", "w16, w8, w6, w5, w4"),
+        ("compile model --precision w7", "w16, w8, w6, w5, t4, w4, mxfp4, w3, t2, w2"),
         ("compile model --machine zcu102", "kv260, tiny, edge, hbm"),
         ("compile model --machine lanes.toml", "lanes.toml: `vector.lames`"),
         ("compile model --set vector.lanes=0", "`vector.lanes` is 0"),

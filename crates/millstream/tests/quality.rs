@@ -251,7 +251,7 @@ fn bad_texts_and_invalid_runs_are_named() {
         ("eval model --from-start", "needs a file"),
         ("tune model --bits 5 -o other --margin 0.2", "only to a contract"),
         ("tune model --contract compact-v1 -o other --margin 1", "--margin is 1"),
-        ("tune model --bits 5 -o other --cache-bits 4", "must be 16 or 8"),
+        ("tune model --bits 5 -o other --cache-bits 2", "must be 16 or 8 or 4"),
         ("tune model --bits 17 -o other", "below the baseline's"),
         ("tune model --bits 5 -o other --calibrate text.txt --held-out copy.txt", "share a passage"),
     ] {

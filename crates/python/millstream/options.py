@@ -52,7 +52,7 @@ class TargetOptions(MachineOptions, CacheOptions, total=False):
 
 class PrecisionOptions(TargetOptions, total=False):
     precision: StrPath | None
-    """`w16`, `w8` (the default), `w6`, `w5`, `w4` or a precision map."""
+    """`w16`, `w8` (the default), `w6`, `w5`, `w4`, `t4`, `mxfp4`, `w3`, `t2`, `w2` or a precision map."""
 
 
 class ThreadOptions(TypedDict, total=False):

@@ -90,6 +90,8 @@ class Compiled(Result):
     weights: int
     weight_bytes: int
     bits_per_weight: float
+    mxfp4_rounded_rows: int
+    """Only when `mxfp4` matrices are written: how many of their rows differ from the checkpoint's."""
     instructions: int
     """The length of the decode program."""
     context: int

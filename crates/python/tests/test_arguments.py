@@ -62,7 +62,7 @@ def test_every_flag_is_a_keyword(name, functions):
         ({"speculate": "yes"}, TypeError, "`speculate` must be True or False"),
         ({"machine": 5}, TypeError, "`machine` must be a string or a path, not int"),
         ({"machine": "kv261"}, InputError, "the presets are kv260"),
-        ({"precision": "w3"}, InputError, "the formats are"),
+        ({"precision": "w7"}, InputError, "the formats are"),
         ({"device": "gpu"}, InputError, "`device` is 'gpu', but must be one of emulator, rtl"),
         ({"set": {"vector.lanes": None}}, TypeError, "`set['vector.lanes']` must be a string, a path or"),
         ({"set": {"vector.lane": 64}}, InputError, "vector.lane"),

@@ -9,7 +9,7 @@ use millstream_isa::{Format, GROUP};
 
 use crate::calibrate::Worth;
 use crate::fit::Grid;
-use crate::group::{Group, Lanes};
+use crate::group::{Group, Lanes, fixed_place};
 use crate::linalg::{Matrix, View};
 
 /// An input may count as much as this many typical ones. A sequence's first token can outweigh all the rest.
@@ -54,7 +54,12 @@ impl Feedback {
     ///
     /// If the products are `attended` to, each batch is a sequence. Most attention goes to its first token, whose error
     /// so reaches every other; it counts as much as all of them together.
-    pub(crate) fn learn(batches: &[Batch], cols: usize, attended: bool) -> Result<Option<Self>, Cancelled> {
+    pub(crate) fn learn(
+        batches: &[Batch],
+        cols: usize,
+        attended: bool,
+        format: Format,
+    ) -> Result<Option<Self>, Cancelled> {
         let energy = |row: &[f32]| row.iter().map(|x| x * x).sum::<f32>();
         let typical = median(batches.iter().flat_map(|batch| batch.rows.chunks(cols)).map(energy));
         let total_weight = Batch::total(batches, cols, |worth| worth.weight);
@@ -74,11 +79,11 @@ impl Feedback {
             moments.add_gram(batch.worth.weight / total_weight, View::of_columns(&scaled, cols));
         }
         let distinct = Batch::total(batches, cols, |worth| worth.novelty);
-        Ok(Self::factor(&moments, cols, distinct).filter(|_| typical.is_normal()))
+        Ok(Self::factor(&moments, cols, distinct, format).filter(|_| typical.is_normal()))
     }
 
     /// From the second moments of so many `distinct` inputs.
-    fn factor(moments: &Matrix, cols: usize, distinct: f32) -> Option<Self> {
+    fn factor(moments: &Matrix, cols: usize, distinct: f32, format: Format) -> Option<Self> {
         let mut order: Vec<usize> = (0..cols).collect();
         let activity = |col: &usize| moments[(*col, *col)];
         let of_group: Vec<f32> = order
@@ -88,7 +93,9 @@ impl Feedback {
         order.sort_by(|a, b| {
             let by_group =
                 of_group[a / GROUP].total_cmp(&of_group[b / GROUP]).then((a / GROUP).cmp(&(b / GROUP)));
-            by_group.then(activity(a).total_cmp(&activity(b)))
+            by_group
+                .then(fixed_place(format, *a).cmp(&fixed_place(format, *b)))
+                .then(activity(a).total_cmp(&activity(b)))
         });
         let damping = median((0..cols).map(|col| moments[(col, col)]))
             * (DAMPING + SCARCITY_DAMPING * cols as f32 / distinct);
@@ -134,13 +141,13 @@ impl Feedback {
                 let group = Group {
                     originals: &lanes(&originals),
                     targets: &lanes(&targets),
-                    spread: self.spread.view().part(places.clone(), places.clone()),
+                    spread: Some(self.spread.view().part(places.clone(), places.clone())),
                     importance: &self.importance[places.clone()],
                 };
                 let rounded = group.round(format);
                 for (row, &row_scale) in row_scales[first..][..TILE_ROWS].iter().enumerate() {
                     format::set_row_scale(tile, row, row_scale);
-                    tile[format.scales_offset(columns[0] / GROUP) + row] = rounded.scales[row] as i8 as u8;
+                    format.set_group_scale(tile, row, columns[0] / GROUP, rounded.scales[row] as i32);
                     loss += f64::from(rounded.losses[row]) * f64::from(row_scale).powi(2);
                     for (k, &col) in columns.iter().enumerate() {
                         format.set_code(tile, row, col, rounded.codes[k][row]);

@@ -1,52 +1,83 @@
-//! Writes fitted rows into tiles.
+//! Rounds rows plainly into tiles, and compares tiles with their rows.
 
 use millstream_isa::format::{self, TILE_ROWS};
 use millstream_isa::{Format, GROUP};
 use rayon::prelude::*;
 
 use crate::fit::Grid;
+use crate::group::{Group, Rounded, fixed_place};
+use crate::lanes::{Lanes, by_row, select, vectorized};
 
-/// Packs finite `weights`, in rows of `cols`, into tiles that follow each other. Padding is zero.
+/// Packs finite `weights`, in rows of `cols`, into tiles that follow each other. Rows of padding have a scale of zero.
 pub fn pack_rows(format: Format, weights: &[f32], cols: usize) -> Vec<u8> {
+    let mut order = Vec::from_iter(0..cols);
+    order.chunks_mut(GROUP).for_each(|group| group.sort_by_key(|&col| fixed_place(format, col)));
     let mut tiles = vec![0; format.matrix_bytes(weights.len() / cols, cols) as usize];
     tiles.par_chunks_mut(format.tile_bytes(cols)).zip(weights.par_chunks(TILE_ROWS * cols)).for_each(
         |(tile, rows)| {
-            for (number, row) in rows.chunks(cols).enumerate() {
-                // Each arm is compiled for its own format, which makes the layout arithmetic constant.
-                match format {
-                    Format::W16 => pack_row(Format::W16, row, tile, number),
-                    Format::W8 => pack_row(Format::W8, row, tile, number),
-                    Format::W6 => pack_row(Format::W6, row, tile, number),
-                    Format::W5 => pack_row(Format::W5, row, tile, number),
-                    Format::W4 => pack_row(Format::W4, row, tile, number),
-                    Format::C8 => pack_row(Format::C8, row, tile, number),
-                }
-            }
+            vectorized(
+                #[inline(always)]
+                || pack_tile(format, rows, &order, tile),
+            );
         },
     );
     tiles
 }
 
 #[inline(always)]
-fn pack_row(format: Format, row: &[f32], tile: &mut [u8], number: usize) {
-    let grid = Grid::new(format);
-    let row_scale = grid.row_scale(row);
-    format::set_row_scale(tile, number, row_scale);
-    if row_scale == 0.0 {
-        return;
+fn pack_tile(format: Format, rows: &[f32], order: &[usize], tile: &mut [u8]) {
+    let mut row_scales = [0.0; TILE_ROWS];
+    for (number, row) in rows.chunks(order.len()).enumerate() {
+        row_scales[number] = Grid::new(format).row_scale(row);
+        format::set_row_scale(tile, number, row_scales[number]);
     }
-    for (block, weights) in row.chunks(GROUP).enumerate() {
-        let group = Grid::group(weights, row_scale);
-        let mut scale = 1;
-        if format.has_group_scales() {
-            scale = grid.group_scale(&group);
-            tile[format.scales_offset(block) + number] = scale as u8;
+    let mut room: [Lanes; GROUP] = [[0.0; TILE_ROWS]; GROUP];
+    for columns in order.chunks(GROUP) {
+        let weights = &mut room[..columns.len()];
+        for (number, row) in rows.chunks(order.len()).enumerate() {
+            weights.iter_mut().zip(columns).for_each(|(column, &col)| column[number] = row[col]);
         }
-        if scale != 0 {
-            let inverse = 1.0 / f32::from(scale);
-            for (within, x) in group[..weights.len()].iter().enumerate() {
-                format.set_code(tile, number, block * GROUP + within, grid.nearest(x * inverse).0);
-            }
+        for column in &mut *weights {
+            let scaled = by_row(|row| column[row] / row_scales[row]);
+            *column = select(|row| row_scales[row] == 0.0, [0.0; TILE_ROWS], scaled);
+        }
+        let group = Group { originals: weights, targets: weights, spread: None, importance: &[1.0; GROUP] };
+        let rounded = group.round(format);
+        // The formats that are quickest to round get an arm of their own, in which the layout arithmetic is constant.
+        match format {
+            Format::W16 => write(Format::W16, &rounded, columns, tile),
+            Format::W8 => write(Format::W8, &rounded, columns, tile),
+            Format::W6 => write(Format::W6, &rounded, columns, tile),
+            Format::W5 => write(Format::W5, &rounded, columns, tile),
+            Format::W4 => write(Format::W4, &rounded, columns, tile),
+            Format::Mxfp4 => write(Format::Mxfp4, &rounded, columns, tile),
+            _ => write(format, &rounded, columns, tile),
         }
     }
+}
+
+#[inline(always)]
+fn write(format: Format, rounded: &Rounded, columns: &[usize], tile: &mut [u8]) {
+    for (row, &scale) in rounded.scales.iter().enumerate() {
+        format.set_group_scale(tile, row, columns[0] / GROUP, scale as i32);
+    }
+    for (&col, codes) in columns.iter().zip(&rounded.codes) {
+        for (row, &code) in codes.iter().enumerate() {
+            format.set_code(tile, row, col, code);
+        }
+    }
+}
+
+/// How many rows of `weights` the `tiles` do not hold exactly.
+pub fn rounded_rows(format: Format, weights: &[f32], cols: usize, tiles: &[u8]) -> usize {
+    let is_rounded = |&(number, row): &(usize, &[f32])| {
+        let (tile, within) = (&tiles[number / TILE_ROWS * format.tile_bytes(cols)..], number % TILE_ROWS);
+        row.chunks(GROUP).enumerate().any(|(block, group)| {
+            let scale = f64::from(format.group_scale(tile, within, block))
+                * f64::from(format::row_scale(tile, within));
+            let stored = (block * GROUP..).map(|col| f64::from(format.code(tile, within, col)) * scale);
+            group.iter().zip(stored).any(|(&weight, stored)| f64::from(weight) != stored)
+        })
+    };
+    weights.par_chunks(cols).enumerate().filter(is_rounded).count()
 }

@@ -69,6 +69,8 @@ pub enum CacheBits {
     Sixteen,
     /// `c8`
     Eight,
+    /// `c4`
+    Four,
 }
 
 /// The width of recurrent state.
@@ -81,8 +83,19 @@ pub enum StateBits {
 }
 
 impl Precision {
-    /// The formats that weights can have, widest first.
-    pub const WEIGHT_FORMATS: [Format; 5] = [Format::W16, Format::W8, Format::W6, Format::W5, Format::W4];
+    /// The formats that weights can have, widest first, and of one width the closest first.
+    pub const WEIGHT_FORMATS: [Format; 10] = [
+        Format::W16,
+        Format::W8,
+        Format::W6,
+        Format::W5,
+        Format::T4,
+        Format::W4,
+        Format::Mxfp4,
+        Format::W3,
+        Format::T2,
+        Format::W2,
+    ];
 
     /// One format for all ordinary matrices, with a 16-bit cache and f32 state.
     pub const fn uniform(weights: Format) -> Self {
@@ -231,13 +244,14 @@ impl std::fmt::Display for Precision {
 
 impl CacheBits {
     /// Each width under its name.
-    pub const NAMED: [(&str, Self); 2] = [("16", Self::Sixteen), ("8", Self::Eight)];
+    pub const NAMED: [(&str, Self); 3] = [("16", Self::Sixteen), ("8", Self::Eight), ("4", Self::Four)];
 
     /// The format of the cache's tiles.
     pub fn format(self) -> Format {
         match self {
             Self::Sixteen => Format::W16,
             Self::Eight => Format::C8,
+            Self::Four => Format::C4,
         }
     }
 }

@@ -115,11 +115,12 @@ fn each_format_keeps_the_distribution() {
         let reference = Reference::of(name);
         let (ids, truth) = (reference.ids("input_ids"), reference.floats("logits").unwrap());
         let kl = |format| mean_kl(&truth, &scores(&folder(name), &options(format), &ids).logits, ids.len());
-        let kls = Precision::WEIGHT_FORMATS.map(kl);
-        println!("{name}: mean KL from w16 to w4 {kls:.5?}");
+        let kls @ [w16, w8, w6, w5, t4, w4, mxfp4, w3, t2, w2] = Precision::WEIGHT_FORMATS.map(kl);
+        println!("{name}: mean KL from w16 to w2 {kls:.5?}");
         let has_experts = matches!(name, "qwen3_5_moe" | "kimi_linear" | "nemotron_h");
-        assert!(kls[1] <= if has_experts { 0.002 } else { 0.001 } && kls[4] < 0.05, "{name}");
-        assert!(kls[0] < kls[1] && kls[1] < kls[3] && kls[2] < kls[4], "{name}");
+        assert!(w8 <= if has_experts { 0.002 } else { 0.001 } && w4.max(t4) < 0.05, "{name}");
+        assert!(mxfp4 < 0.1 && w3 < 0.15 && t2 < 0.5 && w2 < 1.0, "{name}");
+        assert!(w16 < w8 && w8 < w5 && w6 < w4 && t4 < w3 && w3 < t2.min(w2), "{name}");
     }
 }
 
@@ -202,7 +203,11 @@ fn longrope_keeps_to_the_original_context_unless_a_longer_one_is_named() {
 #[test]
 fn narrow_caches_and_state_cost_little_and_do_not_depend_on_the_chunk() {
     let (eight, half) = ((CacheBits::Eight, StateBits::ThirtyTwo), (CacheBits::Sixteen, StateBits::Sixteen));
+    let four = (CacheBits::Four, StateBits::ThirtyTwo);
     for (name, (cache, state)) in [
+        ("gemma3", four),
+        ("kimi_linear", four),
+        ("options/gemma4-shared-caches", four),
         ("gemma3", eight),
         ("options/llama-biases-llama3-long", eight),
         ("qwen3_5", half),
@@ -218,10 +223,9 @@ fn narrow_caches_and_state_cost_little_and_do_not_depend_on_the_chunk() {
             },
         );
         let narrow = Scores::of(session(&image), &ids, usize::MAX);
-        assert!(
-            narrow.bits() != wide.bits() && mean_kl(&wide.logits, &narrow.logits, ids.len()) < 0.001,
-            "{name}"
-        );
+        let (kl, most) =
+            (mean_kl(&wide.logits, &narrow.logits, ids.len()), if cache == four.0 { 0.02 } else { 0.001 });
+        assert!(narrow.bits() != wide.bits() && kl < most, "{name}: {kl}");
         assert!(Scores::of(session(&image), &ids, 1).bits() == narrow.bits(), "{name}");
     }
 }

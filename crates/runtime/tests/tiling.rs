@@ -95,7 +95,7 @@ fn attention_over_many_blocks_at_once() {
         ("qwen3", "hbm", "sequencer.queue_instructions=8", &["blocks="]),
         ("options/gpt_oss-sinks-long", "hbm", "", &["blocks=4"]),
     ];
-    for cache in [CacheBits::Sixteen, CacheBits::Eight] {
+    for cache in [CacheBits::Sixteen, CacheBits::Eight, CacheBits::Four] {
         let mut base = Options { context: Some(8192), ..options(Format::W8) };
         base.precision.cache = cache;
         check(&cases, &base, None, 2048 + 300);

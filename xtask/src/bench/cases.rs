@@ -71,45 +71,70 @@ pub const MODELS: [Model; 5] = [
     },
 ];
 
+#[derive(Clone, Copy, PartialEq)]
+enum Fallback {
+    /// The peer is no K-quant.
+    Needless,
+    Type(&'static str),
+    /// No other type is as small.
+    Missing,
+}
+
 /// A format of ours, and llama.cpp's of the nearest size.
 #[derive(Clone, Copy)]
 pub struct Format {
     pub name: &'static str,
-    simple_peer: &'static str,
-    /// A K-quant of the same size, where that is faster.
-    k_quant_peer: Option<&'static str>,
+    peer: &'static str,
+    /// What takes the place of a K-quant in a model that cannot have one.
+    fallback: Fallback,
     /// The least ratio to llama.cpp's prefill.
     pub prefill_bar: Option<f64>,
+    /// The same in decode from an empty context.
+    pub decode_bar: f64,
     /// The format of ours whose prefill this one's must come near.
     pub keeps_up_with: Option<&'static Format>,
 }
 
 pub const W8: Format = Format {
     name: "w8",
-    simple_peer: "Q8_0",
-    k_quant_peer: None,
+    peer: "Q8_0",
+    fallback: Fallback::Needless,
     prefill_bar: Some(2.1),
+    decode_bar: 1.5,
     keeps_up_with: None,
 };
 const W5: Format = Format {
     name: "w5",
-    simple_peer: "Q5_0",
-    k_quant_peer: Some("Q5_K_S"),
+    peer: "Q5_K_S",
+    fallback: Fallback::Type("Q5_0"),
     prefill_bar: None,
+    decode_bar: 1.5,
     keeps_up_with: None,
 };
 pub const W4: Format = Format {
     name: "w4",
-    simple_peer: "Q4_0",
-    k_quant_peer: None,
+    peer: "Q4_0",
+    fallback: Fallback::Needless,
     prefill_bar: Some(1.5),
+    decode_bar: 1.5,
     keeps_up_with: Some(&W8),
 };
-pub const FORMATS: [Format; 3] = [W8, W5, W4];
+const W3: Format = Format {
+    name: "w3",
+    peer: "Q3_K_S",
+    fallback: Fallback::Missing,
+    prefill_bar: Some(1.25),
+    decode_bar: 1.25,
+    keeps_up_with: None,
+};
+pub const FORMATS: [Format; 4] = [W8, W5, W4, W3];
 
 impl Format {
     pub fn peer(&self, model: &Model) -> &'static str {
-        self.k_quant_peer.filter(|_| model.takes_k_quants).unwrap_or(self.simple_peer)
+        match self.fallback {
+            Fallback::Type(fallback) if !model.takes_k_quants => fallback,
+            _ => self.peer,
+        }
     }
 }
 
@@ -124,7 +149,6 @@ pub enum Phase {
 }
 
 pub const PROMPT_TOKENS: usize = 512;
-pub const DECODE_BAR: f64 = 1.5;
 pub const DEEP_BAR: f64 = 1.3;
 
 impl Phase {
@@ -197,4 +221,12 @@ pub struct Rows {
     /// Only these formats
     #[arg(long, value_delimiter = ',', default_values = FORMATS.map(|format| format.name), hide_default_value = true)]
     pub formats: Vec<Format>,
+}
+
+impl Rows {
+    /// Those of the formats that llama.cpp can meet on a model.
+    pub fn formats_with_peer(&self, model: &Model) -> Vec<Format> {
+        let has_peer = |format: &&Format| model.takes_k_quants || format.fallback != Fallback::Missing;
+        self.formats.iter().filter(has_peer).copied().collect()
+    }
 }

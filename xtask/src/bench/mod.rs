@@ -48,7 +48,7 @@ impl Plan {
         let mut cells = Vec::new();
         for &instructions in &self.instructions {
             for &phase in &self.phases {
-                cells.extend(self.rows.formats.iter().map(|&format| Cell {
+                cells.extend(self.rows.formats_with_peer(&model).into_iter().map(|format| Cell {
                     model,
                     format,
                     phase,
@@ -91,7 +91,7 @@ impl<'a> Run<'a> {
     }
 
     fn prepare(&mut self, subject: &Subject) -> Result {
-        let formats = &self.plan.rows.formats;
+        let formats = &self.plan.rows.formats_with_peer(&subject.model);
         for runner in &self.runners {
             subject.make_ggufs(formats, &runner.llama, runner.threads)?;
             for &phase in &self.plan.phases {

@@ -1,7 +1,7 @@
 //! The results as Markdown, each marked against its bar.
 
 use super::Plan;
-use super::cases::{DECODE_BAR, DEEP_BAR, Phase};
+use super::cases::{DEEP_BAR, Phase};
 use super::cell::{Cell, Round};
 use super::host::{Limits, MultiplyAdd, multiply_adds};
 use super::journal::Journal;
@@ -28,7 +28,7 @@ fn verdict(cell: &Cell, figures: &Figures) -> String {
     let Figures { ratio, share, against_wide } = *figures;
     let bar = match cell.phase {
         Phase::Prefill => cell.format.prefill_bar,
-        Phase::Decode => Some(DECODE_BAR),
+        Phase::Decode => Some(cell.format.decode_bar),
         Phase::Deep => Some(DEEP_BAR),
     };
     let Some(bar) = bar else { return "none".to_owned() };
@@ -102,7 +102,7 @@ impl Tables<'_> {
         }
         println!("\n| {} |\n|{}", header.join(" | "), " --- |".repeat(header.len()));
         for &model in &self.plan.rows.models {
-            for &format in &self.plan.rows.formats {
+            for format in self.plan.rows.formats_with_peer(&model) {
                 let cells = self.plan.instructions.iter().map(|&instructions| Cell {
                     model,
                     format,
@@ -172,7 +172,7 @@ fn title(instructions: InstructionSet) -> &'static str {
 fn each_cell_is_held_to_its_own_bar() {
     use super::cases::{FORMATS, MODELS};
 
-    let [w8, w5, w4] = FORMATS;
+    let [w8, w5, w4, w3] = FORMATS;
     let cases = [
         (w8, Phase::Prefill, 2.1, 0.5, None, "met"),
         (w8, Phase::Prefill, 2.0, 0.9, None, "**missed**"),
@@ -185,6 +185,7 @@ fn each_cell_is_held_to_its_own_bar() {
         (w4, Phase::Decode, 1.5, 0.5, None, "met"),
         (w5, Phase::Decode, 1.1, 0.9, None, "met by bandwidth"),
         (w5, Phase::Decode, 1.4, 0.89, None, "**missed**"),
+        (w3, Phase::Decode, 1.25, 0.5, None, "met"),
         (w8, Phase::Deep, 1.3, 0.5, None, "met"),
         (w8, Phase::Deep, 1.2, 0.95, None, "**missed**"),
     ];

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use millstream_isa::Format;
-use millstream_quantize::{Fits, Precision, family_name};
+use millstream_quantize::{Fits, family_name};
 use serde::Serialize;
 
 use super::parts::{Choice, Part, Parts};
@@ -36,7 +36,7 @@ pub struct DepthPoint {
 }
 
 pub(super) struct Costs {
-    /// For each part, in the order of `Precision::WEIGHT_FORMATS`.
+    /// For each part, in the order of `crate::tune::FORMATS`.
     by_format: Vec<[Cost; 5]>,
     pub(super) depth: Vec<DepthPoint>,
 }
@@ -95,7 +95,7 @@ impl Costs {
         let (kl, route) =
             (shares(&|run| run.kl_mean), shares(&|run| run.route_mixture_mean.unwrap_or(0.0).powi(2)));
         let by_format = parts.all.iter().enumerate().map(|(index, part)| {
-            Precision::WEIGHT_FORMATS.map(|format| {
+            crate::tune::FORMATS.map(|format| {
                 let scale = relative_error(part, fits, format);
                 Cost { kl: kl[index] * scale, route: route[index] * scale }
             })
@@ -114,7 +114,7 @@ impl Costs {
 
     pub(super) fn of(&self, part: usize, format: Format) -> Cost {
         let found =
-            Precision::WEIGHT_FORMATS.iter().zip(self.by_format[part]).find(|(known, _)| **known == format);
+            crate::tune::FORMATS.iter().zip(self.by_format[part]).find(|(known, _)| **known == format);
         found.map(|(_, cost)| cost).unwrap_or_default()
     }
 

@@ -1,7 +1,6 @@
 //! Moves to narrower formats, from the best bargain to the worst. Rung `n` of the ladder has the first `n` made.
 
 use millstream_isa::Format;
-use millstream_quantize::Precision;
 
 use super::parts::Choice;
 
@@ -40,7 +39,7 @@ impl Ladder {
                     cost: point(part, to).1 - cost,
                     saving: size - point(part, to).0,
                 };
-                let steps = Precision::WEIGHT_FORMATS.map(step).into_iter().filter(|step| step.saving > 0.0);
+                let steps = crate::tune::FORMATS.map(step).into_iter().filter(|step| step.saving > 0.0);
                 let Some(best) = steps.min_by(|a, b| a.price().total_cmp(&b.price())) else { break };
                 (from, least) = (best.to, best.price().max(least));
                 moves.push((least, best));

@@ -27,6 +27,9 @@ use crate::{
     health,
 };
 
+/// The formats that a search chooses from, widest first.
+const FORMATS: [Format; 5] = [Format::W16, Format::W8, Format::W6, Format::W5, Format::W4];
+
 /// Calibration windows when the model must write them itself.
 const GENERATED_WINDOWS: usize = 48;
 /// A probe takes the start of a few of the selection text's windows, and scores most of each.
@@ -91,7 +94,7 @@ impl Tuning<'_> {
         let fits = evaluator.fits(calibration)?;
         let is_tuned = |bank| evaluator.bundle.model[bank].role != Role::Gate;
         fits.prepare(&evaluator.bundle.model, &*evaluator.bundle.weights, &|bank| {
-            if is_tuned(bank) { Precision::WEIGHT_FORMATS.to_vec() } else { Vec::new() }
+            if is_tuned(bank) { FORMATS.to_vec() } else { Vec::new() }
         })?;
         let costs = self.probe(&parts, &fits, &selection)?;
 

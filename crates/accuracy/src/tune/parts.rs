@@ -126,7 +126,7 @@ impl<'a> Parts<'a> {
     /// A short map that makes this choice, with the cache and state of `base`.
     pub(super) fn map(&self, choice: &Choice, base: &Precision) -> Precision {
         let count = |format: &Format| choice.iter().filter(|&chosen| chosen == format).count();
-        let weights = Precision::WEIGHT_FORMATS.into_iter().max_by_key(count).unwrap_or(Format::W8);
+        let weights = crate::tune::FORMATS.into_iter().max_by_key(count).unwrap_or(Format::W8);
         let (chosen, mut rules): (Vec<(&Part, &Format)>, _) =
             (self.all.iter().zip(choice).collect(), Vec::new());
         for family in chosen.chunk_by(|a, b| a.0.role == b.0.role) {
@@ -136,7 +136,7 @@ impl<'a> Parts<'a> {
                 continue;
             }
             for kind in family.chunk_by(|a, b| a.0.kind == b.0.kind) {
-                for format in Precision::WEIGHT_FORMATS
+                for format in crate::tune::FORMATS
                     .into_iter()
                     .filter(|format| kind.iter().any(|(_, chosen)| *chosen == format))
                 {
@@ -166,7 +166,7 @@ fn a_written_map_makes_the_choice_that_it_was_written_for() {
             .unwrap();
         let parts = Parts::new(&model, &Machine::preset("kv260").unwrap(), 125.0);
         for spread in 0..4 {
-            let format = |part: usize| Precision::WEIGHT_FORMATS[(part * spread + part * part / 7) % 5];
+            let format = |part: usize| crate::tune::FORMATS[(part * spread + part * part / 7) % 5];
             let choice: Choice = (0..parts.all.len()).map(format).collect();
             let map =
                 Precision::from_toml(&parts.map(&choice, &Precision::uniform(Format::W8)).to_toml()).unwrap();

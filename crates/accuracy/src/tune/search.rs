@@ -2,7 +2,6 @@
 
 use millstream_io::note;
 use millstream_isa::Format;
-use millstream_quantize::Precision;
 use serde::Serialize;
 
 use super::costs::{Cost, Costs};
@@ -190,7 +189,7 @@ impl Search<'_> {
         self.trial(Ladder::new(parts.all.len(), point).fill(fits), "ranked by KL", None)?;
         let uniform = |format: Format| (format, parts.choose(|_| format));
         if let Some((format, choice)) =
-            Precision::WEIGHT_FORMATS.map(uniform).into_iter().find(|(_, choice)| fits(choice))
+            crate::tune::FORMATS.map(uniform).into_iter().find(|(_, choice)| fits(choice))
         {
             self.trial(choice, &format!("uniform {format}"), None)?;
         }

@@ -75,8 +75,10 @@ pub(crate) enum Kernel {
     Rope,
     /// x → codes
     Quantize,
-    /// x → codes that fit a byte, with scales that are no powers of two.
-    QuantizeBytes,
+    /// x → codes that fit a byte, for a cache of this format, with scales that are no powers of two.
+    QuantizeBytes(Format),
+    /// x → y \[Hadamard matrix\], head by head.
+    Hadamard,
     /// piece, and the steps unless it is the first → the steps of all pieces so far
     Step,
     /// piece, steps → codes, of which it writes only that part.

@@ -109,6 +109,7 @@ impl<'a> Listing<'a> {
                 format!("@{:?}", param.tensor)
             }
             Item::Constant(Constant::HeadCentre(_)) => "@centre".to_owned(),
+            Item::Constant(Constant::Hadamard(_)) => "@hadamard".to_owned(),
             Item::Constant(Constant::Rope(_)) => "@angles".to_owned(),
             Item::Variable(Variable::Rows { of, .. }) => match of {
                 CallRows::Embeddings => "@embeddings",
@@ -171,7 +172,8 @@ fn spell(kernel: &Kernel) -> (String, String) {
         Kernel::Mix { epsilon } => with("mix", format!("epsilon={epsilon:?}")),
         Kernel::Rope => plain("rope"),
         Kernel::Quantize => plain("quantize"),
-        Kernel::QuantizeBytes => plain("quantize_bytes"),
+        Kernel::QuantizeBytes(_) => plain("quantize_bytes"),
+        Kernel::Hadamard => plain("hadamard"),
         Kernel::Step => plain("step"),
         Kernel::Round => plain("round"),
         Kernel::MatMul { format } => plain(&format!("matmul.{format}")),

@@ -19,6 +19,8 @@ pub(crate) enum Constant {
     Matrices(BankId, Range<usize>, Format),
     /// The row that calibration has subtracted from each of this head's, as a `w16` matrix.
     HeadCentre(BankId),
+    /// An orthogonal matrix that mixes the elements of a head of this width.
+    Hadamard(usize),
     /// The parameter's elements in f32, as rows of this width that each start on a group.
     Rows(Param, usize),
     /// For each position of the context, a row of cosines and a row of sines, each as wide as the rotated part of
@@ -92,7 +94,7 @@ impl Symbols {
         let list = match &constant {
             Constant::Matrices(bank, ..) | Constant::HeadCentre(bank) => bank.0.to_string(),
             Constant::Rows(param, _) | Constant::Positions(param) => param.tensor.clone(),
-            Constant::Rope(_) => String::new(),
+            Constant::Rope(_) | Constant::Hadamard(_) => String::new(),
         };
         self.share(list, Item::Constant(constant))
     }

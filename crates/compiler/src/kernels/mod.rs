@@ -21,7 +21,7 @@ mod tensor;
 mod transfer;
 
 pub(crate) use attention::attention_plans;
-pub(crate) use cache::{ATTENTION_BLOCK, CacheRows};
+pub(crate) use cache::{ATTENTION_BLOCK, CacheRows, HADAMARD_FORMAT};
 pub(crate) use chunked::CHUNKED_ROWS;
 pub(crate) use experts::{Slabs, experts_scratch};
 pub(crate) use head::head_part;
@@ -61,7 +61,8 @@ pub(crate) fn expand(b: &mut Builder, site: &Site) {
         Kernel::Step => product::step(b, site),
         Kernel::Round => product::round(b, site),
         Kernel::MatMul { format } => product::matmul(b, site, *format),
-        Kernel::QuantizeBytes => cache::quantize_bytes(b, site.output(0).quantized(), x()),
+        Kernel::QuantizeBytes(format) => cache::quantize_bytes(b, *format, site.output(0).quantized(), x()),
+        Kernel::Hadamard => cache::hadamard(b, result(), x(), site.symbols[0]),
         Kernel::Append(cache) => cache::append(b, site, *cache),
         Kernel::Queries { scale, group } => attention::queries(b, site, scale.get(), *group),
         Kernel::Attention(kernel) => attention::attention(b, site, kernel),

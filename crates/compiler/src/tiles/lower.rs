@@ -7,7 +7,7 @@ use std::rc::Rc;
 use millstream_graph as graph;
 use millstream_graph::{BankId, Binary, Graph, Model, Node, Op, Operand, Param, Shape, ValueId};
 use millstream_isa::{Format, GROUP, MAX_COUNT, MAX_INPUTS};
-use millstream_quantize::StateBits;
+use millstream_quantize::{CacheBits, StateBits};
 
 use super::liveness::segments;
 use crate::build::{half_row_bytes, row_bytes};
@@ -300,15 +300,26 @@ impl<'a> Lowering<'a> {
             is_read_later: self.read_later.contains(&id),
         };
         let symbol = self.symbols.private(Variable::Cache { cache, heads: shape.heads });
-        let rounding = if format == Format::C8 { Kernel::QuantizeBytes } else { Kernel::Quantize };
-        let codes = self.make(rounding, &[self.floats[&op.x]], Form::Codes, shape, &[]);
+        let rounding = if format.is_wide() { Kernel::Quantize } else { Kernel::QuantizeBytes(format) };
+        let floats = self.in_basis_of(id, self.floats[&op.x]);
+        let codes = self.make(rounding, &[floats], Form::Codes, shape, &[]);
         self.push(Kernel::Append(cache), &[codes], &[], &[symbol]);
         self.caches.insert(id, (symbol, cache));
     }
 
+    /// Turns rows as those of a cache are turned. Only keys of four bits are, and only if they never serve as values.
+    fn in_basis_of(&mut self, cache: ValueId, x: View) -> View {
+        let has_values = |node: &Node| matches!(&node.op, Op::Attention(op) if op.values == cache);
+        if self.options.precision.cache != CacheBits::Four || self.graph.nodes.iter().any(has_values) {
+            return x;
+        }
+        let matrix = self.symbols.constant(Constant::Hadamard(x.shape.width));
+        self.make(Kernel::Hadamard, &[x], Form::Floats, x.shape, &[matrix])
+    }
+
     fn attention(&mut self, op: &graph::Attention, shape: Shape) -> View {
         let [(key_symbol, keys), (value_symbol, values)] = [op.keys, op.values].map(|id| self.caches[&id]);
-        let floats = self.floats[&op.queries];
+        let floats = self.in_basis_of(op.keys, self.floats[&op.queries]);
         let group = shape.heads / self.graph[op.keys].shape.heads;
         let scaling = Kernel::Queries { scale: op.scale.into(), group };
         let queries = self.make(scaling, &[floats], Form::Queries, floats.shape, &[]);

@@ -56,7 +56,8 @@ fn roles(op: &TileOp) -> Option<Vec<Role>> {
         | Kernel::LayerNorm { .. }
         | Kernel::Softmax
         | Kernel::Quantize
-        | Kernel::QuantizeBytes
+        | Kernel::QuantizeBytes(_)
+        | Kernel::Hadamard
         | Kernel::Append(_) => by_heads(),
         Kernel::Rope => (!is_flat).then(|| vec![Cut, Whole]),
         Kernel::Queries { .. } | Kernel::Attention(_) if cached_heads(op) != Some(1) => {

@@ -101,7 +101,7 @@ impl<'a> LoopNest<'a> {
 
     /// One step of the multipliers, which may have to wait for the stream buffer.
     pub(crate) fn step_cycles(&self, tiles: u64, halves: u64) -> f64 {
-        let reading = weight_reads(self.machine, tiles * halves * self.product.half_bytes());
+        let reading = weight_reads(self.machine, tiles * self.product.read_bytes(halves));
         self.product.step_cycles(self.machine).max(reading) as f64
     }
 

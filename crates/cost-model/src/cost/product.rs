@@ -75,6 +75,17 @@ impl Product {
         self.format.block_bytes() as u64 / 2
     }
 
+    /// What the stream buffer gives for so many half-blocks of one tile. Both halves of a trellis code read the lines that
+    /// they share.
+    #[inline]
+    pub(crate) fn read_bytes(&self, halves: u64) -> u64 {
+        let lone_half = match self.format.is_trellis() {
+            true => self.format.half_block_lines() as u64 * LINE,
+            false => self.half_bytes(),
+        };
+        halves / 2 * 2 * self.half_bytes() + halves % 2 * lone_half
+    }
+
     /// Lines of group scales that a tile is done with after so many of its half-blocks.
     #[inline]
     pub(crate) fn group_scale_lines(&self, halves: u64) -> u64 {

@@ -22,8 +22,8 @@ struct Slice {
     halves: u64,
     step_halves: u64,
     step_cycles: u64,
-    /// One half-block of every tile.
-    half_bytes: u64,
+    /// What a step reads of all the tiles: a whole step, and a shorter last one.
+    read_bytes: [u64; 2],
     /// What must have arrived before any of it, and how much more for each half-block.
     earlier_bytes: u64,
     arriving_bytes: u64,
@@ -70,7 +70,8 @@ impl Walker {
             halves,
             step_halves: self.step_halves,
             step_cycles: self.step_cycles,
-            half_bytes: tiles * half_bytes,
+            read_bytes: [self.step_halves, halves % self.step_halves]
+                .map(|halves| tiles * product.read_bytes(halves)),
             earlier_bytes: if holds_panel {
                 ((tiles - 1) * self.tile_halves + self.half) * half_bytes
             } else {
@@ -145,7 +146,9 @@ impl Matrix {
         if core.stream.available < slice.earlier_bytes + (self.half + halves) * slice.arriving_bytes {
             return working.or(Some(Err(Wait::StreamBuffer)));
         }
-        if self.weight_reads + 1 < weight_reads(core.machine, halves * slice.half_bytes) {
+        if self.weight_reads + 1
+            < weight_reads(core.machine, slice.read_bytes[usize::from(halves < slice.step_halves)])
+        {
             self.weight_reads += 1;
             return Some(Ok(()));
         }

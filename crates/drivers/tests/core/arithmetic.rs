@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use millstream_isa::format::MAX_SHIFT;
 use millstream_isa::{Format, MAX_INPUTS};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -90,21 +91,40 @@ fn results_at_the_ends_of_the_range() {
 fn the_greatest_sums_fit_the_accumulators() {
     // The longest row that leaves the tiny scratchpad a line each for the step and the result.
     let inputs = (MAX_INPUTS as usize).min((tiny().core.scratchpad.bytes as usize - 128) / 2);
-    let (step, dst) = (2 * inputs, 2 * inputs + 64);
+    let floats = |sum: f32| [sum.to_bits(); 16];
     for (format, byte_pair, weight) in [(Format::W16, 0x8000u16, -32768.0), (Format::W8, 0x8080, 16384.0)] {
-        let mut tile = byte_pair.to_le_bytes().repeat(format.tile_bytes(inputs) / 2);
-        tile[..64].copy_from_slice(&1f32.to_le_bytes().repeat(16));
-        let text = format!(
-            "copy dst=[0] src=0x80008000 rows=1 cols={}
-             copy dst=[{step}] src=1.0 rows=1 cols=1
-             matmul.{format}.plain dst=[{dst}] src=[0] step=[{step}] weights=dram[{WRITABLE}] rows=1 \
-                 inputs={inputs} outputs=16
-             store dst=dram[{WRITABLE}] src=[{dst}] rows=1 cols=16",
-            inputs / 2
-        );
-        let mut test = Test::new(&tiny(), &text, &[], tile.len(), 1);
-        test.pair.write(WRITABLE as u64, &tile);
-        let (dram, _) = test.run(&[0; 8], |_| format.to_string());
-        assert_eq!(words(&dram[..64]), [(inputs as f32 * -32768.0 * weight).to_bits(); 16]);
+        let tile = byte_pair.to_le_bytes().repeat(format.tile_bytes(inputs) / 2);
+        assert_eq!(sums_of_least_inputs(format, tile, inputs), floats(inputs as f32 * -32768.0 * weight));
     }
+}
+
+#[test]
+fn shifted_sums_are_exact_up_to_48_bits_and_then_wrap() {
+    for (inputs, first_shift) in [(32, 0), (32, 10), (42, 10), (64, 10), (32, 240)] {
+        // Every level is −12, and each row has its own shift.
+        let mut tile = vec![0xff; Format::Mxfp4.tile_bytes(inputs)];
+        let shifts: [u8; 16] = std::array::from_fn(|row| first_shift + row as u8);
+        tile[64..128].copy_from_slice(&shifts.repeat(4));
+        let sum = |shift: u8| if shift > MAX_SHIFT { 0 } else { (inputs as i64 * 12 * 32768) << shift };
+        let expected = shifts.map(|shift| ((sum(shift) << 16 >> 16) as f32).to_bits());
+        assert_eq!(sums_of_least_inputs(Format::Mxfp4, tile, inputs), expected);
+    }
+}
+
+/// The bits of a tile's products with a row of −32,768, under row scales of 1.
+fn sums_of_least_inputs(format: Format, mut tile: Vec<u8>, inputs: usize) -> Vec<u32> {
+    let step = (2 * inputs).next_multiple_of(64);
+    let dst = step + 64;
+    tile[..64].copy_from_slice(&1f32.to_le_bytes().repeat(16));
+    let text = format!(
+        "copy dst=[0] src=0x80008000 rows=1 cols={}
+         copy dst=[{step}] src=1.0 rows=1 cols=1
+         matmul.{format}.plain dst=[{dst}] src=[0] step=[{step}] weights=dram[{WRITABLE}] rows=1 \
+             inputs={inputs} outputs=16
+         store dst=dram[{WRITABLE}] src=[{dst}] rows=1 cols=16",
+        inputs / 2
+    );
+    let mut test = Test::new(&tiny(), &text, &[], tile.len(), 1);
+    test.pair.write(WRITABLE as u64, &tile);
+    words(&test.run(&[0; 8], |_| format.to_string()).0[..64])
 }

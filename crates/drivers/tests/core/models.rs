@@ -38,11 +38,8 @@ pub fn compiled(
         Options { context: Some(context), ..Options::new(machine.clone(), Precision::uniform(weights)) };
     if narrow {
         let wide = options.precision;
-        let narrower = [
-            (CacheBits::Eight, StateBits::Sixteen),
-            (CacheBits::Eight, wide.state),
-            (wide.cache, StateBits::Sixteen),
-        ];
+        let cache = if weights.code_bits() < 4 { CacheBits::Four } else { CacheBits::Eight };
+        let narrower = [(cache, StateBits::Sixteen), (cache, wide.state), (wide.cache, StateBits::Sixteen)];
         let mut maps = narrower.into_iter().map(|(cache, state)| Precision { cache, state, ..wide.clone() });
         options.precision = maps.find(|map| map.check(&model).is_ok()).unwrap();
         options.recurrence = Recurrence::Chunked;
@@ -89,6 +86,18 @@ pub fn check_on(machine: &Machine) {
 #[test]
 fn every_architecture_gives_the_emulators_logits_caches_and_state() {
     check_on(&tiny());
+}
+
+#[test]
+fn so_do_the_formats_of_version_2() {
+    let models = [
+        ("llama", Format::W3, true),
+        ("kimi_linear", Format::T2, true),
+        ("qwen3", Format::T4, false),
+        ("gemma3", Format::W2, true),
+        ("qwen3_5_moe", Format::Mxfp4, false),
+    ];
+    (0..).zip(models).for_each(|(seed, model)| check_model::<Rtl>(&tiny(), seed, model));
 }
 
 #[test]

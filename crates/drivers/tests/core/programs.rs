@@ -159,9 +159,11 @@ fn check_crowding(machine: &Machine, coverage: &mut Coverage) {
 }
 
 fn every_form() -> BTreeSet<String> {
-    let plain =
-        ["load", "muladd", "quantize", "copy", "mask", "topk", "find", "store", "pack.w16", "pack.c8"];
-    let transposed = ["matmul.w16.transposed", "matmul.c8.transposed"];
+    let plain = [
+        "load", "muladd", "quantize", "copy", "mask", "topk", "find", "store", "pack.w16", "pack.c8",
+        "pack.c4",
+    ];
+    let transposed = ["matmul.w16.transposed", "matmul.c8.transposed", "matmul.c4.transposed"];
     let mut forms: BTreeSet<_> = plain.into_iter().chain(transposed).map(str::to_owned).collect();
     forms.extend(Format::ALL.iter().map(|format| format!("matmul.{format}.plain")));
     forms.extend(BinaryFn::ALL.iter().map(|function| format!("binary.{}", function.name())));

@@ -1,5 +1,6 @@
 //! The matrix unit. Weights and activations are read where they lie, and nothing is kept between products.
 
+mod codes;
 mod sums;
 mod unpack;
 
@@ -10,7 +11,8 @@ use millstream_isa::format::TILE_ROWS;
 use millstream_isa::op::{MatMul, Orientation};
 use millstream_isa::{Format, GROUP, LINE_BYTES, arith};
 
-use self::sums::{Activations, Codes, MOST_BLOCKS, MOST_WIDE_BLOCKS, Total, add_panel};
+use self::codes::{Codes, Stored, Widened, rows_to_widen};
+use self::sums::{Activations, MOST_BLOCKS, MOST_WIDE_BLOCKS, Total, add_panel};
 use self::unpack::{Panel, TRANSPOSING_ROUNDS, UNPACKED_BLOCKS, Unpacked};
 use crate::memory::Memory;
 use crate::part::Part;
@@ -69,12 +71,12 @@ pub(crate) fn weight_bytes(op: &MatMul) -> usize {
     op.format.matrix_bytes(rows, cols) as usize
 }
 
-/// Runs `$work` in a function of its own for each of the formats, in which `$constant` is known to the compiler.
+/// Runs `$work` in a function of its own for each of the formats, in which the type `$known` stands for it.
 macro_rules! specialise {
-    ($simd:expr, $format:expr, [$($name:ident)+], |$constant:ident| $work:expr) => {
+    ($simd:expr, $format:expr, [$($name:ident)+], |$known:ident| $work:expr) => {
         match $format {
             $(Format::$name => $simd.enable(#[inline(always)] || {
-                let $constant = Format::$name;
+                type $known = Stored<{ Format::$name as usize }>;
                 $work
             }),)+
             #[allow(unreachable_patterns, reason = "some uses list every format")]
@@ -105,9 +107,13 @@ fn choose_codes<S: Simd>(op: &MatMul, rows: usize) -> Codes {
     let least_rows = match op.orientation {
         _ if op.format.is_wide() => usize::MAX,
         Orientation::Transposed => 0,
-        Orientation::Plain => unpack::rows_to_widen::<S>(op.format),
+        Orientation::Plain => rows_to_widen::<S>(op.format),
     };
-    if rows >= least_rows { Codes::Widened } else { Codes::Stored(op.format) }
+    if rows >= least_rows {
+        Codes::Widened { shifts: op.format.has_shifts() }
+    } else {
+        Codes::Stored(op.format)
+    }
 }
 
 /// Copies the activations of a last block that is not whole, with zeros after them.
@@ -221,7 +227,7 @@ impl<S: Simd> Batch<'_, S> {
         let (panel_blocks, exact_blocks) = match self.codes {
             Codes::Stored(Format::W16) => (MOST_WIDE_BLOCKS, MOST_WIDE_BLOCKS),
             Codes::Stored(_) => (MOST_BLOCKS, MOST_BLOCKS),
-            Codes::Widened => (UNPACKED_BLOCKS, MOST_BLOCKS),
+            Codes::Widened { .. } => (UNPACKED_BLOCKS, MOST_BLOCKS),
         };
         let (mut first, mut last_corrected) = (0, 0);
         let whole_blocks = inputs / GROUP;
@@ -271,8 +277,8 @@ impl<S: Simd> Batch<'_, S> {
             let offset = op.format.block_offset(0) + tile * op.format.block_bytes() / 2;
             let columns = self.memory.at(op.weights.space, op.weights.tile(stored.start) + offset);
             // SAFETY: the caller's promise.
-            return specialise!(s, op.format, [W16 C8], |format| unsafe {
-                unpacked.transpose(s, format, columns, op.weights.stride as usize, stored.len(), prefetcher)
+            return specialise!(s, op.format, [W16 C8 C4], |C| unsafe {
+                unpacked.transpose::<C>(s, columns, op.weights.stride as usize, stored.len(), prefetcher)
             });
         }
         let panel = Panel {
@@ -284,9 +290,9 @@ impl<S: Simd> Batch<'_, S> {
         };
         match self.codes {
             Codes::Stored(_) => panel,
-            Codes::Widened => {
+            Codes::Widened { .. } => {
                 // SAFETY: the caller's promise.
-                specialise!(s, op.format, [W8 W6 W5 W4 C8], |format| unsafe { unpacked.widen(s, format, &panel) })
+                specialise!(s, op.format, [W8 W6 W5 W4 C8 W3 W2 Mxfp4 C4 T4 T2], |C| unsafe { unpacked.widen::<C>(s, &panel) })
             }
         }
     }
@@ -303,12 +309,18 @@ impl<S: Simd> Batch<'_, S> {
         // SAFETY: the caller's promise.
         unsafe {
             match self.codes {
-                Codes::Stored(format) => specialise!(s, format, [W16 W8 W6 W5 W4 C8], |format| {
-                    add_panel(s, Codes::Stored(format), panel, rows, totals, prefetcher)
-                }),
-                Codes::Widened => s.enable(
+                Codes::Stored(format) => {
+                    specialise!(s, format, [W16 W8 W6 W5 W4 C8 W3 W2 Mxfp4 C4 T4 T2], |C| {
+                        add_panel::<S, C>(s, panel, rows, totals, prefetcher)
+                    })
+                }
+                Codes::Widened { shifts: false } => s.enable(
                     #[inline(always)]
-                    || add_panel(s, Codes::Widened, panel, rows, totals, prefetcher),
+                    || add_panel::<S, Widened<false>>(s, panel, rows, totals, prefetcher),
+                ),
+                Codes::Widened { shifts: true } => s.enable(
+                    #[inline(always)]
+                    || add_panel::<S, Widened<true>>(s, panel, rows, totals, prefetcher),
                 ),
             }
         }

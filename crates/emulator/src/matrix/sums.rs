@@ -1,10 +1,11 @@
 //! The inner kernel: exact sums of products in 32-bit lanes, for a few rows at a time.
 
-use millstream_isa::{Format, LINE_BYTES};
+use millstream_isa::LINE_BYTES;
 
 use super::FEW_ROWS;
-use super::unpack::{self, Panel, each_step};
-use crate::prefetch::{Prefetcher, STREAMS};
+use super::codes::{Codes, Known};
+use super::unpack::{self, Block, Panel, each_step};
+use crate::prefetch::Prefetcher;
 use crate::simd::Simd;
 
 /// The most blocks in a panel of byte codes. Each moves a [`Total`] at most 2²³ away from its estimate.
@@ -55,84 +56,40 @@ impl Activations {
     }
 }
 
-/// How a panel holds its codes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Codes {
-    Stored(Format),
-    /// Laid out as `w16`, though they fit a byte.
-    Widened,
-}
-
-impl Codes {
-    #[inline(always)]
-    fn layout(self) -> Format {
-        match self {
-            Self::Stored(format) => format,
-            Self::Widened => Format::W16,
-        }
-    }
-
-    /// How many rows' sums fit the registers at once.
-    #[inline(always)]
-    fn longest_run<S: Simd>(self) -> usize {
-        match self {
-            Self::Stored(Format::W16) => S::MATRIX_ROWS / 2,
-            Self::Stored(format) => S::MATRIX_ROWS.min(unpack::rows_to_widen::<S>(format) - 1),
-            Self::Widened => S::MATRIX_ROWS,
-        }
-    }
-
-    /// The fewest runs that so many rows make.
-    #[inline(always)]
-    pub(super) fn runs<S: Simd>(self, rows: usize) -> usize {
-        rows.div_ceil(self.longest_run::<S>())
-    }
-
-    /// Rounds of prefetching that are enough for a block's own lines and its share of the scales.
-    #[inline(always)]
-    pub(super) fn most_rounds(self) -> usize {
-        match self {
-            Self::Stored(format) => (format.code_bits() + 1).div_ceil(STREAMS),
-            // Wider codes are widened only for many runs of rows, or by transposing, which makes rounds of its own.
-            Self::Widened => Format::W6.code_bits().div_ceil(STREAMS),
-        }
-    }
-}
-
 /// Adds a panel's products with each of so many rows of activations to that row's total, in runs of as many rows as
 /// the registers hold. The totals of each tile start [`FEW_ROWS`] after those of the one before.
 ///
 /// # Safety
 /// The panel must be readable, with no more blocks than its codes allow, and so must the rows.
 #[inline(always)]
-pub(super) unsafe fn add_panel<S: Simd>(
+pub(super) unsafe fn add_panel<S: Simd, C: Known>(
     s: S,
-    codes: Codes,
     panel: &Panel<S>,
     (mut activations, mut rows): (Activations, usize),
     mut totals: &mut [Total<S>],
     shared_prefetcher: &mut Prefetcher,
 ) {
-    let (mut prefetcher, longest) = (*shared_prefetcher, codes.longest_run::<S>());
+    let mut prefetcher = *shared_prefetcher;
     macro_rules! runs {
-        ($($run:literal if $is_used:expr),+) => {$(
-            while $is_used && rows >= $run {
-                // SAFETY: the caller's promise.
-                unsafe { add_run::<S, $run>(s, codes, panel, activations, totals, &mut prefetcher) };
-                activations.first = activations.first.wrapping_add($run * activations.stride);
-                (totals, rows) = (&mut totals[$run..], rows - $run);
+        ($($run:literal if $longest:pat),+) => {$(
+            if const { matches!(C::CODES.longest_run::<S>(), $longest) } {
+                while rows >= $run {
+                    // SAFETY: the caller's promise.
+                    unsafe { add_run::<S, C, $run>(s, panel, activations, totals, &mut prefetcher) };
+                    activations.first = activations.first.wrapping_add($run * activations.stride);
+                    (totals, rows) = (&mut totals[$run..], rows - $run);
+                }
             }
         )+};
     }
-    runs!(8 if longest == 8, 6 if longest == 6, 4 if longest >= 4, 3 if longest >= 3, 2 if longest >= 2, 1 if true);
+    runs!(8 if 8, 6 if 6, 4 if 4.., 3 if 3.., 2 if 2.., 1 if 1..);
     *shared_prefetcher = prefetcher;
 }
 
 /// The tiles of a panel take turns block by block, so that all their streams keep flowing.
 #[inline(always)]
-unsafe fn add_run<S: Simd, const ROWS: usize>(
+unsafe fn add_run<S: Simd, C: Known, const ROWS: usize>(
     s: S,
-    codes: Codes,
     panel: &Panel<S>,
     activations: Activations,
     totals: &mut [Total<S>],
@@ -143,20 +100,24 @@ unsafe fn add_run<S: Simd, const ROWS: usize>(
         let lines = activations.lines::<ROWS>(number);
         for turn in 0..tiles {
             let tile = panel.tile.wrapping_add(turn * panel.spacing);
-            let stored = tile.wrapping_add(codes.layout().block_offset(block));
             let totals = totals[turn * FEW_ROWS..].first_chunk_mut().expect("each row has a total");
             // SAFETY: the caller's promise.
             unsafe {
-                if codes == Codes::Stored(Format::W16) {
+                let stored = Block::<S, C>::of(s, tile, block);
+                if const { C::CODES.is_wide() } {
                     add_wide_block(s, stored, &lines, totals, prefetcher);
                     continue;
                 }
-                let sums = block_sums(s, codes, stored, &lines, prefetcher);
-                let scales = match codes {
-                    Codes::Stored(format) => unpack::scales(s, format, tile, block),
-                    Codes::Widened => panel.scales.add(block).read(),
+                let sums = block_sums(s, stored, &lines, prefetcher);
+                let scales = match C::CODES {
+                    Codes::Stored(_) => unpack::scales::<S, C>(s, tile, block),
+                    Codes::Widened { .. } => panel.scales.add(block).read(),
                 };
-                add_scaled(s, sums, scales, totals);
+                if const { C::CODES.has_shifts() } {
+                    add_shifted(s, sums, scales, totals);
+                } else {
+                    add_scaled(s, sums, scales, totals);
+                }
             }
         }
     }
@@ -173,17 +134,16 @@ unsafe fn add_step<S: Simd, const ROWS: usize, const STEP: usize>(
     for (sum, &line) in sums.iter_mut().zip(lines) {
         // SAFETY: the caller's promise.
         *sum = unsafe {
-            if STEP == 0 { s.first_step(step, line) } else { s.dot_step::<STEP>(*sum, step, line) }
+            if const { STEP == 0 } { s.first_step(step, line) } else { s.dot_step::<STEP>(*sum, step, line) }
         };
     }
 }
 
 /// A block's 32 products of a byte and an int16 fit a lane.
 #[inline(always)]
-unsafe fn block_sums<S: Simd, const ROWS: usize>(
+unsafe fn block_sums<S: Simd, C: Known, const ROWS: usize>(
     s: S,
-    codes: Codes,
-    stored: *const u8,
+    stored: Block<S, C>,
     lines: &[*const u8; ROWS],
     prefetcher: &mut Prefetcher,
 ) -> [S::V; ROWS] {
@@ -192,10 +152,10 @@ unsafe fn block_sums<S: Simd, const ROWS: usize>(
     let mut odd = s.splat(0);
     // SAFETY: the caller's promise.
     unsafe {
-        each_step!(|STEP| {
-            prefetcher.at_step(STEP, codes.most_rounds());
-            let step = s.arrange(unpack::codes(s, codes.layout(), stored, STEP));
-            if ROWS == 1 && S::IS_SLOW_TO_ACCUMULATE && !STEP.is_multiple_of(2) {
+        each_step!(C::LAYOUT, |STEP| {
+            prefetcher.at_step(STEP, const { C::CODES.most_rounds() });
+            let step = s.arrange(stored.codes(s, STEP));
+            if const { ROWS == 1 && S::IS_SLOW_TO_ACCUMULATE && !STEP.is_multiple_of(2) } {
                 odd = s.dot_step::<STEP>(odd, step, lines[0]);
             } else {
                 add_step::<S, ROWS, STEP>(s, &mut sums, step, lines);
@@ -223,12 +183,27 @@ fn add_scaled<S: Simd, const ROWS: usize>(
     }
 }
 
+/// The same for scales that are powers of two, as floats. The sums have 24 bits, so their floats are exact.
+#[inline(always)]
+fn add_shifted<S: Simd, const ROWS: usize>(
+    s: S,
+    sums: [S::V; ROWS],
+    powers: S::V,
+    totals: &mut [Total<S>; ROWS],
+) {
+    let (scales, for_estimate) = (s.round_to_int(powers), s.float_mul(powers, s.splat_float(1.0 / 65_536.0)));
+    for (total, sum) in totals.iter_mut().zip(sums) {
+        total.wrapped = s.add(total.wrapped, s.mul(sum, scales));
+        total.estimate = s.add(total.estimate, s.round_to_int(s.float_mul(s.to_float(sum), for_estimate)));
+    }
+}
+
 /// Two products of int16s could already overflow a lane. So one sum takes the whole codes, wrapping around, and another
 /// their high bytes, for the estimate.
 #[inline(always)]
-unsafe fn add_wide_block<S: Simd, const ROWS: usize>(
+unsafe fn add_wide_block<S: Simd, C: Known, const ROWS: usize>(
     s: S,
-    stored: *const u8,
+    stored: Block<S, C>,
     lines: &[*const u8; ROWS],
     totals: &mut [Total<S>; ROWS],
     prefetcher: &mut Prefetcher,
@@ -236,9 +211,9 @@ unsafe fn add_wide_block<S: Simd, const ROWS: usize>(
     let [mut wrapped, mut high] = [[s.splat(0); ROWS]; 2];
     // SAFETY: the caller's promise.
     unsafe {
-        each_step!(|STEP| {
-            prefetcher.at_step(STEP, Codes::Stored(Format::W16).most_rounds());
-            let step = s.arrange(unpack::codes(s, Format::W16, stored, STEP));
+        each_step!(C::LAYOUT, |STEP| {
+            prefetcher.at_step(STEP, const { C::CODES.most_rounds() });
+            let step = s.arrange(stored.codes(s, STEP));
             add_step::<S, ROWS, STEP>(s, &mut wrapped, step, lines);
             add_step::<S, ROWS, STEP>(s, &mut high, s.halves_shr_signed(step, 8), lines);
         });

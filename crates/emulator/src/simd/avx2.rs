@@ -19,6 +19,16 @@ impl Avx2 {
         is_x86_feature_detected!("avx2").then_some(Self(()))
     }
 
+    /// One shuffle finds the entries of two nibbles of each half, a byte apart.
+    #[inline(always)]
+    fn look_up_bytes(self, table: &[i8; 16], v: V, nibble: usize) -> V {
+        let [low, high] = self.and(self.shr(v, 4 * (nibble as u32 % 2)), self.splat(0x0f0f_0f0f));
+        unsafe {
+            let table = _mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast()));
+            [_mm256_shuffle_epi8(table, low), _mm256_shuffle_epi8(table, high)]
+        }
+    }
+
     /// The high or the low byte of each half.
     #[inline(always)]
     fn sign_extend(self, bytes: V, in_high_byte: bool) -> V {
@@ -239,11 +249,16 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     fn look_up_nibble(self, table: &[i8; 16], v: V, nibble: usize) -> V {
-        // One shuffle finds the entries of two nibbles, a byte apart.
-        let [low, high] = self.and(self.shr(v, 4 * (nibble as u32 % 2)), self.splat(0x0f0f_0f0f));
+        self.sign_extend(self.look_up_bytes(table, v, nibble), nibble >= 2)
+    }
+
+    #[inline(always)]
+    fn look_up_in_either(self, tables: &[[i8; 16]; 2], choice: Field<V>, v: V, nibble: usize) -> V {
+        let (first, second) =
+            (self.look_up_bytes(&tables[0], v, nibble), self.look_up_bytes(&tables[1], v, nibble));
+        let [low, high] = choice.moved(self, 7);
         let bytes = unsafe {
-            let table = _mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast()));
-            [_mm256_shuffle_epi8(table, low), _mm256_shuffle_epi8(table, high)]
+            [_mm256_blendv_epi8(first[0], second[0], low), _mm256_blendv_epi8(first[1], second[1], high)]
         };
         self.sign_extend(bytes, nibble >= 2)
     }

@@ -99,7 +99,7 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     type V: Copy;
     /// How many rows' sums fit the registers at once: 2, 4, 6 or 8.
     const MATRIX_ROWS: usize;
-    /// From how many rows on it pays to unpack a product's weights only once: for bytes, levels and planes.
+    /// From how many rows on it pays to unpack a product's weights only once: for bytes, levels, and all other codes.
     const ROWS_TO_WIDEN: [usize; 3] = [20, 9, 8];
     /// Whether adding products to a sum takes several cycles, so that one chain of them would leave the core idle.
     const IS_SLOW_TO_ACCUMULATE: bool = true;
@@ -189,6 +189,22 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     unsafe fn first_step(self, step: Self::V, line: *const u8) -> Self::V {
         // SAFETY: the caller's promise.
         unsafe { self.dot_step::<0>(self.splat(0), step, line) }
+    }
+
+    /// [`Self::look_up_nibble`] in the table that `choice` names, which is one bit of the byte that has the nibble.
+    #[inline(always)]
+    fn look_up_in_either(
+        self,
+        tables: &[[i8; 16]; 2],
+        choice: Field<Self::V>,
+        v: Self::V,
+        nibble: usize,
+    ) -> Self::V {
+        let (first, second) =
+            (self.look_up_nibble(&tables[0], v, nibble), self.look_up_nibble(&tables[1], v, nibble));
+        let above = 15 - choice.lowest - 8 * (nibble as u32 / 2);
+        let is_second = self.halves_shr_signed(self.halves_shl(choice.bytes, above), 15);
+        self.xor(first, self.and(self.xor(first, second), is_second))
     }
 
     /// The signed number that a low nibble and one or two top bits make, for the high or the low byte of each half.

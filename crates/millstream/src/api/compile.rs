@@ -79,6 +79,9 @@ pub struct Compiled {
     pub weight_bytes: u64,
     /// The one over the other.
     pub bits_per_weight: f64,
+    /// How many rows of its `mxfp4` matrices differ from the checkpoint's. It is known only as they are written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mxfp4_rounded_rows: Option<usize>,
     /// The length of the decode program.
     pub instructions: u32,
     programs: BTreeMap<&'static str, ProgramSize>,
@@ -123,7 +126,7 @@ pub fn compile(model: impl AsRef<Path>, request: &Compile, options: &Options) ->
             let (manifest, listing) = millstream_compiler::listing(&graph, &target, pass)?;
             return Ok(Compiled { listing: Some(listing), ..Compiled::new(&manifest, None) });
         }
-        let manifest = match (Source::find(model)?, out) {
+        let (manifest, mxfp4_rounded_rows) = match (Source::find(model)?, out) {
             (_, None) if text.is_some() => {
                 return Err(Error::refusal(
                     "the `calibrate` option changes only what is written; give the `out` option too",
@@ -135,20 +138,25 @@ pub fn compile(model: impl AsRef<Path>, request: &Compile, options: &Options) ->
                 return Ok(Compiled::new(image.manifest(), out));
             }
             (source, None) => {
-                millstream_compiler::compile(&source.checked_model()?, &recipe.options(0)?)?.manifest
+                (millstream_compiler::compile(&source.checked_model()?, &recipe.options(0)?)?.manifest, None)
             }
             (source, Some(out)) => write_image(&source, text, out, options)?,
         };
         recipe.note_context(&manifest);
-        Ok(Compiled::new(&manifest, out))
+        Ok(Compiled { mxfp4_rounded_rows, ..Compiled::new(&manifest, out) })
     })
 }
 
-fn write_image(source: &Source, text: Option<&Path>, out: &Path, options: &Options) -> Result<Manifest> {
+fn write_image(
+    source: &Source,
+    text: Option<&Path>,
+    out: &Path,
+    options: &Options,
+) -> Result<(Manifest, Option<usize>)> {
     files::check_folder(out)?;
     let target = options.recipe.options(0)?;
     let place = source.checkpoint(&target)?;
-    let (manifest, provenance) = match text {
+    let (written, provenance) = match text {
         Some(text) => {
             let evaluator = options.recipe.cache()?.evaluator(&place)?;
             let fits = evaluator.fits(evaluator.sample(text)?)?;
@@ -162,7 +170,7 @@ fn write_image(source: &Source, text: Option<&Path>, out: &Path, options: &Optio
     if let Ok(cache) = options.recipe.cache() {
         cache.remember_origin(&provenance, &place);
     }
-    Ok(manifest)
+    Ok(written)
 }
 
 impl Compiled {
@@ -179,6 +187,7 @@ impl Compiled {
             weights: manifest.weights,
             weight_bytes: manifest.weight_bytes,
             bits_per_weight: manifest.bits_per_weight(),
+            mxfp4_rounded_rows: None,
             instructions: manifest
                 .program(ProgramKind::Decode)
                 .map_or(0, |program| program.entry.instructions),
@@ -206,6 +215,9 @@ impl fmt::Display for Compiled {
             DecimalBytes(self.weight_bytes),
             self.bits_per_weight
         )?;
+        if let Some(rows) = self.mxfp4_rounded_rows {
+            writeln!(out, "Rows that mxfp4 does not hold exactly: {rows}")?;
+        }
         write!(
             out,
             "DRAM: {} read-only and {} for a context of {}",

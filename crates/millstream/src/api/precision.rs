@@ -22,6 +22,16 @@ impl Precision {
     pub const W5: Self = Self::uniform(Format::W5);
     /// 4.25 bits a weight.
     pub const W4: Self = Self::uniform(Format::W4);
+    /// 4.25 bits a weight, in a trellis code. It loses less than [`W4`](Self::W4), and takes longer to fit and to emulate.
+    pub const T4: Self = Self::uniform(Format::T4);
+    /// 4.25 bits a weight, which hold those of an MXFP4 checkpoint exactly.
+    pub const MXFP4: Self = Self::uniform(Format::Mxfp4);
+    /// 3.25 bits a weight, in a trellis code.
+    pub const W3: Self = Self::uniform(Format::W3);
+    /// 2.25 bits a weight, in a trellis code.
+    pub const T2: Self = Self::uniform(Format::T2);
+    /// 2.25 bits a weight, which hold ternary weights exactly.
+    pub const W2: Self = Self::uniform(Format::W2);
 
     const fn uniform(format: Format) -> Self {
         Self(millstream_quantize::Precision::uniform(format), ReadFrom(None))

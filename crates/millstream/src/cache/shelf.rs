@@ -130,7 +130,7 @@ impl Store for Shelf {
             note(format_args!("The cached image {} is damaged; compiling it again", path.display()));
         }
         self.cache.evict(self.budget.saturating_sub(linker.file_bytes()));
-        files::write_private(&path, |out| linker.write(out, &path)).inspect_err(|_| {
+        files::write_private(&path, |out| linker.write(out, &path).map(drop)).inspect_err(|_| {
             // It would describe an entry that is not there.
             let _ = fs::remove_file(path.with_extension("lock"));
         })?;

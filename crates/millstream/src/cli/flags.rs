@@ -58,7 +58,7 @@ impl TargetFlags {
 /// Everything that shapes an image.
 #[derive(Args)]
 pub struct CompileFlags {
-    /// The format of the weights (w16, w8, w6, w5, w4), or a precision map [default: w8]
+    /// The format of the weights (w16, w8, w6, w5, w4, t4, mxfp4, w3, t2, w2), or a precision map [default: w8]
     #[arg(long, value_name = "FORMAT|MAP.toml")]
     precision: Option<String>,
     #[command(flatten)]

@@ -145,13 +145,20 @@ impl Calibration<'_> {
             let batches = Vec::from_iter(batches);
             let distinct =
                 Batch::total(&batches, cols, |worth| if worth.is_given { worth.novelty } else { 0.0 });
-            let feedback =
-                if distinct < LEAST_INPUTS { None } else { Feedback::learn(&batches, cols, attended)? };
+            // Trellis codes take their columns in an order of their own.
+            let mut feedbacks = [None, None];
+            for (_, format, _) in fits.iter().filter(|_| distinct >= LEAST_INPUTS) {
+                let feedback = &mut feedbacks[usize::from(format.is_trellis())];
+                if feedback.is_none() {
+                    *feedback = Feedback::learn(&batches, cols, attended, *format)?;
+                }
+            }
             let share_of_text = f64::from(Batch::total(&batches, cols, |worth| worth.weight) / text_weight);
             // The head has no siblings, so one centre serves them all.
-            let centre = self.centre(banks[0], feedback.is_some())?;
+            let centre = self.centre(banks[0], feedbacks.iter().any(Option::is_some))?;
             for (bank, format, fit) in &mut fits {
                 let param = &self.model[*bank].matrices[matrix];
+                let feedback = &feedbacks[usize::from(format.is_trellis())];
                 for (tiles, error) in self.pack(param, *format, &centre, feedback.as_ref())? {
                     fit.tiles.extend(tiles);
                     fit.error += error * share_of_text;

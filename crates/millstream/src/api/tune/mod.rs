@@ -154,12 +154,12 @@ impl Tune {
 }
 
 /// The first of the `named` widths, unless another was `asked` for.
-fn width<T: Copy>(option: &str, asked: Option<u32>, named: [(&str, T); 2]) -> Result<T> {
-    let [(usual, _), (other, _)] = named;
-    let asked = asked.map_or(usual.to_owned(), |bits| bits.to_string());
+fn width<T: Copy, const N: usize>(option: &str, asked: Option<u32>, named: [(&str, T); N]) -> Result<T> {
+    let names = named.map(|(name, _)| name);
+    let asked = asked.map_or(names[0].to_owned(), |bits| bits.to_string());
     let found = named.into_iter().find(|(name, _)| *name == asked).map(|(_, width)| width);
     found.ok_or_else(|| {
-        Error::refusal(format!("the `{option}` option is {asked}, but must be {usual} or {other}"))
+        Error::refusal(format!("the `{option}` option is {asked}, but must be {}", names.join(" or ")))
     })
 }
 
