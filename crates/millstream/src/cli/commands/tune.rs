@@ -37,7 +37,7 @@ pub struct Tune {
     /// The share of each budget that a map must leave unused on the selection text [default: 0.1]
     #[arg(long, value_name = "SHARE", value_parser = real::<f64>)]
     margin: Option<f64>,
-    /// The width of the KV cache: 16 or 8 [default: 16]
+    /// The width of the KV cache: 16, 8 or 4 [default: 16]
     #[arg(long, value_name = "BITS", value_parser = whole::<u32>)]
     cache_bits: Option<u32>,
     /// The width of recurrent state: 32 or 16 [default: 32]
