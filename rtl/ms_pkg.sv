@@ -212,11 +212,20 @@ package ms_pkg;
     row_group_t group;
   } slice_t;
 
-  // The columns of the table of formats that unpacking needs.
+  // The settings of a row decoder's multiplexers. A trellis code's first half-block has the even places of its path.
+  typedef enum logic [1:0] {LowOfPlane, LowOfPair, LowOfEvenPlace, LowOfOddPlace} low_source_e;
+  typedef enum logic [1:0] {FromPlane, FromEvenBit, FromOddBit, FromFirstLevel} bit_source_e;
+  typedef enum logic [1:0] {TopOfPair, TopOfFirstHalf, TopOfSecondHalf, TopOfFirstLevel} top_source_e;
+  typedef enum logic [1:0] {CodeOfWords, CodeOfBytes, CodeOfEarlyLevels, CodeOfLateLevels} code_source_e;
+
   typedef struct packed {
-    logic       wide, two_bits, indexes, trellis, pair_lines, top_line;
-    logic [1:0] top_bits;
-    logic [6:0] first_level;
+    // For bits 1:0 of an index, and for its bits 4, 3 and 2.
+    low_source_e       low;
+    bit_source_e [4:2] bits;
+    top_source_e       top;
+    code_source_e      code;
+    logic              is_signed;
+    logic [5:2]        first_level;
   } decoding_t;
 
   // What the multiplier array does with the products of a half-block.

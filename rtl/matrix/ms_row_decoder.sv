@@ -1,4 +1,6 @@
 // Unpacks one tile row's 16 codes of a half-block. A wide code gives its two bytes, and any other only `low_o`.
+//
+// There are 256 copies of each code's logic, so every function in it is cut to the six inputs of one LUT.
 module ms_row_decoder
   import ms_isa_pkg::*;
   import ms_pkg::*;
@@ -6,7 +8,6 @@ module ms_row_decoder
   input  logic                   clk_i,
   input  logic                   enable_i,
   input  decoding_t              decoding_i,
-  input  logic                   second_half_i,
   // The row's two words of each line, for the formats that are laid out in words.
   input  logic [ 7:0][1:0][15:0] words_i,
   input  logic [15:0][7:0]       bytes_i,
@@ -15,33 +16,56 @@ module ms_row_decoder
   output logic [15:0][7:0]       low_o,
   output logic [15:0][7:0]       high_o
 );
-  // The path bits from three before the half-block's first place on.
   logic [34:0] path;
-  assign path = {words_i[0], start_i} >> second_half_i;
+  assign path = {words_i[0], start_i};
 
-  function automatic logic [4:0] trellis_index(int col);
-    logic [3:0] window;
-    logic [1:0] second_line, third_line;
-    logic [2:0] rank;
-    window = path[16*(col%2)+col/2*2+:4];
-    {second_line, third_line} = {words_i[1][col%2][col/2*2+:2], words_i[2][col%2][col/2*2+:2]};
-    if (!decoding_i.pair_lines) rank = 3'(second_line[second_half_i]);
-    else rank = {decoding_i.top_line && third_line[second_half_i], second_line};
-    return {rank, window[3] ^ window[1] ^ window[0], window[2]};
+  function automatic logic [5:0] index_of(int col);
+    logic [4:0] plane, window;
+    logic [4:2][1:0] pairs;
+    logic parity;
+    plane = 5'(words_i[col/8][col%2][4*(col/2%4)+:4]);
+    window = path[16*(col%2)+col/2*2+:5];
+    pairs = {words_i[2][col%2][col/2*2+:2], {2{words_i[1][col%2][col/2*2+:2]}}};
+    parity = decoding_i.low[0] ? window[4] ^ window[2] ^ window[1] : window[3] ^ window[1] ^ window[0];
+    unique case (decoding_i.low)
+      LowOfPlane:     index_of[1:0] = plane[1:0];
+      LowOfPair:      index_of[1:0] = window[4:3];
+      LowOfEvenPlace: index_of[1:0] = {parity, window[2]};
+      LowOfOddPlace:  index_of[1:0] = {parity, window[3]};
+    endcase
+    for (int at = 2; at <= 4; at++) begin
+      unique case (decoding_i.bits[at])
+        FromPlane:      index_of[at] = plane[at];
+        FromEvenBit:    index_of[at] = pairs[at][0];
+        FromOddBit:     index_of[at] = pairs[at][1];
+        FromFirstLevel: index_of[at] = decoding_i.first_level[at];
+      endcase
+    end
+    index_of[5] = decoding_i.first_level[5];
+  endfunction
+
+  // The levels from 64 on, or a signed code. A code's top bit takes the input that would choose among those levels.
+  function automatic logic [7:0] late_level(int col, logic [3:0] nibble);
+    logic [1:0] top;
+    unique case (decoding_i.top)
+      TopOfPair:       top = words_i[2][col%2][col/2*2+:2];
+      TopOfFirstHalf:  top = {2{words_i[2][col%2][col/2]}};
+      TopOfSecondHalf: top = {2{words_i[2][col%2][8+col/2]}};
+      TopOfFirstLevel: top = {2{decoding_i.first_level[4]}};
+    endcase
+    if (decoding_i.is_signed) return {{2{top[1]}}, top, nibble};
+    return {Levels[{2'b10, top[1], nibble}][7:5], Levels[{2'b10, top[0], nibble}][4:0]};
   endfunction
 
   function automatic logic [7:0] code(int col);
-    logic [3:0] nibble;
-    logic [1:0] top;
-    logic [4:0] index;
-    nibble = words_i[col/8][col%2][4*(col/2%4)+:4];
-    if (decoding_i.top_bits == 2'd2) top = words_i[2][col%2][col/2*2+:2];
-    else top = {2{second_half_i ? words_i[2][col%2][8+col/2] : words_i[2][col%2][col/2]}};
-    if (decoding_i.trellis) index = trellis_index(col);
-    else index = decoding_i.two_bits ? 5'(words_i[0][col%2][col/2*2+:2]) : 5'(nibble);
-    if (decoding_i.wide) return words_i[col/2][col%2][7:0];
-    if (decoding_i.top_bits != '0) return {{2{top[1]}}, top, nibble};
-    return decoding_i.indexes ? Levels[decoding_i.first_level|7'(index)] : bytes_i[col];
+    logic [5:0] index;
+    index = index_of(col);
+    unique case (decoding_i.code)
+      CodeOfWords:       return words_i[col/2][col%2][7:0];
+      CodeOfBytes:       return bytes_i[col];
+      CodeOfEarlyLevels: return Levels[{1'b0, index}];
+      CodeOfLateLevels:  return late_level(col, index[3:0]);
+    endcase
   endfunction
 
   always_ff @(posedge clk_i) begin

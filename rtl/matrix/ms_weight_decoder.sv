@@ -19,31 +19,50 @@ module ms_weight_decoder
   // By output, then input.
   output weight_t [15:0] weights_o[16]
 );
-  logic arrived_q, gathered, transposed, second_half, decoded_q, wide_q, transposed_q;
+  logic arrived_q, gathered, transposed, second_half_q, decoded_q, wide_q, transposed_q;
   logic [2:0] line_q;
   format_t format_q;
   decoding_t decoding_q;
   line_t lines_q[8];
   logic [15:0][7:0] low[16], high[16];
 
-  function automatic decoding_t decoding_of(format_t format);
-    return '{
-      wide: is_wide(format), top_bits: top_bits(format), two_bits: block_lines(format) == 5'd2,
-      indexes: has_levels(format), first_level: first_level(format),
-      trellis: is_trellis(format), pair_lines: has_pair_lines(format), top_line: has_top_line(format)
-    };
+  function automatic decoding_t decoding_of(format_t format, logic second_half);
+    bit_source_e by_place;
+    logic [6:2] first;
+    first = 5'(first_level(format) >> 2);
+    by_place = second_half ? FromOddBit : FromEvenBit;
+    decoding_of.first_level = first[5:2];
+    decoding_of.is_signed = top_bits(format) != '0;
+    if (is_trellis(format)) begin
+      decoding_of.low = second_half ? LowOfOddPlace : LowOfEvenPlace;
+      if (!has_pair_lines(format)) decoding_of.bits = {FromFirstLevel, FromFirstLevel, by_place};
+      else decoding_of.bits = {has_top_line(format) ? by_place : FromFirstLevel, FromOddBit, FromEvenBit};
+    end else if (block_lines(format) == 5'd2) begin
+      decoding_of.low  = LowOfPair;
+      decoding_of.bits = {3{FromFirstLevel}};
+    end else begin
+      decoding_of.low  = LowOfPlane;
+      decoding_of.bits = {FromFirstLevel, FromPlane, FromPlane};
+    end
+    unique case (top_bits(format))
+      2'd0:    decoding_of.top = TopOfFirstLevel;
+      2'd1:    decoding_of.top = second_half ? TopOfSecondHalf : TopOfFirstHalf;
+      default: decoding_of.top = TopOfPair;
+    endcase
+    if (has_levels(format)) decoding_of.code = first[6] ? CodeOfLateLevels : CodeOfEarlyLevels;
+    else decoding_of.code = is_wide(format) ? CodeOfWords : top_bits(format) != '0 ? CodeOfLateLevels : CodeOfBytes;
   endfunction
 
-  ms_delay #(.Width(3), .Cycles(2)) u_controls (
-    .clk_i, .enable_i(1'b1), .data_i({ends_half_i, transposed_i, second_half_i}),
-    .data_o({gathered, transposed, second_half})
+  ms_delay #(.Width(2), .Cycles(2)) u_controls (
+    .clk_i, .enable_i(1'b1), .data_i({ends_half_i, transposed_i}),
+    .data_o({gathered, transposed})
   );
 
   always_ff @(posedge clk_i) begin
     {arrived_q, line_q, decoded_q} <= {read_i, line_i, gathered};
-    format_q <= format_i;
-    decoding_q <= decoding_of(format_q);
-    if (gathered) {wide_q, transposed_q} <= {decoding_q.wide, transposed};
+    {format_q, second_half_q} <= {format_i, second_half_i};
+    decoding_q <= decoding_of(format_q, second_half_q);
+    if (gathered) {wide_q, transposed_q} <= {decoding_q.code == CodeOfWords, transposed};
   end
 
   for (genvar line = 0; line < 8; line++) begin : g_line
@@ -67,7 +86,7 @@ module ms_weight_decoder
     end
 
     ms_row_decoder u_decoder (
-      .clk_i, .enable_i(gathered), .decoding_i(decoding_q), .second_half_i(second_half), .words_i(words),
+      .clk_i, .enable_i(gathered), .decoding_i(decoding_q), .words_i(words),
       .start_i(start), .bytes_i(bytes), .low_o(low[row]), .high_o(high[row])
     );
   end
