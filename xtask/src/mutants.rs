@@ -42,6 +42,8 @@ pub const MUTANTS: &[(&str, &str, &str)] = &[
     ("transfer/ms_store_walker.sv", "slot_q == command_i.last_slot", "1'b0"),
     ("matrix/ms_activations.sv", "{1'b0, half_i, 4'(col)} < slice_o.inputs", "{1'b0, half_i, 4'(col)} <= slice_o.inputs"),
     ("matrix/ms_array.sv", "half_q.starts_sum && first_input_q == '0", "half_q.starts_sum"),
+    ("matrix/ms_array.sv", "scale > 10'(ms_isa_pkg::MaxShift)", "scale >= 10'(ms_isa_pkg::MaxShift)"),
+    ("matrix/ms_row_decoder.sv", "{words_i[0], start_i}", "{words_i[0], start_i & 3'd6}"),
     ("matrix/ms_drain.sv", "!write_o.valid || write_grant_i", "1'b1"),
     ("matrix/ms_drain.sv", "has_step_q && !row_pop_o", "has_step_q"),
     ("matrix/ms_matrix.sv", "valid_i && !none_fetched", "valid_i"),

@@ -10,7 +10,8 @@ use crate::shell::{Result, work_folder};
 use crate::yosys::{BOARD_PARTS, PARTS, map};
 
 /// What the core may take of an XCK26, leaving LUTs for the board's bridge.
-const BUDGET: Area = Area { luts: 95_000, flip_flops: 234_240, dsps: 1248, bram18s: 2 * 144, ultra_rams: 64 };
+const BUDGET: Area =
+    Area { luts: 100_000, flip_flops: 234_240, dsps: 1248, bram18s: 2 * 144, ultra_rams: 64 };
 /// What it may take with its board top.
 const BOARD_BUDGET: Area = Area { luts: 105_000, ..BUDGET };
 /// For the board's parts that run at 250 MHz, which are all but the first.

@@ -45,22 +45,28 @@ impl Ladder {
 
     #[inline(always)]
     pub(crate) fn nearest(&self, x: Lanes) -> Lanes {
-        self.climb(x, |rung| rung.level)
+        climb(&self.0, x, |rung| rung.level)
+    }
+
+    /// The same, unrolled for a ladder of `N` levels.
+    #[inline(always)]
+    pub(crate) fn nearest_of<const N: usize>(&self, x: Lanes) -> Lanes {
+        climb(&self.0[..N], x, |rung| rung.level)
     }
 
     #[inline(always)]
     pub(crate) fn nearest_code(&self, x: Lanes) -> Lanes {
-        self.climb(x, |rung| rung.code)
+        climb(&self.0, x, |rung| rung.code)
     }
+}
 
-    #[inline(always)]
-    fn climb(&self, x: Lanes, of: impl Fn(&Rung) -> f32) -> Lanes {
-        let mut found = [of(&self.0[0]); TILE_ROWS];
-        for rung in &self.0[1..] {
-            found = select(|row| x[row] >= rung.from, [of(rung); TILE_ROWS], found);
-        }
-        found
+#[inline(always)]
+fn climb(rungs: &[Rung], x: Lanes, of: impl Fn(&Rung) -> f32) -> Lanes {
+    let mut found = [of(&rungs[0]); TILE_ROWS];
+    for rung in &rungs[1..] {
+        found = select(|row| x[row] >= rung.from, [of(rung); TILE_ROWS], found);
     }
+    found
 }
 
 /// The values that a format's codes can take.

@@ -55,7 +55,7 @@ impl Group<'_> {
         let (columns, grid) =
             (Columns { originals, targets, importance, spread: spread.as_ref() }, Grid::new(format));
         if format.is_trellis() {
-            return viterbi::round(&columns, grid);
+            return viterbi::round(&columns, format);
         }
         vectorized(
             #[inline(always)]

@@ -52,8 +52,8 @@ pub(super) use each_step;
 #[derive(Clone, Copy)]
 pub(super) struct Block<S: Simd, C> {
     first: *const u8,
-    /// For each half of a trellis code, the subset of each step in two bits.
-    subsets: [S::V; 2],
+    /// For a trellis code, the low four bits of each index: of the even steps and of the odd ones, in each half-block.
+    nibbles: [[S::V; 2]; 2],
     codes: PhantomData<C>,
 }
 
@@ -65,7 +65,11 @@ impl<S: Simd, C: Known> Block<S, C> {
         let mut stored = Self::at(s, tile.wrapping_add(C::LAYOUT.block_offset(block)));
         if const { C::LAYOUT.is_trellis() } {
             // SAFETY: the caller's promise.
-            stored.subsets = unsafe { subsets(s, s.load(stored.first), scales::<S, C>(s, tile, block)) };
+            unsafe {
+                let [first, second] = subsets(s, s.load(stored.first), scales::<S, C>(s, tile, block));
+                stored.nibbles =
+                    [interleave(s, first, stored.ranks(s, 0)), interleave(s, second, stored.ranks(s, 1))];
+            }
         }
         stored
     }
@@ -73,7 +77,7 @@ impl<S: Simd, C: Known> Block<S, C> {
     /// The steps from `first` on, in a format that is no trellis code.
     #[inline(always)]
     fn at(s: S, first: *const u8) -> Self {
-        Self { first, subsets: [s.splat(0); 2], codes: PhantomData }
+        Self { first, nibbles: [[s.splat(0); 2]; 2], codes: PhantomData }
     }
 
     /// The codes of one step, as halves.
@@ -117,29 +121,48 @@ impl<S: Simd, C: Known> Block<S, C> {
         s.join_fields(fields, in_high_byte)
     }
 
+    /// Two bits of the rank of each step in one half of a trellis code. A rank of one bit comes with a stray one, which a
+    /// repeated table ignores.
+    #[inline(always)]
+    unsafe fn ranks(&self, s: S, half: usize) -> S::V {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match trellis::pair_line(C::LAYOUT.code_bits(), half) {
+                Some(line) => s.load(self.first.wrapping_add(line * LINE_BYTES)),
+                None => s.shr(self.last_line(s), half as u32),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn last_line(&self, s: S) -> S::V {
+        // SAFETY: the caller's promise.
+        unsafe { s.load(self.first.wrapping_add(C::LAYOUT.block_bytes() - LINE_BYTES)) }
+    }
+
     #[inline(always)]
     unsafe fn trellis_codes(&self, s: S, step: usize) -> S::V {
         let (half, within) = (step / (BLOCK_STEPS / 2), step % (BLOCK_STEPS / 2));
-        let (bits, tables) = (const { C::LAYOUT.code_bits() }, &NIBBLE_TABLES[C::LAYOUT as usize]);
-        // SAFETY: the caller's promise.
-        let last = unsafe { s.load(self.first.wrapping_add((bits - 1) * LINE_BYTES)) };
-        let ranks = match trellis::pair_line(bits, half) {
-            // SAFETY: the caller's promise.
-            Some(line) => unsafe { s.load(self.first.wrapping_add(line * LINE_BYTES)) },
-            // A stray bit comes with each, which a repeated table ignores.
-            None => s.shr(last, half as u32),
-        };
-        // Swapping the odd steps' subsets with the even steps' ranks leaves an index in every nibble of both.
-        let subsets = self.subsets[half];
-        let swapped = s.and(s.xor(s.shr(subsets, 2), ranks), s.splat(0x3333_3333));
-        let indices = if within % 2 == 0 { s.xor(subsets, s.shl(swapped, 2)) } else { s.xor(ranks, swapped) };
+        let (nibbles, tables) = (self.nibbles[half][within % 2], &NIBBLE_TABLES[C::LAYOUT as usize]);
         if const { C::LAYOUT.code_bits() == 4 } {
-            let choice = Field { bytes: last, lowest: (2 * within + half) as u32 % 8, bits: 1 };
-            s.look_up_in_either(tables, choice, indices, within / 2)
+            // SAFETY: the caller's promise.
+            let choice = Field {
+                bytes: unsafe { self.last_line(s) },
+                lowest: (2 * within + half) as u32 % 8,
+                bits: 1,
+            };
+            s.look_up_in_either(tables, choice, nibbles, within / 2)
         } else {
-            s.look_up_nibble(&tables[0], indices, within / 2)
+            s.look_up_nibble(&tables[0], nibbles, within / 2)
         }
     }
+}
+
+/// Joins fields of two bits into nibbles, by swapping the odd fields of `low` with the even ones of `high`.
+#[inline(always)]
+fn interleave<S: Simd>(s: S, low: S::V, high: S::V) -> [S::V; 2] {
+    let swapped = s.and(s.xor(s.shr(low, 2), high), s.splat(0x3333_3333));
+    [s.xor(low, s.shl(swapped, 2)), s.xor(high, swapped)]
 }
 
 /// [`trellis::subset`] at the even places of each row's path, and at the odd ones.

@@ -122,6 +122,17 @@ fn a_hub_name_with_a_quantization_is_found_in_the_cache_and_listed_by_its_file()
 }
 
 #[test]
+fn compile_counts_the_rows_that_mxfp4_does_not_hold() {
+    let desk = desk_with("quantized/compressed-mxfp4", "fp4");
+    let count = |flags: &str| desk.json(&format!("compile fp4 {flags}"))["mxfp4_rounded_rows"].as_u64();
+    // Only its head, of 16 rows, was never MXFP4.
+    desk.write("map.toml", "weights = 'mxfp4'\n[[rule]]\nfamily = 'head'\nformat = 'w8'");
+    let flags =
+        ["--precision map.toml -o a", "--precision mxfp4 -o b", "--precision w4 -o c", "--precision mxfp4"];
+    assert_eq!(flags.map(count), [Some(0), Some(16), None, None]);
+}
+
+#[test]
 fn a_quantized_checkpoint_runs_and_profiles_as_a_plain_one() {
     let (gemm, gemv) = (desk_with("quantized/awq-gemm", "awq"), desk_with("quantized/awq-gemv", "awq"));
     assert!(logits(&gemm, "awq") == logits(&gemv, "awq"));
