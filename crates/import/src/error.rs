@@ -66,6 +66,12 @@ pub enum Error {
     #[error("rows {rows:?} of a {} × {} view of `{tensor}` lie outside it or do not fill {elements} elements", shape[0], shape[1])]
     View { tensor: String, shape: [usize; 2], rows: Range<usize>, elements: usize },
 
+    /// The parameters that are to be written give no stored number for an element of a tensor.
+    #[error(
+        "tensor `{tensor:.200}` cannot be written, since no finite number for its element {element} gives the model's value"
+    )]
+    Unwritable { tensor: String, element: usize },
+
     /// A graph breaks the shape rules of its operators.
     #[error(transparent)]
     Graph(#[from] millstream_graph::Error),

@@ -1,4 +1,4 @@
-//! Reads a hub name or a checkpoint's files into a graph.
+//! Reads a hub name or a checkpoint's files into a graph, and writes a graph's parameters back as a checkpoint.
 //!
 //! [`Config::model`] needs only a config, and an [`Outline`] no more than headers. A [`Checkpoint`] adds the weights.
 //!
@@ -24,7 +24,7 @@ mod limits;
 mod quantized;
 mod tensor;
 
-pub use checkpoint::{Checkpoint, Outline};
+pub use checkpoint::{Checkpoint, Outline, PlainFile};
 pub use config::Config;
 pub use error::Error;
 pub use gguf::parts::is_gguf;

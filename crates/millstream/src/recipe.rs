@@ -280,7 +280,7 @@ pub fn note_held_back(machine: &Machine, settings: &[String]) {
     }
 }
 
-fn precision_of(manifest: &Manifest, image: &Path) -> Result<Precision> {
+pub fn precision_of(manifest: &Manifest, image: &Path) -> Result<Precision> {
     let damaged = |problem| {
         Error::file(image, format!("its precision map is damaged ({problem}); compile the image again"))
     };

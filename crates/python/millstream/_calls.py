@@ -278,6 +278,17 @@ def exec(
     return results.Executed(run(_native.exec, program=program, **launch, **views, **options))
 
 
+def export(
+    image: StrPath, *, out: StrPath, baseline: StrPath | None = None, **options: Unpack[CacheOptions]
+) -> results.Exported:
+    """Writes the weights that an image holds, dequantized to f32, as a checkpoint that transformers loads.
+
+    The folder `out` must be new or empty, or hold only an earlier export. `baseline` is the image's checkpoint, if that
+    has moved or the image was compiled elsewhere.
+    """
+    return results.Exported(run(_native.export, image=image, out=out, baseline=baseline, **options))
+
+
 def list_cache(**options: Unpack[CacheOptions]) -> results.CacheListing:
     """Lists compiled images and other kept work."""
     return results.CacheListing(run(_native.list_cache, **options))

@@ -113,6 +113,14 @@ class WrittenLogits(Result):
     path: str
 
 
+class Exported(Result):
+    """A checkpoint that has been written."""
+
+    folder: str
+    files: list[str]
+    bytes: int
+
+
 class Profile(Result):
     """Where the cycles of some work go."""
 

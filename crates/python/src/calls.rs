@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use millstream::{Bench, Compare, Compile, Eval, Profiling, Reporting, Sweep, TokenIds, Tune, Verify};
+use millstream::{
+    Bench, Compare, Compile, Eval, Export, Profiling, Reporting, Sweep, TokenIds, Tune, Verify,
+};
 use pyo3::prelude::*;
 
 use crate::convert::{Axes, Settings, Several, Word};
@@ -157,6 +159,16 @@ pub fn tune(mut keywords: Keywords) -> PyResult<Job> {
     Job::call(options, move |options| {
         let report = millstream::tune(model, out, &request, options)?;
         Ok(Outcome::of(&report).checked(report.check()))
+    })
+}
+
+#[pyfunction]
+pub fn export(mut keywords: Keywords) -> PyResult<Job> {
+    let image: PathBuf = keywords.need("image")?;
+    let request = Export::new(keywords.need::<PathBuf>("out")?);
+    let request = keywords.set::<_, PathBuf>(request, "baseline", Export::baseline)?;
+    Job::call(keywords.options(&[cache])?, move |options| {
+        Ok(Outcome::of(&millstream::export(image, &request, options)?))
     })
 }
 

@@ -22,7 +22,7 @@ mod _native {
 
     #[pymodule_export]
     use crate::calls::{
-        bench, clear_cache, compare, compile, eval, list_cache, profile, report, sweep, tune, verify,
+        bench, clear_cache, compare, compile, eval, export, list_cache, profile, report, sweep, tune, verify,
         write_logits,
     };
     #[pymodule_export]

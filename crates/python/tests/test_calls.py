@@ -54,6 +54,13 @@ def test_profile_of_other_work():
     assert_as_command(routed, "profile", experts, "--prefill 4 --ids ids.json")
 
 
+def test_export():
+    millstream.compile(LLAMA, precision="w4", out="w4.image")
+    exported = millstream.export("w4.image", out=Path("exported"), baseline=LLAMA)
+    assert Path("exported/model.safetensors").is_file() and "tokenizer.json" in exported.files
+    assert_as_command(exported, "export", "w4.image", "-o exported")
+
+
 def test_a_report_shows_in_a_frame_of_its_own():
     page = millstream.report(CONFIG, position=30, out="page.html")
     assert page.html == Path("page.html").read_text()

@@ -75,7 +75,7 @@ impl Checkpoint {
     }
 
     /// AutoGPTQ gives every layer that it quantizes a bias, of zeros where the model had none.
-    fn is_a_quantizers_bias(&self, key: &str, tensor: &Tensor) -> bool {
+    pub(super) fn is_a_quantizers_bias(&self, key: &str, tensor: &Tensor) -> bool {
         matches!(self.writer, Writer::Quantizer)
             && key.ends_with(".bias")
             && tensor.values().iter().all(|&value| value == 0.0)

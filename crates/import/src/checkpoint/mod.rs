@@ -7,6 +7,7 @@ pub(crate) mod header;
 pub(crate) mod index;
 mod names;
 mod outline;
+mod plain;
 mod shards;
 mod weights;
 
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 
 use millstream_graph::{Model, Param};
 pub use outline::Outline;
+pub use plain::PlainFile;
 
 use crate::error::{Error, Result};
 use crate::gguf::{self, NamedFiles, Need, Remainder};

@@ -59,6 +59,10 @@ impl Config {
         &self.path
     }
 
+    pub(crate) fn root(&self) -> &Map<String, Value> {
+        &self.root
+    }
+
     pub(crate) fn fields(&self) -> Fields<'_> {
         Fields::new(&self.path, &self.root)
     }

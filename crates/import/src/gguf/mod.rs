@@ -24,6 +24,7 @@ use metadata::Metadata;
 use millstream_graph::Model;
 use renaming::Renaming;
 use rope::Divisors;
+use serde_json::{Map, Value};
 use settings::Settings;
 pub(crate) use text::NamedFiles;
 
@@ -91,6 +92,13 @@ impl Remainder {
         let mut model = built.map_err(|error| self.in_its_terms(error))?;
         self.divisors.apply(&mut model)?;
         Ok(model)
+    }
+
+    /// Adds what transformers needs in a config, and Millstream reads elsewhere or not at all.
+    pub fn complete_config(&self, config: &mut Map<String, Value>) {
+        self.divisors.state_in(config);
+        // An architecture's default may lie outside this vocabulary.
+        config.entry("pad_token_id").or_insert(Value::Null);
     }
 
     /// Names the key behind a field that is refused.

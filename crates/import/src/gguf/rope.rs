@@ -1,7 +1,7 @@
 //! RoPE, as a GGUF file states it: in keys, and in tensors that divide each pair's frequency.
 
 use millstream_graph::{LongRope, Model, Op};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::renaming::Renaming;
 use super::settings::Settings;
@@ -9,6 +9,8 @@ use crate::error::Result;
 use crate::tensor::Tensor;
 
 pub(super) const TYPE: &str = "rope.scaling.type";
+/// The converter gives a pair that does not turn a divisor above this.
+const STILL: f32 = 1e20;
 const ORIGINAL_CONTEXT: &str = "rope.scaling.original_context_length";
 
 /// The `rope_parameters` that the keys give, for heads of this width.
@@ -97,6 +99,36 @@ impl Divisors {
             amplitude,
             sliding_layers: kinds.map(|kind| kind == "sliding_attention").collect(),
         })
+    }
+
+    /// Says the same in a config whose rotation is otherwise plain. LongRoPE's factors can stand for any divisors.
+    pub fn state_in(&self, config: &mut Map<String, Value>) {
+        let (Some(usual), Some(mut parameters)) = (&self.usual, config.get("rope_parameters").cloned())
+        else {
+            return;
+        };
+        let section = if parameters.get("full_attention").is_some() {
+            &mut parameters["full_attention"]
+        } else {
+            &mut parameters
+        };
+        let usual = usual.values();
+        let turning = usual.iter().take_while(|&&divisor| divisor == 1.0).count();
+        if turning < usual.len() && usual[turning..].iter().all(|&divisor| divisor > STILL) {
+            section["rope_type"] = json!("proportional");
+            section["partial_rotary_factor"] = json!((turning as f64 + 0.5) / usual.len() as f64);
+        } else {
+            let original = self.long.as_ref().map(|(_, original)| json!(original));
+            let original = original.or(config.get("max_position_embeddings").cloned()).unwrap_or_default();
+            section["rope_type"] = json!("longrope");
+            section["long_factor"] =
+                json!(self.long.as_ref().map_or(usual.clone(), |(long, _)| long.values()));
+            section["short_factor"] = json!(usual);
+            section["attention_factor"] = json!(self.amplitude);
+            section["original_max_position_embeddings"] = original.clone();
+            config.insert("original_max_position_embeddings".to_owned(), original);
+        }
+        config.insert("rope_parameters".to_owned(), parameters);
     }
 
     pub fn apply(&self, model: &mut Model) -> Result<()> {

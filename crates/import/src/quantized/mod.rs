@@ -33,7 +33,7 @@ const METHODS: [(&str, Unpack); 7] = [
 ];
 
 /// Where a config says how its weights are stored. The last is MLX's.
-const SECTIONS: [&str; 3] = ["quantization_config", "compression_config", "quantization"];
+pub(crate) const SECTIONS: [&str; 3] = ["quantization_config", "compression_config", "quantization"];
 
 /// These serve a runtime that quantizes activations and caches as the quantizer did.
 const ACTIVATION_ENDINGS: [&str; 11] = [

@@ -15,6 +15,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use packed::{Coding, E2M1};
+use safetensors::Dtype;
 pub use scalars::ElementType;
 pub(crate) use scalars::{Scalar, Scalars, power_of_two};
 pub(crate) use scaled::{Scaling, WHOLE};
@@ -33,6 +34,11 @@ pub(crate) trait Elements: Debug + Send + Sync {
 
     /// Their type, if they are floats that lie in order in one extent.
     fn plain_type(&self) -> Option<ElementType> {
+        None
+    }
+
+    /// Their type and their bytes, if they are no floats and no quantizer accounts for them.
+    fn unexplained(&self) -> Option<(Dtype, Extent)> {
         None
     }
 

@@ -23,7 +23,7 @@ impl Stored {
     pub fn weights(self) -> Tensor {
         match (self.float(), self.dtype) {
             (Some(scalar), _) => self.scalars(scalar),
-            (None, dtype) => self.tensor(Unexplained(dtype)),
+            (None, dtype) => self.clone().tensor(Unexplained(dtype, self.extent)),
         }
     }
 
@@ -128,7 +128,7 @@ impl Stored {
 
 /// Elements of a type that means nothing by itself.
 #[derive(Debug)]
-struct Unexplained(Dtype);
+struct Unexplained(Dtype, Extent);
 
 impl Elements for Unexplained {
     fn read(&self, _: usize, _: usize, out: &mut [f32]) {
@@ -137,6 +137,10 @@ impl Elements for Unexplained {
 
     fn extents(&self, _: Range<usize>) -> Vec<Extent> {
         Vec::new()
+    }
+
+    fn unexplained(&self) -> Option<(Dtype, Extent)> {
+        Some((self.0, self.1.clone()))
     }
 
     fn problem(&self) -> Option<String> {

@@ -9,6 +9,7 @@ mod gguf_file;
 mod gguf_text;
 mod graphs;
 mod layouts;
+mod plain;
 mod quantized;
 mod references;
 mod refusals;

@@ -4,6 +4,7 @@ mod cache;
 #[path = "../common/mod.rs"]
 mod common;
 mod completions;
+mod export;
 mod images;
 mod logits;
 mod outputs;

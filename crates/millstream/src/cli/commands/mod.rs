@@ -10,6 +10,7 @@ mod completions;
 mod disasm;
 mod eval;
 mod exec;
+mod export;
 mod logits;
 mod profile;
 mod report;
@@ -48,6 +49,8 @@ pub enum Command {
     Eval(eval::Eval),
     /// Search for the precision map with the fewest bytes that still behaves
     Tune(tune::Tune),
+    /// Write the weights that an image holds, dequantized, as a checkpoint that transformers loads
+    Export(export::Export),
     /// Assemble a program
     Asm(asm::Asm),
     /// Print a program, or one of a model's, as assembly
@@ -75,6 +78,7 @@ impl Command {
             Self::Verify(command) => command.run(),
             Self::Eval(command) => command.run(),
             Self::Tune(command) => command.run(),
+            Self::Export(command) => command.run(),
             Self::Asm(command) => command.run(),
             Self::Disasm(command) => command.run(),
             Self::Exec(command) => command.run(),
