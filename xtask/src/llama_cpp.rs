@@ -10,6 +10,8 @@ use crate::shell::{Result, command, json, output, run, work_folder};
 pub const PACKAGE: &str = "llama-cpp-python==0.3.38";
 const PYTHON_PACKAGES: [&str; 7] =
     ["diskcache", "gguf", "jinja2", "ml_dtypes", "numpy", "safetensors", "typing-extensions"];
+/// The character that spells token 0. No surrogate or white space comes after it.
+const FIRST_CHARACTER: u32 = 0x1_0000;
 const ONLY_AVX2: &str = "-DGGML_NATIVE=OFF -DGGML_SSE42=ON -DGGML_AVX=ON -DGGML_AVX2=ON -DGGML_BMI2=ON -DGGML_FMA=ON -DGGML_F16C=ON";
 
 /// The instructions that an engine may use.
@@ -70,9 +72,22 @@ fn build(name: &str, target: &str, flags: &str) -> Result<PathBuf> {
     Ok(folder.join("bin"))
 }
 
-/// Writes a checkpoint as a GGUF whose matrices are `bf16` or `f32`.
-pub fn convert(checkpoint: &Path, gguf: &Path, matrix_type: &str) -> Result {
-    output(script("to_gguf.py")?.arg(checkpoint).arg(gguf).arg(matrix_type)).map(drop)
+/// Writes a checkpoint as a GGUF whose matrices are bf16.
+pub fn convert(checkpoint: &Path, gguf: &Path) -> Result {
+    output(script("to_gguf.py")?.arg(checkpoint).arg(gguf).arg("bf16")).map(drop)
+}
+
+/// The same in f32, with a tokenizer that reads what [`spelt`] writes. llama.cpp's tools take only text, and with the model's own
+/// tokenizer they would split a chat's special tokens.
+pub fn convert_for_spelt_ids(checkpoint: &Path, gguf: &Path) -> Result {
+    let flags = ["f32", "--first-character", &FIRST_CHARACTER.to_string()];
+    output(script("to_gguf.py")?.arg(checkpoint).arg(gguf).args(flags)).map(drop)
+}
+
+/// Token ids, as one character each.
+pub fn spelt(ids: &[u32]) -> Result<String> {
+    let text: Option<String> = ids.iter().map(|id| char::from_u32(FIRST_CHARACTER + id)).collect();
+    Ok(text.ok_or("the vocabulary has more tokens than there are characters")?)
 }
 
 /// A build of llama.cpp.

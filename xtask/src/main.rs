@@ -18,6 +18,7 @@ mod mutants;
 mod mutate;
 mod netlist;
 mod peak_memory;
+mod render_chat;
 mod rtl;
 mod scale;
 mod shapes;
@@ -27,6 +28,7 @@ mod slow;
 mod startup;
 mod studies;
 mod synth;
+mod train_moe;
 mod usage;
 mod verilator;
 mod w8a8;
@@ -125,15 +127,18 @@ enum Task {
         /// Try only the bugs in files whose paths contain one of these
         paths: Vec<String>,
     },
-    /// Measure the KL of llama.cpp's formats on SmolLM2-135M-Instruct; needs Python, and micromamba, mamba or conda
-    LlamaKl {
-        /// UTF-8 text of at least 8,192 tokens, for the importance matrix
-        #[arg(long)]
-        calibrate: std::path::PathBuf,
-        /// Other text, of at least 16,384 tokens, to score
-        #[arg(long)]
-        text: std::path::PathBuf,
+    /// Measure the KL of llama.cpp's types, going on where an earlier run stopped; needs Python, and micromamba, mamba or conda
+    LlamaKl(llama_kl::Arguments),
+    /// Print conversations as plain text, through a model's chat template
+    RenderChat {
+        /// JSON Lines of `messages`
+        conversations: std::path::PathBuf,
+        /// A hub name or a folder
+        #[arg(long, default_value = shell::SMOLLM2)]
+        model: String,
     },
+    /// Train a small hybrid model with experts on one thread, and measure how far they specialise; needs torch and transformers
+    TrainMoe(train_moe::Arguments),
     /// Measure the usual W8A8 on SmolLM2-135M-Instruct, which is where compact-v1's limits come from
     W8a8 {
         /// UTF-8 text of at least 16,384 tokens
@@ -173,7 +178,9 @@ fn main() -> ExitCode {
         Task::Area => area::run(),
         Task::Study { number } => studies::run(number),
         Task::Mutate { paths } => mutate::run(&paths),
-        Task::LlamaKl { calibrate, text } => llama_kl::run(&calibrate, &text),
+        Task::LlamaKl(arguments) => llama_kl::run(&arguments),
+        Task::RenderChat { conversations, model } => render_chat::run(&conversations, &model),
+        Task::TrainMoe(arguments) => train_moe::run(&arguments),
         Task::W8a8 { text } => w8a8::run(&text),
     };
     result.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

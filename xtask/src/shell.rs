@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
+use millstream_import::hub::{self, Want};
 use serde_json::Value;
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -28,6 +29,15 @@ pub fn work_folder(task: &str) -> Result<PathBuf> {
     let folder = target().join("xtask").join(task);
     std::fs::create_dir_all(&folder)?;
     Ok(folder)
+}
+
+/// The folder of a model that is named by that or by its hub name.
+pub fn checkpoint(model: &str) -> Result<PathBuf> {
+    Ok(if Path::new(model).is_dir() {
+        std::path::absolute(model)?
+    } else {
+        hub::fetch(model, Want::Checkpoint)?
+    })
 }
 
 pub fn command(program: impl AsRef<std::ffi::OsStr>) -> Command {

@@ -83,7 +83,7 @@ impl<'a> Subject<'a> {
             let kind = format.peer(&self.model);
             eprintln!("{}: quantizing to {kind}", self.model.title);
             if !exact.exists() {
-                llama_cpp::convert(&self.checkpoint, &exact, "bf16")?;
+                llama_cpp::convert(&self.checkpoint, &exact)?;
             }
             json(llama.command("quantize")?.arg(&exact).arg(&partial).arg(kind))?;
             if format.name == W8.name {

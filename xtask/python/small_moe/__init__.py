@@ -1,0 +1,1 @@
+"""A small hybrid model with experts, trained until its router matters."""
