@@ -4,7 +4,7 @@ mod steps;
 
 use std::path::{Path, PathBuf};
 
-use millstream_accuracy::{Corpus, Encoder, Windows};
+use millstream_accuracy::{Corpus, Encoder, Text, Windows};
 use millstream_tokenizer::TextFiles;
 
 use self::steps::{Steps, Tokens};
@@ -19,11 +19,11 @@ pub struct Arguments {
     #[arg(default_value = SMOLLM2)]
     model: String,
     /// A text for the importance matrix, of which 16 windows are taken unless a number is given; may be repeated
-    #[arg(long, required = true, value_name = "FILE[=WINDOWS]", value_parser = Text::parse)]
-    calibrate: Vec<Text>,
+    #[arg(long, required = true, value_name = "FILE[=WINDOWS]", value_parser = Excerpt::parse)]
+    calibrate: Vec<Excerpt>,
     /// A text to score, of which 32 windows are taken unless a number is given; may be repeated
-    #[arg(long, required = true, value_name = "FILE[=WINDOWS]", value_parser = Text::parse)]
-    text: Vec<Text>,
+    #[arg(long, required = true, value_name = "FILE[=WINDOWS]", value_parser = Excerpt::parse)]
+    text: Vec<Excerpt>,
     /// A type, and after it any flags of `llama-quantize`, such as "IQ4_NL --pure"; may be repeated
     #[arg(long = "type", value_name = "TYPE", default_values = ["Q8_0", "Q5_K_M", "IQ4_NL", "IQ4_NL --pure"])]
     types: Vec<String>,
@@ -32,13 +32,14 @@ pub struct Arguments {
     threads: u16,
 }
 
+/// The first windows of a file.
 #[derive(Clone)]
-struct Text {
+struct Excerpt {
     path: PathBuf,
     windows: Option<usize>,
 }
 
-impl Text {
+impl Excerpt {
     fn parse(argument: &str) -> std::result::Result<Self, &'static str> {
         match argument.rsplit_once('=').map(|(path, windows)| (path, windows.parse::<u16>())) {
             Some((_, Ok(0 | 1))) => Err("llama.cpp needs at least 2 windows"),
@@ -49,10 +50,16 @@ impl Text {
 
     fn tokens(&self, encoder: &Encoder, usual_windows: usize) -> Result<Tokens> {
         let count = self.windows.unwrap_or(usual_windows);
-        let windows =
-            Windows { length: Windows::LENGTH, positions: count * Windows::LENGTH / 2, from_start: true };
-        let ids = Corpus::read(&self.path, encoder, windows)?.windows.concat();
-        if ids.len() != count * Windows::LENGTH {
+        let windows = Windows {
+            length: Windows::LENGTH,
+            positions: count * Windows::LENGTH / 2,
+            from_start: true,
+            assistant_only: false,
+        };
+        let corpus = Corpus::read(&[Text::read(&self.path)?], encoder, windows)?;
+        let windows = corpus.sources.iter().flat_map(|source| &source.windows);
+        let ids = Vec::from_iter(windows.clone().flat_map(|window| window.ids.iter().copied()));
+        if windows.count() != count || ids.len() != count * Windows::LENGTH {
             return Err(
                 format!("{} does not give {count} whole windows; name fewer", self.path.display()).into()
             );
@@ -64,7 +71,7 @@ impl Text {
 pub fn run(arguments: &Arguments) -> Result {
     let folder = checkpoint(&arguments.model)?;
     let encoder = Encoder::new(TextFiles::read(&folder)?)?;
-    let read = |texts: &[Text], windows| {
+    let read = |texts: &[Excerpt], windows| {
         texts.iter().map(|text| text.tokens(&encoder, windows)).collect::<Result<Vec<_>>>()
     };
     let (calibration, texts) =

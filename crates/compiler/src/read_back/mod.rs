@@ -33,7 +33,7 @@ pub enum ReadBackError {
 
 impl ReadBackError {
     fn missing(param: &Param) -> Self {
-        Self::Missing { tensor: param.tensor.clone() }
+        Self::Missing { tensor: param.tensor.split('#').next().unwrap_or_default().to_owned() }
     }
 }
 

@@ -56,10 +56,12 @@ pub(super) fn placements(
 
 fn products(image: &Image, kind: ProgramKind) -> Result<Products, ReadBackError> {
     let Some(program) = image.manifest().program(kind) else { return Ok(Products::new()) };
+    let centre = image.provenance().calibration.as_ref().and_then(|calibration| calibration.head_centre);
     let mut products = Products::new();
     for (index, instruction) in image.instructions(program)?.into_iter().enumerate() {
         if let (Op::MatMul(product), Some(origin)) = (instruction.op, program.origin(index))
             && product.weights.space == Space::Dram
+            && Some(product.weights.address.get()) != centre
             && product.weights.address.get() < image.manifest().dram.read_only_bytes
         {
             products.push((origin.clone(), product));

@@ -43,7 +43,7 @@ fn every_layout() -> Vec<PathBuf> {
 
 #[test]
 fn every_parameter_of_every_layout_comes_from_the_given_weights() {
-    let (ids, mut sharded) = ([3, 10, 31, 18, 19], 0);
+    let (ids, mut sharded) = ([3, 10, 15, 2, 9], 0);
     for path in every_layout() {
         let checkpoint = Checkpoint::open(&path).unwrap();
         let (model, weights) = (checkpoint.model().unwrap(), Shrunk(&checkpoint));

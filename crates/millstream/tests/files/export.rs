@@ -67,7 +67,7 @@ fn the_stored_images_of_each_version_are_exported() {
 #[test]
 fn what_a_checkpoint_cannot_carry_is_noted() {
     let desk = Desk::with("qwen3_5");
-    for (map, is_noted) in [("cache_bits = 8\nstate_bits = 16", true), ("", false)] {
+    for (map, is_noted) in [("cache_bits = 8\nstate_bits = 16", true), ("cache_bits = 16", false)] {
         desk.write("map.toml", map);
         desk.text("compile model --precision map.toml --context 16 -o image");
         let (_, notes) = desk.talk("export image -o exported", "");

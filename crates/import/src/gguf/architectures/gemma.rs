@@ -67,10 +67,9 @@ pub(super) fn gemma4(settings: &mut Settings, tensors: &mut Renaming) -> Result<
     let heads = heads_by_layer(settings)?;
     let first_sharing = feed_forward(settings)?;
     settings.copy("hidden_size_per_layer_input", "embedding_length_per_layer_input", 0usize)?;
-    settings.set(
-        "vocab_size_per_layer_input",
-        tensors.get("per_layer_token_embd.weight").map(|table| table.shape[0]),
-    );
+    if let Some(table) = tensors.get("per_layer_token_embd.weight") {
+        settings.set("vocab_size_per_layer_input", table.shape[0]);
+    }
     settings.set("attention_bias", tensors.has_any("attn_q.bias"));
     let outer = [
         ("per_layer_token_embd", "embed_tokens_per_layer"),

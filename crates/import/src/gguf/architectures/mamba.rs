@@ -74,9 +74,14 @@ pub(super) fn rename_mamba(tensors: &mut Renaming, block: &str) -> Result<()> {
     Ok(())
 }
 
-/// The inner size over the hidden size. The half keeps the product from being rounded down to the number below.
-fn expansion(settings: &mut Settings) -> Result<f64> {
-    Ok((settings.size(INNER)? as f64 + 0.5) / settings.size("embedding_length")? as f64)
+/// The inner size over the hidden size. If that is no whole number, the half keeps the product from being rounded down.
+fn expansion(settings: &mut Settings) -> Result<serde_json::Value> {
+    let (inner, hidden) = (settings.size(INNER)?, settings.size("embedding_length")?);
+    Ok(if inner.is_multiple_of(hidden) {
+        (inner / hidden).into()
+    } else {
+        ((inner as f64 + 0.5) / hidden as f64).into()
+    })
 }
 
 pub(super) fn mamba2(settings: &mut Settings, tensors: &mut Renaming) -> Result<()> {
