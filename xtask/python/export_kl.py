@@ -46,7 +46,9 @@ def measure(image: Path, folder: Path, text: Path | None, windows: int, window: 
         return torch.cat([divergences(ours, theirs) for ours, theirs in pairs])
 
 
-def main(models: list[Path], precision: str, calibrate: Path | None, text: Path | None, windows: int, window: int) -> None:
+def main(
+    models: list[Path], precision: str, calibrate: Path | None, text: Path | None, windows: int, window: int
+) -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     failed = []

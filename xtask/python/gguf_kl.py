@@ -29,9 +29,7 @@ def main(model: Path, text: Path, windows: int) -> None:
         theirs = torch.cat([reference(window[None]).logits[0] for window in ids])
     found = divergences(theirs, ours)
     agreement = (ours.argmax(-1) == theirs.argmax(-1)).double().mean()
-    print(
-        f"{len(ours)} positions: mean KL {found.mean():.2g}, greatest {found.max():.2g}, top-1 {agreement:.2%}"
-    )
+    print(f"{len(ours)} positions: mean KL {found.mean():.2g}, greatest {found.max():.2g}, top-1 {agreement:.2%}")
 
 
 if __name__ == "__main__":

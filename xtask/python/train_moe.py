@@ -34,7 +34,9 @@ def claim(folder: Path, recipe: dict[str, object]) -> None:
     if not any(folder.iterdir()):
         record.write_text(text)
     if not record.is_file() or record.read_text() != text:
-        raise SystemExit(f"{folder} holds something other than a run with these texts, steps and seed; name a new folder")
+        raise SystemExit(
+            f"{folder} holds something other than a run with these texts, steps and seed; name a new folder"
+        )
 
 
 def main(paths: list[Path], output: Path, steps: int, seed: int) -> None:
@@ -54,7 +56,9 @@ def main(paths: list[Path], output: Path, steps: int, seed: int) -> None:
     seconds = train(model, [ids[:-HELD_OUT_TOKENS] for ids in tokens], steps, seed, output / "training.state")
     tokenizer.save_pretrained(output)
     model.save_pretrained(output)
-    print(f"{model.num_parameters():,} parameters, {steps * len(texts) * WINDOW:,} tokens, {seconds:.0f} processor seconds\n")
+    print(
+        f"{model.num_parameters():,} parameters, {steps * len(texts) * WINDOW:,} tokens, {seconds:.0f} processor seconds\n"
+    )
     held_out = {str(path): ids[-HELD_OUT_TOKENS:].view(HELD_OUT_WINDOWS, -1) for path, ids in zip(paths, tokens)}
     print_tables(model, new_model(seed).eval(), held_out)
 

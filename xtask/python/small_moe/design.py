@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import torch
+from model_fixtures.modules import Model
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast, Qwen3_5MoeForCausalLM, Qwen3_5MoeTextConfig
-
-from model_fixtures.modules import Model
 
 VOCABULARY = 2048
 END_OF_TEXT = "<|endoftext|>"

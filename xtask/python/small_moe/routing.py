@@ -6,10 +6,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 import torch
-from torch import Tensor
-
 from model_fixtures.modules import Model, recording, routers
 from model_fixtures.training import cross_entropy
+from torch import Tensor
 
 # A router's logits, its weights and its chosen experts, each with a row for each token.
 Routes = tuple[Tensor, Tensor, Tensor]

@@ -7,10 +7,9 @@ import time
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
-
 from model_fixtures.modules import Model, recording, routers
 from model_fixtures.training import cross_entropy, imbalance
+from torch import Tensor, nn
 
 from .design import WINDOW
 
