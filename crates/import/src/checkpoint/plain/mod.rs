@@ -21,6 +21,7 @@ use self::shard::Entry;
 use super::{Checkpoint, names};
 use crate::architectures::HEAD;
 use crate::error::Result;
+use crate::tensor::Tensor;
 
 /// One file of a plain checkpoint, not yet written.
 pub struct PlainFile<'a> {
@@ -70,8 +71,8 @@ impl Checkpoint {
     }
 
     fn carried_over(&self, taken: &HashSet<String>, model: &Model) -> Vec<Entry<'_>> {
-        let is_left = |(key, tensor): &(&String, _)| {
-            !(taken.contains(*key) || *key == HEAD || self.is_a_quantizers_bias(key, *tensor))
+        let is_left = |&(key, tensor): &(&String, &Tensor)| {
+            !(taken.contains(key) || key == HEAD || self.is_a_quantizers_bias(key, tensor))
         };
         let mut left = Vec::from_iter(self.tensors.iter().filter(is_left));
         left.sort_unstable_by_key(|&(key, _)| key);
