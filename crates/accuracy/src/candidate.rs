@@ -13,6 +13,7 @@ use millstream_isa::Device;
 use millstream_runtime::Session;
 use rayon::prelude::*;
 
+use crate::float::FloatModel;
 use crate::{Corpus, Error, Result, Window, health};
 
 /// Positions whose logits are in memory at once, for each model and thread.
@@ -34,6 +35,7 @@ pub(crate) enum Rows<'a> {
     /// With at most so many tokens in a chunk.
     Live(&'a Candidate, usize),
     Recorded(&'a Recording),
+    Float(FloatModel<'a>),
 }
 
 /// Gives one window's rows, for each of its [`blocks`] in turn.
@@ -137,6 +139,7 @@ impl<'a> Rows<'a> {
                     score(&mut session, &window.ids[block])
                 }))
             }
+            Self::Float(model) => model.open(window),
             Self::Recorded(recording) => {
                 let mut row = recording.starts[number];
                 Ok(Box::new(move |block| {

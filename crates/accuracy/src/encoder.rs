@@ -20,6 +20,8 @@ pub struct Encoder {
     pub(crate) tokenizer: Tokenizer,
     /// The tokens, such as BOS, that the tokenizer or else the chat template puts before any text.
     pub(crate) opening: Vec<u32>,
+    /// The tokens of a text of one letter.
+    letter: Vec<u32>,
 }
 
 impl Encoder {
@@ -32,7 +34,7 @@ impl Encoder {
         if opening.is_empty() {
             opening.extend(template_bos(&files, &tokenizer));
         }
-        Ok(Self { files, tokenizer, opening })
+        Ok(Self { files, tokenizer, opening, letter: bare })
     }
 
     /// How many of a text's tokens a window of `length` takes.
@@ -51,6 +53,14 @@ impl Encoder {
             tokens.drain(..self.opening.len());
         }
         tokens
+    }
+
+    /// The text of some tokens from within a text, where a space that starts the first is not dropped.
+    pub(crate) fn spell(&self, ids: &[u32]) -> String {
+        let mut stream = self.tokenizer.stream(false);
+        self.letter.iter().for_each(|&id| drop(stream.push(id)));
+        let text: String = ids.iter().map(|&id| stream.push(id)).collect();
+        text + &stream.finish()
     }
 
     /// All of a text's tokens. It may hold rendered conversations.

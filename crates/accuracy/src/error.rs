@@ -12,6 +12,8 @@ use crate::{Contract, Invalid, RecordError};
 pub enum Error {
     #[error("{contract} refuses this model {reasons}")]
     Refused { contract: String, reasons: String },
+    #[error("{}", refusals.join("\n"))]
+    SomeRefused { refusals: Vec<String> },
     #[error("the measurement cannot be trusted, so there is no verdict: {0}")]
     Untrusted(#[from] Invalid),
     #[error(
@@ -81,6 +83,12 @@ pub enum Error {
     Graph(#[from] millstream_graph::Error),
     #[error(transparent)]
     Fit(#[from] millstream_quantize::Error),
+    #[error("the image's precision map is damaged ({0}); compile the image again")]
+    Map(#[from] millstream_quantize::MapError),
+    #[error(transparent)]
+    Image(#[from] millstream_image::Error),
+    #[error(transparent)]
+    ReadBack(#[from] millstream_compiler::ReadBackError),
     #[error(transparent)]
     Compile(#[from] millstream_compiler::CompileError),
     #[error(transparent)]
@@ -100,7 +108,7 @@ pub enum Error {
 impl Failure for Error {
     fn kind(&self) -> ErrorKind {
         match self {
-            Self::Refused { .. } => ErrorKind::CheckFailed,
+            Self::Refused { .. } | Self::SomeRefused { .. } => ErrorKind::CheckFailed,
             Self::Untrusted(_) | Self::SharedPassage { judged: true, .. } => ErrorKind::Untrusted,
             Self::UnknownContract { .. }
             | Self::NoRoutes { .. }
@@ -121,6 +129,9 @@ impl Failure for Error {
             Self::Io(error) => error.kind(),
             Self::Graph(error) => error.kind(),
             Self::Fit(error) => error.kind(),
+            Self::Map(error) => error.kind(),
+            Self::Image(error) => error.kind(),
+            Self::ReadBack(error) => error.kind(),
             Self::Compile(error) => error.kind(),
             Self::Link(error) => error.kind(),
             Self::Text(error) => error.kind(),

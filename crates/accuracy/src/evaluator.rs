@@ -51,7 +51,7 @@ impl Evaluator {
     }
 
     /// `None` for a model that takes only token ids.
-    fn encoder_if_any(&self) -> Result<Option<Encoder>> {
+    pub fn encoder_if_any(&self) -> Result<Option<Encoder>> {
         match self.encoder() {
             Err(Error::Text(millstream_tokenizer::Error::NoTokenizer)) => Ok(None),
             encoder => encoder.map(Some),
@@ -175,7 +175,7 @@ impl Evaluator {
             stop_tokens: Vec::new(),
             folder: &folder,
         };
-        if let Some(Encoder { files, tokenizer, opening }) = self.encoder_if_any()? {
+        if let Some(Encoder { files, tokenizer, opening, .. }) = self.encoder_if_any()? {
             generator.opening = opening;
             if themed {
                 generator.themes = themes(&tokenizer)?;

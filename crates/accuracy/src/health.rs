@@ -23,7 +23,9 @@ pub enum Invalid {
     TooFewPositions { positions: usize },
     #[error("the {side}'s distributions are flat, as an untrained model's are")]
     Flat { side: &'static str },
-    #[error("the candidate gives the very bits of the baseline; give it a lower precision than w16")]
+    #[error(
+        "the candidate gives the very bits of the baseline; give it a lower precision, or judge w16 with the `float_baseline` option"
+    )]
     SameBits,
     #[error("no probe changes the model's distributions")]
     DeadProbes,

@@ -1,4 +1,4 @@
-//! Measures how far a quantized model strays from its `w16` baseline, judges that against a contract, and searches
+//! Measures how far a quantized model strays from its baseline, judges that against a contract, and searches
 //! for the fewest bytes that pass.
 
 mod candidate;
@@ -8,12 +8,14 @@ mod corpus;
 mod encoder;
 mod error;
 mod evaluator;
+mod float;
 mod generated;
 mod health;
 mod measure;
 mod measures;
 mod position;
 mod report;
+mod study;
 mod table;
 mod tune;
 
@@ -24,10 +26,10 @@ pub use encoder::Encoder;
 pub use error::Error;
 pub use evaluator::{Evaluator, Store, roomy_machine};
 pub use health::{Invalid, LEAST_POSITIONS};
-pub use measure::evaluate;
 pub use measures::{Measures, Scores};
 pub use position::Position;
 pub use report::{Figure, Report, Row};
+pub use study::{Compared, Entry, Evaluation, Findings, Study, Token};
 pub use tune::{Goal, Outcome, Tuned, Tuning};
 
 pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;

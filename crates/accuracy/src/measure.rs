@@ -1,29 +1,11 @@
 //! Runs a baseline and a candidate over the same text, teacher-forced, and compares them.
 
-use millstream_image::{Image, Manifest};
-use millstream_io::{check_cancelled, note};
+use millstream_image::Image;
+use millstream_io::check_cancelled;
 
 use crate::candidate::{BLOCK, Rows, blocks, each_window, row_parts};
 use crate::measures::Comparison;
-use crate::{Candidate, Contract, Corpus, Error, Position, Report, Result, Scores, health};
-
-/// Measures a candidate against the baseline, and judges it by `contract` and by every named one.
-pub fn evaluate(
-    baseline: &Candidate,
-    candidate: &Candidate,
-    corpus: &Corpus,
-    contract: Option<&Contract>,
-) -> Result<Report> {
-    if contract.is_some() {
-        corpus.sources.iter().try_for_each(|source| health::enough_to_judge(source.positions()))?;
-        corpus.check_unseen(calibration_passages(candidate.image()))?;
-    }
-    let report = Report::new(measure(baseline, candidate, corpus)?, candidate.image(), corpus, contract);
-    if report.pooled.calibrated_on_text {
-        note("The calibration text shares a passage with the scored one, which flatters the figures");
-    }
-    Ok(report)
-}
+use crate::{Candidate, Corpus, Error, Position, Result, Scores, health};
 
 /// The fingerprints of the text that an image was calibrated on.
 pub(crate) fn calibration_passages(image: &Image) -> &[u64] {
@@ -61,30 +43,50 @@ pub(crate) fn compare(
     candidate: &Candidate,
     corpus: &Corpus,
 ) -> Result<Comparison> {
-    let manifest: &Manifest = candidate.image().manifest();
-    let parts = row_parts(manifest);
+    let parts = row_parts(candidate.image().manifest());
+    Ok(compare_all(task, baseline, &[candidate.live()], &parts, corpus)?.remove(0))
+}
+
+/// Takes each block of the baseline's rows once, and holds every candidate's against it. The rows have these `parts`.
+pub(crate) fn compare_all(
+    task: &str,
+    baseline: Rows,
+    candidates: &[Rows],
+    parts: &[usize],
+    corpus: &Corpus,
+) -> Result<Vec<Comparison>> {
     let width = parts.iter().sum();
     let windows = Vec::from_iter(corpus.windows());
-    let positions = each_window(task, windows.len(), |number, threads| {
+    let mut by_window = each_window(task, windows.len(), |number, threads| {
         let window = windows[number];
+        let mut read_baseline = baseline.open(number, window, threads)?;
         let mut readers =
-            [baseline.open(number, window, threads)?, candidate.live().open(number, window, threads)?];
-        let mut positions = Vec::new();
+            candidates.iter().map(|rows| rows.open(number, window, threads)).collect::<Result<Vec<_>>>()?;
+        let mut positions = vec![Vec::new(); candidates.len()];
         for block in blocks(window) {
-            check_cancelled()?;
-            let ours = readers[0](block.clone())?;
-            let theirs = readers[1](block.clone())?;
-            for (index, (p, q)) in block.zip(ours.chunks(width).zip(theirs.chunks(width))) {
-                let mut end = parts[0];
-                let mut position = Position::new(&window.ids, index, &p[..end], &q[..end]);
-                for experts in &parts[1..] {
-                    position.add_route(&p[end..][..*experts], &q[end..][..*experts]);
-                    end += experts;
-                }
-                positions.push(position);
+            let ours = read_baseline(block.clone())?;
+            for (read, positions) in readers.iter_mut().zip(&mut positions) {
+                check_cancelled()?;
+                let theirs = read(block.clone())?;
+                let rows = block.clone().zip(ours.chunks(width).zip(theirs.chunks(width)));
+                positions.extend(rows.map(|(index, (p, q))| compare_rows(&window.ids, index, parts, p, q)));
             }
         }
         Ok(positions)
     })?;
-    Ok(Comparison::new(corpus, positions.into_iter().flatten().collect()))
+    let of_candidate = |candidate: usize| {
+        let positions = by_window.iter_mut().flat_map(|window| std::mem::take(&mut window[candidate]));
+        Comparison::new(corpus, positions.collect())
+    };
+    Ok((0..candidates.len()).map(of_candidate).collect())
+}
+
+fn compare_rows(ids: &[u32], index: usize, parts: &[usize], p: &[f32], q: &[f32]) -> Position {
+    let mut end = parts[0];
+    let mut position = Position::new(ids, index, &p[..end], &q[..end]);
+    for experts in &parts[1..] {
+        position.add_route(&p[end..][..*experts], &q[end..][..*experts]);
+        end += experts;
+    }
+    position
 }

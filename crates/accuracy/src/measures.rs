@@ -60,8 +60,12 @@ impl Comparison {
         Self { positions, sources: sources.collect() }
     }
 
+    pub(crate) fn by_source(&self) -> impl Iterator<Item = &[Position]> {
+        self.sources.iter().map(|source| &self.positions[source.clone()])
+    }
+
     pub(crate) fn scores(&self) -> Scores {
-        let sources = self.sources.iter().map(|source| Measures::of(&self.positions[source.clone()]));
+        let sources = self.by_source().map(Measures::of);
         Scores { pooled: Measures::of(&self.positions), sources: sources.collect() }
     }
 }

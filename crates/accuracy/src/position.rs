@@ -10,6 +10,8 @@ pub struct Position {
     /// Its place in its window.
     pub(crate) index: usize,
     pub(crate) kl: f64,
+    /// The likeliest token of `p` and of `q`.
+    pub(crate) top: [u32; 2],
     pub(crate) covered_mass: f64,
     pub(crate) top1_displaced: Option<f64>,
     pub(crate) top10_displaced: Option<f64>,
@@ -93,6 +95,7 @@ impl Position {
         Self {
             index,
             kl: (own - p.mean_log(&q)).max(0.0),
+            top: [p.top[0] as u32, q.top[0] as u32],
             top1_displaced: (p.top[0] != q.top[0])
                 .then(|| f64::from(p.weights[p.top[0]] - p.weights[q.top[0]]) / p.total),
             top10_displaced: (p.top != q.top)

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::corpus::sha256;
 use crate::measure::calibration_passages;
+use crate::study::Intervals;
 use crate::table::Table;
 use crate::{
     Contract, Corpus, Coverage, Criterion, Error, Judgement, LEAST_POSITIONS, Measures, Result, Scores,
@@ -19,7 +20,11 @@ pub struct Figure(pub f64);
 impl Display for Figure {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self(value) = *self;
-        out.pad(&if value != 0.0 && value < 1e-4 { format!("{value:.2e}") } else { format!("{value:.6}") })
+        out.pad(&if value != 0.0 && value.abs() < 1e-4 {
+            format!("{value:.2e}")
+        } else {
+            format!("{value:.6}")
+        })
     }
 }
 
@@ -33,6 +38,10 @@ pub struct Report {
     pub bits_per_weight: f64,
     /// Whether they were fitted to some text.
     pub(crate) calibrated: bool,
+    /// Whether it has only formats of the device. If not, the float model ran in its place.
+    pub(crate) runs_on_device: bool,
+    /// The baseline: `w16` or `float`.
+    pub(crate) against: &'static str,
     /// The contract that was asked for.
     pub(crate) contract: Option<String>,
     /// Each source by itself.
@@ -47,6 +56,8 @@ pub struct Row {
     /// The figures.
     #[serde(flatten)]
     pub measures: Measures,
+    /// Empty unless they were worked out.
+    pub(crate) intervals: Intervals,
     /// Whether the text has a passage that the model was calibrated on, which leaves it without verdicts.
     pub(crate) calibrated_on_text: bool,
     /// The text's hash; for several, that of their hashes.
@@ -82,6 +93,8 @@ impl Report {
             pooled: Row::of_all(&sources, scores.pooled, &contracts),
             bits_per_weight: image.manifest().bits_per_weight(),
             calibrated: image.provenance().calibration.is_some(),
+            runs_on_device: true,
+            against: "w16",
             contract: asked.map(|contract| contract.name.clone()),
             sources,
         }
@@ -131,6 +144,7 @@ impl Row {
         let coverage = source.coverage.unwrap_or(generated);
         Self {
             text: source.name.clone(),
+            intervals: Intervals::new(),
             calibrated_on_text,
             text_sha256: source.sha256.clone(),
             text_tokens: coverage.tokens,
@@ -154,6 +168,7 @@ impl Row {
         let hashes = String::from_iter(all().map(|row| row.text_sha256.as_str()));
         Self {
             text: Vec::from_iter(all().map(|row| row.text.as_str())).join(", "),
+            intervals: Intervals::new(),
             calibrated_on_text: all().any(|row| row.calibrated_on_text),
             text_sha256: if rows.len() == 1 { hashes } else { sha256(hashes.as_bytes()) },
             text_tokens: all().map(|row| row.text_tokens).sum(),
@@ -192,7 +207,13 @@ impl Row {
 impl Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let fitting = if self.calibrated { "calibrated" } else { "rounded" };
-        writeln!(out, "{:.3} bits per weight, {fitting}, against w16", self.bits_per_weight)?;
+        writeln!(out, "{:.3} bits per weight, {fitting}, against {}", self.bits_per_weight, self.against)?;
+        if !self.runs_on_device {
+            writeln!(
+                out,
+                "NOT RUNNABLE ON THE DEVICE, which lacks some of these formats: judged in the float model"
+            )?;
+        }
         if let [only] = &self.sources[..] {
             return only.fmt(out);
         }

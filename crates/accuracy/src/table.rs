@@ -9,13 +9,18 @@ pub(crate) struct Table(comfy_table::Table);
 
 impl Table {
     pub(crate) fn new(header: impl IntoIterator<Item = impl ToString>) -> Self {
+        let mut table = Self::of_words(header);
+        table.0.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+        table
+    }
+
+    /// With every column to the left.
+    pub(crate) fn of_words(header: impl IntoIterator<Item = impl ToString>) -> Self {
         let mut table = Self(comfy_table::Table::new());
         table.0.load_style(presets::NOTHING);
         table.row(header);
         for column in table.0.column_iter_mut() {
-            let is_name = column.index == 0;
-            column.set_padding((if is_name { 0 } else { 2 }, 0));
-            column.set_cell_alignment(if is_name { CellAlignment::Left } else { CellAlignment::Right });
+            column.set_padding((0, 2));
         }
         table
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use millstream_accuracy::{Candidate, Contract, Corpus, Source, Window, evaluate};
+use millstream_accuracy::{Candidate, Contract, Corpus, Source, Study, Window};
 use millstream_compiler::{Bundle, Options};
 use millstream_emulator::Emulator;
 use millstream_import::Checkpoint;
@@ -47,12 +47,14 @@ impl Device for Faulty {
     }
 }
 
+fn bundle() -> Bundle {
+    let checkpoint = Checkpoint::open(Path::new("../../tests/models/llama")).unwrap();
+    Bundle::new(checkpoint.model().unwrap(), checkpoint)
+}
+
 fn candidate(format: Format) -> Candidate {
     let options = Options::new(Machine::preset("hbm").unwrap(), Precision::uniform(format));
-    let checkpoint = Checkpoint::open(Path::new("../../tests/models/llama")).unwrap();
-    Candidate::new(
-        Bundle::new(checkpoint.model().unwrap(), checkpoint).image_in_memory(&options, None).unwrap(),
-    )
+    Candidate::new(bundle().image_in_memory(&options, None).unwrap())
 }
 
 fn faulty(candidate: &Candidate, fault: Fault) -> Candidate {
@@ -65,7 +67,26 @@ fn an_invalid_run_gives_no_verdict() {
     let (baseline, candidate) = (candidate(Format::W16), candidate(Format::W5));
     let windows = vec![Window::scored_from(100, (0..400).map(|at| 10 + at * 7 % 200).collect())];
     let corpus = Corpus::from(Source { windows, name: String::new(), sha256: String::new(), coverage: None });
-    assert!(evaluate(&baseline, &candidate, &corpus, None).unwrap().pooled.measures.kl_mean > 0.0);
+    let evaluate = |baseline: &Candidate, candidate: &Candidate, contract: Option<&Contract>| {
+        let study = Study {
+            bundle: &bundle(),
+            encoder: None,
+            baseline: Some(baseline),
+            entries: &[millstream_accuracy::Entry {
+                name: String::new(),
+                candidate: candidate.clone(),
+                own_formats: None,
+            }],
+            corpus: &corpus,
+            contract,
+            seed: 0,
+            layer_errors: false,
+        };
+        study.compare()?.evaluation()
+    };
+    assert!(
+        evaluate(&baseline, &candidate, None).unwrap().candidates[0].report.pooled.measures.kl_mean > 0.0
+    );
     let contract = Contract::find("compact-v1").unwrap();
     for (baseline, candidate, contract, cause) in [
         (&faulty(&baseline, Fault::Drifts), &candidate, None, "not bit-equal"),
@@ -78,7 +99,7 @@ fn an_invalid_run_gives_no_verdict() {
         (&baseline, &faulty(&candidate, Fault::Blank), None, "candidate's distributions are flat"),
         (&faulty(&baseline, Fault::Blank), &candidate, None, "baseline's distributions are flat"),
     ] {
-        let result = evaluate(baseline, candidate, &corpus, contract);
+        let result = evaluate(baseline, candidate, contract);
         assert!(
             matches!(&result, Err(error) if error.kind() == ErrorKind::Untrusted && error.to_string().contains(cause)),
             "{cause}: {result:?}"

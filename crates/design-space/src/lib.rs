@@ -46,7 +46,7 @@ pub use report::{DepthCurve, Report};
 pub use resource::Resource;
 pub use routes::RecordedRoutes;
 pub use setting::{FindPrecision, Setting, SettingError};
-pub use sweep::{Axis, Results, Shard, Shortfall, Sweep, SweepError, SweptModel, result_files};
+pub use sweep::{Axis, Results, Shard, Shortfall, Sweep, SweepError, SweptModel, inert, result_files};
 pub use table::{Rows, text_table};
 pub use work::{DEFAULT_POSITION, Work};
 pub use workload::{Kernel, Workload};

@@ -181,20 +181,28 @@ def verify(
 
 
 def eval(
-    model: StrPath,
+    model: StrPath | Iterable[StrPath],
     *,
+    precision: StrPath | Iterable[StrPath] | None = None,
     text: StrPath | Iterable[StrPath] | None = None,
     contract: StrPath | None = None,
     calibrate: StrPath | None = None,
     baseline: StrPath | None = None,
+    float_baseline: bool = False,
+    layer_errors: bool = False,
+    per_token: StrPath | None = None,
     positions: int | None = None,
     window: int | None = None,
     from_start: bool = False,
     assistant_only: bool = False,
     seed: int | None = None,
-    **options: Unpack[CompileOptions],
+    **options: Unpack[TuneOptions],
 ) -> results.EvalReport:
-    """Measures how far a model's predictions stray from those of its `w16` image.
+    """Measures how far a model's predictions stray from those of its `w16` image, or with `float_baseline` its own.
+
+    Several images of one checkpoint as `model`, or several formats or maps as `precision`, are compared on the same
+    tokens. Those may have formats that the device lacks, such as `nvfp4`. `per_token` is a file for each position's
+    result, as JSON Lines or `.csv`.
 
     `text` is a file to score, or several; by default the model generates some. The `contract` to judge by is
     `strict-v1`, `balanced-v1`, `compact-v1` or a file. A model that breaks it on any text still gives a report, whose
@@ -203,7 +211,9 @@ def eval(
     files = {"text": text, "contract": contract, "calibrate": calibrate, "baseline": baseline}
     scoring = {"positions": positions, "window": window, "seed": seed}
     where = {"from_start": from_start, "assistant_only": assistant_only}
-    return results.EvalReport(run(_native.eval, model=model, **files, **scoring, **where, **options))
+    sides = {"model": model, "precision": precision, "float_baseline": float_baseline}
+    details = {"layer_errors": layer_errors, "per_token": per_token}
+    return results.EvalReport(run(_native.eval, **sides, **files, **scoring, **where, **details, **options))
 
 
 def tune(

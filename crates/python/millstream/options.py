@@ -93,7 +93,7 @@ class CompileOptions(DisassembleOptions, ThreadOptions, total=False):
 
 
 class TuneOptions(TargetOptions, SetOptions, ThreadOptions, total=False):
-    """The same without the precision, which the search finds."""
+    """The same without the precision, which `tune` finds, and of which `eval` takes several."""
 
 
 class CompareOptions(PrecisionOptions, ThreadOptions, ChunkOptions, total=False):

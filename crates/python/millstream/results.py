@@ -201,7 +201,7 @@ class EvalReport(Checked):
     """A model's figures on its texts. `check` fails if the contract that was asked for refuses the model."""
 
     kl_mean: float
-    """The mean KL divergence from the `w16` baseline, in nats."""
+    """The mean KL divergence from the baseline, in nats. This and the other figures are the first candidate's."""
     top1_agreement: float
     bits_per_weight: float
     positions: int
@@ -210,6 +210,14 @@ class EvalReport(Checked):
     kl_by_position: list[Record]
     sources: list[Record]
     """The figures and verdicts of each text by itself."""
+    intervals: Record
+    runs_on_device: bool
+    tensors: list[Record]
+    worst: list[Record]
+    layers: list[Record]
+    candidates: list[Record]
+    """All these fields for each candidate, with its `name`."""
+    differences: list[Record]
 
 
 class TuneReport(Checked):

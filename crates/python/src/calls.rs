@@ -129,13 +129,19 @@ pub fn verify(mut keywords: Keywords) -> PyResult<Job> {
 
 #[pyfunction]
 pub fn eval(mut keywords: Keywords) -> PyResult<Job> {
-    let model: PathBuf = keywords.need("model")?;
-    let request = Eval::new().scoring(keywords.scoring()?);
+    let Several::<PathBuf>(models) = keywords.need("model")?;
+    let mut models = models.into_iter();
+    let model = models.next().ok_or_else(|| InputError::new_err("`model` is empty; name one or more"))?;
+    let request = models.fold(Eval::new().scoring(keywords.scoring()?), Eval::model);
+    let request = keywords.each::<_, PathBuf>(request, "precision", Eval::precision)?;
+    let request = keywords.set(request, "float_baseline", Eval::float_baseline)?;
+    let request = keywords.set(request, "layer_errors", Eval::layer_errors)?;
+    let request = keywords.set::<_, PathBuf>(request, "per_token", Eval::per_token)?;
     let request = keywords.each::<_, PathBuf>(request, "text", Eval::text)?;
     let request = keywords.set(request, "contract", |request, Word(name)| request.contract(name))?;
     let request = keywords.set::<_, PathBuf>(request, "calibrate", Eval::calibrate)?;
     let request = keywords.set::<_, PathBuf>(request, "baseline", Eval::baseline)?;
-    let options = keywords.options(&[machine, set, target, precision, threads, cache])?;
+    let options = keywords.options(&[machine, set, target, threads, cache])?;
     Job::call(options, move |options| {
         let report = millstream::eval(model, &request, options)?;
         Ok(Outcome::of(&report).checked(report.check()))

@@ -124,6 +124,27 @@ def test_eval():
     scored.check()
 
 
+def test_eval_takes_lists():
+    Path("a.txt").write_text("It was late, and he went home. " * 20)
+    Path("b.txt").write_text("Nobody knew why, or would say. " * 20)
+    scored = millstream.eval(
+        [LLAMA],
+        precision=["w4", "nf4"],
+        text=["a.txt", Path("b.txt")],
+        positions=48,
+        window=32,
+        float_baseline=True,
+        layer_errors=True,
+        per_token="tokens.csv",
+    )
+    flags = "--precision w4 --precision nf4 --text a.txt --text b.txt --positions 48 --window 32"
+    assert_as_command(scored, "eval", LLAMA, f"{flags} --float-baseline --layer-errors")
+    means = pd.read_csv("tokens.csv").groupby("candidate")["kl"].mean()
+    assert all(means[candidate.name] == pytest.approx(candidate.kl_mean) for candidate in scored.candidates)
+    with pytest.raises(millstream.InputError, match="`text`"):
+        millstream.eval(LLAMA, text=[])
+
+
 def test_a_broken_contract_is_raised_by_check():
     Path("hard.toml").write_text("kl_mean = 1e-9")
     refused = millstream.eval(LLAMA, contract=Path("hard.toml"))

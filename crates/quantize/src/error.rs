@@ -44,6 +44,15 @@ pub enum MapError {
     BadRule { number: usize, source: RuleError },
     #[error("`image` and `image_checksum` go together; give both, or delete both to round plainly")]
     HalfAnImage,
+    #[error(
+        "the device cannot run the format `{format}`, so only `eval` takes it, in the float model; choose one of {}",
+        crate::Precision::WEIGHT_FORMATS.map(millstream_isa::Format::name).join(", ")
+    )]
+    NotOnDevice { format: String },
+    #[error(
+        "the format `{format}` is judged in the float model, to which `{key}` cannot apply; leave that out"
+    )]
+    NotInFloat { format: String, key: &'static str },
     #[error("rule {number} of the precision map ({conditions}) {source}")]
     InapplicableRule { number: usize, conditions: String, source: RuleError },
     #[error("`cache_bits` is 8, but this model has no attention, and so no cache; leave it out")]

@@ -10,6 +10,7 @@ mod lanes;
 mod linalg;
 mod map_file;
 mod mxfp4;
+mod own_format;
 mod pack;
 mod precision;
 mod scope;
@@ -19,5 +20,6 @@ pub use calibrate::{Calibration, CalibrationText, FastProducts, Fit, Fitted, che
 pub use error::{Error, MapError, RuleError};
 pub use fits::Fits;
 pub use pack::{pack_rows, rounded_rows};
+pub use own_format::{AnyFormat, Extremes, OwnFormat};
 pub use precision::{CacheBits, Precision, Rule, StateBits, TunedImage};
 pub use scope::{FAMILIES, Runs, Scope, family_name, tensor_kind};

@@ -1,4 +1,4 @@
-//! The schema of a precision map's file. Version 2 added `image` and `image_checksum`.
+//! The schema of a precision map's file. Version 2 added `image`, `image_checksum` and formats that the device lacks.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +6,9 @@ use millstream_io::{Scalar, Settings, files, limits, same_word, whole_number};
 use millstream_isa::Format;
 use toml::{Table, Value};
 
-use crate::{CacheBits, FAMILIES, MapError, Precision, Rule, RuleError, Runs, Scope, StateBits, TunedImage};
+use crate::{
+    AnyFormat, CacheBits, FAMILIES, MapError, Precision, Rule, RuleError, Runs, Scope, StateBits, TunedImage,
+};
 
 /// The keys that each version added, from version 1 on.
 const KEYS: [&[&str]; 2] = [&["weights", "cache_bits", "state_bits", "rule"], &["image", "image_checksum"]];
@@ -14,11 +16,11 @@ const MAX_RULES: usize = 4096;
 const MAX_PATTERN_BYTES: usize = 256;
 const CHECKSUM_DIGITS: usize = 32;
 
-impl Precision {
+impl Precision<AnyFormat> {
     /// Reads a map's file. An image that it names is looked for from the file's folder.
-    pub fn open(path: &Path) -> Result<Self, millstream_io::Error> {
+    pub fn read(path: &Path) -> Result<Self, millstream_io::Error> {
         let text = files::read_text(path, limits::SETTINGS_BYTES)?;
-        let mut map = Self::from_toml(&text).map_err(|error| millstream_io::Error::file(path, error))?;
+        let mut map = Self::read_toml(&text).map_err(|error| millstream_io::Error::file(path, error))?;
         if let Some(tuned) = &mut map.tuned {
             tuned.map = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         }
@@ -26,18 +28,26 @@ impl Precision {
     }
 
     /// Reads a map of any version.
-    pub fn from_toml(text: &str) -> Result<Self, MapError> {
+    pub fn read_toml(text: &str) -> Result<Self, MapError> {
         let bad = |problem| MapError::Setting { problem };
         let version = version_to_read(text);
         let mut map = Settings::parse(text, version as u64, &KEYS[..version].concat()).map_err(bad)?;
-        let default = Self::uniform(read_format(&mut map, "weights").map_err(bad)?.unwrap_or(Format::W8));
-        Ok(Self {
-            weights: default.weights,
+        let default = Precision::uniform(Format::W8);
+        let read = Self {
+            weights: AnyFormat::read(&mut map, "weights").map_err(bad)?.unwrap_or(default.weights.into()),
             cache: map.choice("cache_bits", &CacheBits::NAMED).map_err(bad)?.unwrap_or(default.cache),
             state: map.choice("state_bits", &StateBits::NAMED).map_err(bad)?.unwrap_or(default.state),
             rules: read_rules(&mut map)?,
             tuned: read_image(&mut map)?,
-        })
+        };
+        read.check_own_formats().map(|()| read)
+    }
+}
+
+impl Precision {
+    /// Reads a map of any version, which the device must be able to run.
+    pub fn from_toml(text: &str) -> Result<Self, MapError> {
+        Precision::read_toml(text)?.for_device()
     }
 
     /// The map as [`Self::from_toml`] reads it, in the oldest version that holds it.
@@ -70,10 +80,6 @@ fn version_to_read(text: &str) -> usize {
     stated.filter(|version| (1..=KEYS.len()).contains(version)).unwrap_or(KEYS.len())
 }
 
-fn read_format(settings: &mut Settings, key: &str) -> Result<Option<Format>, String> {
-    settings.choice(key, &Precision::WEIGHT_FORMATS.map(|format| (format.name(), format)))
-}
-
 fn read_image(map: &mut Settings) -> Result<Option<TunedImage>, MapError> {
     let bad = |problem| MapError::Setting { problem };
     let path = |value: &Value| value.as_str().filter(|name| !name.is_empty()).map(PathBuf::from);
@@ -91,7 +97,7 @@ fn read_image(map: &mut Settings) -> Result<Option<TunedImage>, MapError> {
     }
 }
 
-fn read_rules(map: &mut Settings) -> Result<Vec<Rule>, MapError> {
+fn read_rules(map: &mut Settings) -> Result<Vec<Rule<AnyFormat>>, MapError> {
     let tables = |rules: &Value| rules.as_array()?.iter().map(|rule| rule.as_table().cloned()).collect();
     let tables = map.read("rule", "written as [[rule]] sections", tables);
     let tables: Vec<Table> = tables.map_err(|problem| MapError::Setting { problem })?.unwrap_or_default();
@@ -102,7 +108,7 @@ fn read_rules(map: &mut Settings) -> Result<Vec<Rule>, MapError> {
     tables.into_iter().zip(1..).map(numbered).collect()
 }
 
-fn read_rule(table: Table) -> Result<Rule, RuleError> {
+fn read_rule(table: Table) -> Result<Rule<AnyFormat>, RuleError> {
     let bad = |problem| RuleError::Setting { problem };
     let mut rule = Settings::new(table, &["family", "layers", "tensor", "tokens", "format"]).map_err(bad)?;
     let pattern = |value: &Value| {
@@ -119,7 +125,7 @@ fn read_rule(table: Table) -> Result<Rule, RuleError> {
     if scope == Scope::default() {
         return Err(RuleError::NoCondition);
     }
-    let format = read_format(&mut rule, "format").map_err(bad)?.ok_or(RuleError::NoFormat)?;
+    let format = AnyFormat::read(&mut rule, "format").map_err(bad)?.ok_or(RuleError::NoFormat)?;
     Ok(Rule { scope, format })
 }
 

@@ -14,16 +14,16 @@ const MAX_BANDS: usize = 64;
 
 /// The precision of everything that a model keeps in DRAM.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Precision {
+pub struct Precision<F = Format> {
     /// The format of ordinary matrices that no rule names.
-    pub weights: Format,
+    pub weights: F,
     /// Keys and values.
     pub cache: CacheBits,
     /// Recurrent state.
     pub state: StateBits,
     /// Where several name a matrix, the last one counts.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub rules: Vec<Rule>,
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<Rule<F>>,
     /// Where its fitted weights are, if `tune` wrote it.
     #[serde(skip)]
     pub tuned: Option<TunedImage>,
@@ -55,11 +55,11 @@ impl PartialEq for TunedImage {
 
 /// A format for some matrices.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rule {
+pub struct Rule<F = Format> {
     /// Which matrices.
     pub scope: Scope,
     /// Their format.
-    pub format: Format,
+    pub format: F,
 }
 
 /// The width of cached keys and values.
@@ -118,11 +118,13 @@ impl Precision {
         let is_narrow = |head| self.bands(&model[head]).iter().any(|(_, format)| format.has_group_scales());
         model.main.head().is_some_and(|head| head.soft_cap.is_none() && is_narrow(head.weights))
     }
+}
 
+impl<F: Clone + PartialEq + From<Format>> Precision<F> {
     /// The rows of a bank's matrices, in bands of one format each. Only a head can have several.
-    pub fn bands(&self, bank: &Bank) -> Vec<(Range<usize>, Format)> {
+    pub fn bands(&self, bank: &Bank) -> Vec<(Range<usize>, F)> {
         // The latest first, back to one that names every row, since that one hides all before it.
-        let mut rules: Vec<&Rule> = Vec::new();
+        let mut rules: Vec<&Rule<F>> = Vec::new();
         for rule in self.rules.iter().rev().filter(|rule| rule.scope.count(bank, &bank.matrices[..1]) > 0) {
             rules.push(rule);
             if rule.scope.tokens.is_none() {
@@ -135,11 +137,11 @@ impl Precision {
         starts.retain(|&start| start < bank.outputs());
         starts.sort_unstable();
         starts.dedup();
-        let mut bands: Vec<(Range<usize>, Format)> = Vec::new();
+        let mut bands: Vec<(Range<usize>, F)> = Vec::new();
         for start in starts {
             let rule =
                 rules.iter().find(|rule| rule.scope.tokens.as_ref().is_none_or(|runs| runs.contains(start)));
-            let format = rule.map_or(self.default_format(bank), |rule| rule.format);
+            let format = rule.map_or(self.default_format(bank), |rule| rule.format.clone());
             match bands.last_mut() {
                 Some((_, last)) if *last == format => continue,
                 Some((rows, _)) => rows.end = start,
@@ -150,21 +152,23 @@ impl Precision {
         bands
     }
 
+    fn default_format(&self, bank: &Bank) -> F {
+        match bank.role {
+            Role::Gate => Format::W16.into(),
+            // Drafts are only guesses, so their head is as small as can be, except in the near-exact baseline.
+            Role::DraftHead if self.weights != Format::W16.into() => Format::W4.into(),
+            _ => self.weights.clone(),
+        }
+    }
+}
+
+impl Precision {
     /// The packed size of one of a bank's matrices.
     pub fn matrix_bytes(&self, bank: &Bank) -> u64 {
         self.bands(bank)
             .into_iter()
             .map(|(rows, format)| format.matrix_bytes(rows.len(), bank.inputs()))
             .sum()
-    }
-
-    fn default_format(&self, bank: &Bank) -> Format {
-        match bank.role {
-            Role::Gate => Format::W16,
-            // Drafts are only guesses, so their head is as small as can be, except in the near-exact baseline.
-            Role::DraftHead if self.weights != Format::W16 => Format::W4,
-            _ => self.weights,
-        }
     }
 
     /// Refuses whatever the map says that cannot apply to this model.

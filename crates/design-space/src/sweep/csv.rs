@@ -26,7 +26,7 @@ const FIGURES: [&str; 17] = [
 ];
 
 /// A spreadsheet would run a cell that starts like a formula.
-fn inert(text: String) -> String {
+pub fn inert(text: String) -> String {
     if text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r']) {
         format!("'{text}")
     } else {

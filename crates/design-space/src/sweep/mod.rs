@@ -21,6 +21,7 @@ use millstream_isa::machine::MachineError;
 use serde_json::{Map, Value};
 
 pub use self::axis::Axis;
+pub use self::csv::inert;
 pub use self::error::{Shortfall, SweepError};
 pub(crate) use self::findings::{Findings, Scenario};
 pub use self::folder::{Results, Shard, result_files};

@@ -194,7 +194,7 @@ impl Options {
     }
 
     /// A map meets its model in the compiler, which knows of no files.
-    fn name_the_map(&self, error: Error) -> Error {
+    pub(super) fn name_the_map(&self, error: Error) -> Error {
         match (compile_error(&error), &self.precision_path) {
             (Some(CompileError::Precision(problem)), Some(map)) => Error::file(map, problem),
             _ => error,

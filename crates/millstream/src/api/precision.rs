@@ -3,9 +3,12 @@
 use std::path::Path;
 
 use millstream_isa::Format;
+use millstream_quantize::AnyFormat;
 
 use crate::outputs::ReadFrom;
 use crate::{Error, Result};
+
+type AnyMap = millstream_quantize::Precision<AnyFormat>;
 
 /// One format for all weights, or a map of several.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,27 +42,36 @@ impl Precision {
 
     /// Reads a precision map. One that `tune` wrote brings the fitted weights of its image.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self(
-            millstream_quantize::Precision::open(path.as_ref())?,
-            ReadFrom(Some(path.as_ref().to_owned())),
-        ))
+        Self::for_device(read(path.as_ref())?)
     }
 
     /// A format by its name, such as `w8`, or else a precision map.
     pub fn find(name: impl AsRef<Path>) -> Result<Self> {
-        let name = name.as_ref();
-        let formats = millstream_quantize::Precision::WEIGHT_FORMATS;
-        match formats
-            .into_iter()
-            .find(|format| millstream_io::same_word(format.name(), &name.to_string_lossy()))
-        {
-            Some(format) => Ok(Self::uniform(format)),
-            None if name.exists() => Self::open(name),
-            None => Err(Error::refusal(format!(
-                "the `precision` option {} is neither a file nor a format; the formats are {}",
-                name.display(),
-                formats.map(Format::name).join(", ")
-            ))),
+        Self::for_device(find_any(name.as_ref())?)
+    }
+
+    fn for_device((map, file): (AnyMap, ReadFrom)) -> Result<Self> {
+        match (map.for_device(), &file.0) {
+            (Err(refusal), Some(path)) => Err(Error::file(path, refusal)),
+            (map, _) => Ok(Self(map?, file)),
         }
+    }
+}
+
+fn read(path: &Path) -> Result<(AnyMap, ReadFrom)> {
+    Ok((AnyMap::read(path)?, ReadFrom(Some(path.to_owned()))))
+}
+
+/// As [`Precision::find`], but with formats that the device lacks too.
+pub(super) fn find_any(name: &Path) -> Result<(AnyMap, ReadFrom)> {
+    // A file keeps a name that is no format of the device.
+    match AnyMap::named(&name.to_string_lossy()).filter(|map| map.own_format().is_none() || !name.is_file()) {
+        Some(map) => Ok((map, ReadFrom(None))),
+        None if name.exists() => read(name),
+        None => Err(Error::refusal(format!(
+            "the `precision` option {} is neither a file nor a format; the formats are {}",
+            name.display(),
+            AnyFormat::names()
+        ))),
     }
 }

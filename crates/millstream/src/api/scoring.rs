@@ -37,7 +37,7 @@ impl Scoring {
         Self { window: Some(tokens), ..self }
     }
 
-    /// Seeds the text that the model generates when it is given none.
+    /// Seeds the text that the model generates when it is given none, and the resampling behind confidence intervals.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }

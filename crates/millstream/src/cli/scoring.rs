@@ -19,7 +19,7 @@ pub struct ScoringFlags {
     /// Score only the assistant's tokens, in records of `messages`
     #[arg(long)]
     assistant_only: bool,
-    /// Seeds the text that the model generates when it is given none [default: 0]
+    /// Seeds the text that the model generates when it is given none, and any resampling [default: 0]
     #[arg(long, value_name = "S", value_parser = whole::<u64>)]
     seed: Option<u64>,
     /// What runs the programs; every other device gives the emulator's bits, far more slowly

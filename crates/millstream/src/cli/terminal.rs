@@ -10,7 +10,7 @@ use clap::ArgMatches;
 use crate::{Error, Result, is_standard_output};
 
 /// The arguments that name a file to write.
-const OUTPUTS: [&str; 3] = ["out", "trace", "waveform"];
+const OUTPUTS: [&str; 4] = ["out", "per_token", "trace", "waveform"];
 
 /// Whether one of those is standard output.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);

@@ -32,7 +32,7 @@ impl TuneReport {
 
     /// How the chosen map does on the held-out text, if the selection text admitted one.
     pub fn held_out(&self) -> Option<EvalReport> {
-        self.outcome.tuned.as_ref().map(|tuned| EvalReport(tuned.held_out.clone()))
+        self.outcome.tuned.as_ref().map(|tuned| EvalReport(tuned.held_out.clone().into()))
     }
 
     /// The simulated speed of decoding, as a multiple of that at `w8`, if the machine holds that.

@@ -6,7 +6,7 @@ use clap::Args;
 
 use crate::Result;
 use crate::cli::device_flags::Threads;
-use crate::cli::flags::CompileFlags;
+use crate::cli::flags::TargetFlags;
 use crate::cli::output::Output;
 use crate::cli::scoring::{ScoringFlags, set};
 
@@ -14,6 +14,13 @@ use crate::cli::scoring::{ScoringFlags, set};
 pub struct Eval {
     /// A hub name, a checkpoint's folder, a GGUF file or an image
     model: PathBuf,
+    /// More images of the same checkpoint, or that checkpoint, to compare on the same tokens
+    #[arg(value_name = "MODEL")]
+    others: Vec<PathBuf>,
+    /// A format or a precision map for the checkpoint; may be repeated, and may have formats that the device lacks:
+    /// fp8_e4m3, fp8_e5m2, nvfp4, nf4, int2 to int8 [default: w8]
+    #[arg(long, value_name = "FORMAT|MAP.toml")]
+    precision: Vec<PathBuf>,
     /// Text to score: plain, or JSON Lines of `text` or `messages`; may be repeated [default: text that the baseline generates]
     #[arg(long, value_name = "FILE")]
     text: Vec<PathBuf>,
@@ -26,10 +33,19 @@ pub struct Eval {
     /// An image's checkpoint, if it has moved, or the image was compiled elsewhere
     #[arg(long, value_name = "MODEL")]
     baseline: Option<PathBuf>,
+    /// Compare with the checkpoint in floating point, and not with its w16 image
+    #[arg(long)]
+    float_baseline: bool,
+    /// Also measure the error of each layer's output, in the float model
+    #[arg(long)]
+    layer_errors: bool,
+    /// Write each position's result: CSV if the name ends in .csv, and otherwise JSON Lines
+    #[arg(long, value_name = "FILE")]
+    per_token: Option<PathBuf>,
     #[command(flatten)]
     scoring: ScoringFlags,
     #[command(flatten)]
-    flags: CompileFlags,
+    flags: TargetFlags,
     #[command(flatten)]
     threads: Threads,
     #[command(flatten)]
@@ -39,6 +55,10 @@ pub struct Eval {
 impl Eval {
     pub fn run(&self) -> Result {
         let mut request = crate::Eval::new().scoring(self.scoring.scoring());
+        request = request.float_baseline(self.float_baseline).layer_errors(self.layer_errors);
+        request = self.others.iter().fold(request, crate::Eval::model);
+        request = self.precision.iter().fold(request, crate::Eval::precision);
+        request = set(request, self.per_token.as_ref(), crate::Eval::per_token);
         request = self.text.iter().fold(request, crate::Eval::text);
         request = set(request, self.contract.as_ref(), crate::Eval::contract);
         request = set(request, self.calibrate.as_ref(), crate::Eval::calibrate);
