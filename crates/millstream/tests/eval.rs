@@ -75,7 +75,7 @@ fn each_position_has_the_figures_that_logits_give() {
     let [p, q] =
         ["w16", "w4"].map(|format| log_probabilities(&desk, &format!("model --precision {format}"), &ids));
     let top = |row: &[f64]| (0..row.len()).max_by(|&a, &b| row[a].total_cmp(&row[b])).unwrap();
-    for token in &tokens[..17] {
+    for token in &tokens {
         let at = figure(&token["position"]) as usize;
         let (p, q, next) = (&p[at], &q[at], ids[at + 1] as usize);
         assert!(
@@ -91,7 +91,7 @@ fn each_position_has_the_figures_that_logits_give() {
     assert!(rendered.contains(&format!(
         "{}{}",
         worst["context"].as_str().unwrap(),
-        worst["text"].as_str().unwrap_or("")
+        worst["text"].as_str().unwrap()
     )));
 
     desk.text(&format!("{eval} --per-token tokens.csv"));

@@ -19,7 +19,7 @@ mod viterbi;
 pub use calibrate::{Calibration, CalibrationText, FastProducts, Fit, Fitted, check_overflow};
 pub use error::{Error, MapError, RuleError};
 pub use fits::Fits;
-pub use pack::{pack_rows, rounded_rows};
 pub use own_format::{AnyFormat, Extremes, OwnFormat};
+pub use pack::{pack_rows, rounded_rows};
 pub use precision::{CacheBits, Precision, Rule, StateBits, TunedImage};
 pub use scope::{FAMILIES, Runs, Scope, family_name, tensor_kind};

@@ -29,8 +29,10 @@ pub(super) fn to_score(
     // The window that was chosen last has more positions than the excess, so one is always found.
     let excess = found - positions;
     if let Some(window) = chosen.iter_mut().rfind(|window| window.count() > excess) {
-        let end = window.positions().nth(window.count() - excess);
-        window.truncate(end.unwrap_or(length));
+        let end = window.positions().nth(window.count() - excess).unwrap_or(length);
+        window.scored = within(&window.scored, 0..end).collect();
+        // A reply's position keeps the token that it predicts.
+        window.ids.truncate(end + usize::from(assistant_only));
     }
     Ok(Source::new(text, chosen, Coverage { assistant_only, ..coverage }))
 }

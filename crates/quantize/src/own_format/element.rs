@@ -1,5 +1,11 @@
 //! The values that a scaled weight, or a scale, can take.
 
+/// As `round_ties_even` below 2⁵¹, which without SSE4.1 is a call that takes most of the rounding's time.
+fn nearest_whole(value: f64) -> f64 {
+    const NO_FRACTION: f64 = (3u64 << 51) as f64;
+    value + NO_FRACTION - NO_FRACTION
+}
+
 /// A binary floating-point type with subnormals, which saturates.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Float {
@@ -30,7 +36,7 @@ impl Float {
         const BIAS: i32 = 1023;
         let exponent = ((value.abs().to_bits() >> 52) as i32 - BIAS).max(self.least_exponent);
         let step = f64::from_bits(((exponent - self.mantissa_bits + BIAS) as u64) << 52);
-        ((value / step).round_ties_even() * step).clamp(-self.largest, self.largest)
+        (nearest_whole(value / step) * step).clamp(-self.largest, self.largest)
     }
 }
 
@@ -75,8 +81,8 @@ impl Element {
             Self::Float(float) => float.round(value),
             Self::Integer { zero_point, .. } => {
                 let reach = self.reach();
-                let lowest = if *zero_point { least.round_ties_even().max(-reach) } else { -reach };
-                value.round_ties_even().clamp(lowest, if *zero_point { lowest + reach } else { reach })
+                let lowest = if *zero_point { nearest_whole(least).max(-reach) } else { -reach };
+                nearest_whole(value).clamp(lowest, if *zero_point { lowest + reach } else { reach })
             }
             Self::Levels(levels) => {
                 let above = levels.partition_point(|&level| level < value).clamp(1, levels.len() - 1);
