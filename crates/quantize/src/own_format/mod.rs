@@ -75,9 +75,11 @@ impl OwnFormat {
                 group.fill(0.0);
                 continue;
             }
-            let least = f64::from(extremes.least) / scale;
+            // In f32, as other quantizers divide. More digits would let the scale's own error break the ties.
+            let scaled = |weight: f32| f64::from((f64::from(weight) / scale) as f32);
+            let least = scaled(extremes.least);
             for weight in group {
-                *weight = (self.element.round(f64::from(*weight) / scale, least) * scale) as f32;
+                *weight = (self.element.round(scaled(*weight), least) * scale) as f32;
             }
         }
     }
