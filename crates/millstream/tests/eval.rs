@@ -237,7 +237,7 @@ fn a_format_of_ones_own_is_judged_as_a_checkpoint_so_rounded_and_its_layer_is_fo
     assert!(report["runs_on_device"] == false && desk.text(eval).contains("NOT RUNNABLE ON THE DEVICE"));
 
     let [exact, rounded] = ["model", "copy"].map(|folder| {
-        let checkpoint = Checkpoint::open(&desk.path(folder)).unwrap();
+        let checkpoint = Checkpoint::open(desk.path(folder)).unwrap();
         let model = checkpoint.model().unwrap();
         let last_residual = model.main.nodes.iter().rposition(|node| node.label == "residual").unwrap();
         evaluate(&model, &checkpoint, &ids).unwrap().main.values[last_residual].clone()

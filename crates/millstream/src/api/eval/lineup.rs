@@ -23,7 +23,7 @@ pub(super) struct Lineup {
 
 enum Plan {
     Image(Box<Image>),
-    Compile(Box<Compiling>, Option<Precision<AnyFormat>>),
+    Compile(Box<Compiling>, Option<Box<Precision<AnyFormat>>>),
 }
 
 /// A precision that was asked for.
@@ -66,7 +66,7 @@ impl Asked {
             Ok(compiling)
         });
         let compiling = compiling.map_err(|error| self.options.name_the_map(error))?;
-        Ok((self.name.clone(), Plan::Compile(compiling.into(), self.own_formats.clone())))
+        Ok((self.name.clone(), Plan::Compile(compiling.into(), self.own_formats.clone().map(Box::new))))
     }
 }
 
@@ -153,7 +153,7 @@ impl Lineup {
                     (options.recipe.cache()?.image(&self.place, &compiling)?, own)
                 }
             };
-            Ok(Entry { name, candidate: Candidate::new(image), own_formats })
+            Ok(Entry { name, candidate: Candidate::new(image), own_formats: own_formats.map(|map| *map) })
         };
         self.plans.into_iter().map(entry).collect()
     }
