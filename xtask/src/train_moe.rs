@@ -14,7 +14,7 @@ pub struct Arguments {
     #[arg(short, long, value_name = "DIR")]
     out: PathBuf,
     /// Each takes 512 tokens of every text
-    #[arg(long, default_value_t = 1400, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u32).range(1..))]
     steps: u32,
     /// For the first weights and the order of the windows
     #[arg(long, default_value_t = 0)]
