@@ -77,8 +77,12 @@ fn shapes(names: &[&str]) -> Vec<Model> {
 #[test]
 fn tiny_models_on_unseen_machines() {
     check_errors(
-        on_unseen_machines(&FAMILIES.map(tiny_model), 200, TINY),
-        [(16, [0.1, 2.1, 4.8]), (180, [0.5, 3.1, 22.7])],
+        on_unseen_machines(
+            &FAMILIES.map(tiny_model),
+            200,
+            Space { formats: &Precision::WEIGHT_FORMATS, ..TINY },
+        ),
+        [(16, [0.1, 0.9, 4.8]), (180, [0.5, 3.4, 30.9])],
     );
 }
 

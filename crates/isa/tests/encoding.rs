@@ -131,3 +131,13 @@ fn the_formats_of_version_2_take_the_free_codes_and_then_the_last_bit() {
     let expected = [(1, 4, 0), (1, 5, 0), (2, 6, 0), (2, 7, 0), (2, 0, 0x80), (2, 1, 0x80), (2, 3, 0x80)];
     assert_eq!(["w4", "c8", "w3", "w2", "mxfp4", "c4", "t2"].map(encoded), expected);
 }
+
+#[test]
+fn a_device_of_version_1_refuses_a_later_format_by_name() {
+    let admit = |format: &str| {
+        let text = format!("pack.{format} dst=[0] src=[0] scale=[0] first=0 capacity=1 rows=1 cols=1");
+        millstream_isa::InstructionSet::of_version(1).admit(&encode_program(&assemble(&text).unwrap()))
+    };
+    assert_eq!(admit("c8"), Ok(()));
+    assert!(admit("c4").unwrap_err().to_string().contains("`c4` of `pack`, which came with version 2"));
+}

@@ -4,8 +4,8 @@ use millstream_compiler::{CompileError, Options};
 use millstream_design_space::{ProfileError, Programs, Work};
 use millstream_graph::Model;
 use millstream_image::Recurrence;
-use millstream_isa::Machine;
 use millstream_isa::machine::Key;
+use millstream_isa::{Format, Machine};
 use millstream_quantize::Precision;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -37,9 +37,16 @@ pub struct Space<'a> {
     pub lopsided: bool,
     pub most_tokens: usize,
     pub most_positions: f64,
+    pub formats: &'static [Format],
 }
 
-pub const TINY: Space = Space { presets: &PRESETS, lopsided: false, most_tokens: 60, most_positions: 1e6 };
+pub const TINY: Space = Space {
+    presets: &PRESETS,
+    lopsided: false,
+    most_tokens: 60,
+    most_positions: 1e6,
+    formats: &[Format::W16, Format::W8, Format::W6, Format::W5, Format::W4],
+};
 
 /// A preset with most keys moved by up to four times either way, and now and then each of the system's.
 fn random_machine(rng: &mut ChaCha8Rng, space: Space) -> Machine {
@@ -100,7 +107,7 @@ impl Case {
     /// A random machine, precision and work, unless the machine is too small for them.
     pub fn draw(model: &Model, seed: u64, space: Space) -> Option<Self> {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
-        let (machine, format) = (random_machine(rng, space), *Precision::WEIGHT_FORMATS.choose(rng).unwrap());
+        let (machine, format) = (random_machine(rng, space), *space.formats.choose(rng).unwrap());
         let recurrence = *Recurrence::ALL.choose(rng).unwrap();
         let position = space.most_positions.powf(rng.random_range(0.0..1.0)) as usize;
         let tokens = rng.random_range(2..space.most_tokens);
