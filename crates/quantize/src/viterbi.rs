@@ -222,7 +222,7 @@ fn first_scale(middle: f32, run: usize, runs: usize) -> f32 {
 #[inline(always)]
 fn follow(columns: &Columns, grid: &Grid, &Survivor { scales, paths, .. }: &Survivor) -> Rounded {
     let starts = whole(scales);
-    let paths = by_row(|row| u64::from(paths[row]) << MEMORY | starts[row] as u64 % STATES as u64);
+    let paths = by_row(|row| (u64::from(paths[row]) << MEMORY) | (starts[row] as u64 % STATES as u64));
     let (mut codes, mut errors) = ([[0; TILE_ROWS]; GROUP], [[0.0; TILE_ROWS]; GROUP]);
     let mut places = (0..GROUP).filter(|&place| is_used(place, columns.targets.len()));
     let losses = columns.round(
