@@ -179,11 +179,11 @@ mod tests {
             let (weights, rounded) = round(format, count, |rng| rng.random_range(-9000.0..9000.0));
             let (mut tile, mut order) = (vec![0; format.tile_bytes(count)], Vec::from_iter(0..count));
             order.sort_by_key(|&col| fixed_place(format, col));
-            for row in 0..TILE_ROWS {
-                format.set_group_scale(&mut tile, row, 0, rounded.scales[row] as i32);
+            for (row, &scale) in rounded.scales.iter().enumerate() {
+                format.set_group_scale(&mut tile, row, 0, scale as i32);
                 (0..count).for_each(|k| format.set_code(&mut tile, row, order[k], rounded.codes[k][row]));
                 for (k, &col) in order.iter().enumerate() {
-                    let stored = f32::from(format.code(&tile, row, col)) * rounded.scales[row];
+                    let stored = f32::from(format.code(&tile, row, col)) * scale;
                     assert_eq!(weights[k][row] - stored, rounded.errors[k][row], "{format}");
                 }
             }

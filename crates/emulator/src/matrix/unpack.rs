@@ -146,11 +146,8 @@ impl<S: Simd, C: Known> Block<S, C> {
         let (nibbles, tables) = (self.nibbles[half][within % 2], &NIBBLE_TABLES[C::LAYOUT as usize]);
         if const { C::LAYOUT.code_bits() == 4 } {
             // SAFETY: the caller's promise.
-            let choice = Field {
-                bytes: unsafe { self.last_line(s) },
-                lowest: (2 * within + half) as u32 % 8,
-                bits: 1,
-            };
+            let bytes = unsafe { self.last_line(s) };
+            let choice = Field { bytes, lowest: (2 * within + half) as u32 % 8, bits: 1 };
             s.look_up_in_either(tables, choice, nibbles, within / 2)
         } else {
             s.look_up_nibble(&tables[0], nibbles, within / 2)
