@@ -9,6 +9,7 @@ mod cocotb;
 mod conda;
 mod cycles;
 mod debian;
+mod fit_methods;
 mod full_size;
 mod fuzz;
 mod install;
@@ -19,6 +20,7 @@ mod mutate;
 mod netlist;
 mod peak_memory;
 mod render_chat;
+mod rotated;
 mod rtl;
 mod scale;
 mod shapes;
@@ -139,6 +141,17 @@ enum Task {
     },
     /// Train a small hybrid model with experts on one thread, and measure how far they specialise; needs torch and transformers
     TrainMoe(train_moe::Arguments),
+    /// Measure what each method of calibration is worth on SmolLM2-135M-Instruct
+    FitMethods {
+        /// UTF-8 text of at least 8,192 tokens, to score
+        text: std::path::PathBuf,
+        /// The format of every matrix
+        #[arg(long, default_value = "t4")]
+        format: String,
+        /// Rotate the residual stream first, as QuaRot does
+        #[arg(long)]
+        rotate: bool,
+    },
     /// Measure the usual W8A8 on SmolLM2-135M-Instruct, which is where compact-v1's limits come from
     W8a8 {
         /// UTF-8 text of at least 16,384 tokens
@@ -181,6 +194,7 @@ fn main() -> ExitCode {
         Task::LlamaKl(arguments) => llama_kl::run(&arguments),
         Task::RenderChat { conversations, model } => render_chat::run(&conversations, &model),
         Task::TrainMoe(arguments) => train_moe::run(&arguments),
+        Task::FitMethods { text, format, rotate } => fit_methods::run(&text, &format, rotate),
         Task::W8a8 { text } => w8a8::run(&text),
     };
     result.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

@@ -34,6 +34,8 @@ pub enum Error {
     WindowBeyondContext { window: usize, context: usize },
     #[error("the `bits` option is {bits}, but must be above 0 and below the baseline's {most:.4}")]
     Bits { bits: f64, most: f64 },
+    #[error("the `calibration_windows` option is {windows}, but must be from 1 to {most}")]
+    CalibrationWindows { windows: usize, most: usize },
     #[error("the `margin` option is {margin}, but must be a share from 0 up to, but not, 1")]
     Margin { margin: f64 },
     #[error(
@@ -78,6 +80,8 @@ pub enum Error {
     #[error("{path}: {source}; delete this file")]
     Journal { path: PathBuf, source: serde_json::Error },
     #[error(transparent)]
+    Timing(Box<dyn Failure>),
+    #[error(transparent)]
     Io(#[from] millstream_io::Error),
     #[error(transparent)]
     Graph(#[from] millstream_graph::Error),
@@ -116,6 +120,7 @@ impl Failure for Error {
             | Self::Positions { .. }
             | Self::WindowBeyondContext { .. }
             | Self::Bits { .. }
+            | Self::CalibrationWindows { .. }
             | Self::Margin { .. }
             | Self::OtherCheckpoint
             | Self::Record { .. }
@@ -126,6 +131,7 @@ impl Failure for Error {
             | Self::SameText { .. }
             | Self::SharedPassage { judged: false, .. } => ErrorKind::Input,
             Self::Recording { .. } | Self::Journal { .. } => ErrorKind::Io,
+            Self::Timing(error) => error.kind(),
             Self::Io(error) => error.kind(),
             Self::Graph(error) => error.kind(),
             Self::Fit(error) => error.kind(),

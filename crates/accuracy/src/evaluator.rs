@@ -6,16 +6,20 @@ use millstream_compiler::{Bundle, LinkError, Options};
 use millstream_graph::Op;
 use millstream_image::Image;
 use millstream_isa::{Format, Machine};
-use millstream_quantize::{CalibrationText, Fits, Precision, check_overflow};
+use millstream_quantize::{Fits, Precision, check_overflow};
 use millstream_tokenizer::{TextFiles, stop_tokens};
 
 use crate::candidate::BLOCK;
-use crate::generated::{Generator, general_text, themes};
-use crate::{Candidate, Contract, Corpus, Encoder, Error, Invalid, Result, Text, Windows, health};
+use crate::corpus::built_in::Purpose;
+use crate::generated::Generator;
+use crate::{
+    Candidate, Contract, Corpus, Encoder, Error, Invalid, Result, Source, Text, Window, Windows, health,
+    is_built_in,
+};
 
 const MAX_POSITIONS: usize = 1 << 20;
-/// Calibration takes at most so many whole windows of a text.
-const CALIBRATION_WINDOWS: usize = 64;
+/// Once each built-in document has had its window, further ones take only so many of its first tokens.
+const REUSED_TOKENS: usize = 32;
 
 /// A machine for reference runs: bits do not depend on the machine, and this one holds any model.
 pub fn roomy_machine() -> Result<Machine> {
@@ -115,73 +119,97 @@ impl Evaluator {
         self.rounded(Format::W16, windows.length)
     }
 
-    pub(crate) fn fitted(&self, precision: &Precision, fits: &Fits, windows: Windows) -> Result<Candidate> {
+    /// The model in the formats of a map, which is never kept. Without `fits` it is simply rounded.
+    pub(crate) fn fitted(
+        &self,
+        precision: &Precision,
+        fits: Option<&Fits>,
+        windows: Windows,
+    ) -> Result<Candidate> {
         Ok(Candidate::new(
-            self.bundle.image_in_memory(&self.options(precision.clone(), windows.length)?, Some(fits))?,
+            self.bundle.image_in_memory(&self.options(precision.clone(), windows.length)?, fits)?,
         ))
     }
 
     /// The text that results are reported on: that of the files, or without any the baseline's own.
-    pub fn held_out(&self, files: &[impl AsRef<Path>], seed: u64, windows: Windows) -> Result<Corpus> {
-        match files {
-            [] => self.generate(Format::W16, "held-out", seed, windows, false),
-            files => self.read(files, windows),
+    pub fn held_out(&self, texts: &[impl AsRef<Path>], seed: u64, windows: Windows) -> Result<Corpus> {
+        if texts.is_empty() {
+            return self.generate(Format::W16, Purpose::HeldOut.name(), seed, windows);
         }
+        let (built_in, files): (Vec<&Path>, Vec<&Path>) =
+            texts.iter().map(AsRef::as_ref).partition(|text| is_built_in(text));
+        let mut corpus = self.read(&files, windows)?;
+        if !built_in.is_empty() {
+            corpus.sources.extend(self.built_in(Purpose::HeldOut, seed, windows)?.sources);
+        }
+        Ok(corpus)
     }
 
     pub(crate) fn read(&self, files: &[impl AsRef<Path>], windows: Windows) -> Result<Corpus> {
         Corpus::read(&Text::read_all(files)?, &self.encoder()?, windows)
     }
 
-    /// Windows from all over a file, to calibrate on.
-    pub fn sample(&self, file: &Path) -> Result<Corpus> {
-        Corpus::sample(
-            &[Text::read(file)?],
-            &self.encoder()?,
-            self.usual_window(),
-            CALIBRATION_WINDOWS,
-            false,
-        )
-    }
-
-    /// The checkpoint's matrices, to be fitted to a text as they are needed.
-    pub fn fits(&self, text: Corpus) -> Result<Fits> {
-        let mut general = Vec::new();
-        if let Some(encoder) = self.encoder_if_any()? {
-            let length = self.usual_window();
-            let tokens = encoder.encode(&general_text())?;
-            general
-                .extend(tokens.chunks(encoder.body(length).max(1)).map(|body| encoder.window(body, length)));
+    /// A source for each kind of built-in text. The model continues a document that is shorter than its window, and
+    /// without a tokenizer writes one source by itself.
+    pub(crate) fn built_in(&self, purpose: Purpose, seed: u64, windows: Windows) -> Result<Corpus> {
+        if windows.assistant_only {
+            return Err(Error::NoReplies { text: format!("the built-in {} text", purpose.name()) });
         }
-        let windows = Vec::from_iter(text.windows().map(|window| window.ids.clone()));
-        let folder = self.store.workspace("fits", format!("{windows:?} {general:?}").as_bytes())?;
-        Ok(Fits::new(folder, CalibrationText { windows, general, fingerprints: text.fingerprints() }))
+        let Some(encoder) = self.encoder_if_any()? else {
+            return self.generate(Format::W8, purpose.name(), seed, windows);
+        };
+        let (lengths, mut sources) = (windows.lengths(), Vec::new());
+        for (name, documents) in purpose.windows(&encoder, windows.length)? {
+            let start = |(number, &length): (usize, &usize)| {
+                let most = if number < documents.len() { length } else { length.min(REUSED_TOKENS) };
+                Vec::from_iter(documents[number % documents.len()].ids.iter().copied().take(most))
+            };
+            let mut texts = Vec::from_iter(lengths.iter().enumerate().map(start));
+            if texts.iter().zip(&lengths).any(|(text, &length)| text.len() < length) {
+                texts = self.write(Format::W8, purpose.name(), seed, &texts, windows)?;
+            }
+            sources.push(scored_source(name, texts, windows));
+        }
+        Ok(Corpus { sources })
     }
 
-    /// With `themed`, the last windows continue openings in many styles, if the model has a tokenizer.
+    /// Text that the model writes from nothing, when it is simply rounded to a format.
     pub(crate) fn generate(
         &self,
         format: Format,
         purpose: &str,
         seed: u64,
         windows: Windows,
-        themed: bool,
     ) -> Result<Corpus> {
+        let name = format!("{purpose} text that the {format} model generated from seed {seed}");
+        Ok(scored_source(name, self.write(format, purpose, seed, &[], windows)?, windows).into())
+    }
+
+    fn write(
+        &self,
+        format: Format,
+        purpose: &str,
+        seed: u64,
+        starts: &[Vec<u32>],
+        windows: Windows,
+    ) -> Result<Vec<Vec<u32>>> {
         let folder = self.store.workspace("text", &[])?;
-        let mut generator = Generator {
-            candidate: self.rounded(format, windows.length)?,
-            opening: Vec::new(),
-            themes: Vec::new(),
-            stop_tokens: Vec::new(),
-            folder: &folder,
-        };
+        let candidate = self.rounded(format, windows.length)?;
+        let mut generator =
+            Generator { candidate, opening: Vec::new(), stop_tokens: Vec::new(), folder: &folder };
         if let Some(Encoder { files, tokenizer, opening, .. }) = self.encoder_if_any()? {
             generator.opening = opening;
-            if themed {
-                generator.themes = themes(&tokenizer)?;
+            if !starts.is_empty() {
                 generator.stop_tokens = stop_tokens(&files, &tokenizer)?;
             }
         }
-        generator.write(purpose, seed, &windows.lengths(), windows.first_scored())
+        generator.write(purpose, seed, starts, &windows.lengths())
     }
+}
+
+fn scored_source(name: String, texts: Vec<Vec<u32>>, windows: Windows) -> Source {
+    Source::of_tokens(
+        name,
+        texts.into_iter().map(|ids| Window::scored_from(windows.first_scored(), ids)).collect(),
+    )
 }

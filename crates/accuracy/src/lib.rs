@@ -1,10 +1,12 @@
 //! Measures how far a quantized model strays from its baseline, judges that against a contract, and searches
 //! for the fewest bytes that pass.
 
+mod calibration;
 mod candidate;
 mod contract;
 mod contract_file;
 mod corpus;
+mod duration;
 mod encoder;
 mod error;
 mod evaluator;
@@ -19,6 +21,7 @@ mod study;
 mod table;
 mod tune;
 
+pub use calibration::{BUILT_IN, Calibrating, CalibrationCorpus, is_built_in};
 pub use candidate::Candidate;
 pub use contract::{Contract, Criterion, Judgement, Verdict};
 pub use corpus::{Corpus, Coverage, RecordError, Source, Text, Window, Windows};

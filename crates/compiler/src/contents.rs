@@ -55,7 +55,11 @@ impl Constant {
                 Ok(out.write_all(&pack_rows(HADAMARD_FORMAT, &hadamard(*width), *width))?)
             }
             Self::Rows(param, width) => {
-                weights.read(param)?.chunks(*width).try_for_each(|row| write_row(row, out))
+                let folded = fitted.map(|fitted| fitted.elements(param)).transpose()?.flatten();
+                folded
+                    .map_or_else(|| weights.read(param), Ok)?
+                    .chunks(*width)
+                    .try_for_each(|row| write_row(row, out))
             }
             Self::Rope(rope) => {
                 (0..context).try_for_each(|position| write_rope(rope, context, position, out))

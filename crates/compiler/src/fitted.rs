@@ -1,16 +1,16 @@
 //! Which constants calibration supplies, and how they are taken again from the image that a map was tuned with.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use millstream_graph::{Bank, BankId, Model};
-use millstream_image::{Calibration, FittedMatrix, Image, Provenance};
+use millstream_graph::{BankId, Param};
+use millstream_image::{Calibration, Image, Placement};
 use millstream_isa::Format;
-use millstream_quantize::{Fitted, Precision, TunedImage};
+use millstream_quantize::{Band, Fitted, TunedImage};
 
-use crate::Plan;
 use crate::ir::Constant;
+use crate::{Bundle, Plan};
 
 const OTHERWISE: &str = "or delete `image` and `image_checksum` from the map to keep only its formats";
 
@@ -39,66 +39,32 @@ pub enum TunedError {
     Edited { map: PathBuf, tensor: String, format: Format },
 }
 
-/// Some rows of a bank, in one format.
-pub(crate) struct Part {
-    pub(crate) bank: BankId,
-    pub(crate) rows: Range<usize>,
-    pub(crate) format: Format,
-}
-
-impl Part {
-    /// Where it lies among the tiles of its whole bank.
-    pub(crate) fn bytes(&self, model: &Model) -> Range<usize> {
-        let bank = &model[self.bank];
-        let before = |row| bank.matrices.len() * self.format.matrix_bytes(row, bank.inputs()) as usize;
-        before(self.rows.start)..before(self.rows.end)
-    }
-}
-
 impl Plan {
     fn head_centre(&self) -> Option<u64> {
         let is_centre = |(_, constant): &&(u64, Constant)| matches!(constant, Constant::HeadCentre(_));
         self.constants.iter().find(is_centre).map(|(address, _)| *address)
     }
 
-    /// The matrices that calibration would supply, by their addresses.
-    pub(crate) fn fitted_parts(&self) -> Vec<(u64, Part)> {
-        let main_banks = Vec::from_iter(self.model.main_banks());
-        let centred = self.head_centre().and(head_bank(&self.model));
-        let part = |(address, constant): &(u64, Constant)| match *constant {
-            Constant::Matrices(bank, ref rows, format)
-                if main_banks.contains(&bank) && (format.has_group_scales() || Some(bank) == centred) =>
-            {
-                Some((*address, Part { bank, rows: rows.clone(), format }))
+    /// The matrices that calibration supplies, by their addresses.
+    pub(crate) fn fitted_bands(&self) -> Vec<(u64, Band)> {
+        let main_banks: HashSet<BankId> = self.model.main_banks().collect();
+        let band = |(address, constant): &(u64, Constant)| match *constant {
+            Constant::Matrices(bank, ref rows, format) if main_banks.contains(&bank) => {
+                Some((*address, Band { bank, rows: rows.clone(), format }))
             }
             _ => None,
         };
-        self.constants.iter().filter_map(part).collect()
+        self.constants.iter().filter_map(band).collect()
     }
 
-    /// What an image says of its calibration: the text's fingerprints, and where each fitted matrix is.
+    /// What an image says of its calibration.
     pub(crate) fn calibration(&self, fingerprints: &[u64], tuned: Option<&TunedImage>) -> Calibration {
-        let matrix = |(address, Part { bank, rows, format }): (u64, Part)| {
-            let (tensor, first_element) = name_of(&self.model[bank]);
-            let format = format.name().to_owned();
-            FittedMatrix { tensor: tensor.to_owned(), first_element, rows, format, address }
-        };
         Calibration {
             fingerprints: fingerprints.to_vec(),
-            matrices: self.fitted_parts().into_iter().map(matrix).collect(),
             head_centre: self.head_centre(),
             copied_from: tuned.map(|tuned| tuned.checksum.clone()),
         }
     }
-}
-
-fn head_bank(model: &Model) -> Option<BankId> {
-    model.main.head().map(|head| head.weights)
-}
-
-/// Names a bank by where it starts in the checkpoint, which no change to the compiler moves.
-fn name_of(bank: &Bank) -> (&str, usize) {
-    (&bank.matrices[0].tensor, bank.matrices[0].strides.offset)
 }
 
 /// An image's checksum, as a map gives it.
@@ -128,104 +94,93 @@ pub fn open_tuned(tuned: &TunedImage) -> Result<Image, TunedError> {
     open(&named).or_else(|error| open(&beside).map_err(|_| error))
 }
 
-/// Runs of a bank's bytes in one format, ascending, and where each begins in the image's DRAM.
-type Runs = Vec<(Range<usize>, usize)>;
-
-/// The fitted matrices of a tuned image, for another machine or context.
-pub(crate) struct TunedWeights {
+/// The fitted numbers of a tuned image, for another machine or context.
+pub(crate) struct TunedWeights<'a> {
     image: Image,
-    runs: HashMap<(BankId, Format), Runs>,
-    head_centre: Option<Range<usize>>,
+    bundle: &'a Bundle,
 }
 
-impl TunedWeights {
+impl<'a> TunedWeights<'a> {
     /// Refuses an image that is not of this checkpoint, or that lacks something of the plan.
-    pub(crate) fn open(
-        tuned: &TunedImage,
-        model: &Model,
-        provenance: &Provenance,
-        plan: &Plan,
-    ) -> Result<Self, TunedError> {
-        let image = open_tuned(tuned)?;
-        if !image.provenance().has_checkpoint_of(provenance) {
+    pub(crate) fn open(tuned: &TunedImage, bundle: &'a Bundle, plan: &Plan) -> Result<Self, TunedError> {
+        let weights = Self { image: open_tuned(tuned)?, bundle };
+        if !weights.image.provenance().has_checkpoint_of(&bundle.provenance) {
             return Err(TunedError::OtherCheckpoint { map: tuned.map.clone() });
         }
-        let weights = Self::new(image, model);
-        let is_missing = |part: &Part| {
-            let lacks_centre = Some(part.bank) == head_bank(model)
-                && plan.head_centre().is_some() != weights.head_centre.is_some();
-            lacks_centre || weights.find(part.bank, part.format, part.bytes(model)).is_none()
-        };
-        match plan.fitted_parts().into_iter().map(|(_, part)| part).find(is_missing) {
-            Some(Part { bank, format, .. }) => {
-                let tensor = name_of(&model[bank]).0.to_owned();
+        match plan.fitted_bands().into_iter().find(|(_, band)| weights.find(band).is_none()) {
+            Some((_, Band { bank, format, .. })) => {
+                let tensor = bundle.model[bank].matrices[0].tensor.clone();
                 Err(TunedError::Edited { map: tuned.map.clone(), tensor, format })
             }
             None => Ok(weights),
         }
     }
 
-    fn new(image: Image, model: &Model) -> Self {
-        let calibration = image.provenance().calibration.clone().unwrap_or_default();
-        let within_dram = |address: u64, bytes: usize| {
-            let end = address.checked_add(bytes as u64)?;
-            (end <= image.manifest().dram.read_only_bytes).then_some(address as usize..end as usize)
-        };
-        let banks: HashMap<_, BankId> =
-            model.main_banks().map(|bank| (name_of(&model[bank]), bank)).collect();
-        let locate = |matrix: &FittedMatrix| {
-            let bank = *banks.get(&(matrix.tensor.as_str(), matrix.first_element))?;
-            let format =
-                Precision::WEIGHT_FORMATS.into_iter().find(|format| format.name() == matrix.format)?;
-            let rows = Some(matrix.rows.clone())
-                .filter(|rows| !rows.is_empty() && rows.end <= model[bank].outputs())?;
-            let bytes = Part { bank, rows, format }.bytes(model);
-            let address = within_dram(matrix.address, bytes.len())?.start;
-            Some(((bank, format), (bytes, address)))
-        };
-        let mut runs: HashMap<_, Vec<_>> = HashMap::new();
-        for (key, run) in calibration.matrices.iter().filter_map(locate) {
-            runs.entry(key).or_default().push(run);
-        }
-        runs.values_mut().for_each(|runs| runs.sort_by_key(|(bytes, _)| bytes.start));
-        let centre = head_bank(model).map(|head| Constant::HeadCentre(head).bytes(model, 0) as usize);
-        let head_centre = calibration.head_centre.and_then(|address| within_dram(address, centre?));
-        Self { image, runs, head_centre }
+    fn calibration(&self) -> Option<&Calibration> {
+        self.image.provenance().calibration.as_ref()
     }
 
     /// Those of the text that the weights were fitted to.
     pub(crate) fn fingerprints(&self) -> &[u64] {
-        self.image.provenance().calibration.as_ref().map_or(&[], |calibration| &calibration.fingerprints)
+        self.calibration().map_or(&[], |calibration| &calibration.fingerprints)
     }
 
-    /// The pieces of DRAM that hold some `bytes` of a bank's tiles, if all are there.
-    fn find(&self, bank: BankId, format: Format, mut bytes: Range<usize>) -> Option<Vec<Range<usize>>> {
-        let mut pieces = Vec::new();
-        for (run, address) in self.runs.get(&(bank, format))? {
-            if run.contains(&bytes.start) {
-                let end = run.end.min(bytes.end);
-                pieces.push(address + bytes.start - run.start..address + end - run.start);
-                bytes.start = end;
-            }
-        }
-        bytes.is_empty().then_some(pieces)
+    /// A placement is named by where it starts in the checkpoint, which no change to the compiler moves.
+    fn placements<'b>(&'b self, param: &'b Param) -> impl Iterator<Item = &'b Placement> {
+        self.image.manifest().placements.iter().filter(|placement| {
+            (placement.first_element, placement.is_draft) == (param.strides.offset, false)
+                && placement.tensor == param.tensor
+        })
     }
 
-    fn read(&self, pieces: Option<Vec<Range<usize>>>) -> std::io::Result<Vec<u8>> {
+    /// The bytes of DRAM that hold a band.
+    fn find(&self, band: &Band) -> Option<Range<u64>> {
+        let bank = &self.bundle.model[band.bank];
+        let is_its =
+            |placement: &&Placement| (&placement.rows, placement.format) == (&band.rows, Some(band.format));
+        let address = self.placements(&bank.matrices[0]).find(is_its)?.address;
+        Some(
+            address
+                ..address.checked_add(
+                    bank.matrices.len() as u64 * band.format.matrix_bytes(band.rows.len(), bank.inputs()),
+                )?,
+        )
+    }
+
+    fn read(&self, bytes: Option<Range<u64>>) -> std::io::Result<Vec<u8>> {
         let dram = self.image.dram();
-        let pieces = pieces.ok_or(std::io::ErrorKind::NotFound)?;
-        let bytes = Vec::from_iter(pieces.into_iter().map(|piece| &(*dram).as_ref()[piece])).concat();
+        let bytes = bytes.and_then(|bytes| (*dram).as_ref().get(bytes.start as usize..bytes.end as usize));
+        let bytes = bytes.ok_or(std::io::ErrorKind::NotFound)?.to_vec();
         self.image.check_unchanged().map_err(std::io::Error::other)?;
         Ok(bytes)
     }
 }
 
-impl Fitted for TunedWeights {
-    fn tiles(&self, bank: BankId, format: Format, bytes: Range<usize>) -> std::io::Result<Vec<u8>> {
-        self.read(self.find(bank, format, bytes))
+impl Fitted for TunedWeights<'_> {
+    fn tiles(&self, band: &Band) -> std::io::Result<Vec<u8>> {
+        self.read(self.find(band))
     }
 
     fn head_centre(&self) -> std::io::Result<Vec<u8>> {
-        self.read(self.head_centre.clone().map(|piece| vec![piece]))
+        let bytes = Format::W16.matrix_bytes(
+            1,
+            self.bundle.model.main.head().map_or(0, |head| self.bundle.model[head.weights].inputs()),
+        );
+        let address = self.calibration().and_then(|calibration| calibration.head_centre);
+        self.read(address.map(|address| address..address.saturating_add(bytes)))
+    }
+
+    /// Scales are folded only into a norm's gain, which is one row that nothing else reads.
+    fn elements(&self, param: &Param) -> std::io::Result<Option<Vec<f32>>> {
+        let [Placement { rows, cols, format: None, address, .. }] =
+            Vec::from_iter(self.placements(param))[..]
+        else {
+            return Ok(None);
+        };
+        if (rows, *cols) != (&(0..1), param.elements()) {
+            return Ok(None);
+        }
+        let bytes = self.read(Some(*address..address.saturating_add(4 * *cols as u64)))?;
+        Ok(Some(bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect()))
     }
 }

@@ -74,8 +74,7 @@ impl Bundle {
 pub struct Linker<'a> {
     bundle: &'a Bundle,
     plan: Plan,
-    fits: Option<&'a Fits>,
-    tuned: Option<TunedWeights>,
+    fitted: Option<Box<dyn Fitted + 'a>>,
     description: Description,
 }
 
@@ -83,23 +82,22 @@ impl<'a> Linker<'a> {
     /// Compiles the model and, with `fits`, calibrates its matrices. Without, a tuned map brings those of its image.
     pub fn new(bundle: &'a Bundle, options: &Options, fits: Option<&'a Fits>) -> Result<Self, LinkError> {
         let model = &bundle.model;
+        let is_narrow =
+            |bank| options.precision.bands(&model[bank]).iter().any(|(_, format)| format.has_group_scales());
+        if fits.is_some() && !model.main_banks().any(is_narrow) {
+            note("Every matrix is w16, which calibration leaves as it is");
+            return Self::new(
+                bundle,
+                &Options { precision: options.precision.formats(), ..options.clone() },
+                None,
+            );
+        }
         let plan = compile(model, &Options { calibrated: fits.is_some(), ..options.clone() })?;
         let tuned_image = options.precision.tuned.as_ref().filter(|_| fits.is_none());
-        let tuned = tuned_image
-            .map(|image| TunedWeights::open(image, model, &bundle.provenance, &plan))
-            .transpose()?;
+        let tuned = tuned_image.map(|image| TunedWeights::open(image, bundle, &plan)).transpose()?;
         let fingerprints = fits
             .map(|fits| fits.text().fingerprints.as_slice())
             .or(tuned.as_ref().map(TunedWeights::fingerprints));
-        if let Some(fits) = fits {
-            let formats =
-                |bank| Vec::from_iter(options.precision.bands(&model[bank]).into_iter().map(|band| band.1));
-            let is_narrow = |bank| formats(bank).iter().any(|format| format.has_group_scales());
-            if !model.main_banks().any(is_narrow) {
-                note("Every matrix is w16, which calibration leaves as it is");
-            }
-            fits.prepare(model, &*bundle.weights, &formats)?;
-        }
         let description = Description {
             manifest: plan.manifest.clone(),
             isa_version: plan.programs.iter().map(|program| version_needed(program)).fold(1, u32::max),
@@ -118,7 +116,11 @@ impl<'a> Linker<'a> {
                 ..bundle.provenance.clone()
             },
         };
-        Ok(Self { bundle, plan, fits, tuned, description })
+        let fitted = match fits {
+            Some(fits) => Some(Box::new(fits.fit(&*bundle.weights, &options.precision)?) as Box<dyn Fitted>),
+            None => tuned.map(|tuned| Box::new(tuned) as Box<dyn Fitted>),
+        };
+        Ok(Self { bundle, plan, fitted, description })
     }
 
     /// What the image will say of its model.
@@ -143,9 +145,7 @@ impl<'a> Linker<'a> {
         let weights = Streamed(&*self.bundle.weights);
         let progress = Progress::new("Compiling", self.file_bytes());
         let mut out = Writer::new(Watched { out, progress }, &self.description)?;
-        let tuned = self.tuned.as_ref().map(|tuned| tuned as &dyn Fitted);
-        let rounded_rows =
-            self.plan.write_image(&weights, self.fits.map(|fits| fits as &dyn Fitted).or(tuned), &mut out)?;
+        let rounded_rows = self.plan.write_image(&weights, self.fitted.as_deref(), &mut out)?;
 
         let token_row = TokenRow::of(&self.plan.model);
         let vocabulary = self.plan.model.vocabulary();

@@ -7,11 +7,10 @@ use millstream_graph::{Model, Weights};
 use millstream_image::{Manifest, ProgramKind};
 use millstream_io::check_cancelled;
 use millstream_isa::{Format, Instruction, encode_program};
-use millstream_quantize::Fitted;
+use millstream_quantize::{Band, Fitted};
 
 use crate::PackError;
 use crate::contents::count_rounded;
-use crate::fitted::Part;
 use crate::ir::Constant;
 
 /// Programs, and what belongs where in the read-only part of DRAM.
@@ -43,15 +42,13 @@ impl Plan {
         out: &mut dyn Write,
     ) -> Result<Option<usize>, PackError> {
         let mut out = Counting { out, written: 0 };
-        let parts: HashMap<u64, Part> = fitted.iter().flat_map(|_| self.fitted_parts()).collect();
+        let bands: HashMap<u64, Band> = fitted.iter().flat_map(|_| self.fitted_bands()).collect();
         let mut rounded_rows = None;
         for (address, constant) in &self.constants {
             out.pad_to(*address)?;
             check_cancelled().map_err(millstream_graph::Error::from)?;
-            let write = |out: &mut dyn Write| match fitted.zip(parts.get(address)) {
-                Some((fitted, part)) => {
-                    Ok(out.write_all(&fitted.tiles(part.bank, part.format, part.bytes(&self.model))?)?)
-                }
+            let write = |out: &mut dyn Write| match fitted.zip(bands.get(address)) {
+                Some((fitted, band)) => Ok(out.write_all(&fitted.tiles(band)?)?),
                 None => constant.write(&self.model, self.manifest.context, weights, fitted, out),
             };
             if let Constant::Matrices(bank, rows, format @ Format::Mxfp4) = constant {

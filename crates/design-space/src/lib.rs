@@ -42,7 +42,7 @@ pub use profile::{LayerProfile, Ledger, Profile, Share, UnitProfile};
 pub use profiler::{Profiler, show_progress};
 pub use programs::Programs;
 pub use range::ANALYTIC_ERROR;
-pub use report::{DepthCurve, Report};
+pub use report::{DepthCurve, QualityPoint, Report};
 pub use resource::Resource;
 pub use routes::RecordedRoutes;
 pub use setting::{FindPrecision, Setting, SettingError};

@@ -21,7 +21,7 @@ mod weights;
 pub use builder::{Builder, Norm, Projection};
 pub use demand::{Demand, MatrixUse};
 pub use error::Error;
-pub use evaluate::{Evaluation, Pass, Products, Rows, Trace, evaluate, evaluate_rows};
+pub use evaluate::{Evaluation, Pass, PlainProducts, Products, Rows, Trace, Values, evaluate, evaluate_rows};
 pub use graph::{EMBEDDING, EXPERT_INPUT, EXPERT_OUTPUT, Graph, HIDDEN, LOGITS, Node, OUTPUT, Output};
 pub use model::Model;
 pub use ops::{

@@ -28,5 +28,5 @@ pub use manifest::{
 };
 pub use placement::Placement;
 pub use program_file::{ProgramError, is_program_file, parse_program, read_program, write_program};
-pub use provenance::{Calibration, FittedMatrix, Provenance};
+pub use provenance::{Calibration, Provenance};
 pub use write::Writer;

@@ -1,7 +1,5 @@
 //! What an image was made from.
 
-use std::ops::Range;
-
 /// What an image was made from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Provenance {
@@ -16,32 +14,15 @@ pub struct Provenance {
     pub calibration: Option<Calibration>,
 }
 
-/// The text that an image's matrices were fitted to, and where they are. A version 1 image says neither.
+/// The text that an image's matrices were fitted to. A version 1 image does not say.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Calibration {
     /// Hashes of passages of the text, ascending.
     pub fingerprints: Vec<u64>,
-    /// The fitted tiles, which a tuned map takes to other machines and contexts.
-    pub matrices: Vec<FittedMatrix>,
     /// The address of the `w16` row that was subtracted from each of the head's, and whose product is added back.
     pub head_centre: Option<u64>,
     /// The checksum of the tuned image that they were taken from, in hexadecimal.
     pub copied_from: Option<String>,
-}
-
-/// Some rows of a matrix, or all of a layer's like matrices for each expert or head, as tiles in DRAM.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FittedMatrix {
-    /// The checkpoint's tensor that the first matrix comes from.
-    pub tensor: String,
-    /// Where in that tensor its row 0 begins.
-    pub first_element: usize,
-    /// Which rows.
-    pub rows: Range<usize>,
-    /// Their format's name.
-    pub format: String,
-    /// The first tile.
-    pub address: u64,
 }
 
 impl Provenance {

@@ -65,6 +65,10 @@ impl Error {
     }
 
     /// The inner crate's error, if it is of this type.
+    pub(crate) fn into_failure(self) -> Box<dyn Failure> {
+        self.0
+    }
+
     pub(crate) fn downcast_ref<E: Failure>(&self) -> Option<&E> {
         (&*self.0 as &dyn std::error::Error).downcast_ref()
     }

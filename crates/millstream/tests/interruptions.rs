@@ -190,7 +190,7 @@ fn desk_with_an_image() -> Desk {
 
 #[test]
 fn compile_survives_kills_and_full_disks() {
-    let arguments = "compile model --precision w4 --calibrate calibration.txt -o out/image --threads 1";
+    let arguments = "compile model --precision w4 --calibrate calibration.txt --calibration-windows 1 -o out/image --threads 1";
     Trial::new(&desk_with_an_image(), arguments).run();
 }
 
@@ -198,7 +198,7 @@ fn compile_survives_kills_and_full_disks() {
 fn tune_survives_kills_and_full_disks() {
     let desk = desk_with_an_image();
     ["selection.txt", "held-out.txt"].into_iter().for_each(|name| write_text(&desk, name, 9000));
-    let texts = "--calibrate calibration.txt --selection selection.txt --held-out held-out.txt";
+    let texts = "--calibrate calibration.txt --calibration-windows 1 --selection selection.txt --held-out held-out.txt";
     // It replaces only a map and a page that it wrote itself.
     desk.text(&format!("tune model --bits 12 --window 64 {texts} -o out/image"));
     Trial::new(&desk, &format!("tune model --bits 6 --window 64 {texts} -o out/image --threads 1")).run();

@@ -2,6 +2,7 @@
 
 mod common;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -25,6 +26,12 @@ fn write_text(desk: &Desk, name: &str, seed: u32, tokens: usize) {
             return desk.write(name, text);
         }
     }
+}
+
+/// A search's report without what it timed on this computer's clock.
+fn untimed(mut report: Value) -> Value {
+    assert!(report["speedup"]["measured"].take().as_f64() > Some(0.0));
+    report
 }
 
 fn kl(report: &Value) -> f64 {
@@ -75,7 +82,7 @@ fn calibration_lowers_kl_in_every_architecture() {
     {
         let desk = Desk::with(name);
         write_text(&desk, "text.txt", 1, 3000);
-        desk.text("compile model --precision w4 --calibrate text.txt -o image");
+        desk.text("compile model --precision w4 --calibrate text.txt --calibration-windows 3 -o image");
         let [rounded, fitted] = ["model --precision w4", "image"]
             .map(|model| desk.json(&format!("eval {model} --positions 512")));
         assert!(kl(&fitted) < 0.9 * kl(&rounded), "{name}: {} against {}", kl(&fitted), kl(&rounded));
@@ -149,11 +156,15 @@ fn every_family_of_kimi_can_be_mapped_and_routes_can_refuse() {
 fn tune_keeps_a_contract_resumes_and_beats_a_uniform_format() {
     let desk = Desk::with("llama");
     desk.write("mine.toml", "kl_mean = 0.001");
-    let tuned = desk.json("tune model --contract mine.toml -o image");
+    let tuned = desk.json("tune model --calibration-windows 8 --window 64 --contract mine.toml -o image");
+    assert!(tuned["verdict"] == "pass" && tuned["selection"]["verdict"] == "pass", "{tuned}");
+    let kinds = tuned["sources"].as_array().unwrap();
+    let names = ["prose", "chat", "code", "other languages"].map(|kind| json!(format!("built-in {kind}")));
     assert!(
-        tuned["verdict"] == "pass" && tuned["selection"]["verdict"] == "pass" && kl(&tuned) > 0.0006,
-        "{tuned}"
+        kinds.iter().map(|kind| &kind["text"]).eq(&names)
+            && kinds.iter().all(|kind| kind["positions"] == 4096)
     );
+    assert!((0.0006..0.001).contains(&kinds.iter().map(kl).fold(0.0, f64::max)), "{tuned}");
     assert_ne!(tuned["text_sha256"], tuned["selection"]["text_sha256"]);
     // Latencies bind so small a model, so only a narrow port turns its bytes into time.
     let cycles = |model: &str| {
@@ -166,7 +177,10 @@ fn tune_keeps_a_contract_resumes_and_beats_a_uniform_format() {
     let bytes = tuned["ledger"].as_array().unwrap().iter().map(|account| account["bytes"].as_u64().unwrap());
     assert_eq!(desk.json("compile model --precision image.toml")["weight_bytes"], bytes.sum::<u64>());
     assert!(
-        (kl(&desk.json("eval image --precision image.toml --contract mine.toml")) - kl(&tuned)).abs() < 1e-12
+        (kl(&desk.json("eval image --precision image.toml --contract mine.toml --text default --window 64"))
+            - kl(&tuned))
+        .abs()
+            < 1e-12
     );
 
     // As if it had been killed, and worse: a third of its work is lost, and a third is damaged.
@@ -177,23 +191,30 @@ fn tune_keeps_a_contract_resumes_and_beats_a_uniform_format() {
     files.iter().step_by(3).for_each(|file| std::fs::remove_file(file).unwrap());
     files.iter().skip(1).step_by(3).for_each(|file| std::fs::write(file, [7; 100]).unwrap());
     let written = || {
-        Vec::from_iter(
-            files.iter().skip(2).step_by(3).map(|file| file.metadata().unwrap().modified().unwrap()),
-        )
+        // What was learnt from the text is learnt again as a whole.
+        let is_result = |file: &&PathBuf| file.extension().is_some_and(|kind| kind == "fit" || kind == "run");
+        let kept = files.iter().skip(2).step_by(3).filter(is_result);
+        Vec::from_iter(kept.map(|file| file.metadata().unwrap().modified().unwrap()))
     };
     let before = written();
-    assert_eq!(desk.json("tune model --contract mine.toml -o image --threads 3"), tuned);
+    assert_eq!(
+        untimed(desk.json(
+            "tune model --calibration-windows 8 --window 64 --contract mine.toml -o image --threads 3"
+        )),
+        untimed(tuned)
+    );
     assert!(desk.read("image") == image && written() == before);
 
     let size = desk.json("compile model --precision w6")["bits_per_weight"].as_f64().unwrap() + 1e-9;
-    let sized = desk.json(&format!("tune model --bits {size} -o image"));
-    let trials = &sized["trials"];
-    assert!(sized["bits_per_weight"].as_f64() <= Some(size) && trials[1]["origin"] == "uniform w6");
-    assert!(kl(&trials[0]) < kl(&trials[1]) && trials[1]["refused"].is_string(), "{trials}");
+    let sized = desk.json(&format!("tune model --calibration-windows 8 --window 64 --bits {size} -o image"));
+    let uniform = desk.json("eval model --precision w6 --calibrate --calibration-windows 8 --window 64 --text default --positions 1024");
+    assert!(sized["bits_per_weight"].as_f64() <= Some(size) && kl(&sized) < kl(&uniform), "{sized}");
 
     let room = desk.json("compile model --precision w6")["dram_bytes"].as_u64().unwrap();
-    let cramped = desk
-        .json(&format!("tune model --bits 8 -o image --set memory.bytes={}", room.next_multiple_of(4096)));
+    let cramped = desk.json(&format!(
+        "tune model --calibration-windows 8 --window 64 --bits 8 -o image --set memory.bytes={}",
+        room.next_multiple_of(4096)
+    ));
     assert!(cramped["bits_per_weight"].as_f64() < Some(size + 0.2), "{cramped}");
 
     desk.fails(
@@ -202,17 +223,25 @@ fn tune_keeps_a_contract_resumes_and_beats_a_uniform_format() {
         "mine.toml: this is one of the command's inputs",
     );
     desk.write("mine.toml", "kl_mean = 1e-12");
-    assert_eq!(desk.fails("tune model --contract mine.toml -o other", 1, "no map passes")["verdict"], "fail");
-    desk.fails("tune model --bits 3 -o other", 1, "even with everything at w4");
+    assert_eq!(
+        desk.fails(
+            "tune model --calibration-windows 8 --window 64 --contract mine.toml -o other",
+            1,
+            "no map passes"
+        )["verdict"],
+        "fail"
+    );
+    desk.fails("tune model --bits 2 -o other", 1, "even with everything at 2 bits");
     assert!(!desk.path("other").exists());
 }
 
 #[test]
 fn tune_ranks_by_routes_when_they_bind() {
     let desk = Desk::with("kimi_linear");
+    write_text(&desk, "text.txt", 1, 9000);
     desk.write("routes.toml", "kl_mean = 0.01\nroute_mixture_max = 0.01");
     let output =
-        desk.command("tune model --contract routes.toml -o image --window 64 --json").output().unwrap();
+        desk.command("tune model --contract routes.toml -o image --window 64 --calibration-windows 2 --selection text.txt --json").output().unwrap();
     let tuned: Value = serde_json::from_slice(&output.stdout).unwrap();
     let trials = tuned["trials"].as_array().unwrap();
     assert!(trials[0]["refused"].as_str().unwrap().contains("route_mixture_max"));
@@ -252,6 +281,11 @@ fn bad_texts_and_invalid_runs_are_named() {
         ("tune model --bits 5 -o other --margin 0.2", "only to a contract"),
         ("tune model --contract compact-v1 -o other --margin 1", "--margin is 1"),
         ("tune model --bits 5 -o other --cache-bits 2", "must be 16 or 8 or 4"),
+        ("tune model --ms-per-token 0 -o other", "must be above 0"),
+        ("tune model --front --margin 0.2 -o other", "only to a contract"),
+        ("compile model -o other --calibration-windows 8", "needs --calibrate"),
+        ("compile model -o other --calibrate --calibration-windows 0", "from 1 to 4096"),
+        ("compile model -o other --calibrate text.txt --assistant-only", "no calibration file has any"),
         ("tune model --bits 17 -o other", "below the baseline's"),
         ("tune model --bits 5 -o other --calibrate text.txt --held-out copy.txt", "share a passage"),
     ] {
@@ -305,8 +339,10 @@ fn a_calibrated_image_has_the_models_logits_in_every_chunk_and_on_every_machine(
         desk.text(&format!("logits {arguments} --ids ids.json -o out"));
         floats(&desk.read("out"), "logits").1
     };
-    desk.text("compile model --calibrate text.txt -o image");
-    desk.text("compile model --calibrate text.txt -o small --machine tiny --context 64");
+    desk.text("compile model --calibrate text.txt --calibration-windows 2 -o image");
+    desk.text(
+        "compile model --calibrate text.txt --calibration-windows 2 -o small --machine tiny --context 64",
+    );
     let (exact, fitted) = (logits("model --precision w16"), logits("image"));
     let worst = exact.iter().zip(&fitted).map(|(exact, fitted)| (exact - fitted).abs()).fold(0.0, f32::max);
     assert!(worst < 0.25 && fitted != logits("model"), "{worst}");
@@ -330,7 +366,7 @@ fn no_calibration_text_leaves_a_model_worse_than_rounding() {
     let digits = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9", " "];
     for text in [babble(&words, 4000), babble(&digits, 4000)] {
         desk.write("text.txt", &text);
-        let fitted = kl(&score("--calibrate text.txt"));
+        let fitted = kl(&score("--calibrate text.txt --calibration-windows 4"));
         assert!(fitted < rounded, "{text:.20}: {fitted} against {rounded}");
     }
 }
@@ -478,14 +514,14 @@ fn windows_are_spread_over_the_whole_text() {
 fn a_tuned_map_brings_its_weights_and_tune_replaces_only_its_own_files() {
     let desk = Desk::with("qwen3_5");
     write_text(&desk, "text.txt", 1, 1000);
-    let tune = "tune model --bits 5.5 --window 32 --calibrate text.txt -o board";
+    let tune = "tune model --bits 5.5 --window 32 --calibrate text.txt --calibration-windows 1 -o board";
     for (name, text) in [("board.toml", "base = \"kv260\"\n"), ("board.html", "<!DOCTYPE html>")] {
         desk.write(name, text);
         desk.refuses(tune, &format!("{name}: `tune` would replace"));
         assert!(desk.read(name) == text.as_bytes() && !desk.text("cache list").contains("fits"));
         std::fs::remove_file(desk.path(name)).unwrap();
     }
-    assert_eq!(desk.json(tune), desk.json(tune));
+    assert_eq!(untimed(desk.json(tune)), untimed(desk.json(tune)));
 
     desk.write("ids.json", "[5, 70, 300, 9]");
     let logits = |arguments: &str| {
@@ -506,7 +542,7 @@ fn a_tuned_map_brings_its_weights_and_tune_replaces_only_its_own_files() {
     assert!(logits("model --precision formats.toml") != tuned);
     desk.text("compile model --precision formats.toml -o plain");
     desk.refuses("logits plain --precision board.toml --ids ids.json -o out", "other weights");
-    desk.write("board.toml", format!("{map}\n[[rule]]\nfamily = 'mlp'\nformat = 'w8'\n"));
+    desk.write("board.toml", format!("{map}\n[[rule]]\nfamily = 'mlp'\nformat = 'w16'\n"));
     desk.refuses("compile model --precision board.toml -o other", "undo the edit");
     desk.refuses(tune, "board.toml: `tune` would replace");
     desk.write("board.toml", map);
@@ -520,7 +556,7 @@ fn a_tuned_map_brings_its_weights_and_tune_replaces_only_its_own_files() {
     std::fs::remove_file(desk.path("board")).unwrap();
     desk.refuses("logits model --precision board.toml --ids ids.json -o out", "is gone");
     assert_eq!(cycles("model --precision board.toml"), tuned_cycles);
-    desk.text("compile model --precision board.toml --calibrate text.txt -o other");
+    desk.text("compile model --precision board.toml --calibrate text.txt --calibration-windows 1 -o other");
     assert!(logits("other") == tuned);
 }
 
@@ -570,12 +606,11 @@ fn the_library_reports_what_the_command_does_and_can_be_cancelled() {
     let cancelling = |task| options.clone().observer(Arc::new(CancelAt(task, AtomicBool::new(false))));
     write_text(&desk, "text.txt", 1, 600);
     let calibrated = request.clone().calibrate(desk.path("text.txt"));
-    let search = Tune::new().bits(5.0);
+    let search = Tune::new().bits(5.0).calibration_windows(1);
     for error in [
         millstream::eval(&model, &request, &cancelling("Scoring")).unwrap_err(),
         millstream::eval(&model, &calibrated, &cancelling("Calibrating")).unwrap_err(),
-        millstream::tune(&model, desk.path("image"), &search, &cancelling("Generating calibration text"))
-            .unwrap_err(),
+        millstream::tune(&model, desk.path("image"), &search, &cancelling("Estimating costs")).unwrap_err(),
     ] {
         assert_eq!(error.kind(), ErrorKind::Cancelled, "{error}");
     }

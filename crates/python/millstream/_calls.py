@@ -31,16 +31,20 @@ def compile(
     model: StrPath,
     *,
     out: StrPath | None = None,
-    calibrate: StrPath | None = None,
+    calibrate: StrPath | Iterable[StrPath] | None = None,
+    calibration_windows: int | None = None,
+    assistant_only: bool = False,
     emit: str | None = None,
     **options: Unpack[CompileOptions],
 ) -> results.Compiled:
     """Writes a model's image to `out`, or only reports what it would hold. For that, a bare `config.json` will do.
 
-    `calibrate` is a file of text to fit the weights to, which takes longer than rounding them and loses less. `emit` names
-    a stage of the compiler, such as `graph`, `tiles` or `asm`, whose text the result then prints as.
+    `calibrate` is a file of text to fit the weights to, or several, or `"default"` for the built-in text. That takes far
+    longer than rounding them, and loses less. `emit` names a stage of the compiler, such as `graph`, `tiles` or `asm`,
+    whose text the result then prints as.
     """
-    return results.Compiled(run(_native.compile, model=model, out=out, calibrate=calibrate, emit=emit, **options))
+    fit = {"calibrate": calibrate, "calibration_windows": calibration_windows, "assistant_only": assistant_only}
+    return results.Compiled(run(_native.compile, model=model, out=out, emit=emit, **fit, **options))
 
 
 def write_logits(
@@ -186,7 +190,8 @@ def eval(
     precision: StrPath | Iterable[StrPath] | None = None,
     text: StrPath | Iterable[StrPath] | None = None,
     contract: StrPath | None = None,
-    calibrate: StrPath | None = None,
+    calibrate: StrPath | Iterable[StrPath] | None = None,
+    calibration_windows: int | None = None,
     baseline: StrPath | None = None,
     float_baseline: bool = False,
     layer_errors: bool = False,
@@ -209,7 +214,7 @@ def eval(
     `check` raises.
     """
     files = {"text": text, "contract": contract, "calibrate": calibrate, "baseline": baseline}
-    scoring = {"positions": positions, "window": window, "seed": seed}
+    scoring = {"positions": positions, "window": window, "seed": seed, "calibration_windows": calibration_windows}
     where = {"from_start": from_start, "assistant_only": assistant_only}
     sides = {"model": model, "precision": precision, "float_baseline": float_baseline}
     details = {"layer_errors": layer_errors, "per_token": per_token}
@@ -222,12 +227,15 @@ def tune(
     out: StrPath,
     contract: StrPath | None = None,
     bits: float | None = None,
+    ms_per_token: float | None = None,
+    front: bool = False,
     margin: float | None = None,
     cache_bits: int | None = None,
     state_bits: int | None = None,
-    calibrate: StrPath | None = None,
-    selection: StrPath | None = None,
-    held_out: StrPath | None = None,
+    calibrate: StrPath | Iterable[StrPath] | None = None,
+    calibration_windows: int | None = None,
+    selection: StrPath | Iterable[StrPath] | None = None,
+    held_out: StrPath | Iterable[StrPath] | None = None,
     positions: int | None = None,
     window: int | None = None,
     from_start: bool = False,
@@ -235,16 +243,19 @@ def tune(
     seed: int | None = None,
     **options: Unpack[TuneOptions],
 ) -> results.TuneReport:
-    """Finds the fastest precision map that keeps a `contract`, or the best with at most so many `bits` per weight.
+    """Finds the fastest map that keeps a `contract`, or the best within so many `bits` per weight or `ms_per_token`.
 
-    The calibrated image goes to `out`, with its map and a page beside it. `calibrate`, `selection` and `held_out` are
-    three files of text; the model generates any that is not given.
+    The calibrated image goes to `out`, with its map and a page beside it. `calibrate`, `selection` and `held_out` each
+    name a file of text or several; built-in text stands in for any that is not given. `front` draws quality against size
+    and against cycles, and needs no other goal.
     """
-    goal = {"contract": contract, "bits": bits, "margin": margin, "cache_bits": cache_bits, "state_bits": state_bits}
+    goal = {"contract": contract, "bits": bits, "ms_per_token": ms_per_token, "front": front, "margin": margin}
+    widths = {"cache_bits": cache_bits, "state_bits": state_bits}
     texts = {"calibrate": calibrate, "selection": selection, "held_out": held_out}
-    scoring = {"positions": positions, "window": window, "seed": seed}
+    scoring = {"positions": positions, "window": window, "seed": seed, "calibration_windows": calibration_windows}
     where = {"from_start": from_start, "assistant_only": assistant_only}
-    return results.TuneReport(run(_native.tune, model=model, out=out, **goal, **texts, **scoring, **where, **options))
+    report = run(_native.tune, model=model, out=out, **goal, **widths, **texts, **scoring, **where, **options)
+    return results.TuneReport(report)
 
 
 def assemble(

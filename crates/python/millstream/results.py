@@ -228,6 +228,8 @@ class TuneReport(Checked):
 
     verdict: Verdict
     trials: list[Record]
+    moves: list[Record]
+    pairs: list[Record]
     depth: list[Record]
 
 

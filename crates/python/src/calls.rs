@@ -18,7 +18,9 @@ use crate::outcome::Outcome;
 pub fn compile(mut keywords: Keywords) -> PyResult<Job> {
     let model: PathBuf = keywords.need("model")?;
     let request = keywords.set::<_, PathBuf>(Compile::new(), "out", Compile::out)?;
-    let request = keywords.set::<_, PathBuf>(request, "calibrate", Compile::calibrate)?;
+    let request = keywords.each::<_, PathBuf>(request, "calibrate", Compile::calibrate)?;
+    let request = keywords.set(request, "calibration_windows", Compile::calibration_windows)?;
+    let request = keywords.set(request, "assistant_only", Compile::assistant_only)?;
     let request = keywords.set::<_, String>(request, "emit", Compile::emit)?;
     let options = keywords.options(&[machine, set, target, precision, threads, cache])?;
     Job::call(options, move |options| Ok(Outcome::of(&millstream::compile(model, &request, options)?)))
@@ -139,7 +141,8 @@ pub fn eval(mut keywords: Keywords) -> PyResult<Job> {
     let request = keywords.set::<_, PathBuf>(request, "per_token", Eval::per_token)?;
     let request = keywords.each::<_, PathBuf>(request, "text", Eval::text)?;
     let request = keywords.set(request, "contract", |request, Word(name)| request.contract(name))?;
-    let request = keywords.set::<_, PathBuf>(request, "calibrate", Eval::calibrate)?;
+    let request = keywords.each::<_, PathBuf>(request, "calibrate", Eval::calibrate)?;
+    let request = keywords.set(request, "calibration_windows", Eval::calibration_windows)?;
     let request = keywords.set::<_, PathBuf>(request, "baseline", Eval::baseline)?;
     let options = keywords.options(&[machine, set, target, threads, cache])?;
     Job::call(options, move |options| {
@@ -155,9 +158,12 @@ pub fn tune(mut keywords: Keywords) -> PyResult<Job> {
     let request = Tune::new().scoring(keywords.scoring()?);
     let request = keywords.set(request, "contract", |request, Word(name)| request.contract(name))?;
     let request = keywords.set(request, "bits", Tune::bits)?;
-    let request = keywords.set::<_, PathBuf>(request, "calibrate", Tune::calibrate)?;
-    let request = keywords.set::<_, PathBuf>(request, "selection", Tune::selection)?;
-    let request = keywords.set::<_, PathBuf>(request, "held_out", Tune::held_out)?;
+    let request = keywords.set(request, "ms_per_token", Tune::ms_per_token)?;
+    let request = keywords.set(request, "front", Tune::front)?;
+    let request = keywords.each::<_, PathBuf>(request, "calibrate", Tune::calibrate)?;
+    let request = keywords.set(request, "calibration_windows", Tune::calibration_windows)?;
+    let request = keywords.each::<_, PathBuf>(request, "selection", Tune::selection)?;
+    let request = keywords.each::<_, PathBuf>(request, "held_out", Tune::held_out)?;
     let request = keywords.set(request, "margin", Tune::margin)?;
     let request = keywords.set(request, "cache_bits", Tune::cache_bits)?;
     let request = keywords.set(request, "state_bits", Tune::state_bits)?;

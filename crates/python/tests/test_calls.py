@@ -159,10 +159,11 @@ def test_tune():
     texts = {"calibrate": Path("a.txt"), "selection": Path("b.txt"), "held_out": Path("c.txt")}
     for name, path in texts.items():
         path.write_text(" ".join(random.Random(name).choices(words, k=1000 if name == "calibrate" else 9000)))
-    tuned = millstream.tune(LLAMA, bits=6, window=64, out="image", **texts)
+    tuned = millstream.tune(LLAMA, bits=6, window=64, calibration_windows=2, out="image", **texts)
     assert_is_sound(tuned)
     tuned.check()
     assert "c.txt" in tuned.text and "b.txt" in tuned.selection.text and len(pd.DataFrame(tuned.trials)) > 0
+    assert {"name", "kl_per_megabyte"} <= set(pd.DataFrame(tuned.moves)) and tuned.speedup.measured > 0
     assert millstream.compile("image").bits_per_weight == tuned.bits_per_weight <= 6
 
 

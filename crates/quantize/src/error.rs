@@ -12,6 +12,8 @@ pub enum Error {
         layer.map_or("the layers' input or output".to_owned(), |layer| format!("layer {layer}"))
     )]
     Overflow { layer: Option<usize>, position: usize },
+    #[error("{} has changed in the cache; run this again", path.display())]
+    Vanished { path: std::path::PathBuf },
     #[error(transparent)]
     Graph(#[from] millstream_graph::Error),
     #[error(transparent)]
@@ -24,6 +26,7 @@ impl Failure for Error {
     fn kind(&self) -> ErrorKind {
         match self {
             Self::Overflow { .. } => ErrorKind::Untrusted,
+            Self::Vanished { .. } => ErrorKind::Input,
             Self::Graph(error) => error.kind(),
             Self::Io(error) => error.kind(),
             Self::Cancelled(error) => error.kind(),

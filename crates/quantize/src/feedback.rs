@@ -1,162 +1,156 @@
-//! GPTQ's error feedback: columns are rounded one by one, and those that remain make up for each one's error.
+//! Rounding with error feedback on both sides, as YAQA does.
 //!
-//! With the inputs' second moments factored as `L·Lᵀ`, a row's error `e` costs `Σₖ (Σⱼ Lⱼₖ·eⱼ)²` at the output.
-//! `L` is lower triangular, so going from the last column to the first leaves one free choice in each term.
+//! An error `E` in a matrix costs the model about `tr(G·E·H·Eᵀ)` in KL, where `H` holds the second moments of its inputs and
+//! `G` those of the gradients at its outputs. Rows are rounded a few at a time, and those that remain make up for their errors
+//! by `G`. Within a row, the remaining columns do so by `H`, as in GPTQ.
 
 use millstream_io::{Cancelled, check_cancelled};
 use millstream_isa::format::{self, TILE_ROWS};
 use millstream_isa::{Format, GROUP};
+use rayon::prelude::*;
 
-use crate::calibrate::Worth;
+use crate::factor::Factor;
 use crate::fit::Grid;
-use crate::group::{Group, Lanes, fixed_place};
-use crate::linalg::{Matrix, View};
+use crate::group::{Group, Lanes};
+use crate::linalg::Matrix;
 
-/// An input may count as much as this many typical ones. A sequence's first token can outweigh all the rest.
-const LOUDEST_INPUT: f32 = 64.0;
-/// Added to the moments' diagonal, as a share of its median.
-const DAMPING: f32 = 0.01;
-/// Added again for each column per distinct input, since few inputs show correlations that are not there.
-const SCARCITY_DAMPING: f32 = 2.0;
+/// The rows that share a `G` are rounded in about so many steps. Threads share the rows of a step, so those cannot make up
+/// for one another.
+const STEPS: usize = 24;
 
-/// One window's inputs to a matrix.
-pub(crate) struct Batch<'a> {
-    /// End to end.
-    pub(crate) rows: &'a [f32],
-    pub(crate) worth: Worth,
+/// Up to a tile's worth of rows, each in a lane.
+struct RoundedRows {
+    row_scales: Lanes,
+    /// For each group.
+    scales: Vec<Lanes>,
+    /// For each column.
+    codes: Vec<[i16; TILE_ROWS]>,
+    /// The weights less what stands for them, row by row.
+    errors: Vec<f32>,
+    /// The sum of what those cost by `H`.
+    loss: f64,
 }
 
-/// How the errors of a matrix's columns add up at its output.
-pub(crate) struct Feedback {
-    /// Groups, and the columns within each, from the least to the most active.
-    order: Vec<usize>,
-    /// `L` in that order, with each column divided by its diagonal.
-    spread: Matrix,
-    /// The squares of that diagonal: what a rounding error costs.
-    importance: Vec<f32>,
-}
-
-fn median(values: impl Iterator<Item = f32>) -> f32 {
-    let mut values: Vec<f32> = values.filter(|&value| value > 0.0).collect();
-    values.sort_by(f32::total_cmp);
-    values.get(values.len() / 2).copied().unwrap_or(0.0)
-}
-
-impl Batch<'_> {
-    /// The sum of what each row of `cols` counts for.
-    pub(crate) fn total(batches: &[Self], cols: usize, value: impl Fn(Worth) -> f32) -> f32 {
-        batches.iter().map(|batch| (batch.rows.len() / cols) as f32 * value(batch.worth)).sum()
-    }
-}
-
-impl Feedback {
-    /// Learns from batches of input rows. `None` if they say nothing: all zero, or beyond f32.
-    ///
-    /// If the products are `attended` to, each batch is a sequence. Most attention goes to its first token, whose error
-    /// so reaches every other; it counts as much as all of them together.
-    pub(crate) fn learn(
-        batches: &[Batch],
-        cols: usize,
-        attended: bool,
-        format: Format,
-    ) -> Result<Option<Self>, Cancelled> {
-        let energy = |row: &[f32]| row.iter().map(|x| x * x).sum::<f32>();
-        let typical = median(batches.iter().flat_map(|batch| batch.rows.chunks(cols)).map(energy));
-        let total_weight = Batch::total(batches, cols, |worth| worth.weight);
-        let mut moments = Matrix::zeros(cols, cols);
-        for batch in batches {
-            check_cancelled()?;
-            let mut scaled = batch.rows.to_vec();
-            for (number, row) in scaled.chunks_mut(cols).enumerate() {
-                let gain = match energy(row) {
-                    sink if attended && number == 0 && sink.is_normal() => {
-                        ((batch.rows.len() / cols) as f32).sqrt() / sink.sqrt()
-                    }
-                    energy => typical.max(energy / LOUDEST_INPUT).sqrt().recip(),
-                };
-                row.iter_mut().for_each(|x| *x *= gain);
-            }
-            moments.add_gram(batch.worth.weight / total_weight, View::of_columns(&scaled, cols));
-        }
-        let distinct = Batch::total(batches, cols, |worth| worth.novelty);
-        Ok(Self::factor(&moments, cols, distinct, format).filter(|_| typical.is_normal()))
-    }
-
-    /// From the second moments of so many `distinct` inputs.
-    fn factor(moments: &Matrix, cols: usize, distinct: f32, format: Format) -> Option<Self> {
-        let mut order: Vec<usize> = (0..cols).collect();
-        let activity = |col: &usize| moments[(*col, *col)];
-        let of_group: Vec<f32> = order
-            .chunks(GROUP)
-            .map(|group| group.iter().map(activity).sum::<f32>() / group.len() as f32)
-            .collect();
-        order.sort_by(|a, b| {
-            let by_group =
-                of_group[a / GROUP].total_cmp(&of_group[b / GROUP]).then((a / GROUP).cmp(&(b / GROUP)));
-            by_group
-                .then(fixed_place(format, *a).cmp(&fixed_place(format, *b)))
-                .then(activity(a).total_cmp(&activity(b)))
-        });
-        let damping = median((0..cols).map(|col| moments[(col, col)]))
-            * (DAMPING + SCARCITY_DAMPING * cols as f32 / distinct);
-        let factor = |damping: f32| {
-            let ordered = Matrix::from_fn(cols, cols, |j, k| {
-                let (a, b) = (order[j], order[k]);
-                moments[(a.max(b), a.min(b))] + if j == k { damping } else { 0.0 }
-            });
-            ordered.cholesky()
+/// Rounds `weights`, which are at most a tile's rows end to end, by the factor of their `inputs`.
+fn round_rows(format: Format, inputs: &Factor, weights: &[f32]) -> RoundedRows {
+    let (cols, grid) = (inputs.order.len(), Grid::new(format));
+    let mut row_scales = [0.0; TILE_ROWS];
+    row_scales.iter_mut().zip(weights.chunks(cols)).for_each(|(scale, row)| *scale = grid.row_scale(row));
+    // From here on, weights are in units of their row's scale.
+    let originals = Matrix::from_fn(TILE_ROWS, cols, |row, place| match row_scales[row] {
+        0.0 => 0.0,
+        scale => weights[row * cols + inputs.order[place]] / scale,
+    });
+    let (mut targets, mut errors) = (originals.clone(), Matrix::zeros(TILE_ROWS, cols));
+    let mut rows = RoundedRows {
+        row_scales,
+        scales: vec![[0.0; TILE_ROWS]; cols.div_ceil(GROUP)],
+        codes: vec![[0; TILE_ROWS]; cols],
+        errors: vec![0.0; weights.len()],
+        loss: 0.0,
+    };
+    let mut end = cols;
+    for columns in inputs.order.chunk_by(|a, b| a / GROUP == b / GROUP).rev() {
+        let places = end - columns.len()..end;
+        let spread = inputs.spread.view();
+        let rounded_errors = errors.view().part(0..TILE_ROWS, end..cols);
+        targets.add_product(places.start, rounded_errors, spread.part(end..cols, places.clone()));
+        let group = Group {
+            originals: &originals.elements().as_chunks().0[places.clone()],
+            targets: &targets.elements().as_chunks().0[places.clone()],
+            spread: Some(spread.part(places.clone(), places.clone())),
+            importance: &inputs.importance[places.clone()],
         };
-        // Rounding can leave the moments of very uneven inputs short of positive.
-        let lower = [1.0, 30.0, 1000.0].into_iter().find_map(|more| factor(damping * more))?;
-        let spread =
-            Matrix::from_fn(cols, cols, |j, k| if j > k { lower[(j, k)] / lower[(k, k)] } else { 0.0 });
-        let importance = (0..cols).map(|k| lower[(k, k)] * lower[(k, k)]).collect();
-        let is_finite = spread.columns().flatten().all(|share| share.is_finite());
-        is_finite.then_some(Self { order, spread, importance })
-    }
-
-    /// Packs rows as `pack_rows` does. Also returns their squared error at the output, for an input of unit energy.
-    pub(crate) fn pack(&self, format: Format, weights: &[f32]) -> (Vec<u8>, f64) {
-        let (cols, grid) = (self.order.len(), Grid::new(format));
-        let (rows, tile_bytes) =
-            ((weights.len() / cols).next_multiple_of(TILE_ROWS), format.tile_bytes(cols));
-        let mut tiles = vec![0; format.matrix_bytes(rows, cols) as usize];
-        let mut row_scales: Vec<f32> = weights.chunks(cols).map(|row| grid.row_scale(row)).collect();
-        row_scales.resize(rows, 0.0);
-        // From here on, weights are in units of their row's scale.
-        let originals = Matrix::from_fn(rows, cols, |row, k| match row_scales[row] {
-            0.0 => 0.0,
-            scale => weights[row * cols + self.order[k]] / scale,
-        });
-        let (mut targets, mut errors, mut loss) = (originals.clone(), Matrix::zeros(rows, cols), 0.0);
-        let mut end = cols;
-        for columns in self.order.chunk_by(|a, b| a / GROUP == b / GROUP).rev() {
-            let places = end - columns.len()..end;
-            let spread = self.spread.view().part(end..cols, places.clone());
-            targets.add_product(places.start, errors.view().part(0..rows, end..cols), spread);
-            for (tile, first) in tiles.chunks_mut(tile_bytes).zip((0..rows).step_by(TILE_ROWS)) {
-                let lanes = |all: &Matrix| -> Vec<Lanes> {
-                    places.clone().map(|k| std::array::from_fn(|row| all[(first + row, k)])).collect()
-                };
-                let group = Group {
-                    originals: &lanes(&originals),
-                    targets: &lanes(&targets),
-                    spread: Some(self.spread.view().part(places.clone(), places.clone())),
-                    importance: &self.importance[places.clone()],
-                };
-                let rounded = group.round(format);
-                for (row, &row_scale) in row_scales[first..][..TILE_ROWS].iter().enumerate() {
-                    format::set_row_scale(tile, row, row_scale);
-                    format.set_group_scale(tile, row, columns[0] / GROUP, rounded.scales[row] as i32);
-                    loss += f64::from(rounded.losses[row]) * f64::from(row_scale).powi(2);
-                    for (k, &col) in columns.iter().enumerate() {
-                        format.set_code(tile, row, col, rounded.codes[k][row]);
-                        errors[(first + row, places.start + k)] = rounded.errors[k][row];
-                    }
-                }
+        let rounded = group.round(format);
+        rows.scales[columns[0] / GROUP] = rounded.scales;
+        for (k, (&col, error)) in columns.iter().zip(errors.columns_mut().skip(places.start)).enumerate() {
+            rows.codes[col] = rounded.codes[k];
+            error.copy_from_slice(&rounded.errors[k]);
+            for (row, errors) in rows.errors.chunks_mut(cols).enumerate() {
+                errors[col] = error[row] * row_scales[row];
             }
-            end = places.start;
         }
-        (tiles, loss)
+        let losses = rounded.losses.iter().zip(row_scales);
+        rows.loss += losses.map(|(&loss, scale)| f64::from(loss) * f64::from(scale).powi(2)).sum::<f64>();
+        end = places.start;
     }
+    rows
+}
+
+impl RoundedRows {
+    /// Stores each lane as one of a matrix's `rows`.
+    fn write(&self, format: Format, rows: &[usize], tiles: &mut [u8]) {
+        let tile_bytes = format.tile_bytes(self.codes.len());
+        for (lane, row) in rows.iter().enumerate() {
+            let (tile, row) = (&mut tiles[row / TILE_ROWS * tile_bytes..][..tile_bytes], row % TILE_ROWS);
+            format::set_row_scale(tile, row, self.row_scales[lane]);
+            for (block, scales) in self.scales.iter().enumerate() {
+                format.set_group_scale(tile, row, block, scales[lane] as i32);
+            }
+            self.codes
+                .iter()
+                .enumerate()
+                .for_each(|(col, codes)| format.set_code(tile, row, col, codes[lane]));
+        }
+    }
+}
+
+/// What rounding these rows costs by the factor of their `inputs`.
+pub(crate) fn loss(format: Format, inputs: &Factor, weights: &[f32]) -> f64 {
+    weights.chunks(TILE_ROWS * inputs.order.len()).map(|rows| round_rows(format, inputs, rows).loss).sum()
+}
+
+/// Rows that are rounded at once, of so many that share a `G`.
+fn step_rows(rows: usize) -> usize {
+    (rows / STEPS).max(1).next_multiple_of(TILE_ROWS)
+}
+
+/// What the error that is left in each row costs by `G`.
+pub(crate) fn row_importance(outputs: &Factor) -> Vec<f32> {
+    let step = step_rows(outputs.order.len());
+    let of_place = |place: usize| {
+        let unanswered =
+            (place / step * step..place).map(|k| outputs.spread[(place, k)].powi(2) * outputs.importance[k]);
+        outputs.importance[place] + unanswered.sum::<f32>()
+    };
+    outputs.places().into_iter().map(of_place).collect()
+}
+
+/// Packs rows as `pack_rows` does. Without the factor of their `outputs`, no row makes up for another.
+pub(crate) fn pack(
+    format: Format,
+    inputs: &Factor,
+    outputs: Option<&Factor>,
+    weights: &[f32],
+) -> Result<Vec<u8>, Cancelled> {
+    let cols = inputs.order.len();
+    let rows = weights.len() / cols;
+    let order = outputs.map_or_else(|| Vec::from_iter(0..rows), |outputs| outputs.order.clone());
+    let step = outputs.map_or(rows, |_| step_rows(rows));
+    let mut tiles = vec![0; format.matrix_bytes(rows, cols) as usize];
+    // A column for each place of the order.
+    let mut errors = Matrix::zeros(cols, rows);
+    for first in (0..rows).step_by(step).rev() {
+        let places = first..rows.min(first + step);
+        let mut offsets = Matrix::zeros(cols, places.len());
+        if let Some(spread) = outputs.map(|outputs| outputs.spread.view()) {
+            let rounded = errors.view().part(0..cols, places.end..rows);
+            offsets.add_product(0, rounded, spread.part(places.end..rows, places.clone()));
+            offsets.divide_by_triangle(spread.part(places.clone(), places.clone()), false);
+        }
+        let originals = order[places.clone()].iter().flat_map(|row| &weights[row * cols..][..cols]);
+        let targets =
+            Vec::from_iter(originals.zip(offsets.elements()).map(|(weight, offset)| weight + offset));
+        let round = |targets| check_cancelled().map(|()| round_rows(format, inputs, targets));
+        let rounded: Vec<RoundedRows> =
+            targets.par_chunks(TILE_ROWS * cols).map(round).collect::<Result<_, _>>()?;
+        let from_targets = rounded.iter().flat_map(|rows| &rows.errors).zip(offsets.elements());
+        for (error, (from_target, offset)) in errors.columns_mut().skip(first).flatten().zip(from_targets) {
+            *error = from_target - offset;
+        }
+        for (rounded, rows) in rounded.iter().zip(order[places].chunks(TILE_ROWS)) {
+            rounded.write(format, rows, &mut tiles);
+        }
+    }
+    Ok(tiles)
 }

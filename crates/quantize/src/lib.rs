@@ -2,9 +2,9 @@
 
 mod calibrate;
 mod error;
+mod factor;
 mod feedback;
 mod fit;
-mod fits;
 mod group;
 mod lanes;
 mod linalg;
@@ -16,10 +16,13 @@ mod precision;
 mod scope;
 mod viterbi;
 
-pub use calibrate::{Calibration, CalibrationText, FastProducts, Fit, Fitted, check_overflow};
+pub use calibrate::{
+    Band, CalibrationText, CalibrationWindow, FastProducts, Fits, Fitted, Fitting, Methods, Sensitivity,
+    check_overflow,
+};
 pub use error::{Error, MapError, RuleError};
-pub use fits::Fits;
+pub use linalg::measure_flops_per_second;
 pub use own_format::{AnyFormat, Extremes, OwnFormat};
-pub use pack::{pack_rows, rounded_rows};
+pub use pack::{pack_rows, rounded_rows, unpack_row};
 pub use precision::{CacheBits, Precision, Rule, StateBits, TunedImage};
 pub use scope::{FAMILIES, Runs, Scope, family_name, tensor_kind};

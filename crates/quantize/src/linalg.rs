@@ -1,9 +1,16 @@
-//! The linear algebra of calibration, on one thread: products by `matrixmultiply`, and a Cholesky factorisation on top.
+//! The linear algebra of calibration: products by `matrixmultiply`, and a Cholesky factorisation on top. Threads share
+//! work in pieces of fixed sizes, so their number changes no bit.
 
+use std::hint::black_box;
 use std::ops::{Index, IndexMut, Range};
+use std::time::Instant;
+
+use rayon::prelude::*;
 
 /// Columns of a triangle that one product fills. Wider strips compute more of the other triangle.
 const STRIP: usize = 128;
+/// Columns of a product that a thread takes at once.
+const SHARE: usize = 192;
 /// Columns that are factored one by one, after a product has brought them up to date.
 const PANEL: usize = 32;
 
@@ -78,6 +85,31 @@ impl Matrix {
         Self { rows, elements: vec![0.0; rows * cols] }
     }
 
+    /// Columns of `rows` elements, end to end.
+    pub(crate) fn of_columns(elements: Vec<f32>, rows: usize) -> Self {
+        Self { rows, elements }
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub(crate) fn cols(&self) -> usize {
+        self.elements.len() / self.rows.max(1)
+    }
+
+    pub(crate) fn elements(&self) -> &[f32] {
+        &self.elements
+    }
+
+    pub(crate) fn into_elements(self) -> Vec<f32> {
+        self.elements
+    }
+
+    pub(crate) fn columns_mut(&mut self) -> std::slice::ChunksMut<'_, f32> {
+        self.elements.chunks_mut(self.rows)
+    }
+
     pub(crate) fn from_fn(rows: usize, cols: usize, element: impl Fn(usize, usize) -> f32) -> Self {
         let mut elements = Vec::with_capacity(rows * cols);
         (0..cols).for_each(|col| elements.extend((0..rows).map(|row| element(row, col))));
@@ -103,13 +135,58 @@ impl Matrix {
         add_product(&mut self.elements[first * self.rows..], self.rows, 1.0, a, b);
     }
 
-    /// Adds `scale × x × xᵀ` to the lower triangle. What lies above it means nothing afterwards.
-    pub(crate) fn add_gram(&mut self, scale: f32, x: View) {
+    /// Adds `a × b`, with the threads sharing the columns.
+    pub(crate) fn add_shared_product(&mut self, a: View, b: View) {
+        let rows = self.rows;
+        self.elements.par_chunks_mut(SHARE * rows).enumerate().for_each(|(number, share)| {
+            let first = number * SHARE;
+            add_product(share, rows, 1.0, a, b.part(0..b.rows, first..first + share.len() / rows));
+        });
+    }
+
+    /// Adds `x × xᵀ` to the lower triangle. What lies above it means nothing afterwards.
+    pub(crate) fn add_gram(&mut self, x: View) {
         let size = self.rows;
-        for first in (0..size).step_by(STRIP) {
-            let below = x.part(first..size, 0..x.cols);
+        self.elements.par_chunks_mut(STRIP * size).enumerate().for_each(|(number, columns)| {
+            let first = number * STRIP;
             let strip = x.part(first..size.min(first + STRIP), 0..x.cols);
-            add_product(&mut self.elements[first * size + first..], size, scale, below, strip.transposed());
+            add_product(&mut columns[first..], size, 1.0, x.part(first..size, 0..x.cols), strip.transposed());
+        });
+    }
+
+    /// Replaces each row `b` by the `x` for which `x × U = b`, or `x × Uᵀ = b` if `transposed`. `U` has ones on its
+    /// diagonal, and the elements of `lower` below it.
+    pub(crate) fn divide_by_triangle(&mut self, lower: View, transposed: bool) {
+        let (rows, size) = (self.rows, self.cols());
+        let mut panels = Vec::from_iter((0..size).step_by(STRIP).map(|first| first..size.min(first + STRIP)));
+        if !transposed {
+            panels.reverse();
+        }
+        let triangle = if transposed { lower.transposed() } else { lower };
+        for panel in panels {
+            let (before, rest) = self.elements.split_at_mut(panel.start * rows);
+            let (columns, after) = rest.split_at_mut(panel.len() * rows);
+            let (solved, places) =
+                if transposed { (before, 0..panel.start) } else { (after, panel.end..size) };
+            add_product(
+                columns,
+                rows,
+                -1.0,
+                View::of_columns(solved, rows),
+                triangle.part(places, panel.clone()),
+            );
+            let mut columns = Vec::from_iter(panel.zip(columns.chunks_mut(rows)));
+            if !transposed {
+                columns.reverse();
+            }
+            for next in 1..columns.len() {
+                let (solved, rest) = columns.split_at_mut(next);
+                let (k, column) = &mut rest[0];
+                for (j, other) in solved {
+                    let share = triangle[(*j, *k)];
+                    column.iter_mut().zip(other.iter()).for_each(|(element, x)| *element -= share * x);
+                }
+            }
         }
     }
 
@@ -135,6 +212,18 @@ impl Matrix {
         }
         Some(self)
     }
+}
+
+/// The pace of all the threads at large products, measured for a moment.
+pub fn measure_flops_per_second() -> f64 {
+    const SIZE: usize = 512;
+    const ROUNDS: usize = 8;
+    let square = Matrix::from_fn(SIZE, SIZE, |row, col| (row ^ col) as f32);
+    let started = Instant::now();
+    rayon::broadcast(|_| {
+        (0..ROUNDS).for_each(|_| drop(black_box(Matrix::product(square.view(), square.view()))))
+    });
+    (2 * SIZE.pow(3) * ROUNDS * rayon::current_num_threads()) as f64 / started.elapsed().as_secs_f64()
 }
 
 impl Index<(usize, usize)> for Matrix {
@@ -175,7 +264,7 @@ mod tests {
                 std::cmp::Ordering::Greater => 0.1 * ((row * row + 7 * col * row) as f32).sin(),
             });
             let mut gram = Matrix::zeros(size, size);
-            gram.add_gram(4.0, triangle.view());
+            (0..4).for_each(|_| gram.add_gram(triangle.view()));
             let factor = gram.cholesky().unwrap();
             for (row, col) in (0..size).flat_map(|row| (0..=row).map(move |col| (row, col))) {
                 assert!((factor[(row, col)] - 2.0 * triangle[(row, col)]).abs() < 1e-4, "{row} {col}");

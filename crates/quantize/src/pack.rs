@@ -68,16 +68,33 @@ fn write(format: Format, rounded: &Rounded, columns: &[usize], tile: &mut [u8]) 
     }
 }
 
+/// The weights that one `row` of some tiles stands for, exactly.
+pub fn unpack_row(format: Format, tiles: &[u8], row: usize, cols: usize) -> impl Iterator<Item = f64> {
+    let (tile, row) = (&tiles[row / TILE_ROWS * format.tile_bytes(cols)..], row % TILE_ROWS);
+    (0..cols).step_by(GROUP).flat_map(move |first| {
+        let scale =
+            f64::from(format.group_scale(tile, row, first / GROUP)) * f64::from(format::row_scale(tile, row));
+        (first..cols.min(first + GROUP)).map(move |col| f64::from(format.code(tile, row, col)) * scale)
+    })
+}
+
+/// The first so many `rows` of some tiles, end to end.
+pub(crate) fn unpack_rows(format: Format, tiles: &[u8], rows: usize, cols: usize) -> Vec<f32> {
+    let mut weights = vec![0.0; rows * cols];
+    weights.par_chunks_mut(cols).enumerate().for_each(|(row, weights)| {
+        unpack_row(format, tiles, row, cols)
+            .enumerate()
+            .for_each(|(col, stored)| weights[col] = stored as f32);
+    });
+    weights
+}
+
 /// How many rows of `weights` the `tiles` do not hold exactly.
 pub fn rounded_rows(format: Format, weights: &[f32], cols: usize, tiles: &[u8]) -> usize {
     let is_rounded = |&(number, row): &(usize, &[f32])| {
-        let (tile, within) = (&tiles[number / TILE_ROWS * format.tile_bytes(cols)..], number % TILE_ROWS);
-        row.chunks(GROUP).enumerate().any(|(block, group)| {
-            let scale = f64::from(format.group_scale(tile, within, block))
-                * f64::from(format::row_scale(tile, within));
-            let stored = (block * GROUP..).map(|col| f64::from(format.code(tile, within, col)) * scale);
-            group.iter().zip(stored).any(|(&weight, stored)| f64::from(weight) != stored)
-        })
+        row.iter()
+            .zip(unpack_row(format, tiles, number, cols))
+            .any(|(&weight, stored)| f64::from(weight) != stored)
     };
     weights.par_chunks(cols).enumerate().filter(is_rounded).count()
 }

@@ -56,6 +56,14 @@ pub(super) fn to_calibrate(
     Ok(Source::new(text, chosen, Coverage { assistant_only, ..coverage }))
 }
 
+/// The start of each document.
+pub(super) fn first_windows(documents: &[Document], encoder: &Encoder, length: usize) -> Result<Vec<Window>> {
+    documents
+        .iter()
+        .map(|document| Ok(Tokenized::new(document, encoder)?.window(encoder, 0, length, 0)))
+        .collect()
+}
+
 /// Some of the windows that the documents are `cut` into, in their order, whose sizes just reach `wanted`.
 fn choose(
     documents: &[Document],

@@ -1,5 +1,6 @@
 //! Named texts, cut into windows of tokens.
 
+pub(crate) mod built_in;
 mod documents;
 mod passages;
 mod plain;
@@ -63,7 +64,7 @@ impl Corpus {
     }
 
     /// Windows of up to `length` tokens that are spread over the texts, to calibrate on. All their positions count, or
-    /// only the assistant's.
+    /// in a text that has replies only the assistant's.
     ///
     /// The texts have equal shares of the tokens of `budget` whole windows, and what a short one leaves goes to the
     /// longer ones. Each gives at least one window.
@@ -79,9 +80,13 @@ impl Corpus {
         let (mut sources, mut left) = (Vec::new(), budget * length);
         for (place, text) in shortest_first {
             let share = (left / (texts.len() - sources.len())).max(length);
-            let source = match text.documents(encoder, assistant_only)? {
+            let (documents, is_masked) = match text.documents(encoder, assistant_only) {
+                Err(Error::NoReplies { .. }) => (text.documents(encoder, false)?, false),
+                documents => (documents?, assistant_only),
+            };
+            let source = match documents {
                 Some(documents) => {
-                    documents::to_calibrate(text, &documents, encoder, length, share, assistant_only)?
+                    documents::to_calibrate(text, &documents, encoder, length, share, is_masked)?
                 }
                 None => plain::to_calibrate(text, encoder, length, share / length)?,
             };
@@ -128,6 +133,12 @@ impl Source {
     fn new(text: &Text, windows: Vec<Window>, coverage: Coverage) -> Self {
         let sha256 = sha256(text.contents.as_bytes());
         Self { name: text.name.clone(), sha256, windows, coverage: Some(coverage) }
+    }
+
+    /// Windows that come from no file.
+    pub(crate) fn of_tokens(name: String, windows: Vec<Window>) -> Self {
+        let bytes = Vec::from_iter(windows.iter().flat_map(|window| as_bytes(&window.ids)));
+        Self { name, sha256: sha256(&bytes), windows, coverage: None }
     }
 
     /// How many positions count.

@@ -67,12 +67,6 @@ impl Window {
     pub fn count(&self) -> usize {
         self.scored.iter().map(Range::len).sum()
     }
-
-    /// Keeps the first `length` tokens.
-    pub fn truncate(&mut self, length: usize) {
-        self.ids.truncate(length);
-        self.scored = within(&self.scored, 0..length).collect();
-    }
 }
 
 /// The parts of some runs that lie within `bounds`.

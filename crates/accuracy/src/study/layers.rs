@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use millstream_graph::{Axis, BankId, Products, Rows, ValueId};
 use serde::Serialize;
 
+use super::unscaled::Unscaled;
 use crate::candidate::each_window;
 use crate::float::FloatModel;
 use crate::{Corpus, Result, Window};
@@ -71,6 +72,16 @@ impl Products for Shadowed<'_> {
         Ok(exact)
     }
 
+    fn project_back(
+        &self,
+        bank: BankId,
+        matrix: usize,
+        x: &[&[f64]],
+        gradient: &[&[f64]],
+    ) -> Result<Rows, millstream_graph::Error> {
+        self.exact.project_back(bank, matrix, x, gradient)
+    }
+
     fn dots(&self, a: &[&[f64]], b: &[&[f64]]) -> Rows {
         self.exact.dots(a, b)
     }
@@ -80,11 +91,18 @@ impl Products for Shadowed<'_> {
     }
 }
 
-/// The two models must have the same nodes, and their values the same basis.
-pub(super) fn measure(exact: FloatModel, rounded: FloatModel, corpus: &Corpus) -> Result<Errors> {
+/// The two models must have the same nodes. Channel scales, which a `calibrated` one has, stay within a layer.
+pub(super) fn measure(
+    exact: FloatModel,
+    rounded: FloatModel,
+    calibrated: bool,
+    corpus: &Corpus,
+) -> Result<Errors> {
+    let unscaled = Unscaled::new(exact, rounded);
+    let alone = if calibrated { FloatModel { weights: &unscaled, ..rounded } } else { rounded };
     let windows = Vec::from_iter(corpus.windows());
     let (mut layers, mut banks) = (Squares::new(), Squares::new());
-    let of_window = |number: usize, _| in_window(exact, rounded, windows[number]);
+    let of_window = |number: usize, _| in_window(exact, rounded, alone, windows[number]);
     for (of_layers, of_banks) in each_window("Measuring each layer", windows.len(), of_window)? {
         layers.join(of_layers);
         banks.join(of_banks);
@@ -93,15 +111,18 @@ pub(super) fn measure(exact: FloatModel, rounded: FloatModel, corpus: &Corpus) -
     Ok(Errors { layers: layers.collect(), banks: banks.roots().collect() })
 }
 
+/// The matrices of `alone` are those of `rounded`, for exact inputs.
 fn in_window(
     exact: FloatModel,
     rounded: FloatModel,
+    alone: FloatModel,
     window: &Window,
 ) -> Result<(Squares<usize>, Squares<BankId>)> {
     let graph = &exact.model.main;
-    let (exact_products, rounded_products) = (exact.products(), rounded.products());
+    let [exact_products, rounded_products, products_alone] =
+        [exact, rounded, alone].map(FloatModel::products);
     let shadowed =
-        Shadowed { exact: &exact_products, rounded: &rounded_products, squares: Squares::new().into() };
+        Shadowed { exact: &exact_products, rounded: &products_alone, squares: Squares::new().into() };
     let (mut ours, mut theirs, mut layers) = (exact.pass(window)?, rounded.pass(window)?, Squares::new());
     for nodes in graph.layers() {
         ours.advance(&nodes, &shadowed)?;

@@ -6,6 +6,7 @@ mod intervals;
 mod layers;
 mod tensors;
 mod tokens;
+mod unscaled;
 
 use millstream_compiler::Bundle;
 use millstream_io::note;
@@ -113,8 +114,12 @@ impl Study<'_> {
         }
         let mut layers = Vec::new();
         if self.layer_errors {
-            let errors =
-                layers::measure(self.exact(), entry.weights(self.bundle)?.float_model(), self.corpus)?;
+            let errors = layers::measure(
+                self.exact(),
+                entry.weights(self.bundle)?.float_model(),
+                report.calibrated,
+                self.corpus,
+            )?;
             formats.add_errors(&errors.banks);
             layers = errors.layers;
         }

@@ -1,22 +1,23 @@
-//! What each part costs in behaviour at each format.
+//! What each part costs in behaviour at each of its settings.
 //!
-//! A probe lowers one scope to `w4` in a model that is otherwise `w8`. There is one for each family in each layer, and
-//! one for each kind of tensor over all layers or band of the head. A part's cost is estimated from the two probes that it is in, and its
-//! other formats are scaled from that by the errors that calibration left.
+//! Calibration expects a cost for every matrix and format, from the model's gradients. Probes correct those. Each lowers one
+//! kind of tensor to `w4` in all layers, or narrows the cache or the state, in a model that is otherwise the baseline.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
+use millstream_graph::{BankId, Op};
 use millstream_isa::Format;
-use millstream_quantize::{Fits, family_name};
+use millstream_quantize::{Sensitivity, family_name};
 use serde::Serialize;
 
-use super::parts::{Choice, Part, Parts};
+use super::parts::{Choice, Matrices, Parts, Setting};
 use crate::{Measures, Result};
 
-const PROBE_FORMAT: Format = Format::W4;
-pub(super) const BACKGROUND_FORMAT: Format = Format::W8;
-/// Rounds of scaling the estimates to each set of probes in turn.
-const BALANCING_ROUNDS: usize = 8;
+pub(super) const PROBE_FORMAT: Format = Format::W4;
+/// So many of the dearest probes are also run in pairs.
+const PAIRED_PROBES: usize = 3;
+/// Where the text hardly reaches a part, it is taken to have its share, by weights, of a KL of this ÷ 4 to the bits.
+const USUAL_KL_AT_NO_BITS: f64 = 10.0;
 
 /// Amounts that add up over parts, more or less.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,119 +27,161 @@ pub(super) struct Cost {
     pub(super) route: f64,
 }
 
-/// The cost of lowering one family in one layer.
+impl std::iter::Sum for Cost {
+    fn sum<I: Iterator<Item = Self>>(costs: I) -> Self {
+        costs.fold(Self::default(), |sum, cost| Self { kl: sum.kl + cost.kl, route: sum.route + cost.route })
+    }
+}
+
+/// Some parts that are lowered together.
+pub(super) struct Probe {
+    pub(super) name: String,
+    pub(super) parts: Vec<usize>,
+    pub(super) setting: Setting,
+}
+
+/// Whether two moves cost together what they do apart.
 #[derive(Clone, Debug, Serialize)]
-pub struct DepthPoint {
-    pub family: &'static str,
-    pub layer: Option<usize>,
-    pub kl_mean: f64,
-    pub(super) route_mixture_mean: Option<f64>,
+pub struct Pair {
+    pub moves: [String; 2],
+    /// The sum of their own mean KLs.
+    pub kl_apart: f64,
+    pub kl_together: f64,
 }
 
 pub(super) struct Costs {
-    /// For each part, in the order of `crate::tune::FORMATS`.
-    by_format: Vec<[Cost; 5]>,
-    pub(super) depth: Vec<DepthPoint>,
+    /// For each part, at each of its settings.
+    all: Vec<Vec<(Setting, Cost)>>,
+    /// Each probe, and the mean KL that it measured.
+    pub(super) probes: Vec<(Probe, f64)>,
+    pub(super) pairs: Vec<Pair>,
 }
 
-/// The parts that are lowered together.
-type Probe = Vec<usize>;
-
-fn group_by<K: Ord>(parts: &Parts, key: impl Fn(&Part) -> K) -> Vec<Probe> {
-    let mut groups = BTreeMap::<K, Probe>::new();
-    parts.all.iter().enumerate().for_each(|(index, part)| groups.entry(key(part)).or_default().push(index));
-    groups.into_values().collect()
-}
-
-/// The probes by kind of tensor, then those by layer.
-pub(super) fn probes(parts: &Parts) -> [Vec<Probe>; 2] {
-    let by_layer = group_by(parts, |part| (part.role, part.layer));
-    let mut by_kind =
-        group_by(parts, |part| (part.role, part.kind.clone(), part.tokens.as_ref().map(|ids| ids.start)));
-    by_kind.retain(|probe| !by_layer.contains(probe));
-    [by_kind, by_layer]
-}
-
-/// Scales `shares` until their sums match each probe's total; the last probes match exactly.
-fn balance(shares: &mut [f64], totals: &[(&Probe, f64)]) {
-    for (probe, total) in totals.iter().cycle().take(BALANCING_ROUNDS * totals.len()) {
-        let sum: f64 = probe.iter().map(|&part| shares[part]).sum();
-        for &part in *probe {
-            shares[part] = if sum > 0.0 { shares[part] * total / sum } else { total / probe.len() as f64 };
+fn probes(parts: &Parts) -> Vec<Probe> {
+    let mut kinds = BTreeMap::<_, Vec<usize>>::new();
+    parts
+        .matrices()
+        .for_each(|(part, matrices)| kinds.entry((matrices.role, &matrices.kind)).or_default().push(part));
+    let of_kind = |((role, kind), parts)| Probe {
+        name: format!("{} {kind} at {PROBE_FORMAT}", family_name(role)),
+        parts,
+        setting: Setting::Weights(PROBE_FORMAT),
+    };
+    let mut probes = Vec::from_iter(kinds.into_iter().map(of_kind));
+    for (number, part) in parts.all.iter().enumerate() {
+        for &setting in &part.settings[1..] {
+            let name = match setting {
+                Setting::Weights(_) => continue,
+                Setting::Cache(bits) => format!("cache at {} bits", bits.format().code_bits()),
+                Setting::State(bits) => format!("state at {} bits", 8 * bits.bytes()),
+            };
+            probes.push(Probe { name, parts: vec![number], setting });
         }
     }
+    probes
+}
+
+/// How many times [`Costs::measure`] runs the model.
+pub(super) fn runs(parts: &Parts) -> usize {
+    probes(parts).len() + PAIRED_PROBES * (PAIRED_PROBES - 1) / 2
+}
+
+/// What calibration expects of some matrices in each format.
+fn expected(
+    parts: &Parts,
+    matrices: &Matrices,
+    sensitivities: &HashMap<BankId, Sensitivity>,
+    format: Format,
+) -> Cost {
+    let model = parts.model;
+    let kl = |format| -> f64 {
+        matrices.banks.iter().map(|bank| sensitivities[bank].kl(matrices.rows(&model[*bank]), format)).sum()
+    };
+    let share = matrices.streamed * matrices.weights(model) as f64 / parts.weights() as f64;
+    let usual = USUAL_KL_AT_NO_BITS * share * 0.25f64.powi(format.code_bits() as i32);
+    // Scalar formats hold some checkpoints exactly, but no trellis does.
+    let kl = if kl(Format::W3) > 0.0 { kl(format) } else { usual };
+    let routers = model.main.nodes.iter().filter(|node| matches!(node.op, Op::Choose(_)));
+    let later_routers =
+        routers.filter(|node| matrices.layer.is_some() && node.layer >= matrices.layer).count();
+    Cost { kl, route: kl * later_routers as f64 }
 }
 
 impl Costs {
-    /// `run` measures a choice against the background.
+    /// `run` measures a choice against the widest one.
     pub(super) fn measure(
         parts: &Parts,
-        fits: &Fits,
+        sensitivities: &HashMap<BankId, Sensitivity>,
         run: &mut dyn FnMut(&Choice) -> Result<Measures>,
     ) -> Result<Self> {
-        let [by_kind, by_layer] = probes(parts);
-        let mut results = Vec::new();
-        for probe in by_kind.iter().chain(&by_layer) {
-            let mut choice = parts.choose(|_| BACKGROUND_FORMAT);
-            probe.iter().for_each(|&part| choice[part] = PROBE_FORMAT);
-            results.push((probe, run(&choice)?));
+        let mut all = Vec::new();
+        for part in &parts.all {
+            let cost = |setting| match (&part.matrices, setting) {
+                (Some(matrices), Setting::Weights(format)) => {
+                    expected(parts, matrices, sensitivities, format)
+                }
+                _ => Cost::default(),
+            };
+            all.push(Vec::from_iter(part.settings.iter().map(|&setting| (setting, cost(setting)))));
         }
-        let shares = |total: &dyn Fn(&Measures) -> f64| {
-            let mut shares: Vec<f64> =
-                (0..parts.all.len()).map(|part| parts.bytes(part, PROBE_FORMAT) as f64).collect();
-            balance(
-                &mut shares,
-                &results.iter().map(|(probe, result)| (*probe, total(result))).collect::<Vec<_>>(),
+        let mut lowering = |probes: &[&Probe]| {
+            let mut choice = parts.widest();
+            probes.iter().for_each(|probe| probe.parts.iter().for_each(|&part| choice[part] = probe.setting));
+            run(&choice)
+        };
+        let mut costs = Self { all, probes: Vec::new(), pairs: Vec::new() };
+        for probe in probes(parts) {
+            let measures = lowering(&[&probe])?;
+            costs.correct(
+                &probe,
+                Cost { kl: measures.kl_mean, route: measures.route_mixture_mean.unwrap_or(0.0).powi(2) },
             );
-            shares
-        };
-        let (kl, route) =
-            (shares(&|run| run.kl_mean), shares(&|run| run.route_mixture_mean.unwrap_or(0.0).powi(2)));
-        let by_format = parts.all.iter().enumerate().map(|(index, part)| {
-            crate::tune::FORMATS.map(|format| {
-                let scale = relative_error(part, fits, format);
-                Cost { kl: kl[index] * scale, route: route[index] * scale }
-            })
-        });
-        let point = |(probe, result): &(&Probe, Measures)| DepthPoint {
-            family: family_name(parts.all[probe[0]].role),
-            layer: parts.all[probe[0]].layer,
-            kl_mean: result.kl_mean,
-            route_mixture_mean: result.route_mixture_mean,
-        };
-        Ok(Self {
-            by_format: by_format.collect(),
-            depth: results[by_kind.len()..].iter().map(point).collect(),
-        })
+            costs.probes.push((probe, measures.kl_mean));
+        }
+        let mut dearest = Vec::from_iter(&costs.probes);
+        dearest.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let mut paired: Vec<&(Probe, f64)> = Vec::new();
+        for next @ (probe, kl) in dearest {
+            if paired.len() == PAIRED_PROBES || paired.iter().any(|(other, _)| other.parts == probe.parts) {
+                continue;
+            }
+            for (other, other_kl) in &paired {
+                let moves = [other.name.clone(), probe.name.clone()];
+                costs.pairs.push(Pair {
+                    moves,
+                    kl_apart: kl + other_kl,
+                    kl_together: lowering(&[other, probe])?.kl_mean,
+                });
+            }
+            paired.push(next);
+        }
+        Ok(costs)
     }
 
-    pub(super) fn of(&self, part: usize, format: Format) -> Cost {
-        let found =
-            crate::tune::FORMATS.iter().zip(self.by_format[part]).find(|(known, _)| **known == format);
-        found.map(|(_, cost)| cost).unwrap_or_default()
+    /// Makes the costs of a probe's parts add up to what it `measured`. Their other formats keep their proportions.
+    fn correct(&mut self, probe: &Probe, measured: Cost) {
+        let expected: Cost = probe.parts.iter().map(|&part| self.of(part, probe.setting)).sum();
+        let ratio = |measured: f64, expected: f64| if expected > 0.0 { measured / expected } else { 1.0 };
+        let ratios =
+            Cost { kl: ratio(measured.kl, expected.kl), route: ratio(measured.route, expected.route) };
+        for &part in &probe.parts {
+            for (setting, cost) in &mut self.all[part] {
+                match setting {
+                    Setting::Weights(_) => {
+                        *cost = Cost { kl: cost.kl * ratios.kl, route: cost.route * ratios.route }
+                    }
+                    Setting::Cache(_) | Setting::State(_) if *setting == probe.setting => *cost = measured,
+                    Setting::Cache(_) | Setting::State(_) => {}
+                }
+            }
+        }
+    }
+
+    pub(super) fn of(&self, part: usize, setting: Setting) -> Cost {
+        self.all[part].iter().find(|(known, _)| *known == setting).map(|(_, cost)| *cost).unwrap_or_default()
     }
 
     pub(super) fn total(&self, choice: &Choice) -> Cost {
-        let costs = choice.iter().enumerate().map(|(part, &format)| self.of(part, format));
-        costs.fold(Cost::default(), |sum, cost| Cost { kl: sum.kl + cost.kl, route: sum.route + cost.route })
+        choice.iter().enumerate().map(|(part, &setting)| self.of(part, setting)).sum()
     }
-}
-
-/// A part's squared error in a format, as a share of that in the probe's. Where calibration gives none, each bit
-/// quarters it.
-fn relative_error(part: &Part, fits: &Fits, format: Format) -> f64 {
-    let error = |format| part.banks.iter().filter_map(|&bank| fits.error(bank, format)).sum::<f64>();
-    match error(PROBE_FORMAT) {
-        probed if probed > 0.0 && format.has_group_scales() => error(format) / probed,
-        _ => 0.25f64.powi((format.code_bits() - PROBE_FORMAT.code_bits()) as i32),
-    }
-}
-
-#[test]
-fn balancing_recovers_costs_that_are_a_product_of_layer_and_kind() {
-    let probes = [vec![0, 1], vec![2, 3], vec![0, 2], vec![1, 3]];
-    let (truth, mut shares) = ([1.0, 3.0, 5.0, 15.0], [1.0; 4]);
-    let totals = probes.iter().map(|probe| (probe, probe.iter().map(|&part| truth[part]).sum()));
-    balance(&mut shares, &totals.collect::<Vec<_>>());
-    assert!(shares.iter().zip(truth).all(|(share, truth)| (share - truth).abs() < 1e-9), "{shares:?}");
 }

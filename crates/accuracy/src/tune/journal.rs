@@ -1,16 +1,15 @@
 //! Every measurement of a search, kept as it is made, so that an interrupted search resumes.
 
 use std::cell::OnceCell;
-use std::path::Path;
 
 use millstream_io::files;
-use millstream_quantize::{Fits, Precision};
+use millstream_quantize::Fits;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::candidate::{Recording, Rows};
 use crate::measure::{check_repeats, compare};
 use crate::measures::Comparison;
-use crate::{Candidate, Corpus, Error, Result, Scores};
+use crate::{Candidate, Corpus, Error, Evaluator, Result, Scores, Windows};
 
 /// The result of `measure`, from the fits' folder if it has been made before.
 pub(super) fn remembered(
@@ -33,39 +32,45 @@ pub(super) fn remembered(
     serde_json::from_slice(&json).map_err(unreadable)
 }
 
-/// A text, and a model that many candidates are compared with on it. The model runs once, when it is first needed.
+/// A text that many candidates are compared on. The baseline runs once, when it is first needed, and is not kept in memory.
 pub(super) struct Reference<'a> {
-    pub(super) corpus: &'a Corpus,
-    candidate: &'a Candidate,
-    folder: &'a Path,
+    evaluator: &'a Evaluator,
+    windows: Windows,
+    corpus: &'a Corpus,
+    fits: &'a Fits,
     recording: OnceCell<Recording>,
 }
 
 impl<'a> Reference<'a> {
-    pub(super) fn new(candidate: &'a Candidate, corpus: &'a Corpus, fits: &'a Fits) -> Self {
-        Self { corpus, candidate, folder: fits.folder(), recording: OnceCell::new() }
+    pub(super) fn new(
+        evaluator: &'a Evaluator,
+        windows: Windows,
+        corpus: &'a Corpus,
+        fits: &'a Fits,
+    ) -> Self {
+        Self { evaluator, windows, corpus, fits, recording: OnceCell::new() }
     }
 
-    /// Names a comparison with this model in the journal.
-    pub(super) fn key(&self, candidate: &Precision) -> String {
-        format!("{candidate:?} against {}", self.candidate.image().manifest().precision)
-    }
-
-    pub(super) fn compare(&self, task: &str, candidate: &Candidate) -> Result<Comparison> {
+    /// The `candidate` is made only once the baseline has gone.
+    pub(super) fn compare(
+        &self,
+        task: &str,
+        candidate: impl FnOnce() -> Result<Candidate>,
+    ) -> Result<Comparison> {
         let recording = match self.recording.get() {
             Some(recording) => recording,
             None => {
-                let recording = Recording::new(self.candidate, self.corpus, self.folder)?;
+                let recording =
+                    Recording::new(&self.evaluator.baseline(self.windows)?, self.corpus, self.fits.folder())?;
                 self.recording.get_or_init(|| recording)
             }
         };
-        compare(task, Rows::Recorded(recording), candidate, self.corpus)
+        compare(task, Rows::Recorded(recording), &candidate()?, self.corpus)
     }
 
-    /// Ends a stage: the model must still give the bits that it was compared by.
+    /// Ends a stage: the baseline must still give the bits that it was compared by.
     pub(super) fn finish(self) -> Result {
-        self.recording
-            .get()
-            .map_or(Ok(()), |rows| check_repeats(Rows::Recorded(rows), self.candidate, self.corpus))
+        let Some(rows) = self.recording.get() else { return Ok(()) };
+        check_repeats(Rows::Recorded(rows), &self.evaluator.baseline(self.windows)?, self.corpus)
     }
 }

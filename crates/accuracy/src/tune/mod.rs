@@ -1,42 +1,37 @@
 //! The search for a precision map: calibrate, probe, rank, run, and score the held-out text once at the end.
 
+mod bar;
 mod costs;
 mod journal;
 mod ladder;
 mod outcome;
 mod parts;
+mod prices;
 mod search;
+mod step;
+mod texts;
 
-use std::path::Path;
+use std::path::PathBuf;
 
-use millstream_compiler::{Options, compile_programs};
-use millstream_graph::{Bank, Role};
+use millstream_compiler::{CompileError, Options, compile_programs};
 use millstream_image::Manifest;
-use millstream_io::Progress;
+use millstream_io::{Failure, Progress};
 use millstream_isa::Format;
-use millstream_quantize::{Fits, Precision};
+use millstream_quantize::{CacheBits, Fits, Methods, Precision, StateBits};
 
-use self::costs::{BACKGROUND_FORMAT, Costs};
+use self::bar::Bar;
+use self::costs::Costs;
 use self::journal::{Reference, remembered};
-pub use self::outcome::{Outcome, Tuned};
+pub use self::outcome::{FrontPoint, Outcome, Tuned};
 use self::parts::{Choice, Parts};
-use self::search::Search;
+use self::search::{FRONT_BITS, Search, Trial};
+use self::step::Step;
+use self::texts::Texts;
+use crate::duration::Work;
 use crate::measure::{measure, summarise};
 use crate::{
-    Candidate, Contract, Corpus, Error, Evaluator, Invalid, Report, Result, Scores, Source, Window, Windows,
-    health,
+    Calibrating, Candidate, Contract, Corpus, Error, Evaluator, Invalid, Report, Result, Windows, health,
 };
-
-/// The formats that a search chooses from, widest first.
-const FORMATS: [Format; 5] = [Format::W16, Format::W8, Format::W6, Format::W5, Format::W4];
-
-/// Calibration windows when the model must write them itself.
-const GENERATED_WINDOWS: usize = 48;
-/// A probe takes the start of a few of the selection text's windows, and scores most of each.
-const PROBE_WINDOWS: usize = 4;
-const PROBE_LENGTH: usize = 256;
-/// Text that only steers the search is written by this faster model.
-const DRAFTING_FORMAT: Format = Format::W8;
 
 /// What to search for.
 #[derive(Clone, Debug)]
@@ -45,6 +40,10 @@ pub enum Goal {
     Contract(Contract),
     /// The best map with at most so many bits per weight.
     Bits(f64),
+    /// The best map whose decode step takes at most so many cycles.
+    Cycles(u64),
+    /// No one map.
+    FrontAlone,
 }
 
 impl Goal {
@@ -54,22 +53,35 @@ impl Goal {
     }
 }
 
-/// A search. The model writes whichever texts are not given.
+/// Gives the cycles of a decode step of the model, compiled so.
+pub type Simulate<'a> = dyn Fn(&Options) -> Result<u64, Box<dyn Failure>> + 'a;
+
+/// A search. Built-in text stands in for whichever of its three texts is not given.
 pub struct Tuning<'a> {
     /// The checkpoint.
     pub evaluator: &'a Evaluator,
     /// What to search for.
     pub goal: Goal,
-    /// Shapes the final image. Of its precision, only the cache and the state count.
+    /// Whether to measure the best map at each of several sizes too.
+    pub front: bool,
+    /// Shapes the final image, but for its precision.
     pub options: Options,
+    /// The cache's width, unless that is searched.
+    pub cache: Option<CacheBits>,
+    /// The same for recurrent state.
+    pub state: Option<StateBits>,
+    /// That of the decode step whose time counts.
+    pub position: usize,
+    /// Times that step.
+    pub simulate: &'a Simulate<'a>,
     /// The most that the machine's memory delivers, by which bytes are turned into cycles.
     pub read_bytes_per_cycle: f64,
     /// Text that matrices are fitted to.
-    pub calibration: Option<&'a Path>,
+    pub calibration: Calibrating,
     /// Text that maps are chosen on.
-    pub selection: Option<&'a Path>,
+    pub selection: &'a [PathBuf],
     /// Text that the result is reported on.
-    pub held_out: Option<&'a Path>,
+    pub held_out: &'a [PathBuf],
     /// How much of those two is scored.
     pub windows: Windows,
     /// Seeds generated text.
@@ -82,141 +94,185 @@ impl Tuning<'_> {
     /// Searches, and gives the image of the map that it admits. Whatever an earlier search has measured is not measured again.
     pub fn run(&self) -> Result<(Outcome, Option<Candidate>)> {
         let evaluator = self.evaluator;
-        let parts = Parts::new(&evaluator.bundle.model, &self.options.machine, self.read_bytes_per_cycle);
-        let smallest = parts.choose(|_| Format::W4);
-        let room = self.check(&parts, &smallest)?;
-        let least = parts.bits(&smallest);
-        if matches!(self.goal, Goal::Bits(bits) if bits < least) {
-            let why_none = format!("even with everything at w4, this model has {least:.4} bits per weight");
-            return Ok((Outcome { tuned: None, depth: Vec::new(), trials: Vec::new(), why_none }, None));
+        let (parts, room) = self.parts()?;
+        let step = Step::new(&parts, &self.options.machine, self.read_bytes_per_cycle, self.position);
+        if let Some(why_none) = self.check_goal(&parts)? {
+            return Ok((Outcome { why_none, ..Outcome::default() }, None));
         }
-        let [calibration, selection, held_out] = self.texts()?;
-        let fits = evaluator.fits(calibration)?;
-        let is_tuned = |bank| evaluator.bundle.model[bank].role != Role::Gate;
-        fits.prepare(&evaluator.bundle.model, &*evaluator.bundle.weights, &|bank| {
-            if is_tuned(bank) { FORMATS.to_vec() } else { Vec::new() }
-        })?;
-        let costs = self.probe(&parts, &fits, &selection)?;
+        let texts = Texts::of(self)?;
+        let fits = evaluator.fits(&texts.calibration)?;
+        self.work(&parts, &texts).announce(&evaluator.bundle.model, &fits);
+        let costs = self.probe(&parts, &fits, &texts.for_probes())?;
 
-        let baseline = evaluator.baseline(self.windows)?;
-        let reference = Reference::new(&baseline, &selection, &fits);
-        let score = |choice: &Choice| {
-            let map = parts.map(choice, &self.options.precision);
-            remembered(&fits, &reference.key(&map), &selection, || {
-                summarise(&reference.compare("Trying a map", &evaluator.fitted(&map, &fits, self.windows)?)?)
+        let reference = Reference::new(evaluator, self.windows, &texts.selection, &fits);
+        let run = |choice: &Choice, methods| {
+            let map = parts.map(choice);
+            remembered(&fits, &format!("{map:?} {methods:?}"), &texts.selection, || {
+                let candidate = || evaluator.fitted(&map, Some(&fits.by(methods)), self.windows);
+                summarise(&reference.compare("Trying a map", candidate)?)
             })
         };
-        let run = |choice: &Choice| Ok(score(choice)?.pooled);
-        let mut search = Search { parts: &parts, costs: &costs, room, run: &run, trials: Vec::new() };
+        let mut search =
+            Search { parts: &parts, step: &step, costs: &costs, room, run: &run, trials: Vec::new() };
         let best = match &self.goal {
-            Goal::Contract(contract) => search.keep_contract(contract, self.margin)?,
+            Goal::Contract(contract) => {
+                search.keep_contract(&Bar { contract, share: 1.0 - self.margin, corpus: &texts.selection })?
+            }
             Goal::Bits(bits) => search.fit_size(*bits)?,
+            Goal::Cycles(most) => search.meet_time(|choice| Ok(self.cycles(&parts, choice)? <= *most))?,
+            Goal::FrontAlone => None,
         };
+        let on_front = if self.front { search.front()? } else { Vec::new() };
         let trials = search.trials;
-        let best = best.map(|trial| score(&trial.choice).map(|scores| (trial.choice, scores))).transpose()?;
         reference.finish()?;
 
-        let finish = |choice: &Choice, selected: Scores| {
-            let options =
-                Options { precision: parts.map(choice, &self.options.precision), ..self.options.clone() };
-            let candidate = Candidate::new(evaluator.bundle.image_in_memory(&options, Some(&fits))?);
-            let key = format!("{:?}", candidate.image().checksum());
-            let measures = remembered(&fits, &key, &held_out, || measure(&baseline, &candidate, &held_out))?;
-            let tuned = Tuned {
-                held_out: Report::new(measures, candidate.image(), &held_out, self.goal.contract()),
-                selection: Report::new(selected, candidate.image(), &selection, self.goal.contract()),
-                ledger: outcome::ledger(&evaluator.bundle.model, &options.precision),
-                map: options.precision,
-            };
-            Ok::<_, Error>((tuned, candidate))
+        let point = |trial: Trial| Ok(FrontPoint::new(&parts, self.cycles(&parts, &trial.choice)?, trial));
+        let finished = best.map(|trial| self.finish(parts.map(&trial.choice), trial, &fits, &texts));
+        let (tuned, candidate) = finished.transpose()?.unzip();
+        let why_none = match trials.last().and_then(|trial| trial.refused.as_ref()) {
+            _ if tuned.is_some() => String::new(),
+            Some(reason) => format!("in the last one tried, {reason}"),
+            None => "no map is fast enough".to_owned(),
         };
-        let (tuned, candidate) = best.map(|(choice, scores)| finish(&choice, scores)).transpose()?.unzip();
-        let last_refusal = trials.last().and_then(|trial| trial.refused.as_ref()).filter(|_| tuned.is_none());
-        let why_none =
-            last_refusal.map(|reason| format!("in the last one tried, {reason}")).unwrap_or_default();
-        Ok((Outcome { tuned, depth: costs.depth, trials, why_none }, candidate))
+        let has_routes = costs.total(&parts.uniform(Format::W4)).route > 0.0;
+        let outcome = Outcome {
+            tuned,
+            moves: prices::by_move(&parts, &step, &costs),
+            depth: prices::by_depth(&parts, &step, &costs, has_routes),
+            front: on_front.into_iter().map(point).collect::<Result<_>>()?,
+            pairs: costs.pairs,
+            trials,
+            why_none,
+        };
+        Ok((outcome, candidate))
     }
 
-    /// Refuses at once what could only fail after the search. Returns the most bits per weight that fit the DRAM.
-    fn check(&self, parts: &Parts, smallest: &Choice) -> Result<f64> {
+    fn options_for(&self, precision: Precision) -> Options {
+        Options { precision, calibrated: true, ..self.options.clone() }
+    }
+
+    fn cycles(&self, parts: &Parts, choice: &Choice) -> Result<u64> {
+        (self.simulate)(&self.options_for(parts.map(choice))).map_err(Error::Timing)
+    }
+
+    /// What can be searched, and the most bits per weight that then fit the DRAM. A width of the cache or the state that
+    /// leaves no room even for the smallest weights is left out.
+    fn parts(&self) -> Result<(Parts<'_>, f64)> {
+        let model = &self.evaluator.bundle.model;
+        let applies = |precision: Precision| precision.check(model).is_ok();
+        let usual = || Precision::uniform(Format::W8);
+        let caches = CacheBits::NAMED.into_iter().map(|(_, cache)| cache);
+        let caches = caches.filter(|&cache| applies(Precision { cache, ..usual() }));
+        let mut caches = self.cache.map_or_else(|| Vec::from_iter(caches), |pinned| vec![pinned]);
+        let states = StateBits::NAMED.into_iter().map(|(_, state)| state);
+        let states = states.filter(|&state| applies(Precision { state, ..usual() }));
+        let states = self.state.map_or_else(|| Vec::from_iter(states), |pinned| vec![pinned]);
+        loop {
+            let parts = Parts::new(model, &caches, &states);
+            let smallest = parts.smallest();
+            match compile_programs(model, &self.options_for(parts.map(&smallest)), &[]) {
+                Err(CompileError::Dram { .. }) if caches.len() > 1 => drop(caches.remove(0)),
+                plan => {
+                    let Manifest { context, dram, machine, .. } = plan?.manifest;
+                    self.windows.check_context(context)?;
+                    let spare_bytes = machine.platform.memory.bytes - dram.total_bytes;
+                    let room = parts.bits(&smallest) + 8.0 * spare_bytes as f64 / parts.weights() as f64;
+                    return Ok((parts, room));
+                }
+            }
+        }
+    }
+
+    /// Refuses at once what could only fail after the search, or says why no map can meet the goal.
+    fn check_goal(&self, parts: &Parts) -> Result<Option<String>> {
         if !(0.0..1.0).contains(&self.margin) {
             return Err(Error::Margin { margin: self.margin });
         }
-        let precision = parts.map(smallest, &self.options.precision);
-        let options = Options { precision, calibrated: true, ..self.options.clone() };
-        let Manifest { context, dram, .. } = compile_programs(parts.model, &options, &[])?.manifest;
-        self.windows.check_context(context)?;
-        let most = parts.bits(&parts.choose(|_| Format::W16));
-        match self.goal {
-            Goal::Contract(ref contract) => self.evaluator.can_judge(contract, self.windows)?,
-            Goal::Bits(bits) if bits > 0.0 && bits < most => health::enough_to_judge(self.windows.positions)?,
-            Goal::Bits(bits) => return Err(Error::Bits { bits, most }),
+        match self.goal.contract() {
+            Some(contract) => self.evaluator.can_judge(contract, self.windows)?,
+            None => health::enough_to_judge(self.windows.positions)?,
         }
-        let weights: u64 = parts.model.banks.iter().map(Bank::weights).sum();
-        Ok(parts.bits(smallest)
-            + 8.0 * (options.machine.platform.memory.bytes - dram.total_bytes) as f64 / weights as f64)
-    }
-
-    /// The calibration, selection and held-out texts. Files come first, so that a bad one is refused at once.
-    fn texts(&self) -> Result<[Corpus; 3]> {
-        let Self { evaluator, windows, seed, .. } = *self;
-        let read = |file: Option<&Path>| file.map(|file| evaluator.read(&[file], windows)).transpose();
-        let files = [
-            self.calibration.map(|file| evaluator.sample(file)).transpose()?,
-            read(self.selection)?,
-            read(self.held_out)?,
-        ];
-        for (first, second) in [(0, 1), (0, 2), (1, 2)] {
-            if let (Some(first), Some(second)) = (&files[first], &files[second])
-                && let Some(second) = second.source_with_any(&first.fingerprints())
-            {
-                return Err(Error::SharedPassage {
-                    first: first.name(),
-                    second: second.name.clone(),
-                    judged: self.goal.contract().is_some(),
-                });
+        let (least, most) = (parts.bits(&parts.smallest()), parts.bits(&parts.widest()));
+        Ok(match self.goal {
+            Goal::Bits(bits) if !(bits > 0.0 && bits < most) => return Err(Error::Bits { bits, most }),
+            Goal::Bits(bits) if bits < least => {
+                Some(format!("even with everything at 2 bits, this model has {least:.4} bits per weight"))
             }
-        }
-        let length = evaluator.usual_window();
-        let many = Windows { length, positions: GENERATED_WINDOWS * length.div_ceil(2), ..windows };
-        let [calibration, selection, held_out] = files;
-        Ok([
-            calibration
-                .map_or_else(|| evaluator.generate(DRAFTING_FORMAT, "calibration", seed, many, true), Ok)?,
-            selection
-                .map_or_else(|| evaluator.generate(DRAFTING_FORMAT, "selection", seed, windows, false), Ok)?,
-            held_out.map_or_else(|| evaluator.held_out(self.held_out.as_slice(), seed, windows), Ok)?,
-        ])
+            Goal::Cycles(most) => {
+                let cycles = self.cycles(parts, &parts.narrowest())?;
+                let milliseconds = cycles as f64 / self.options.machine.platform.clock_mhz as f64 / 1e3;
+                (cycles > most)
+                    .then(|| format!("even at the narrowest widths, a token takes {milliseconds:.4} ms"))
+            }
+            Goal::Bits(_) | Goal::Contract(_) | Goal::FrontAlone => None,
+        })
     }
 
-    fn probe(&self, parts: &Parts, fits: &Fits, selection: &Corpus) -> Result<Costs> {
-        let all = Vec::from_iter(selection.windows());
-        let start = |window: &&Window| {
-            let length = PROBE_LENGTH.min(window.ids.len());
-            Window::scored_from(length / 8, window.ids[..length].to_vec())
+    /// What the search has to do if the cache holds none of it, and if a contract takes the usual number of runs.
+    fn work(&self, parts: &Parts, texts: &Texts) -> Work {
+        let tokens = |corpus: &Corpus| corpus.sources.iter().map(|source| source.tokens()).sum::<usize>();
+        let (for_goal, scouting_runs, held_out_runs) = match self.goal {
+            Goal::Contract(_) => (2, 1, 2),
+            Goal::Bits(_) | Goal::Cycles(_) => (1, 0, 2),
+            Goal::FrontAlone => (0, 0, 0),
         };
-        let windows = all.iter().step_by(all.len().div_ceil(PROBE_WINDOWS)).map(start).collect();
-        let corpus = Corpus::from(Source { windows, ..selection.sources[0].clone() });
-        let uniform = Precision::uniform(BACKGROUND_FORMAT);
-        let background = self.evaluator.fitted(&uniform, fits, self.windows)?;
-        let reference = Reference::new(&background, &corpus, fits);
-        let mut progress = Progress::new("Probing each scope", costs::probes(parts).concat().len() as u64);
+        let (fits, probes) = (for_goal + if self.front { FRONT_BITS.len() } else { 0 }, costs::runs(parts));
+        let scored_tokens = (1 + probes) * tokens(&texts.for_probes())
+            + (1 + scouting_runs + fits) * tokens(&texts.selection)
+            + held_out_runs * tokens(&texts.held_out);
+        Work { fits, images: probes + fits + 3, scored_tokens }
+    }
+
+    fn probe(&self, parts: &Parts, fits: &Fits, corpus: &Corpus) -> Result<Costs> {
+        let sensitivities = fits.sensitivities(&*self.evaluator.bundle.weights)?;
+        // Such fits can be mixed freely, so each matrix is fitted once for all the probes.
+        let independent = fits.by(Methods::INDEPENDENT);
+        let reference = Reference::new(self.evaluator, self.windows, corpus, fits);
+        let mut progress = Progress::new("Probing each scope", costs::runs(parts) as u64);
         let mut differs = false;
-        let costs = Costs::measure(parts, fits, &mut |choice| {
-            let map = parts.map(choice, &uniform);
-            let measures = remembered(fits, &reference.key(&map), &corpus, || {
-                let comparison = reference.compare("", &self.evaluator.fitted(&map, fits, self.windows)?)?;
+        let costs = Costs::measure(parts, &sensitivities, &mut |choice| {
+            let map = parts.map(choice);
+            // Channel scales alone change the rounding of activations, which would drown a slight cost.
+            let fitted = Some(&independent).filter(|_| parts.bits(choice) < parts.bits(&parts.widest()));
+            let scores = remembered(fits, &format!("probe {map:?}"), corpus, || {
+                let comparison =
+                    reference.compare("", || self.evaluator.fitted(&map, fitted, self.windows))?;
                 health::not_flat(&comparison.positions)?;
                 Ok(comparison.scores())
-            })?
-            .pooled;
-            differs |= measures.kl_mean > 0.0;
+            })?;
+            differs |= scores.pooled.kl_mean > 0.0;
             progress.advance(1);
-            Ok(measures)
+            Ok(scores.pooled)
         })?;
         reference.finish()?;
         // One scope may be dead in a model, but not all.
         health::check(differs, Invalid::DeadProbes)?;
         Ok(costs)
+    }
+
+    /// Compiles the chosen map for the machine, and scores the held-out text on it.
+    fn finish(
+        &self,
+        map: Precision,
+        chosen: Trial,
+        fits: &Fits,
+        texts: &Texts,
+    ) -> Result<(Tuned, Candidate)> {
+        let Self { evaluator, windows, .. } = *self;
+        let image = evaluator.bundle.image_in_memory(&self.options_for(map.clone()), Some(fits))?;
+        let candidate = Candidate::new(image);
+        let scores =
+            remembered(fits, &format!("{:?}", candidate.image().checksum()), &texts.held_out, || {
+                measure(&evaluator.baseline(windows)?, &candidate, &texts.held_out)
+            })?;
+        let tuned = Tuned {
+            held_out: Report::new(scores, candidate.image(), &texts.held_out, self.goal.contract()),
+            selection: Report::new(chosen.scores, candidate.image(), &texts.selection, self.goal.contract()),
+            ledger: outcome::ledger(&evaluator.bundle.model, &map),
+            cache_bits: map.cache.format().code_bits(),
+            state_bits: 8 * map.state.bytes(),
+            map,
+        };
+        Ok((tuned, candidate))
     }
 }

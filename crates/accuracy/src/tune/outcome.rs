@@ -8,20 +8,30 @@ use millstream_isa::Format;
 use millstream_quantize::{Precision, family_name};
 use serde::Serialize;
 
-use super::costs::DepthPoint;
+use super::costs::Pair;
+use super::parts::Parts;
+use super::prices::{DepthPoint, PricedMove};
 use super::search::Trial;
+use crate::table::Table;
 use crate::{Figure, Report};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 /// Everything that a search measured.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Outcome {
     /// The map that it admitted, if any.
     #[serde(flatten)]
     pub tuned: Option<Tuned>,
+    /// What each kind of tensor costs at `w4`, and the cache and the state at each width.
+    pub moves: Vec<PricedMove>,
+    /// The dearest of those, two at a time.
+    pub pairs: Vec<Pair>,
     /// The cost of each family in each layer at `w4`.
     pub depth: Vec<DepthPoint>,
+    /// The best map at each of several sizes, if that was asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub front: Vec<FrontPoint>,
     /// Each full run on the selection text.
     pub trials: Vec<Trial>,
     /// Why no map was admitted; empty if one was.
@@ -42,6 +52,33 @@ pub struct Tuned {
     pub(super) selection: Report,
     /// Where its bytes are.
     pub ledger: Vec<Account>,
+    pub(super) cache_bits: usize,
+    pub(super) state_bits: usize,
+}
+
+/// A map's quality on the selection text, beside its size and its speed.
+#[derive(Debug, Serialize)]
+pub struct FrontPoint {
+    /// Its size.
+    pub bits_per_weight: f64,
+    weight_bytes: u64,
+    /// Of a simulated decode step.
+    pub cycles: u64,
+    /// On all the sources together.
+    pub kl_mean: f64,
+    top1_agreement: f64,
+}
+
+impl FrontPoint {
+    pub(super) fn new(parts: &Parts, cycles: u64, trial: Trial) -> Self {
+        Self {
+            bits_per_weight: trial.bits_per_weight,
+            weight_bytes: parts.total_bytes(&trial.choice),
+            cycles,
+            kl_mean: trial.measures.kl_mean,
+            top1_agreement: trial.measures.top1_agreement,
+        }
+    }
 }
 
 /// The bytes of one family.
@@ -87,35 +124,72 @@ impl Display for Account {
 }
 
 impl Outcome {
+    fn write_moves(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let figure = |value: f64| Figure(value).to_string();
+        let mut moves = Table::new(["Move", "mean KL", "MB saved in a step", "KL per MB"]);
+        for PricedMove { name, price } in &self.moves {
+            let (saved, each) = (format!("{:.3}", price.megabytes_saved), price.kl_per_megabyte.map(figure));
+            moves.row([name.clone(), figure(price.kl_mean), saved, each.unwrap_or_default()]);
+        }
+        let mut pairs = Table::new(["Two moves", "KL apart", "KL together", "ratio"]);
+        for Pair { moves, kl_apart, kl_together } in &self.pairs {
+            let ratio = format!("{:.2}", kl_together / kl_apart);
+            pairs.row([moves.join(", and "), figure(*kl_apart), figure(*kl_together), ratio]);
+        }
+        write!(out, "{moves}\n\n{pairs}")
+    }
+
     fn write_depth(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let layers = self.depth.iter().filter_map(|point| point.layer).max().map_or(1, |last| last + 1);
-        writeln!(
+        write!(
             out,
-            "KL of one family at w4 in one layer, from layer 0 on, each curve scaled to its peak:"
+            "Estimated KL per MB of one family at w4, from layer 0 on, each curve scaled to its peak:"
         )?;
+        let price = |point: &DepthPoint| point.price.kl_per_megabyte.unwrap_or(0.0);
         for curve in self.depth.chunk_by(|a, b| a.family == b.family) {
             let peak = curve
                 .iter()
-                .fold(&curve[0], |peak, point| if point.kl_mean > peak.kl_mean { point } else { peak });
+                .fold(&curve[0], |peak, point| if price(point) > price(peak) { point } else { peak });
             let mut bars = vec![' '; layers];
             for point in curve {
-                bars[point.layer.unwrap_or(0)] = BARS[(7.0 * point.kl_mean / peak.kl_mean).round() as usize];
+                bars[point.layer.unwrap_or(0)] = BARS[(7.0 * price(point) / price(peak)).round() as usize];
             }
-            write!(out, "{:<15} {}  {}", peak.family, String::from_iter(bars), Figure(peak.kl_mean))?;
-            writeln!(out, "{}", peak.layer.map(|layer| format!(" in layer {layer}")).unwrap_or_default())?;
+            write!(out, "\n{:<15} {}  {}", peak.family, String::from_iter(bars), Figure(price(peak)))?;
+            peak.layer.iter().try_for_each(|layer| write!(out, " in layer {layer}"))?;
         }
         Ok(())
+    }
+
+    fn write_front(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let mut front = Table::new(["Bits per weight", "cycles", "mean KL", "top-1 agreement"]);
+        for FrontPoint { bits_per_weight, cycles, kl_mean, top1_agreement, .. } in &self.front {
+            let agreement = format!("{:.1}%", 100.0 * top1_agreement);
+            front.row([
+                format!("{bits_per_weight:.3}"),
+                cycles.to_string(),
+                Figure(*kl_mean).to_string(),
+                agreement,
+            ]);
+        }
+        write!(out, "\n\nThe front, on the selection text:\n{front}")
     }
 }
 
 impl Display for Outcome {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        if self.trials.is_empty() {
+        if self.moves.is_empty() {
             return write!(out, "No map was tried.");
         }
+        self.write_moves(out)?;
+        write!(out, "\n\n")?;
         self.write_depth(out)?;
-        write!(out, "\nFull runs on the selection text:")?;
-        self.trials.iter().try_for_each(|trial| write!(out, "\n{trial}"))?;
+        if !self.front.is_empty() {
+            self.write_front(out)?;
+        }
+        if !self.trials.is_empty() {
+            write!(out, "\n\nFull runs on the selection text:")?;
+            self.trials.iter().try_for_each(|trial| write!(out, "\n{trial}"))?;
+        }
         let Some(tuned) = &self.tuned else { return Ok(()) };
         write!(
             out,
@@ -123,6 +197,7 @@ impl Display for Outcome {
             "Family", "weights", "bytes", "bytes at w8", "bits"
         )?;
         tuned.ledger.iter().try_for_each(|account| write!(out, "\n{account}"))?;
+        write!(out, "\nAny cache has {} bits, and any state {}", tuned.cache_bits, tuned.state_bits)?;
         write!(out, "\n\n{}", tuned.held_out)
     }
 }

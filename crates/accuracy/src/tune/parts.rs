@@ -1,54 +1,89 @@
-//! The parts of a model that a map can tell apart, and the map that gives each a format.
+//! The parts of a model that a map can tell apart, what each may be set to, and the map that makes a choice of those.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use millstream_graph::{Bank, BankId, Model, Op, Role};
-use millstream_isa::{Format, Machine};
-use millstream_quantize::{Precision, Rule, Scope, family_name, tensor_kind};
+use millstream_isa::{Format, GROUP};
+use millstream_quantize::{CacheBits, Precision, Rule, Scope, StateBits, family_name, tensor_kind};
 
-/// Where the multipliers set the pace, a byte saved still counts for this share of its time on the port.
-const IDLE_BYTE_WORTH: f64 = 0.01;
-/// Tokenizers number their commonest tokens first. So the head is cut here, and again at each double of it.
+/// Tokenizers number their commonest tokens first. So the head's first band ends here, and each later one half as far again.
 const FIRST_BAND_TOKENS: usize = 256;
+
+/// What a part is set to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Setting {
+    Weights(Format),
+    Cache(CacheBits),
+    State(StateBits),
+}
 
 /// One kind of tensor in one layer, or one band of the head.
 #[derive(Clone)]
-pub(super) struct Part {
+pub(super) struct Matrices {
     pub(super) role: Role,
     pub(super) layer: Option<usize>,
     pub(super) kind: String,
     pub(super) banks: Vec<BankId>,
+    /// The rows of a band of the head.
     pub(super) tokens: Option<Range<usize>>,
     /// The share of its bytes that a decode step reads.
     pub(super) streamed: f64,
 }
 
-/// A format for each part.
-pub(super) type Choice = Vec<Format>;
+#[derive(Clone)]
+pub(super) struct Part {
+    /// `None` for the cache and the state.
+    pub(super) matrices: Option<Matrices>,
+    /// The widest first.
+    pub(super) settings: Vec<Setting>,
+}
 
-/// The main network's matrices, except for its gates, which stay at `w16`.
+/// A setting for each part.
+pub(super) type Choice = Vec<Setting>;
+
+/// The main network's matrices, then its cache and its state.
 pub(super) struct Parts<'a> {
     pub(super) model: &'a Model,
     pub(super) all: Vec<Part>,
-    /// What the memory delivers in a cycle.
-    bytes_per_cycle: f64,
-    /// What all engines take in one.
-    weights_per_cycle: f64,
 }
 
-/// A head in bands, or any other part whole.
-fn banded(part: Part, vocabulary: usize) -> Vec<Part> {
-    if part.role != Role::Head {
-        return vec![part];
+impl Matrices {
+    /// A head in bands, or any others whole.
+    fn banded(self, vocabulary: usize) -> Vec<Self> {
+        if self.role != Role::Head {
+            return vec![self];
+        }
+        let end =
+            |start: usize| (start + start / 2).next_multiple_of(GROUP).max(FIRST_BAND_TOKENS).min(vocabulary);
+        let starts =
+            std::iter::successors(Some(0), |&start| Some(end(start)).filter(|&next| next < vocabulary));
+        starts.map(|start| Self { tokens: Some(start..end(start)), ..self.clone() }).collect()
     }
-    let end = |start: usize| (2 * start).max(FIRST_BAND_TOKENS).min(vocabulary);
-    let starts = std::iter::successors(Some(0), |&start| Some(end(start)).filter(|&next| next < vocabulary));
-    starts.map(|start| Part { tokens: Some(start..end(start)), ..part.clone() }).collect()
+
+    /// Those that it has of one of its banks.
+    pub(super) fn rows(&self, bank: &Bank) -> Range<usize> {
+        self.tokens.clone().unwrap_or(0..bank.outputs())
+    }
+
+    /// Adds up a measure of the rows and columns of each.
+    fn sum(&self, model: &Model, measure: impl Fn(usize, usize) -> u64) -> u64 {
+        let of = |bank: &Bank| bank.matrices.len() as u64 * measure(self.rows(bank).len(), bank.inputs());
+        self.banks.iter().map(|&bank| of(&model[bank])).sum()
+    }
+
+    pub(super) fn weights(&self, model: &Model) -> u64 {
+        self.sum(model, |rows, cols| (rows * cols) as u64)
+    }
+
+    pub(super) fn bytes(&self, model: &Model, format: Format) -> u64 {
+        self.sum(model, |rows, cols| format.matrix_bytes(rows, cols))
+    }
 }
 
 impl<'a> Parts<'a> {
-    pub(super) fn new(model: &'a Model, machine: &Machine, bytes_per_cycle: f64) -> Self {
+    /// The cache and the state may have these widths, the widest first.
+    pub(super) fn new(model: &'a Model, caches: &[CacheBits], states: &[StateBits]) -> Self {
         let mut streamed = BTreeMap::new();
         for node in &model.main.nodes {
             if let Op::Experts(experts) = &node.op
@@ -59,140 +94,162 @@ impl<'a> Parts<'a> {
             }
         }
         let mut groups = BTreeMap::<_, Vec<BankId>>::new();
-        for bank in model.main_banks().filter(|&bank| model[bank].role != Role::Gate) {
-            groups
-                .entry((model[bank].role, tensor_kind(&model[bank]), model[bank].layer))
-                .or_default()
-                .push(bank);
+        for id in model.main_banks() {
+            groups.entry((model[id].role, tensor_kind(&model[id]), model[id].layer)).or_default().push(id);
         }
-        let part = |((role, kind, layer), banks): (_, Vec<BankId>)| Part {
+        let matrices = |((role, kind, layer), banks): (_, Vec<BankId>)| Matrices {
             role,
             layer,
             kind,
+            tokens: None,
             streamed: streamed.get(&banks[0]).copied().unwrap_or(1.0),
             banks,
-            tokens: None,
         };
-        Self {
-            model,
-            all: groups.into_iter().flat_map(|group| banded(part(group), model.vocabulary())).collect(),
-            bytes_per_cycle,
-            weights_per_cycle: (machine.experiments.engines * machine.core.matrix.weights_per_cycle) as f64,
+        let part = |matrices| Part {
+            matrices: Some(matrices),
+            settings: Precision::WEIGHT_FORMATS.map(Setting::Weights).into(),
+        };
+        let others = [
+            Vec::from_iter(caches.iter().copied().map(Setting::Cache)),
+            Vec::from_iter(states.iter().copied().map(Setting::State)),
+        ];
+        let others = others.map(|settings| Part { matrices: None, settings });
+        let weights =
+            groups.into_iter().flat_map(|group| matrices(group).banded(model.vocabulary())).map(part);
+        Self { model, all: weights.chain(others).collect() }
+    }
+
+    /// Each part of matrices, with its number.
+    pub(super) fn matrices(&self) -> impl Iterator<Item = (usize, &Matrices)> {
+        self.all.iter().enumerate().filter_map(|(number, part)| Some((number, part.matrices.as_ref()?)))
+    }
+
+    pub(super) fn widest(&self) -> Choice {
+        self.all.iter().map(|part| part.settings[0]).collect()
+    }
+
+    /// These formats, with the widest cache and state.
+    pub(super) fn with_formats(&self, format: impl Fn(&Matrices) -> Format) -> Choice {
+        let mut choice = self.widest();
+        self.matrices().for_each(|(part, matrices)| choice[part] = Setting::Weights(format(matrices)));
+        choice
+    }
+
+    /// What `--precision` gives for a format's name.
+    pub(super) fn uniform(&self, format: Format) -> Choice {
+        self.with_formats(|matrices| if matrices.role == Role::Gate { Format::W16 } else { format })
+    }
+
+    /// The fewest bytes that the matrices can have. Padding makes no format smaller than a narrower one.
+    pub(super) fn smallest(&self) -> Choice {
+        let narrowest = Precision::WEIGHT_FORMATS.into_iter().min_by_key(|format| format.code_bits());
+        self.with_formats(|_| narrowest.unwrap_or(Format::W16))
+    }
+
+    /// The same with the narrowest cache and state too.
+    pub(super) fn narrowest(&self) -> Choice {
+        let narrow = |(part, smallest): (&Part, Setting)| match part.matrices {
+            Some(_) => smallest,
+            None => part.settings[part.settings.len() - 1],
+        };
+        self.all.iter().zip(self.smallest()).map(narrow).collect()
+    }
+
+    /// Of its matrices. The cache and the state have none.
+    pub(super) fn bytes(&self, part: usize, setting: Setting) -> u64 {
+        match (&self.all[part].matrices, setting) {
+            (Some(matrices), Setting::Weights(format)) => matrices.bytes(self.model, format),
+            _ => 0,
         }
     }
 
-    pub(super) fn choose(&self, format: impl Fn(&Part) -> Format) -> Choice {
-        self.all.iter().map(format).collect()
+    pub(super) fn weights(&self) -> u64 {
+        self.model.main_banks().map(|bank| self.model[bank].weights()).sum()
     }
 
-    /// Adds up a measure of the rows and columns of each of a part's matrices.
-    fn sum(&self, part: usize, measure: impl Fn(usize, usize) -> u64) -> u64 {
-        let Part { banks, tokens, .. } = &self.all[part];
-        let of = |bank: &Bank| {
-            bank.matrices.len() as u64
-                * measure(tokens.as_ref().map_or(bank.outputs(), Range::len), bank.inputs())
-        };
-        banks.iter().map(|&bank| of(&self.model[bank])).sum()
+    pub(super) fn total_bytes(&self, choice: &Choice) -> u64 {
+        choice.iter().enumerate().map(|(part, &setting)| self.bytes(part, setting)).sum()
     }
 
-    pub(super) fn bytes(&self, part: usize, format: Format) -> u64 {
-        self.sum(part, |rows, cols| format.matrix_bytes(rows, cols))
-    }
-
-    /// Bits per weight, gates included.
+    /// Bits per weight.
     pub(super) fn bits(&self, choice: &Choice) -> f64 {
-        let gates =
-            self.model.main_banks().map(|bank| &self.model[bank]).filter(|bank| bank.role == Role::Gate);
-        let gates = gates
-            .map(|bank| bank.matrices.len() as u64 * Format::W16.matrix_bytes(bank.outputs(), bank.inputs()));
-        let bytes: u64 =
-            choice.iter().enumerate().map(|(part, &format)| self.bytes(part, format)).chain(gates).sum();
-        8.0 * bytes as f64
-            / self.model.main_banks().map(|bank| self.model[bank].weights()).sum::<u64>() as f64
+        8.0 * self.total_bytes(choice) as f64 / self.weights() as f64
     }
 
-    /// What a part adds to a decode step: the longer of its time on the port and on the multipliers.
-    pub(super) fn cycles(&self, part: usize, format: Format) -> f64 {
-        let weights = self.sum(part, |rows, cols| (rows * cols) as u64);
-        let streaming = self.bytes(part, format) as f64 / self.bytes_per_cycle;
-        (streaming.max(weights as f64 / self.weights_per_cycle) + IDLE_BYTE_WORTH * streaming)
-            * self.all[part].streamed
-    }
-
-    pub(super) fn total_cycles(&self, choice: &Choice) -> f64 {
-        choice.iter().enumerate().map(|(part, &format)| self.cycles(part, format)).sum()
-    }
-
-    /// A short map that makes this choice, with the cache and state of `base`.
-    pub(super) fn map(&self, choice: &Choice, base: &Precision) -> Precision {
-        let count = |format: &Format| choice.iter().filter(|&chosen| chosen == format).count();
-        let weights = crate::tune::FORMATS.into_iter().max_by_key(count).unwrap_or(Format::W8);
-        let (chosen, mut rules): (Vec<(&Part, &Format)>, _) =
-            (self.all.iter().zip(choice).collect(), Vec::new());
-        for family in chosen.chunk_by(|a, b| a.0.role == b.0.role) {
-            let scope = Scope { family: Some(family_name(family[0].0.role).to_owned()), ..Scope::default() };
-            if family.iter().all(|(_, format)| *format == family[0].1) {
-                rules.push(Rule { scope, format: *family[0].1 });
-                continue;
-            }
-            for kind in family.chunk_by(|a, b| a.0.kind == b.0.kind) {
-                for format in crate::tune::FORMATS
-                    .into_iter()
-                    .filter(|format| kind.iter().any(|(_, chosen)| *chosen == format))
-                {
-                    let parts = kind.iter().filter(|(_, chosen)| **chosen == format).map(|(part, _)| part);
-                    let mut scope = scope.clone();
-                    if kind[0].0.role == Role::Head {
-                        scope.tokens = Some(parts.filter_map(|part| part.tokens.clone()).flatten().collect());
-                    } else {
-                        scope.tensor = Some(kind[0].0.kind.clone());
-                        scope.layers = Some(parts.filter_map(|part| part.layer).collect());
-                    }
-                    rules.push(Rule { scope, format });
+    /// A short map that makes this choice.
+    pub(super) fn map(&self, choice: &Choice) -> Precision {
+        let mut map = Precision::uniform(Format::W8);
+        let mut chosen: Vec<(&Matrices, Format)> = Vec::new();
+        for (part, &setting) in self.all.iter().zip(choice) {
+            match setting {
+                Setting::Weights(format) => {
+                    chosen.extend(part.matrices.iter().map(|matrices| (matrices, format)))
                 }
+                Setting::Cache(bits) => map.cache = bits,
+                Setting::State(bits) => map.state = bits,
             }
         }
-        rules.retain(|rule| rule.format != weights);
-        Precision { weights, rules, ..base.clone() }
+        let count = |format: &Format| {
+            chosen.iter().filter(|(matrices, chosen)| chosen == format && matrices.role != Role::Gate).count()
+        };
+        map.weights = Precision::WEIGHT_FORMATS.into_iter().max_by_key(count).unwrap_or(Format::W8);
+        for family in chosen.chunk_by(|a, b| a.0.role == b.0.role) {
+            let unnamed = if family[0].0.role == Role::Gate { Format::W16 } else { map.weights };
+            map.rules.extend(rules(family).into_iter().filter(|rule| rule.format != unnamed));
+        }
+        map
     }
+}
+
+/// Rules that give each part of one family its format.
+fn rules(family: &[(&Matrices, Format)]) -> Vec<Rule> {
+    let (first, format) = family[0];
+    let scope = Scope { family: Some(family_name(first.role).to_owned()), ..Scope::default() };
+    if family.iter().all(|(_, chosen)| *chosen == format) {
+        return vec![Rule { scope, format }];
+    }
+    let mut rules = Vec::new();
+    for kind in family.chunk_by(|a, b| a.0.kind == b.0.kind) {
+        for format in Precision::WEIGHT_FORMATS {
+            let parts =
+                Vec::from_iter(kind.iter().filter(|(_, chosen)| *chosen == format).map(|(part, _)| part));
+            let Some(part) = parts.first() else { continue };
+            let mut scope = scope.clone();
+            if part.role == Role::Head {
+                scope.tokens = Some(parts.iter().filter_map(|part| part.tokens.clone()).flatten().collect());
+            } else {
+                scope.tensor = Some(part.kind.clone());
+                scope.layers = part.layer.map(|_| parts.iter().filter_map(|part| part.layer).collect());
+            }
+            rules.push(Rule { scope, format });
+        }
+    }
+    rules
 }
 
 #[test]
 fn a_written_map_makes_the_choice_that_it_was_written_for() {
     for name in ["llama", "gemma3", "qwen3_5", "qwen3_5_moe", "kimi_linear", "nemotron_h", "mamba2"] {
-        let model = millstream_import::Checkpoint::open(format!("../../tests/models/{name}"))
-            .unwrap()
-            .model()
-            .unwrap();
-        let parts = Parts::new(&model, &Machine::preset("kv260").unwrap(), 125.0);
+        let checkpoint = millstream_import::Checkpoint::open(format!("../../tests/models/{name}")).unwrap();
+        let model = checkpoint.model().unwrap();
+        let parts = Parts::new(&model, &[CacheBits::Sixteen], &[StateBits::ThirtyTwo]);
         for spread in 0..4 {
-            let format = |part: usize| crate::tune::FORMATS[(part * spread + part * part / 7) % 5];
-            let choice: Choice = (0..parts.all.len()).map(format).collect();
-            let map =
-                Precision::from_toml(&parts.map(&choice, &Precision::uniform(Format::W8)).to_toml()).unwrap();
+            let setting =
+                |(at, part): (usize, &Part)| part.settings[(at * spread + at * at / 7) % part.settings.len()];
+            let choice: Choice = parts.all.iter().enumerate().map(setting).collect();
+            let map = Precision::from_toml(&parts.map(&choice).to_toml()).unwrap();
             map.check(&model).unwrap();
-            for (part, format) in parts.all.iter().zip(&choice) {
-                for bank in part.banks.iter().map(|&bank| &model[bank]) {
-                    let rows = part.tokens.clone().unwrap_or(0..bank.outputs());
-                    let covers = |(band, chosen): &(Range<usize>, Format)| {
-                        band.start <= rows.start && rows.end <= band.end && chosen == format
+            for (part, matrices) in parts.matrices() {
+                for bank in matrices.banks.iter().map(|&bank| &model[bank]) {
+                    let rows = matrices.rows(bank);
+                    let covers = |(band, format): &(Range<usize>, Format)| {
+                        band.start <= rows.start
+                            && rows.end <= band.end
+                            && Setting::Weights(*format) == choice[part]
                     };
-                    assert!(map.bands(bank).iter().any(covers), "{name} {}", part.kind);
+                    assert!(map.bands(bank).iter().any(covers), "{name} {}", matrices.kind);
                 }
             }
         }
     }
-}
-
-#[test]
-fn narrowing_saves_cycles_only_while_the_port_sets_the_pace() {
-    let model = millstream_import::Checkpoint::open("../../tests/models/llama").unwrap().model().unwrap();
-    let gain = |weights: u64, engines: u64, bytes_per_cycle: f64| {
-        let mut machine = Machine::preset("kv260").unwrap();
-        (machine.core.matrix.weights_per_cycle, machine.experiments.engines) = (weights, engines);
-        let parts = Parts::new(&model, &machine, bytes_per_cycle);
-        parts.cycles(0, Format::W8) / parts.cycles(0, Format::W4)
-    };
-    assert!(gain(64, 1, 125.0) < 1.01);
-    assert!([gain(256, 1, 125.0), gain(64, 4, 125.0), gain(64, 1, 30.0)].iter().all(|&gain| gain > 1.7));
 }

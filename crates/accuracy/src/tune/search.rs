@@ -1,34 +1,44 @@
-//! Finds the smallest map that a full run admits. Estimates only say which map to run next.
+//! Finds the map that best meets a goal. Estimates only say which map to run next.
 
 use millstream_io::note;
-use millstream_isa::Format;
+use millstream_quantize::{Methods, Precision};
 use serde::Serialize;
 
+use super::bar::Bar;
 use super::costs::{Cost, Costs};
 use super::ladder::Ladder;
-use super::parts::{Choice, Parts};
-use crate::contract::Line;
-use crate::{Contract, Criterion, Figure, Measures, Result};
+use super::parts::{Choice, Parts, Setting};
+use super::step::Step;
+use crate::{Figure, Measures, Result, Scores};
 
 /// Full runs on one ladder, once one has passed. Until then, twice as many.
-const RUNS: usize = 5;
-/// A pass that uses this much of its budget leaves nothing worth another run.
-const NEARLY_ALL: f64 = 0.97;
-/// So does a refusal that is this near in size.
-const NEARLY_THE_SAME: f64 = 1.003;
-/// The usual ratio of the 99th percentile of KL to its mean, for a first guess.
-const USUAL_TAIL: f64 = 5.0;
+const RUNS: usize = 4;
+/// A pass that uses this much of its budget leaves at most a sixth of a bit to gain.
+const NEARLY_ALL: f64 = 0.8;
+/// The share of a budget that a run aims to use.
+const AIM: f64 = (1.0 + NEARLY_ALL) / 2.0;
+/// The usual KL with sequential fitting, as a share of that without.
+const SEQUENTIAL_SHARE: f64 = 0.87;
+/// Nor is a refusal that is this near in size worth another run.
+const NEARLY_THE_SAME: f64 = 1.01;
+/// A uniform format is run too, unless it is expected to cost this many times what the ranked map does.
+const CLEARLY_WORSE: f64 = 1.25;
+/// The sizes at which a front is measured, in bits per weight, as far as they fit.
+pub(super) const FRONT_BITS: [f64; 6] = [2.75, 3.5, 4.5, 5.5, 6.5, 8.5];
 
 /// One full run of a composed map on the selection text.
 #[derive(Clone, Debug, Serialize)]
 pub struct Trial {
     #[serde(skip)]
     pub(super) choice: Choice,
+    #[serde(skip)]
+    pub(super) scores: Scores,
     /// How the map was arrived at.
     pub origin: String,
     pub bits_per_weight: f64,
     /// The sum of the parts' costs.
-    pub(super) estimated_kl_mean: f64,
+    pub estimated_kl_mean: f64,
+    /// Of all the sources together.
     #[serde(flatten)]
     pub measures: Measures,
     /// Why it was refused, if it was.
@@ -37,104 +47,86 @@ pub struct Trial {
 
 pub(super) struct Search<'a> {
     pub(super) parts: &'a Parts<'a>,
+    pub(super) step: &'a Step<'a>,
     pub(super) costs: &'a Costs,
     /// The most bits per weight that the machine has room for.
     pub(super) room: f64,
     /// Runs a choice on the selection text.
-    pub(super) run: &'a dyn Fn(&Choice) -> Result<Measures>,
+    pub(super) run: &'a dyn Fn(&Choice, Methods) -> Result<Scores>,
     pub(super) trials: Vec<Trial>,
 }
 
-/// A contract, of whose budgets a map may use only a share, since other text will give other figures.
-struct Bar<'a> {
-    contract: &'a Contract,
-    share: f64,
-}
-
-impl Bar<'_> {
-    /// The fullest budget among some criteria, and its use as a share of what is allowed.
-    fn binding(&self, measures: &Measures, among: impl Fn(Criterion) -> bool) -> Option<(Line, f64)> {
-        let lines = self.contract.judge(measures).criteria.into_iter();
-        // Covered mass belongs to the baseline and the text; no map changes it.
-        let lines = lines.filter(|line| line.name != Criterion::CoveredMassMin && among(line.name));
-        let uses = lines.filter_map(|line| line.budget_used.map(|used| (line, used / self.share)));
-        uses.max_by(|a, b| a.1.total_cmp(&b.1))
-    }
-
-    /// The same as a ratio of costs. KL grows with the variance of the noise, and the others with its root.
-    fn excess(&self, measures: &Measures, among: impl Fn(Criterion) -> bool) -> f64 {
-        let used = |kl: bool| {
-            self.binding(measures, |name| among(name) && name.is_kl() == kl).map_or(0.0, |(_, used)| used)
-        };
-        used(true).max(used(false).powi(2))
-    }
-
-    fn is_hopeless(&self, measures: &Measures) -> Option<Line> {
-        let mut lines = self.contract.judge(measures).criteria.into_iter();
-        lines.find(|line| line.name == Criterion::CoveredMassMin && line.is_broken())
-    }
-
-    fn refusal(&self, measures: &Measures) -> Option<String> {
-        if let Some(line) = self.is_hopeless(measures) {
-            return Some(format!("{line}, whatever the precision: the baseline is too unsure of this text"));
-        }
-        let (line, _) = self.binding(measures, |_| true).filter(|(_, used)| *used > 1.0)?;
-        Some(if line.is_broken() { line.to_string() } else { format!("{line}, which is within the margin") })
-    }
+/// The rung that should use the share `aim` of a budget, of which another `rung` was seen to use `excess`.
+fn aiming(ladder: &Ladder<Setting>, rung: usize, excess: f64, aim: f64) -> usize {
+    ladder.rung_within(ladder.cost(rung) * aim / excess.max(f64::MIN_POSITIVE))
 }
 
 impl Search<'_> {
-    fn trial(&mut self, choice: Choice, origin: &str, bar: Option<&Bar>) -> Result<Trial> {
-        if let Some(known) = self.trials.iter().find(|trial| trial.choice == choice) {
-            return Ok(known.clone());
-        }
-        let measures = (self.run)(&choice)?;
+    fn measure(&self, choice: Choice, origin: &str, bar: Option<&Bar>) -> Result<Trial> {
+        let scores = (self.run)(&choice, Methods::default())?;
         let trial = Trial {
             origin: origin.to_owned(),
             bits_per_weight: self.parts.bits(&choice),
             estimated_kl_mean: self.costs.total(&choice).kl,
-            refused: bar.and_then(|bar| bar.refusal(&measures)),
-            measures,
+            refused: bar.and_then(|bar| bar.refusal(&scores)),
+            measures: scores.pooled.clone(),
+            scores,
             choice,
         };
         note(&trial);
+        Ok(trial)
+    }
+
+    fn trial(&mut self, choice: Choice, origin: &str, bar: Option<&Bar>) -> Result<Trial> {
+        if let Some(known) = self.trials.iter().find(|trial| trial.choice == choice) {
+            return Ok(known.clone());
+        }
+        let trial = self.measure(choice, origin, bar)?;
         self.trials.push(trial.clone());
         Ok(trial)
     }
 
+    fn ladder(&self, point: impl Fn(usize, Setting) -> (f64, f64)) -> Ladder<Setting> {
+        Ladder::new(self.parts.all.iter().map(|part| part.settings.as_slice()), point)
+    }
+
     /// Ranks moves by the cycles that they save against a blend of the two costs.
-    fn by_cycles(&self, blend: Cost) -> Ladder {
-        Ladder::new(self.parts.all.len(), |part, format| {
-            let cost = self.costs.of(part, format);
-            (self.parts.cycles(part, format), blend.kl * cost.kl + blend.route * cost.route)
+    fn by_cycles(&self, blend: Cost) -> Ladder<Setting> {
+        self.ladder(|part, setting| {
+            let cost = self.costs.of(part, setting);
+            (self.step.cycles(part, setting), blend.kl * cost.kl + blend.route * cost.route)
         })
     }
 
-    /// The fastest map that keeps a contract with `margin` of each budget to spare, if there is one.
-    pub(super) fn keep_contract(&mut self, contract: &Contract, margin: f64) -> Result<Option<Trial>> {
-        let (bar, ladder) =
-            (Bar { contract, share: 1.0 - margin }, self.by_cycles(Cost { kl: 1.0, route: 0.0 }));
-        let as_mean = |&(name, limit): &(Criterion, f64)| {
-            name.is_kl().then_some(if name == Criterion::KlP99 { limit / USUAL_TAIL } else { limit })
-        };
-        let guess = contract.limits.iter().filter_map(as_mean).reduce(f64::min);
-        let first = guess.map_or(ladder.last() / 2, |kl| ladder.rung_within(kl * bar.share));
-        let nearest_refusal = self.descend(&ladder, first, "ranked by KL", &bar)?;
+    /// The map that is expected to have the least KL within a size.
+    fn best_within(&self, bits: f64) -> Choice {
+        let point = |part, setting| (self.parts.bytes(part, setting) as f64, self.costs.of(part, setting).kl);
+        self.ladder(point).fill(|choice| self.parts.bits(choice) <= bits)
+    }
+
+    /// The fastest map that keeps a contract, if there is one.
+    pub(super) fn keep_contract(&mut self, bar: &Bar) -> Result<Option<Trial>> {
+        let ladder = self.by_cycles(Cost { kl: 1.0, route: 0.0 });
+        // Quick fits show how the budgets relate to the costs, so that the first full run lands near them.
+        let guess = bar.kl_guess().map_or(ladder.last() / 2, |kl| ladder.rung_within(kl)).max(1);
+        let scouted = (self.run)(&ladder.choice(guess), Methods::INDEPENDENT)?;
+        let first = aiming(&ladder, guess, SEQUENTIAL_SHARE * bar.excess(&scouted, |_| true), AIM);
+        let nearest_refusal = self.descend(&ladder, first, "ranked by KL", bar)?;
 
         // If routes bind, rank again with each cost counted by the budget that it was seen to use.
-        if let Some(Trial { measures, choice, .. }) = nearest_refusal
-            && bar.is_hopeless(&measures).is_none()
-            && bar.binding(&measures, |_| true).is_some_and(|(line, _)| line.name.is_route())
+        if let Some(Trial { scores, choice, .. }) = nearest_refusal
+            && bar.hopeless(&scores).is_none()
+            && bar.binding(&scores, |_| true).is_some_and(|binding| binding.line.name.is_route())
         {
             let total = self.costs.total(&choice);
             let weight = |routes: bool, cost: f64| {
-                if cost > 0.0 { bar.excess(&measures, |name| name.is_route() == routes) / cost } else { 0.0 }
+                if cost > 0.0 { bar.excess(&scores, |name| name.is_route() == routes) / cost } else { 0.0 }
             };
             let ladder =
                 self.by_cycles(Cost { kl: weight(false, total.kl), route: weight(true, total.route) });
-            self.descend(&ladder, ladder.rung_within(1.0), "ranked by routes", &bar)?;
+            self.descend(&ladder, ladder.rung_within(1.0), "ranked by routes", bar)?;
         }
-        let cycles = |trial: &Trial| self.parts.total_cycles(&trial.choice);
+        let cycles = |trial: &Trial| self.step.total_cycles(&trial.choice);
         let admitted = self.trials.iter().filter(|trial| trial.refused.is_none());
         Ok(admitted.min_by(|a, b| cycles(a).total_cmp(&cycles(b))).cloned())
     }
@@ -142,13 +134,13 @@ impl Search<'_> {
     /// Closes in on the last rung that passes, and returns the refusal that is nearest to it.
     fn descend(
         &mut self,
-        ladder: &Ladder,
+        ladder: &Ladder<Setting>,
         mut rung: usize,
         origin: &str,
         bar: &Bar,
     ) -> Result<Option<Trial>> {
         let too_large =
-            (1..ladder.last()).take_while(|&rung| self.parts.bits(&ladder.choice(rung)) > self.room).count();
+            ladder.first_rung(|choice| Ok::<_, crate::Error>(self.parts.bits(choice) <= self.room))? - 1;
         let (mut passed, mut refused, mut refusal) = (too_large, ladder.last() + 1, None);
         for runs in 1..=2 * RUNS {
             if passed + 1 == refused {
@@ -158,22 +150,20 @@ impl Search<'_> {
             rung = if runs == 2 * RUNS { 0 } else { rung }.clamp(passed + 1, refused - 1);
             let trial = self.trial(ladder.choice(rung), origin, Some(bar))?;
             let (excess, hopeless) =
-                (bar.excess(&trial.measures, |_| true), bar.is_hopeless(&trial.measures).is_some());
+                (bar.excess(&trial.scores, |_| true), bar.hopeless(&trial.scores).is_some());
             match trial.refused {
                 Some(_) => (refused, refusal) = (rung, Some(trial)),
                 None => passed = rung,
             }
-            let size = |rung: usize| self.parts.total_cycles(&ladder.choice(rung));
+            let size = |rung: usize| self.step.total_cycles(&ladder.choice(rung));
             let is_tight = (passed == rung && excess >= NEARLY_ALL)
                 || (refusal.is_some() && size(passed) <= NEARLY_THE_SAME * size(refused));
             if hopeless || (passed > too_large && (is_tight || runs >= RUNS)) {
                 break;
             }
             // Aim just inside the budget, and further inside each time that nothing has passed.
-            let aim = NEARLY_ALL.powi(if passed == too_large { (runs * runs) as i32 } else { 0 })
-                * (1.0 + NEARLY_ALL)
-                / 2.0;
-            rung = ladder.rung_within(ladder.cost(rung) * aim / excess.max(f64::MIN_POSITIVE));
+            let misses = if passed == too_large { runs as i32 - 1 } else { 0 };
+            rung = aiming(ladder, rung, excess, AIM * NEARLY_ALL.powi(misses * misses));
             if passed > too_large && refusal.is_some() && !(passed + 1..refused).contains(&rung) {
                 rung = passed.midpoint(refused);
             }
@@ -181,16 +171,16 @@ impl Search<'_> {
         Ok(refusal)
     }
 
-    /// The map of least KL within a size: the ranked one, unless the widest uniform format that fits measures better.
+    /// The map of least KL within a size: the ranked one, unless a uniform format measures better.
     pub(super) fn fit_size(&mut self, bits: f64) -> Result<Option<Trial>> {
-        let (parts, costs, bits) = (self.parts, self.costs, bits.min(self.room));
-        let fits = |choice: &Choice| parts.bits(choice) <= bits;
-        let point = |part, format| (parts.bytes(part, format) as f64, costs.of(part, format).kl);
-        self.trial(Ladder::new(parts.all.len(), point).fill(fits), "ranked by KL", None)?;
-        let uniform = |format: Format| (format, parts.choose(|_| format));
-        if let Some((format, choice)) =
-            crate::tune::FORMATS.map(uniform).into_iter().find(|(_, choice)| fits(choice))
-        {
+        let bits = bits.min(self.room);
+        let ranked = self.trial(self.best_within(bits), "ranked by KL", None)?;
+        let uniform = Precision::WEIGHT_FORMATS.map(|format| (format, self.parts.uniform(format)));
+        let is_rival = |(_, choice): &(_, Choice)| {
+            self.parts.bits(choice) <= bits
+                && self.costs.total(choice).kl < CLEARLY_WORSE * ranked.estimated_kl_mean
+        };
+        if let Some((format, choice)) = uniform.into_iter().find(is_rival) {
             self.trial(choice, &format!("uniform {format}"), None)?;
         }
         let least = self.trials.iter().map(|trial| trial.measures.kl_mean).fold(f64::INFINITY, f64::min);
@@ -198,6 +188,26 @@ impl Search<'_> {
             trial.refused = Some("another map of the size has less KL".to_owned());
         }
         Ok(self.trials.iter().find(|trial| trial.refused.is_none()).cloned())
+    }
+
+    /// The map of least KL that `is_fast_enough`, if there is one.
+    pub(super) fn meet_time(
+        &mut self,
+        is_fast_enough: impl Fn(&Choice) -> Result<bool>,
+    ) -> Result<Option<Trial>> {
+        let ladder = self.by_cycles(Cost { kl: 1.0, route: 0.0 });
+        let fits = |choice: &Choice| Ok(self.parts.bits(choice) <= self.room && is_fast_enough(choice)?);
+        let choice = ladder.choice(ladder.first_rung::<crate::Error>(fits)?);
+        fits(&choice)?.then(|| self.trial(choice, "ranked by KL", None)).transpose()
+    }
+
+    /// The best map at each of several sizes, from the smallest.
+    pub(super) fn front(&self) -> Result<Vec<Trial>> {
+        let least = self.parts.bits(&self.parts.smallest());
+        let mut choices =
+            Vec::from_iter(FRONT_BITS.map(|bits| self.best_within(bits.min(self.room).max(least))));
+        choices.dedup();
+        choices.into_iter().map(|choice| self.measure(choice, "on the front", None)).collect()
     }
 }
 

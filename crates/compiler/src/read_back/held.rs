@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use millstream_graph::Param;
 use millstream_image::Image;
-use millstream_isa::format::{TILE_ROWS, row_scale};
-use millstream_isa::{Format, GROUP};
+use millstream_isa::Format;
+use millstream_quantize::unpack_row;
 
 use crate::build::row_bytes;
 
@@ -85,14 +85,8 @@ impl Band {
     }
 
     fn decode_row(&self, dram: &[u8], row: usize, out: &mut [f32]) {
-        let (number, row) = ((row - self.rows.start) / TILE_ROWS, (row - self.rows.start) % TILE_ROWS);
-        let tile = &dram[self.address as usize + number * self.format.tile_bytes(out.len())..];
-        for (block, weights) in out.chunks_mut(GROUP).enumerate() {
-            let scale =
-                f64::from(row_scale(tile, row)) * f64::from(self.format.group_scale(tile, row, block));
-            for (col, weight) in (block * GROUP..).zip(weights) {
-                *weight = (f64::from(self.format.code(tile, row, col)) * scale) as f32;
-            }
-        }
+        let weights =
+            unpack_row(self.format, &dram[self.address as usize..], row - self.rows.start, out.len());
+        weights.enumerate().for_each(|(col, weight)| out[col] = weight as f32);
     }
 }

@@ -12,7 +12,7 @@ const LEGEND_WIDTH: u32 = 160;
 pub struct DepthCurve {
     /// Its name in a precision map.
     pub family: String,
-    /// The mean KL in each layer. A family outside the layers has one point, with no layer.
+    /// The mean KL for each megabyte saved, in each layer. A family outside the layers has one point, with no layer.
     pub points: Vec<(Option<usize>, f64)>,
 }
 
@@ -26,7 +26,7 @@ pub(super) fn depth(curves: &[DepthCurve]) -> Svg {
             .y_label_area_size(84)
             .margin_right(LEGEND_WIDTH)
             .build_cartesian_2d(0.0..last as f64, log_axis!(ys))?;
-        mesh!(chart, "layer", "mean KL").x_labels(last.min(16) + 1).draw()?;
+        mesh!(chart, "layer", "KL per MB").x_labels(last.min(16) + 1).draw()?;
         for ((curve, &colour), place) in curves.iter().zip(COLOURS.iter().cycle()).zip(0..) {
             let span = |&(layer, kl): &(Option<usize>, f64)| {
                 layer

@@ -9,6 +9,7 @@ mod html;
 mod labels;
 mod of_profile;
 mod of_sweep;
+mod of_tuning;
 mod plot;
 mod step;
 mod ticks;
@@ -16,6 +17,7 @@ mod timeline;
 
 pub use self::depth::DepthCurve;
 use self::html::Page;
+pub use self::of_tuning::QualityPoint;
 
 /// A page that is being written.
 pub struct Report {
@@ -31,14 +33,6 @@ impl Report {
     /// An empty page about a model, or about several.
     pub fn new(subject: impl Into<String>) -> Self {
         Self { page: Page::default(), subject: subject.into(), machine: None, machine_file: None }
-    }
-
-    /// Adds what a search for a precision map found. The table's first row is its heading.
-    pub fn tuning(&mut self, figures: &[(String, String)], curves: &[DepthCurve], trials: &[Vec<String>]) {
-        self.page.figures(figures);
-        let caption = "The mean KL of one family at w4 in one layer, in a model that is otherwise w8.";
-        self.page.wide_chart("Depth curves", &depth::depth(curves), caption);
-        self.page.collapsed_table("Every map that was run", trials, &[2]);
     }
 
     /// The page.

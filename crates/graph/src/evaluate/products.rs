@@ -13,6 +13,9 @@ pub trait Products {
     /// Each row of `x` times one matrix of a bank.
     fn project(&self, bank: BankId, matrix: usize, x: &[&[f64]]) -> Result<Rows>;
 
+    /// The gradient at each row of `x`, given that at its [product](Self::project).
+    fn project_back(&self, bank: BankId, matrix: usize, x: &[&[f64]], gradient: &[&[f64]]) -> Result<Rows>;
+
     /// For each row of `a`, its dot product with each row of `b`.
     fn dots(&self, a: &[&[f64]], b: &[&[f64]]) -> Rows;
 
@@ -21,12 +24,14 @@ pub trait Products {
 }
 
 /// In f64, with only one row of weights in memory at a time.
-pub(super) struct Plain<'a> {
-    pub(super) model: &'a Model,
-    pub(super) weights: &'a dyn Weights,
+pub struct PlainProducts<'a> {
+    /// The model.
+    pub model: &'a Model,
+    /// The source of its matrices.
+    pub weights: &'a dyn Weights,
 }
 
-impl Products for Plain<'_> {
+impl Products for PlainProducts<'_> {
     fn project(&self, bank: BankId, matrix: usize, x: &[&[f64]]) -> Result<Rows> {
         let matrix = &self.model[bank].matrices[matrix];
         let mut result = vec![Vec::new(); x.len()];
@@ -34,6 +39,20 @@ impl Products for Plain<'_> {
             check_cancelled()?;
             let weights = read_row(self.weights, matrix, row)?;
             result.iter_mut().zip(x).for_each(|(result, x)| result.push(dot(&weights, x)));
+        }
+        Ok(result)
+    }
+
+    fn project_back(&self, bank: BankId, matrix: usize, _: &[&[f64]], gradient: &[&[f64]]) -> Result<Rows> {
+        let matrix = &self.model[bank].matrices[matrix];
+        let mut result = vec![vec![0.0; matrix.cols]; gradient.len()];
+        for row in 0..matrix.rows {
+            check_cancelled()?;
+            let weights = read_row(self.weights, matrix, row)?;
+            result
+                .iter_mut()
+                .zip(gradient)
+                .for_each(|(sum, gradient)| accumulate(sum, gradient[row], &weights));
         }
         Ok(result)
     }

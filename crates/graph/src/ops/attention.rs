@@ -1,10 +1,12 @@
 //! Causal attention, and the caches that it reads.
 
+use std::ops::Range;
+
 use millstream_io::check_cancelled;
 
 use super::Op;
 use super::prelude::*;
-use crate::evaluate::rows::{soft_cap, softmax};
+use crate::evaluate::rows::{accumulate, soft_cap, soft_cap_slope, softmax, softmax_backward, transposed};
 use crate::param::Param;
 use crate::site::is_positive;
 
@@ -48,6 +50,10 @@ impl Operator for Cache {
         Ok(frame.rows(self.x).clone())
     }
 
+    fn backward(&self, _: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        Ok(vec![gradient.clone()])
+    }
+
     fn demand(&self, _: Site, shape: Shape) -> Demand {
         Demand { cache_written: Some(shape), ..Demand::default() }
     }
@@ -69,6 +75,58 @@ pub struct Attention {
     pub soft_cap: Option<f32>,
     /// One more score for each head, which takes its share of the softmax and has no value.
     pub sinks: Option<Param>,
+}
+
+/// Some neighbouring queries of one head, and how they attend.
+struct Block {
+    head: usize,
+    of_heads: usize,
+    tokens: Range<usize>,
+    /// The positions that any of them sees.
+    seen: Range<usize>,
+    /// Of each query with each of those keys.
+    dots: Rows,
+    /// Zero where a query does not see a key.
+    weights: Rows,
+}
+
+impl Block {
+    fn heads<'a>(&self, frame: Frame<'a>, id: ValueId, places: &Range<usize>) -> Vec<&'a [f64]> {
+        places.clone().map(|token| frame.head(id, token, self.head, self.of_heads)).collect()
+    }
+}
+
+impl Attention {
+    /// Head by head, from the first token to the last.
+    fn each_block(&self, frame: Frame, mut visit: impl FnMut(Block)) -> Result<()> {
+        let window = window(frame.site, self.keys);
+        let first_seen = |token: usize| window.map_or(0, |window| (token + 1).saturating_sub(window));
+        let of_heads = frame.site.shape(self.queries).heads;
+        let count = frame.rows(self.queries).len();
+        let sinks = self.sinks.as_ref().map(|sinks| frame.param(sinks)).transpose()?;
+        for (head, start) in
+            (0..of_heads).flat_map(|head| (0..count).step_by(QUERY_BLOCK).map(move |at| (head, at)))
+        {
+            check_cancelled()?;
+            let tokens = start..count.min(start + QUERY_BLOCK);
+            let seen = first_seen(start)..tokens.end;
+            let mut block = Block { head, of_heads, tokens, seen, dots: Rows::new(), weights: Rows::new() };
+            let queries = block.heads(frame, self.queries, &block.tokens);
+            block.dots = frame.products.dots(&queries, &block.heads(frame, self.keys, &block.seen));
+            let weigh = |(token, dots): (usize, &Vec<f64>)| {
+                let visible = first_seen(token) - block.seen.start..=token - block.seen.start;
+                let score = |dot: &f64| soft_cap(f64::from(self.scale) * dot, self.soft_cap);
+                let sink = sinks.as_ref().map(|sinks| sinks[head]);
+                let shares = softmax(&Vec::from_iter(dots[visible.clone()].iter().map(score).chain(sink)));
+                let mut weights = vec![0.0; dots.len()];
+                weights[visible].iter_mut().zip(shares).for_each(|(weight, share)| *weight = share);
+                weights
+            };
+            block.weights = (start..).zip(&block.dots).map(weigh).collect();
+            visit(block);
+        }
+        Ok(())
+    }
 }
 
 impl Operator for Attention {
@@ -116,35 +174,46 @@ impl Operator for Attention {
     }
 
     fn evaluate(&self, frame: Frame, shape: Shape) -> Result<Rows> {
-        let window = window(frame.site, self.keys);
-        let first_seen = |token: usize| window.map_or(0, |window| (token + 1).saturating_sub(window));
-        let Shape { heads, width } = shape;
-        let tokens = frame.rows(self.queries).len();
-        let sinks = self.sinks.as_ref().map(|sinks| frame.param(sinks)).transpose()?;
-        let mut result = vec![Vec::new(); tokens];
-        for (head, start) in
-            (0..heads).flat_map(|head| (0..tokens).step_by(QUERY_BLOCK).map(move |at| (head, at)))
-        {
-            check_cancelled()?;
-            let oldest = first_seen(start);
-            let end = tokens.min(start + QUERY_BLOCK);
-            let rows =
-                |id, first| Vec::from_iter((first..end).map(|token| frame.head(id, token, head, heads)));
-            let mut weights = frame.products.dots(&rows(self.queries, start), &rows(self.keys, oldest));
-            for (token, row) in (start..).zip(&mut weights) {
-                let visible = first_seen(token) - oldest..=token - oldest;
-                let score = |dot: &f64| soft_cap(f64::from(self.scale) * dot, self.soft_cap);
-                let sink = sinks.as_ref().map(|sinks| sinks[head]);
-                let probabilities =
-                    softmax(&Vec::from_iter(row[visible.clone()].iter().map(score).chain(sink)));
-                row.fill(0.0);
-                row[visible].iter_mut().zip(probabilities).for_each(|(weight, share)| *weight = share);
-            }
-            let values = Vec::from_iter(rows(self.values, oldest).into_iter().map(|value| &value[..width]));
-            let parts = frame.products.mix(&weights, &values);
-            result[start..].iter_mut().zip(parts).for_each(|(row, part)| row.extend(part));
-        }
+        let mut result = vec![Vec::new(); frame.rows(self.queries).len()];
+        self.each_block(frame, |block| {
+            let values = block.heads(frame, self.values, &block.seen);
+            let values = Vec::from_iter(values.into_iter().map(|value| &value[..shape.width]));
+            let parts = frame.products.mix(&block.weights, &values);
+            result[block.tokens].iter_mut().zip(parts).for_each(|(row, part)| row.extend(part));
+        })?;
         Ok(result)
+    }
+
+    fn backward(&self, frame: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        let [mut of_queries, mut of_keys, mut of_values] =
+            [self.queries, self.keys, self.values].map(|id| frame.zeros(id));
+        let heads = frame.site.shape(self.queries).heads;
+        self.each_block(frame, |block| {
+            let Block { head, tokens, seen, weights, .. } = &block;
+            let width = gradient[tokens.start].len() / heads;
+            let of_result = Vec::from_iter(tokens.clone().map(|at| &gradient[at][head * width..][..width]));
+            let values = block.heads(frame, self.values, seen);
+            let values = Vec::from_iter(values.into_iter().map(|value| &value[..width]));
+            let mut of_dots = frame.products.dots(&of_result, &values);
+            for ((row, weights), dots) in of_dots.iter_mut().zip(weights).zip(&block.dots) {
+                let slope = |dot: &f64| {
+                    f64::from(self.scale) * soft_cap_slope(f64::from(self.scale) * dot, self.soft_cap)
+                };
+                let of_scores = softmax_backward(weights, row);
+                *row = of_scores.iter().zip(dots).map(|(of_score, dot)| of_score * slope(dot)).collect();
+            }
+            let add = |sums: &mut Rows, id, places: &Range<usize>, parts: Rows| {
+                for (at, part) in places.clone().zip(parts) {
+                    accumulate(frame.head_within(&mut sums[at], id, *head, heads), 1.0, &part);
+                }
+            };
+            let queries = block.heads(frame, self.queries, tokens);
+            let keys = block.heads(frame, self.keys, seen);
+            add(&mut of_queries, self.queries, tokens, frame.products.mix(&of_dots, &keys));
+            add(&mut of_keys, self.keys, seen, frame.products.mix(&transposed(&of_dots), &queries));
+            add(&mut of_values, self.values, seen, frame.products.mix(&transposed(weights), &of_result));
+        })?;
+        Ok(vec![of_queries, of_keys, of_values])
     }
 
     fn demand(&self, site: Site, shape: Shape) -> Demand {

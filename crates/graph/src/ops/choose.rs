@@ -74,6 +74,10 @@ impl Operator for Choose {
         }))
     }
 
+    fn backward(&self, frame: Frame, _: &Rows) -> Result<Vec<Rows>> {
+        Ok(vec![frame.zeros(self.scores)])
+    }
+
     fn demand(&self, _: Site, shape: Shape) -> Demand {
         Demand::per_element(shape, 1)
     }

@@ -52,6 +52,20 @@ impl Operator for Conv {
         Ok((0..x.len()).map(row).collect())
     }
 
+    fn backward(&self, frame: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        let taps = frame.param(&self.taps)?;
+        let mut of_x = frame.zeros(self.x);
+        for (token, gradient) in gradient.iter().enumerate() {
+            for (past, tap) in of_x[..=token].iter_mut().rev().zip(taps.rchunks(gradient.len())) {
+                past.iter_mut()
+                    .zip(gradient)
+                    .zip(tap)
+                    .for_each(|((sum, gradient), tap)| *sum += gradient * tap);
+            }
+        }
+        Ok(vec![of_x])
+    }
+
     fn demand(&self, _: Site, shape: Shape) -> Demand {
         Demand {
             conv_state_elements: ((self.taps.rows - 1) * shape.width) as u64,

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::demand::MatrixUse;
+use crate::evaluate::rows::accumulate;
 use crate::param::Role;
 use crate::value::BankId;
 
@@ -36,22 +37,22 @@ impl Conv2d {
         [0, 1].map(|axis| along(axis).map_or(0, |steps| steps.saturating_add(1)))
     }
 
-    /// What the window covers at one of its places.
-    fn patch(&self, map: &[f64], channels: usize, place: [usize; 2]) -> Vec<f64> {
-        let mut patch = Vec::new();
-        for within in pixels(self.window) {
+    /// The pixel under each of the window's at one of its places; `None` in the padding.
+    fn covered(&self, place: [usize; 2]) -> impl Iterator<Item = Option<usize>> {
+        pixels(self.window).map(move |within| {
             let along = |axis: usize| {
                 let at = (place[axis] * self.stride[axis] + within[axis]).checked_sub(self.padding[axis]);
                 at.filter(|&at| at < self.size[axis])
             };
-            match along(0).zip(along(1)) {
-                Some((row, column)) => {
-                    patch.extend(&map[(row * self.size[1] + column) * channels..][..channels])
-                }
-                None => patch.resize(patch.len() + channels, 0.0),
-            }
-        }
-        patch
+            Some(along(0)? * self.size[1] + along(1)?)
+        })
+    }
+
+    /// What the window covers at each of its places.
+    fn patches(&self, map: &[f64], channels: usize) -> Rows {
+        let padding = vec![0.0; channels];
+        let pixel = |pixel: Option<usize>| pixel.map_or(&padding[..], |at| &map[at * channels..][..channels]);
+        pixels(self.places()).map(|place| self.covered(place).flat_map(pixel).copied().collect()).collect()
     }
 }
 
@@ -96,11 +97,28 @@ impl Operator for Conv2d {
     fn evaluate(&self, frame: Frame, _: Shape) -> Result<Rows> {
         let channels = frame.site.shape(self.x).width;
         let convolve = |map: &Vec<f64>| {
-            let patches: Rows = pixels(self.places()).map(|place| self.patch(map, channels, place)).collect();
+            let patches = self.patches(map, channels);
             let patches: Vec<&[f64]> = patches.iter().map(Vec::as_slice).collect();
             Ok(frame.products.project(self.weights, 0, &patches)?.concat())
         };
         frame.rows(self.x).iter().map(convolve).collect()
+    }
+
+    fn backward(&self, frame: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        let channels = frame.site.shape(self.x).width;
+        let mut of_maps = frame.zeros(self.x);
+        for ((map, of_map), gradient) in frame.rows(self.x).iter().zip(&mut of_maps).zip(gradient) {
+            let patches = self.patches(map, channels);
+            let patches = Vec::from_iter(patches.iter().map(Vec::as_slice));
+            let of_pixels = Vec::from_iter(gradient.chunks(gradient.len() / patches.len()));
+            let of_patches = frame.products.project_back(self.weights, 0, &patches, &of_pixels)?;
+            for (place, of_patch) in pixels(self.places()).zip(of_patches) {
+                for (pixel, part) in self.covered(place).zip(of_patch.chunks(channels)) {
+                    pixel.into_iter().for_each(|at| accumulate(&mut of_map[at * channels..], 1.0, part));
+                }
+            }
+        }
+        Ok(vec![of_maps])
     }
 
     fn demand(&self, site: Site, shape: Shape) -> Demand {

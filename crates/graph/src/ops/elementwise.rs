@@ -1,9 +1,12 @@
 //! Functions of single elements, and of pairs of them.
 
 use super::prelude::*;
-use crate::evaluate::rows::map;
+use crate::evaluate::rows::{map, zip};
 use crate::param::Param;
 use crate::text::{Keyword, keywords};
+
+/// The weight of the cube in GELU's tanh form.
+const GELU_CUBIC: f64 = 0.044715;
 
 /// Functions of one element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,12 +46,34 @@ impl Unary {
             Self::Silu => x * sigmoid(),
             Self::Gelu => 0.5 * x * libm::erfc(-x * std::f64::consts::FRAC_1_SQRT_2),
             Self::GeluTanh => {
-                0.5 * x * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh())
+                0.5 * x * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + GELU_CUBIC * x.powi(3))).tanh())
             }
             Self::Relu => relu,
             Self::ReluSquared => relu.powi(2),
             Self::Sigmoid => sigmoid(),
             Self::Softplus => relu + (-x.abs()).exp().ln_1p(),
+        }
+    }
+
+    fn slope(self, x: f64) -> f64 {
+        let sigmoid = || Self::Sigmoid.apply(x);
+        let root = std::f64::consts::FRAC_2_PI.sqrt();
+        match self {
+            Self::Silu => {
+                let sigmoid = sigmoid();
+                sigmoid * (1.0 + x * (1.0 - sigmoid))
+            }
+            Self::Gelu => {
+                0.5 * (libm::erfc(-x * std::f64::consts::FRAC_1_SQRT_2) + root * x * (-0.5 * x * x).exp())
+            }
+            Self::GeluTanh => {
+                let tanh = (root * (x + GELU_CUBIC * x.powi(3))).tanh();
+                0.5 * (1.0 + tanh + x * (1.0 - tanh * tanh) * root * (1.0 + 3.0 * GELU_CUBIC * x * x))
+            }
+            Self::Relu => f64::from(x > 0.0),
+            Self::ReluSquared => 2.0 * x.max(0.0),
+            Self::Sigmoid => sigmoid() * (1.0 - sigmoid()),
+            Self::Softplus => sigmoid(),
         }
     }
 }
@@ -92,6 +117,10 @@ impl Operator for Map {
         Ok(map(frame.rows(self.x), |x| self.function.apply(x)))
     }
 
+    fn backward(&self, frame: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        Ok(vec![zip(frame.rows(self.x), gradient, |x, gradient| gradient * self.function.slope(x))])
+    }
+
     fn demand(&self, _: Site, shape: Shape) -> Demand {
         Demand::per_element(shape, 1)
     }
@@ -119,6 +148,16 @@ impl Binary {
             Self::Mul => x * y,
             Self::Max => x.max(y),
             Self::Min => x.min(y),
+        }
+    }
+
+    /// With respect to `x`, then to `y`.
+    fn slopes(self, x: f64, y: f64) -> (f64, f64) {
+        match self {
+            Self::Add => (1.0, 1.0),
+            Self::Mul => (y, x),
+            Self::Max => ((x >= y).into(), (x < y).into()),
+            Self::Min => ((x <= y).into(), (x > y).into()),
         }
     }
 }
@@ -162,6 +201,17 @@ pub struct Zip {
     pub x: ValueId,
     /// The second.
     pub y: Operand,
+}
+
+impl Zip {
+    /// The second operand's elements, unless it is a value.
+    fn constant(&self, frame: Frame) -> Result<Vec<f64>> {
+        match &self.y {
+            Operand::Value(_) => Ok(Vec::new()),
+            Operand::Param(param) => frame.param(param),
+            Operand::Scalar(scalar) => Ok(vec![f64::from(*scalar)]),
+        }
+    }
 }
 
 impl Operator for Zip {
@@ -223,11 +273,7 @@ impl Operator for Zip {
     }
 
     fn evaluate(&self, frame: Frame, shape: Shape) -> Result<Rows> {
-        let constant = match &self.y {
-            Operand::Value(_) => Vec::new(),
-            Operand::Param(param) => frame.param(param)?,
-            Operand::Scalar(scalar) => vec![f64::from(*scalar)],
-        };
+        let constant = self.constant(frame)?;
         Ok(frame.by_head(self.x, |token, head, x| {
             let y = match self.y {
                 Operand::Value(y) => frame.head(y, token, head, shape.heads),
@@ -235,6 +281,28 @@ impl Operator for Zip {
             };
             x.iter().zip(y.iter().cycle()).map(|(&x, &y)| self.function.apply(x, y)).collect()
         }))
+    }
+
+    fn backward(&self, frame: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        let Shape { heads, width } = frame.site.shape(self.x);
+        let constant = self.constant(frame)?;
+        let mut of_y = if let Operand::Value(y) = self.y { Some(frame.zeros(y)) } else { None };
+        let mut unused = vec![0.0; constant.len()];
+        let of_x = frame.by_head(self.x, |token, head, x| {
+            let (y, of_y) = match (&self.y, &mut of_y) {
+                (&Operand::Value(y), Some(of_y)) => {
+                    (frame.head(y, token, head, heads), frame.head_within(&mut of_y[token], y, head, heads))
+                }
+                _ => (constant.as_slice(), unused.as_mut_slice()),
+            };
+            let back = |((&x, gradient), at): ((&f64, &f64), usize)| {
+                let (along_x, along_y) = self.function.slopes(x, y[at]);
+                of_y[at] += gradient * along_y;
+                gradient * along_x
+            };
+            x.iter().zip(&gradient[token][head * width..]).zip((0..y.len()).cycle()).map(back).collect()
+        });
+        Ok([of_x].into_iter().chain(of_y).collect())
     }
 
     fn demand(&self, _: Site, shape: Shape) -> Demand {

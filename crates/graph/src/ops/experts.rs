@@ -3,7 +3,7 @@
 use super::Op;
 use super::prelude::*;
 use crate::demand::MatrixUse;
-use crate::evaluate::rows::{accumulate, dot};
+use crate::evaluate::rows::{Values, accumulate, dot};
 use crate::graph::{EXPERT_INPUT, EXPERT_OUTPUT, Graph};
 use crate::param::Param;
 use crate::site::{check_ends, has_outputs};
@@ -38,16 +38,51 @@ impl Experts {
         if let Op::Choose(choose) = site.op(self.chosen) { Some(choose.count) } else { None }
     }
 
-    fn run(&self, outer: Frame, expert: usize, x: Rows) -> Result<Rows> {
-        let inputs = [(EXPERT_INPUT, x)];
-        let inner = Frame { site: self.inner(outer.site), inputs: &inputs, expert: Some(expert), ..outer };
-        let mut values = Vec::new();
-        for node in &self.expert.nodes {
-            let rows = node.op.evaluate(Frame { values: &values, ..inner }, node.shape)?;
-            values.push(rows);
+    /// Runs each expert that any token chose, in ascending order.
+    fn each_expert(&self, outer: Frame, mut visit: impl FnMut(Run) -> Result<()>) -> Result<()> {
+        let [x, chosen, scores] = [self.x, self.chosen, self.scores].map(|id| outer.rows(id));
+        let gains = self.gains.as_ref().map(|gains| outer.param(gains)).transpose()?;
+        for expert in 0..outer.site.shape(self.chosen).width {
+            let tokens: Vec<_> = (0..x.len()).filter(|&token| chosen[token][expert] == 1.0).collect();
+            if tokens.is_empty() {
+                continue;
+            }
+            let inputs = [(EXPERT_INPUT, tokens.iter().map(|&token| x[token].clone()).collect())];
+            let site = self.inner(outer.site);
+            let inner = Frame { site, inputs: &inputs, expert: Some(expert), ..outer };
+            let mut values = Vec::new();
+            for node in &self.expert.nodes {
+                let rows = node.op.evaluate(Frame { values: &values, ..inner }, node.shape)?;
+                values.push(rows);
+            }
+            let route = |token: usize| {
+                let sum = if self.normalise { dot(&chosen[token], &scores[token]) } else { 1.0 };
+                Route { token, score: scores[token][expert], sum: sum.max(f64::MIN_POSITIVE) }
+            };
+            visit(Run {
+                expert,
+                scale: f64::from(self.scale) * gains.as_ref().map_or(1.0, |gains| gains[expert]),
+                routes: tokens.into_iter().map(route).collect(),
+                frame: Frame { values: &values, ..inner },
+            })?;
         }
-        Ok(values.swap_remove(self.expert.result().0))
+        Ok(())
     }
+}
+
+/// One expert, evaluated on the tokens that chose it.
+struct Run<'a> {
+    expert: usize,
+    scale: f64,
+    routes: Vec<Route>,
+    frame: Frame<'a>,
+}
+
+/// A token's weight for an expert is the run's scale times `score ÷ sum`.
+struct Route {
+    token: usize,
+    score: f64,
+    sum: f64,
 }
 
 impl Operator for Experts {
@@ -100,23 +135,46 @@ impl Operator for Experts {
     }
 
     fn evaluate(&self, frame: Frame, shape: Shape) -> Result<Rows> {
-        let [x, chosen, scores] = [self.x, self.chosen, self.scores].map(|id| frame.rows(id));
-        let gains = self.gains.as_ref().map(|gains| frame.param(gains)).transpose()?;
-        let mut result = vec![vec![0.0; shape.width]; x.len()];
-        for expert in 0..frame.site.shape(self.chosen).width {
-            let tokens: Vec<_> = (0..x.len()).filter(|&token| chosen[token][expert] == 1.0).collect();
-            if tokens.is_empty() {
-                continue;
+        let mut result = vec![vec![0.0; shape.width]; frame.rows(self.x).len()];
+        self.each_expert(frame, |run| {
+            for (route, output) in run.routes.iter().zip(run.frame.rows(self.expert.result())) {
+                accumulate(&mut result[route.token], run.scale * route.score / route.sum, output);
             }
-            let outputs = self.run(frame, expert, tokens.iter().map(|&token| x[token].clone()).collect())?;
-            let scale = f64::from(self.scale) * gains.as_ref().map_or(1.0, |gains| gains[expert]);
-            for (token, output) in tokens.into_iter().zip(outputs) {
-                let sum = if self.normalise { dot(&chosen[token], &scores[token]) } else { 1.0 };
-                let weight = scale * scores[token][expert] / sum.max(f64::MIN_POSITIVE);
-                accumulate(&mut result[token], weight, &output);
-            }
-        }
+            Ok(())
+        })?;
         Ok(result)
+    }
+
+    fn backward(&self, frame: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        let [mut of_x, of_chosen, mut of_scores] =
+            [self.x, self.chosen, self.scores].map(|id| frame.zeros(id));
+        let nodes = Vec::from_iter((0..self.expert.nodes.len()).map(ValueId));
+        self.each_expert(frame, |run| {
+            let mut of_outputs = Rows::new();
+            for (&Route { token, score, sum }, output) in
+                run.routes.iter().zip(run.frame.rows(self.expert.result()))
+            {
+                of_outputs
+                    .push(gradient[token].iter().map(|of_sum| of_sum * run.scale * score / sum).collect());
+                let of_score = dot(&gradient[token], output) * run.scale / sum;
+                of_scores[token][run.expert] += of_score;
+                if self.normalise {
+                    accumulate(
+                        &mut of_scores[token],
+                        -of_score * score / sum,
+                        &frame.rows(self.chosen)[token],
+                    );
+                }
+            }
+            let mut gradients = Values::from([(self.expert.result(), of_outputs)]);
+            run.frame.backward(&nodes, &mut gradients)?;
+            let of_inputs = self.expert.input(EXPERT_INPUT).and_then(|input| gradients.remove(&input));
+            for (route, of_input) in run.routes.iter().zip(of_inputs.unwrap_or_default()) {
+                accumulate(&mut of_x[route.token], 1.0, &of_input);
+            }
+            Ok(())
+        })?;
+        Ok(vec![of_x, of_chosen, of_scores])
     }
 
     fn demand(&self, site: Site, shape: Shape) -> Demand {

@@ -38,6 +38,10 @@ impl Operator for Input {
         Ok(given.expect("a valid graph reads only what it is given").1.clone())
     }
 
+    fn backward(&self, _: Frame, _: &Rows) -> Result<Vec<Rows>> {
+        Ok(Vec::new())
+    }
+
     fn demand(&self, _: Site, shape: Shape) -> Demand {
         Demand { input_elements: shape.elements() as u64, ..Demand::default() }
     }
@@ -75,6 +79,10 @@ impl Operator for Reshape {
 
     fn evaluate(&self, frame: Frame, _: Shape) -> Result<Rows> {
         Ok(frame.rows(self.x).clone())
+    }
+
+    fn backward(&self, _: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        Ok(vec![gradient.clone()])
     }
 
     fn demand(&self, _: Site, _: Shape) -> Demand {
@@ -119,6 +127,17 @@ impl Operator for Concat {
         Ok(frame.by_head(self.first, |token, head, first| {
             [first, frame.head(self.second, token, head, shape.heads)].concat()
         }))
+    }
+
+    fn backward(&self, frame: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        let [first, second] = [self.first, self.second].map(|id| frame.site.shape(id).width);
+        let part = |within: std::ops::Range<usize>| {
+            let of_row = |row: &Vec<f64>| {
+                row.chunks(first + second).flat_map(|head| &head[within.clone()]).copied().collect()
+            };
+            gradient.iter().map(of_row).collect()
+        };
+        Ok(vec![part(0..first), part(first..first + second)])
     }
 
     fn demand(&self, _: Site, _: Shape) -> Demand {

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::demand::MatrixUse;
-use crate::evaluate::rows::{map, soft_cap};
+use crate::evaluate::rows::{map, soft_cap, soft_cap_slope, zip};
 use crate::param::Role;
 use crate::site::is_positive;
 use crate::value::BankId;
@@ -49,6 +49,10 @@ impl Operator for Linear {
 
     fn evaluate(&self, frame: Frame, _: Shape) -> Result<Rows> {
         frame.linear(self.weights, self.x)
+    }
+
+    fn backward(&self, frame: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        Ok(vec![frame.linear_backward(self.weights, self.x, gradient)?])
     }
 
     fn demand(&self, site: Site, shape: Shape) -> Demand {
@@ -100,6 +104,16 @@ impl Operator for Head {
 
     fn evaluate(&self, frame: Frame, _: Shape) -> Result<Rows> {
         Ok(map(&frame.linear(self.weights, self.x)?, |logit| soft_cap(logit, self.soft_cap)))
+    }
+
+    fn backward(&self, frame: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        let mut gradient = gradient.clone();
+        if self.soft_cap.is_some() {
+            let logits = frame.linear(self.weights, self.x)?;
+            gradient =
+                zip(&gradient, &logits, |gradient, logit| gradient * soft_cap_slope(logit, self.soft_cap));
+        }
+        Ok(vec![frame.linear_backward(self.weights, self.x, &gradient)?])
     }
 
     fn demand(&self, site: Site, _: Shape) -> Demand {

@@ -1,8 +1,8 @@
 //! Attention over a few values of the same token.
 
-use super::norm::{USUAL_EPSILON, check_epsilon, rms_norm};
+use super::norm::{USUAL_EPSILON, check_epsilon, rms_norm, rms_norm_backward};
 use super::prelude::*;
-use crate::evaluate::rows::{accumulate, dot, softmax};
+use crate::evaluate::rows::{accumulate, dot, softmax, softmax_backward};
 use crate::param::Param;
 
 /// The candidates' sum, weighted by the softmax of their scores. One scores `(rms_norm(candidate) × gain) · query`.
@@ -16,6 +16,21 @@ pub struct Mix {
     pub query: Param,
     /// That of the norm.
     pub epsilon: f32,
+}
+
+impl Mix {
+    fn scaled_query(&self, frame: Frame) -> Result<Vec<f64>> {
+        let (gain, query) = (frame.param(&self.gain)?, frame.param(&self.query)?);
+        Ok(gain.iter().zip(query).map(|(gain, query)| gain * query).collect())
+    }
+
+    fn rows<'a>(&self, frame: Frame<'a>, token: usize) -> Vec<&'a [f64]> {
+        self.candidates.iter().map(|&candidate| frame.rows(candidate)[token].as_slice()).collect()
+    }
+
+    fn weights(&self, rows: &[&[f64]], query: &[f64]) -> Vec<f64> {
+        softmax(&Vec::from_iter(rows.iter().map(|row| dot(&rms_norm(row, self.epsilon), query))))
+    }
 }
 
 impl Operator for Mix {
@@ -61,15 +76,31 @@ impl Operator for Mix {
     }
 
     fn evaluate(&self, frame: Frame, shape: Shape) -> Result<Rows> {
-        let (gain, query) = (frame.param(&self.gain)?, frame.param(&self.query)?);
-        let query = Vec::from_iter(gain.iter().zip(query).map(|(gain, query)| gain * query));
+        let query = self.scaled_query(frame)?;
         Ok(frame.by_head(self.candidates[0], |token, _, _| {
-            let rows = || self.candidates.iter().map(|&candidate| &frame.rows(candidate)[token]);
-            let scores = Vec::from_iter(rows().map(|row| dot(&rms_norm(row, self.epsilon), &query)));
+            let rows = self.rows(frame, token);
             let mut sum = vec![0.0; shape.width];
-            rows().zip(softmax(&scores)).for_each(|(row, weight)| accumulate(&mut sum, weight, row));
+            rows.iter()
+                .zip(self.weights(&rows, &query))
+                .for_each(|(row, weight)| accumulate(&mut sum, weight, row));
             sum
         }))
+    }
+
+    fn backward(&self, frame: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        let query = self.scaled_query(frame)?;
+        let mut of_candidates = Vec::from_iter(self.candidates.iter().map(|&id| frame.zeros(id)));
+        for (token, gradient) in gradient.iter().enumerate() {
+            let rows = self.rows(frame, token);
+            let weights = self.weights(&rows, &query);
+            let of_weights = Vec::from_iter(rows.iter().map(|row| dot(row, gradient)));
+            for (number, of_score) in softmax_backward(&weights, &of_weights).into_iter().enumerate() {
+                let sum = &mut of_candidates[number][token];
+                accumulate(sum, weights[number], gradient);
+                accumulate(sum, of_score, &rms_norm_backward(rows[number], &query, self.epsilon));
+            }
+        }
+        Ok(of_candidates)
     }
 
     fn demand(&self, _: Site, shape: Shape) -> Demand {

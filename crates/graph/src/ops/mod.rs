@@ -126,6 +126,10 @@ macro_rules! operators {
                 match self { $(Self::$variant(op) => op.evaluate(frame, shape),)* }
             }
 
+            pub(crate) fn backward(&self, frame: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+                match self { $(Self::$variant(op) => op.backward(frame, gradient),)* }
+            }
+
             fn demand(&self, site: Site, shape: Shape) -> Demand {
                 match self { $(Self::$variant(op) => op.demand(site, shape),)* }
             }

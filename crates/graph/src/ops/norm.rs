@@ -1,7 +1,7 @@
 //! The operators that scale each head by a sum over it.
 
 use super::prelude::*;
-use crate::evaluate::rows::{dot, softmax};
+use crate::evaluate::rows::{dot, softmax, softmax_backward};
 
 /// What a text that names no epsilon means.
 pub(super) const USUAL_EPSILON: f32 = 1e-5;
@@ -43,6 +43,12 @@ impl Operator for RmsNorm {
         Ok(frame.by_head(self.x, |_, _, x| rms_norm(x, self.epsilon)))
     }
 
+    fn backward(&self, frame: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        Ok(vec![
+            frame.by_head_with(self.x, gradient, |x, gradient| rms_norm_backward(x, gradient, self.epsilon)),
+        ])
+    }
+
     fn demand(&self, _: Site, shape: Shape) -> Demand {
         Demand::per_element(shape, 3)
     }
@@ -82,10 +88,13 @@ impl Operator for LayerNorm {
     }
 
     fn evaluate(&self, frame: Frame, _: Shape) -> Result<Rows> {
-        Ok(frame.by_head(self.x, |_, _, x| {
-            let mean = x.iter().sum::<f64>() / x.len() as f64;
-            rms_norm(&Vec::from_iter(x.iter().map(|x| x - mean)), self.epsilon)
-        }))
+        Ok(frame.by_head(self.x, |_, _, x| rms_norm(&centred(x), self.epsilon)))
+    }
+
+    fn backward(&self, frame: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        let back =
+            |x: &[f64], gradient: &[f64]| centred(&rms_norm_backward(&centred(x), gradient, self.epsilon));
+        Ok(vec![frame.by_head_with(self.x, gradient, back)])
     }
 
     fn demand(&self, _: Site, shape: Shape) -> Demand {
@@ -125,6 +134,10 @@ impl Operator for Softmax {
         Ok(frame.by_head(self.x, |_, _, x| softmax(x)))
     }
 
+    fn backward(&self, frame: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        Ok(vec![frame.by_head_with(self.x, gradient, |x, gradient| softmax_backward(&softmax(x), gradient))])
+    }
+
     fn demand(&self, _: Site, shape: Shape) -> Demand {
         Demand::per_element(shape, 5)
     }
@@ -137,4 +150,15 @@ pub(super) fn check_epsilon(epsilon: f32) -> Check {
 pub(super) fn rms_norm(x: &[f64], epsilon: f32) -> Vec<f64> {
     let root = (dot(x, x) / x.len() as f64 + f64::from(epsilon)).sqrt();
     x.iter().map(|x| x / root).collect()
+}
+
+pub(super) fn rms_norm_backward(x: &[f64], gradient: &[f64], epsilon: f32) -> Vec<f64> {
+    let mean_square = dot(x, x) / x.len() as f64 + f64::from(epsilon);
+    let (along, root) = (dot(x, gradient) / x.len() as f64 / mean_square, mean_square.sqrt());
+    gradient.iter().zip(x).map(|(gradient, x)| (gradient - along * x) / root).collect()
+}
+
+fn centred(x: &[f64]) -> Vec<f64> {
+    let mean = x.iter().sum::<f64>() / x.len() as f64;
+    x.iter().map(|x| x - mean).collect()
 }

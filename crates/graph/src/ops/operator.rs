@@ -60,6 +60,9 @@ pub(crate) trait Operator: Sized {
     /// Its meaning in f64, where its result has this shape.
     fn evaluate(&self, frame: Frame, shape: Shape) -> Result<Rows>;
 
+    /// The gradient at each of its [operands](Self::operands), given that at its result.
+    fn backward(&self, frame: Frame, gradient: &Rows) -> Result<Vec<Rows>>;
+
     /// What it demands, where its result has this shape.
     fn demand(&self, site: Site, shape: Shape) -> Demand;
 }

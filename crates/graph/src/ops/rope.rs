@@ -28,6 +28,25 @@ impl Rope {
         let long = self.long.as_ref().filter(|long| context > long.original_context);
         long.map_or(&self.frequencies, |long| &long.frequencies)
     }
+
+    /// Turns each head of `width` elements forwards, or back if the `direction` is −1.
+    fn turn(&self, rows: &Rows, width: usize, direction: f64) -> Rows {
+        let frequencies = self.frequencies_for(rows.len());
+        let pairs = frequencies.len();
+        let amplitude = f64::from(self.amplitude);
+        let mut turned = rows.clone();
+        for (position, row) in turned.iter_mut().enumerate() {
+            for (j, frequency) in frequencies.iter().enumerate() {
+                let (sin, cos) = (direction * f64::from(position as f32 * frequency)).sin_cos();
+                for head in row.chunks_mut(width) {
+                    let (x, y) = (head[j], head[j + pairs]);
+                    (head[j], head[j + pairs]) =
+                        (amplitude * (x * cos - y * sin), amplitude * (y * cos + x * sin));
+                }
+            }
+        }
+        turned
+    }
 }
 
 /// Rotates each head by the token's position.
@@ -80,19 +99,12 @@ impl Operator for Rotate {
         Ok(x)
     }
 
-    fn evaluate(&self, frame: Frame, _: Shape) -> Result<Rows> {
-        let frequencies = self.rope.frequencies_for(frame.rows(self.x).len());
-        let pairs = frequencies.len();
-        let amplitude = f64::from(self.rope.amplitude);
-        Ok(frame.by_head(self.x, |position, _, x| {
-            let mut turned = x.to_vec();
-            for (j, frequency) in frequencies.iter().enumerate() {
-                let (sin, cos) = f64::from(position as f32 * frequency).sin_cos();
-                turned[j] = amplitude * (x[j] * cos - x[j + pairs] * sin);
-                turned[j + pairs] = amplitude * (x[j + pairs] * cos + x[j] * sin);
-            }
-            turned
-        }))
+    fn evaluate(&self, frame: Frame, shape: Shape) -> Result<Rows> {
+        Ok(self.rope.turn(frame.rows(self.x), shape.width, 1.0))
+    }
+
+    fn backward(&self, frame: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        Ok(vec![self.rope.turn(gradient, frame.site.shape(self.x).width, -1.0)])
     }
 
     fn demand(&self, _: Site, shape: Shape) -> Demand {

@@ -38,6 +38,10 @@ impl Operator for Lookup {
         frame.ids.iter().map(|&id| read_row(frame.weights, &self.table, id as usize)).collect()
     }
 
+    fn backward(&self, _: Frame, _: &Rows) -> Result<Vec<Rows>> {
+        Ok(Vec::new())
+    }
+
     fn demand(&self, _: Site, shape: Shape) -> Demand {
         Demand { input_elements: shape.elements() as u64, ..Demand::default() }
     }
@@ -83,6 +87,10 @@ impl Operator for AddPositions {
             Ok(x.iter().zip(row).map(|(x, term)| x + term).collect())
         };
         frame.rows(self.x).iter().enumerate().map(add).collect()
+    }
+
+    fn backward(&self, _: Frame, gradient: &Rows) -> Result<Vec<Rows>> {
+        Ok(vec![gradient.clone()])
     }
 
     fn demand(&self, _: Site, shape: Shape) -> Demand {

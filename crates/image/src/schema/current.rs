@@ -7,9 +7,8 @@ use millstream_isa::{DramLayout, Entry, Format, Machine};
 
 use super::v2::{self, EMBEDDINGS, FLOATS, LOGITS};
 use crate::{
-    Argument, Buffer, Calibration, Demand, Description, Element, Embedding, FittedMatrix, Flaw, Manifest,
-    Needs, Origin, Placement, PrecisionMap, ProgramInfo, ProgramKind, Provenance, Recurrence, Routes,
-    Section, Span, Tiling,
+    Argument, Buffer, Calibration, Demand, Description, Element, Embedding, Flaw, Manifest, Needs, Origin,
+    Placement, PrecisionMap, ProgramInfo, ProgramKind, Provenance, Recurrence, Routes, Section, Span, Tiling,
 };
 
 /// A value that is stored as a word.
@@ -126,21 +125,8 @@ pub(super) fn describe(image: v2::Image, isa_version: u32) -> Result<Description
 }
 
 fn describe_calibration(stored: v2::Calibration) -> Calibration {
-    let matrix =
-        |v2::FittedMatrix { tensor, first_element, first_row, rows, format, address }| FittedMatrix {
-            tensor,
-            first_element,
-            rows: first_row..first_row.saturating_add(rows),
-            format,
-            address,
-        };
-    let v2::Calibration { fingerprints, matrices, head_centre, copied_from } = stored;
-    Calibration {
-        fingerprints,
-        matrices: matrices.into_iter().map(matrix).collect(),
-        head_centre,
-        copied_from,
-    }
+    let v2::Calibration { fingerprints, head_centre, copied_from } = stored;
+    Calibration { fingerprints, head_centre, copied_from }
 }
 
 fn describe_placement(stored: v2::Placement) -> Result<Placement, Flaw> {
@@ -253,21 +239,8 @@ pub(super) fn store(description: &Description) -> v2::Image {
 }
 
 fn store_calibration(calibration: &Calibration) -> v2::Calibration {
-    let matrix = |FittedMatrix { tensor, first_element, rows, format, address }| v2::FittedMatrix {
-        tensor,
-        first_element,
-        first_row: rows.start,
-        rows: rows.len(),
-        format,
-        address,
-    };
-    let Calibration { fingerprints, matrices, head_centre, copied_from } = calibration.clone();
-    v2::Calibration {
-        fingerprints,
-        matrices: matrices.into_iter().map(matrix).collect(),
-        head_centre,
-        copied_from,
-    }
+    let Calibration { fingerprints, head_centre, copied_from } = calibration.clone();
+    v2::Calibration { fingerprints, head_centre, copied_from }
 }
 
 /// Adds the program's buffers to `buffers`. Each is named for its role, and for the program too if that name is taken.

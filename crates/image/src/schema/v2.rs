@@ -161,18 +161,6 @@ pub struct Embedding {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Calibration {
     pub fingerprints: Vec<u64>,
-    #[serde(default)]
-    pub matrices: Vec<FittedMatrix>,
     pub head_centre: Option<u64>,
     pub copied_from: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct FittedMatrix {
-    pub tensor: String,
-    pub first_element: usize,
-    pub first_row: usize,
-    pub rows: usize,
-    pub format: String,
-    pub address: u64,
 }

@@ -7,6 +7,7 @@ mod fixtures;
 mod gguf;
 mod gguf_file;
 mod gguf_text;
+mod gradients;
 mod graphs;
 mod layouts;
 mod plain;

@@ -5,12 +5,14 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use indicatif::DecimalBytes;
+use millstream_accuracy::Calibrating;
 use millstream_compiler::Pass;
 use millstream_image::{Manifest, ProgramKind};
 use millstream_io::{files, same_word};
 use serde::Serialize;
 
 use super::Options;
+use super::calibrate::{self, calibration_methods};
 use crate::source::{Source, bundle};
 use crate::stderr::printable;
 use crate::{Error, Result};
@@ -20,7 +22,7 @@ use crate::{Error, Result};
 #[must_use]
 pub struct Compile {
     out: Option<PathBuf>,
-    calibrate: Option<PathBuf>,
+    calibration: Calibrating,
     emit: Option<String>,
 }
 
@@ -40,9 +42,12 @@ impl Compile {
         Self { out: Some(image.into()), ..self }
     }
 
-    /// Fits the weights to the text in this file, which takes longer than rounding them and loses less.
-    pub fn calibrate(self, text: impl Into<PathBuf>) -> Self {
-        Self { calibrate: Some(text.into()), ..self }
+    calibration_methods!();
+
+    /// Fits the weights to the assistant's tokens alone, in those calibration files that have records of `messages`.
+    pub fn assistant_only(mut self, assistant_only: bool) -> Self {
+        self.calibration.assistant_only = assistant_only;
+        self
     }
 
     /// Gives the model as text at one of the [stages](Self::stages), in [`Compiled::listing`]. The text is for people, and
@@ -117,10 +122,13 @@ struct ProgramSize {
 pub fn compile(model: impl AsRef<Path>, request: &Compile, options: &Options) -> Result<Compiled> {
     let model = model.as_ref();
     let out = request.out.as_deref();
-    let text = request.calibrate.as_deref();
+    let text = calibrate::if_asked(&request.calibration)?;
     let recipe = &options.recipe;
     options.run_parallel(|| {
-        options.check_outputs(out.as_slice(), &[&[model], text.as_slice()].concat())?;
+        options.check_outputs(
+            out.as_slice(),
+            &Vec::from_iter(calibrate::files(&request.calibration).chain([model])),
+        )?;
         if let Some(pass) = request.pass()?.filter(|_| text.is_none()) {
             let (_, graph, target) = recipe.graph(model)?;
             let (manifest, listing) = millstream_compiler::listing(&graph, &target, pass)?;
@@ -149,7 +157,7 @@ pub fn compile(model: impl AsRef<Path>, request: &Compile, options: &Options) ->
 
 fn write_image(
     source: &Source,
-    text: Option<&Path>,
+    text: Option<&Calibrating>,
     out: &Path,
     options: &Options,
 ) -> Result<(Manifest, Option<usize>)> {
@@ -159,7 +167,14 @@ fn write_image(
     let (written, provenance) = match text {
         Some(text) => {
             let evaluator = options.recipe.cache()?.evaluator(&place)?;
-            let fits = evaluator.fits(evaluator.sample(text)?)?;
+            let corpus = evaluator.calibration_corpus(text, 0)?;
+            if text.assistant_only && !corpus.has_replies() {
+                return Err(Error::refusal(
+                    "the `assistant_only` option needs records of `messages` in which the assistant answers a user, and no \
+                     calibration file has any; give conversations, or leave the option out",
+                ));
+            }
+            let fits = evaluator.fits_for_maps(&corpus, 1)?;
             (evaluator.bundle.write_image(&target, Some(&fits), out)?, evaluator.bundle.provenance.clone())
         }
         None => {

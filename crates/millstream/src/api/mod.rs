@@ -3,6 +3,7 @@
 mod assembly;
 mod bench;
 mod caching;
+mod calibrate;
 mod compare;
 mod compile;
 mod eval;

@@ -1,5 +1,6 @@
 //! The `millstream` command.
 
+mod calibration;
 mod choice;
 mod commands;
 mod device_flags;

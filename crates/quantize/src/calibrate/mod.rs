@@ -1,250 +1,174 @@
-//! Fits matrices to the inputs that some text gives them, one layer at a time.
+//! Fits a model's matrices to some text.
 //!
-//! The inputs are the float model's. So a fit depends on no other matrix's format, and a search can mix fits freely.
+//! Calibration first learns how the model's KL curves with each matrix, which no format changes. A precision map's matrices
+//! are then rounded by that. Each piece of work is kept in the cache as it is done, so both resume.
 
+mod costs;
+mod curvature;
+mod drift;
+mod fitting;
+mod folder;
+mod folding;
+mod head;
+mod moments;
 mod overflow;
 mod products;
+mod rows;
+mod siblings;
+mod stream;
 mod text;
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use millstream_graph::{BankId, Graph, Head, Model, Node, Op, Param, Pass, ValueId, Weights};
-use millstream_io::check_cancelled;
+use millstream_graph::{BankId, Model, Weights};
+use millstream_io::{Progress, note};
 use millstream_isa::Format;
-use rayon::prelude::*;
 
-use self::overflow::check_layer;
+pub use self::costs::Sensitivity;
+use self::curvature::{Curvature, Learner};
+pub use self::fitting::{Band, Fitted, Fitting};
+use self::folder::Folder;
 pub use self::overflow::check_overflow;
 pub use self::products::FastProducts;
-use self::products::narrow;
-pub use self::text::CalibrationText;
-pub(crate) use self::text::Worth;
-use crate::feedback::{Batch, Feedback};
-use crate::{Error, pack_rows};
+use self::siblings::{Siblings, stages};
+pub use self::text::{CalibrationText, CalibrationWindow};
+use crate::{Error, Precision};
 
-/// A matrix to which the given text brings fewer distinct inputs than this, as to a rare expert, is simply rounded.
-const LEAST_INPUTS: f32 = 128.0;
-/// Rows that one thread fits at once: a whole number of tiles.
-const BATCH_ROWS: usize = 128;
-
-/// A bank's matrices in one format.
-#[derive(Clone, Debug, Default)]
-pub struct Fit {
-    /// The tiles of each matrix in turn.
-    pub tiles: Vec<u8>,
-    /// What was subtracted from every row, as a `w16` matrix of one row. Only a head without a soft cap has one.
-    pub centre: Vec<u8>,
-    /// The squared error at the outputs, for inputs of unit energy. Matrices that were simply rounded add none.
-    pub error: f64,
-    /// How many were simply rounded.
-    pub rounded: usize,
+/// What a fit does besides GPTQ's feedback from column to column.
+#[derive(Clone, Copy, Debug)]
+pub struct Methods {
+    /// Rows make up for one another's errors, by the gradients at their outputs.
+    pub two_sided: bool,
+    /// Channel scales are folded into the weights.
+    pub channel_scales: bool,
+    /// Each matrix is fitted to the quantized ones before it. Without this, no fit depends on another's format.
+    pub sequential: bool,
 }
 
-/// Supplies fitted tiles in place of plain rounding.
-pub trait Fitted {
-    /// These `bytes` of the tiles of a bank's matrices.
-    fn tiles(&self, bank: BankId, format: Format, bytes: Range<usize>) -> std::io::Result<Vec<u8>>;
-
-    /// The [centre](Fit::centre) of the head.
-    fn head_centre(&self) -> std::io::Result<Vec<u8>>;
+impl Default for Methods {
+    fn default() -> Self {
+        Self { sequential: true, ..Self::INDEPENDENT }
+    }
 }
 
-/// A model, and text to fit it to.
-pub struct Calibration<'a> {
-    /// The model. Only its main graph is fitted.
-    pub model: &'a Model,
-    /// Its weights.
-    pub weights: &'a dyn Weights,
-    /// The text.
-    pub text: &'a CalibrationText,
+impl Methods {
+    /// All but sequential fitting, which takes ten times as long as the others.
+    pub const INDEPENDENT: Self = Self { two_sided: true, channel_scales: true, sequential: false };
 }
 
-/// Banks that multiply the same inputs.
-type Siblings = Vec<BankId>;
-
-/// What one window gives the matrices of a layer.
-struct Inputs {
-    /// Rows, end to end, for each matrix of the first of some siblings.
-    rows: BTreeMap<(BankId, usize), Vec<f32>>,
-    tokens: usize,
-    worth: Worth,
+/// One checkpoint's calibration on one text.
+#[derive(Clone)]
+pub struct Fits {
+    /// Its nodes are in the one order that its structure gives, so that their given order changes no fit.
+    model: Arc<Model>,
+    text: Arc<CalibrationText>,
+    folder: Folder,
+    methods: Methods,
+    has_noted_rounding: Arc<AtomicBool>,
 }
 
-/// Takes each finished fit.
-type Keep<'a> = dyn Fn(BankId, Format, Fit) -> Result<(), Error> + Sync + 'a;
-
-impl Calibration<'_> {
-    /// Fits each bank in its `wanted` formats, and hands each fit to `keep`.
-    /// `progress` is told how many weights each layer had.
-    pub fn run(
-        &self,
-        wanted: &(dyn Fn(BankId) -> Vec<Format> + Sync),
-        keep: &Keep,
-        progress: &mut dyn FnMut(u64),
-    ) -> Result<(), Error> {
-        let Self { model, weights, text } = *self;
-        let graph = &model.main;
-        let windows = text.weighed();
-        let passes = windows.iter().map(|(ids, _)| Pass::new(model, weights, ids));
-        let mut passes = passes.collect::<Result<Vec<_>, _>>()?;
-        for layer in graph.layers() {
-            let nodes = || layer.iter().map(|&id| &graph[id]);
-            let mut groups = siblings(&mut nodes());
-            groups.retain(|banks| banks.iter().any(|&bank| !wanted(bank).is_empty()));
-            let record = |(pass, &(ids, worth)): (&mut Pass, &(&[u32], Worth))| {
-                let rows = RefCell::new(BTreeMap::new());
-                let watch = |bank, matrix, inputs: &mut [f32]| {
-                    if groups.iter().any(|banks| banks[0] == bank) {
-                        rows.borrow_mut().insert((bank, matrix), inputs.to_vec());
-                    }
-                };
-                pass.advance(&layer, &FastProducts { model, weights, watch: &watch })?;
-                Ok(Inputs { rows: rows.take(), tokens: ids.len(), worth })
-            };
-            let inputs: Vec<Inputs> =
-                passes.par_iter_mut().zip(&windows).map(record).collect::<Result<_, Error>>()?;
-            check_layer(&passes, graph, &layer)?;
-            groups.par_iter().try_for_each(|banks| self.fit(banks, &inputs, wanted, keep))?;
-            progress(nodes().flat_map(|node| node.op.banks()).map(|bank| model[bank].weights()).sum());
+impl Fits {
+    /// They are kept in `folder`, which belongs to this checkpoint and text. Nothing is computed until it is needed.
+    pub fn new(model: &Model, text: CalibrationText, folder: PathBuf) -> Self {
+        Self {
+            model: Arc::new(Model { main: model.main.canonical(), ..model.clone() }),
+            text: Arc::new(text),
+            folder: Folder(folder),
+            methods: Methods::default(),
+            has_noted_rounding: Arc::default(),
         }
-        let Some(&Head { x, weights: head, .. }) = graph.head() else { return Ok(()) };
-        let hidden = |(pass, &(ids, worth)): (Pass, &(&[u32], Worth))| Inputs {
-            rows: BTreeMap::from([((head, 0), narrow(pass.rows(x)))]),
-            tokens: ids.len(),
-            worth,
+    }
+
+    /// The same calibration, for fits by other methods.
+    pub fn by(&self, methods: Methods) -> Self {
+        Self { methods, ..self.clone() }
+    }
+
+    /// Where they are kept. It is named for everything that shapes them.
+    pub fn folder(&self) -> &Path {
+        &self.folder.0
+    }
+
+    /// What they are fitted to.
+    pub fn text(&self) -> &CalibrationText {
+        &self.text
+    }
+
+    /// Fits the main network's matrices to the formats of a map.
+    pub fn fit<'a>(&'a self, weights: &'a dyn Weights, precision: &Precision) -> Result<Fitting<'a>, Error> {
+        let (all, nodes) = (self.siblings(), stages(&self.model.main).concat());
+        self.with_curvature(weights, || {
+            let fitting = Fitting::new(&self.model, weights, &self.folder, self.methods, &all, precision)?;
+            fitting.complete(&nodes, &all, precision, &self.text.weighed())?;
+            Ok(fitting)
+        })
+    }
+
+    /// What each bank of the main network is expected to cost in each format.
+    pub fn sensitivities(&self, weights: &dyn Weights) -> Result<HashMap<BankId, Sensitivity>, Error> {
+        let all = self.siblings();
+        self.with_curvature(weights, || {
+            let narrow = Precision::uniform(Format::W4);
+            let fitting = Fitting::new(&self.model, weights, &self.folder, self.methods, &all, &narrow)?;
+            let mut progress = Progress::new("Estimating costs", all.len() as u64);
+            let mut of_banks = HashMap::new();
+            for siblings in &all {
+                let name = format!("{}.costs", siblings.eldest().0);
+                if self.folder.find::<Vec<Sensitivity>>(&name).is_none() {
+                    self.folder.keep(&name, &costs::sensitivities(&self.model, &fitting, siblings)?)?;
+                }
+                of_banks.extend(siblings.banks().zip(self.folder.get::<Vec<Sensitivity>>(&name)?));
+                siblings
+                    .banks()
+                    .flat_map(|bank| &self.model[bank].matrices)
+                    .for_each(|param| weights.release(param));
+                progress.advance(1);
+            }
+            Ok(of_banks)
+        })
+    }
+
+    /// In the order that they are needed.
+    fn siblings(&self) -> Vec<Siblings<'_>> {
+        stages(&self.model.main).iter().flat_map(|stage| Siblings::among(&self.model.main, stage)).collect()
+    }
+
+    /// Does some work once the curvature is in the cache. If a part of that has gone since, all of it is learnt again.
+    fn with_curvature<T>(
+        &self,
+        weights: &dyn Weights,
+        work: impl Fn() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let windows = self.text.weighed();
+        let attempt = || {
+            Learner { model: &self.model, weights, windows: &windows, folder: &self.folder }.run()?;
+            self.note_rounding()?;
+            work()
         };
-        self.fit(&[head], &Vec::from_iter(passes.into_iter().zip(&windows).map(hidden)), wanted, keep)?;
-        progress(model[head].weights());
+        match attempt() {
+            Err(Error::Vanished { .. }) => {
+                Curvature(&self.folder).forget();
+                attempt()
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn note_rounding(&self) -> Result<(), Error> {
+        let mut rounded = 0;
+        for siblings in self.siblings() {
+            let scales = Curvature(&self.folder).scales(&siblings)?;
+            rounded += siblings.products.len() * scales.iter().filter(|scales| scales.is_none()).count();
+        }
+        if rounded > 0 && !self.has_noted_rounding.swap(true, Ordering::Relaxed) {
+            note(format_args!(
+                "Calibration reached {rounded} matrices too rarely to fit them, so they are simply rounded; \
+                 a longer and more varied text reaches more"
+            ));
+        }
         Ok(())
     }
-
-    fn fit(
-        &self,
-        banks: &[BankId],
-        inputs: &[Inputs],
-        wanted: &dyn Fn(BankId) -> Vec<Format>,
-        keep: &Keep,
-    ) -> Result<(), Error> {
-        let mut fits: Vec<(BankId, Format, Fit)> = Vec::new();
-        for &bank in banks {
-            fits.extend(wanted(bank).into_iter().map(|format| (bank, format, Fit::default())));
-        }
-        if fits.is_empty() {
-            return Ok(());
-        }
-        let first = &self.model[banks[0]];
-        let cols = first.inputs();
-        let attended = feeds_a_cache(&self.model.main, banks);
-        let text_weight: f32 = inputs.iter().map(|window| window.tokens as f32 * window.worth.weight).sum();
-        for matrix in 0..first.matrices.len() {
-            let batches = inputs.iter().filter_map(|window| {
-                Some(Batch { rows: window.rows.get(&(banks[0], matrix))?, worth: window.worth })
-            });
-            let batches = Vec::from_iter(batches);
-            let distinct =
-                Batch::total(&batches, cols, |worth| if worth.is_given { worth.novelty } else { 0.0 });
-            // Trellis codes take their columns in an order of their own.
-            let mut feedbacks = [None, None];
-            for (_, format, _) in fits.iter().filter(|_| distinct >= LEAST_INPUTS) {
-                let feedback = &mut feedbacks[usize::from(format.is_trellis())];
-                if feedback.is_none() {
-                    *feedback = Feedback::learn(&batches, cols, attended, *format)?;
-                }
-            }
-            let share_of_text = f64::from(Batch::total(&batches, cols, |worth| worth.weight) / text_weight);
-            // The head has no siblings, so one centre serves them all.
-            let centre = self.centre(banks[0], feedbacks.iter().any(Option::is_some))?;
-            for (bank, format, fit) in &mut fits {
-                let param = &self.model[*bank].matrices[matrix];
-                let feedback = &feedbacks[usize::from(format.is_trellis())];
-                for (tiles, error) in self.pack(param, *format, &centre, feedback.as_ref())? {
-                    fit.tiles.extend(tiles);
-                    fit.error += error * share_of_text;
-                }
-                fit.rounded += usize::from(feedback.is_none());
-                if !centre.is_empty() {
-                    fit.centre = pack_rows(Format::W16, &centre, cols);
-                }
-            }
-        }
-        fits.into_iter().try_for_each(|(bank, format, fit)| keep(bank, format, fit))
-    }
-
-    /// The tiles and the error of each batch of a matrix's rows.
-    fn pack(
-        &self,
-        param: &Param,
-        format: Format,
-        centre: &[f32],
-        feedback: Option<&Feedback>,
-    ) -> Result<Vec<(Vec<u8>, f64)>, Error> {
-        let pack = |rows| {
-            let mut weights = self.read(param, rows)?;
-            for row in weights.chunks_mut(param.cols) {
-                row.iter_mut().zip(centre).for_each(|(weight, centre)| *weight -= centre);
-            }
-            Ok(match feedback {
-                Some(feedback) if format.has_group_scales() => feedback.pack(format, &weights),
-                _ => (pack_rows(format, &weights, param.cols), 0.0),
-            })
-        };
-        row_batches(param).into_par_iter().map(pack).collect()
-    }
-
-    fn read(&self, param: &Param, rows: Range<usize>) -> Result<Vec<f32>, Error> {
-        check_cancelled()?;
-        let mut weights = vec![0.0; rows.len() * param.cols];
-        self.weights.read_rows(param, rows, &mut weights)?;
-        Ok(weights)
-    }
-
-    /// What to subtract from each row; empty for nothing. The head's rows have much in common, which the device
-    /// multiplies once and nearly exactly. A head that is not `fitted` keeps the very bits of plain rounding.
-    fn centre(&self, bank: BankId, fitted: bool) -> Result<Vec<f32>, Error> {
-        if self.model.main.head().is_none_or(|head| head.weights != bank || head.soft_cap.is_some()) {
-            return Ok(Vec::new());
-        }
-        let param = &self.model[bank].matrices[0];
-        let mut sums = vec![0.0; param.cols];
-        for rows in row_batches(param).into_iter().filter(|_| fitted) {
-            for row in self.read(param, rows)?.chunks(param.cols) {
-                sums.iter_mut().zip(row).for_each(|(sum, &weight)| *sum += f64::from(weight));
-            }
-        }
-        Ok(sums.iter().map(|sum| (sum / param.rows as f64) as f32).collect())
-    }
-}
-
-fn row_batches(param: &Param) -> Vec<Range<usize>> {
-    (0..param.rows).step_by(BATCH_ROWS).map(|first| first..param.rows.min(first + BATCH_ROWS)).collect()
-}
-
-/// Whether one of the banks is the last product on the way to some keys or values.
-fn feeds_a_cache(graph: &Graph, banks: &[BankId]) -> bool {
-    let caches = graph.nodes.iter().filter(|node| matches!(node.op, Op::Cache(_)));
-    let mut sources: Vec<ValueId> = caches.flat_map(|node| node.op.inputs()).collect();
-    while let Some(source) = sources.pop() {
-        match &graph[source].op {
-            Op::Linear(linear) if banks.contains(&linear.weights) => return true,
-            Op::Linear(_) => {}
-            op => sources.extend(op.inputs()),
-        }
-    }
-    false
-}
-
-/// The groups among some nodes of one graph, and within their experts.
-fn siblings(nodes: &mut dyn Iterator<Item = &Node>) -> Vec<Siblings> {
-    let mut by_input = BTreeMap::<_, Siblings>::new();
-    let mut within_experts = Vec::new();
-    for node in nodes {
-        if let Op::Linear(linear) = &node.op {
-            by_input.entry(linear.x).or_default().push(linear.weights);
-        } else if let Op::Experts(op) = &node.op {
-            within_experts.extend(siblings(&mut op.expert.nodes.iter()));
-        }
-    }
-    by_input.into_values().chain(within_experts).collect()
 }

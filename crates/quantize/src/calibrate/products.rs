@@ -41,6 +41,19 @@ impl Products for FastProducts<'_> {
         Ok(product(as_columns(&weights, param.rows).transposed(), View::of_columns(&inputs, param.cols)))
     }
 
+    fn project_back(
+        &self,
+        bank: BankId,
+        matrix: usize,
+        _: &[&[f64]],
+        gradient: &[&[f64]],
+    ) -> Result<Rows, Error> {
+        check_cancelled()?;
+        let param = &self.model[bank].matrices[matrix];
+        let weights = self.weights.read(param)?;
+        Ok(product(View::of_columns(&weights, param.cols), View::of_columns(&narrow(gradient), param.rows)))
+    }
+
     fn dots(&self, a: &[&[f64]], b: &[&[f64]]) -> Rows {
         product(as_columns(&narrow(b), b.len()).transposed(), as_columns(&narrow(a), a.len()))
     }

@@ -136,6 +136,11 @@ impl Lineup {
         Ok(())
     }
 
+    /// How many candidates are no image yet.
+    pub(super) fn compiled(&self) -> usize {
+        self.plans.iter().filter(|(_, plan)| matches!(plan, Plan::Compile(..))).count()
+    }
+
     /// Compiles what is no image yet: plainly and through the cache, or with the `fits`.
     pub(super) fn entries(
         self,

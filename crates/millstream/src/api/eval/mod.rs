@@ -6,11 +6,12 @@ mod report;
 
 use std::path::{Path, PathBuf};
 
-use millstream_accuracy::{Contract, Evaluation, Evaluator, Study};
+use millstream_accuracy::{Calibrating, Contract, Evaluation, Evaluator, Study};
 use millstream_io::files;
 
 use self::lineup::Lineup;
 pub use self::report::EvalReport;
+use super::calibrate::{self, calibration_methods};
 use crate::{Options, Result, Scoring};
 
 /// What [`eval`] scores, and by which contract it judges.
@@ -21,7 +22,7 @@ pub struct Eval {
     models: Vec<PathBuf>,
     precisions: Vec<PathBuf>,
     contract: Option<String>,
-    calibrate: Option<PathBuf>,
+    calibration: Calibrating,
     baseline: Option<PathBuf>,
     float_baseline: bool,
     layer_errors: bool,
@@ -36,7 +37,8 @@ impl Eval {
     }
 
     /// Adds a file to score: plain text, or JSON records that each have a `text` or `messages`. Each file has its own
-    /// figures, and a contract must hold on each.
+    /// figures, and a contract must hold on each. The name `default` adds the built-in prose, chat, code and other
+    /// languages on which [`tune`](crate::tune) reports.
     pub fn text(mut self, file: impl Into<PathBuf>) -> Self {
         self.texts.push(file.into());
         self
@@ -60,10 +62,7 @@ impl Eval {
         Self { contract: Some(name.into()), ..self }
     }
 
-    /// Fits the weights to this file's text first.
-    pub fn calibrate(self, file: impl Into<PathBuf>) -> Self {
-        Self { calibrate: Some(file.into()), ..self }
-    }
+    calibration_methods!();
 
     /// An image's checkpoint, unless the image was compiled on this computer and the checkpoint has not moved.
     pub fn baseline(self, model: impl Into<PathBuf>) -> Self {
@@ -91,15 +90,16 @@ impl Eval {
     }
 
     fn calibrates(&self) -> bool {
-        self.calibrate.is_some()
+        !self.calibration.texts.is_empty()
     }
 
     fn run(&self, model: &Path, options: &Options) -> Result<Evaluation> {
         let contract = self.contract.as_deref().map(Contract::find).transpose()?;
+        calibrate::if_asked(&self.calibration)?;
         let models = Vec::from_iter([model].into_iter().chain(self.models.iter().map(PathBuf::as_path)));
         let lineup = Lineup::new(&models, self, options)?;
         if let Some(out) = &self.per_token {
-            let named = [&self.texts, &self.precisions].into_iter().flatten().chain(&self.calibrate);
+            let named = [&self.texts, &self.precisions].into_iter().flatten().chain(&self.calibration.texts);
             let inputs = named.chain([&lineup.place]).map(PathBuf::as_path).chain(models);
             let inputs = Vec::from_iter(inputs.chain(contract.as_ref().and_then(Contract::file)));
             options.check_outputs(&[out], &inputs)?;
@@ -120,12 +120,16 @@ impl Eval {
         let windows = self.scoring.windows(evaluator)?;
         lineup.check(evaluator, windows)?;
         contract.map_or(Ok(()), |contract| evaluator.can_judge(contract, windows))?;
-        let sample = self.calibrate.as_deref().map(|text| evaluator.sample(text)).transpose()?;
+        let calibration = Calibrating { assistant_only: windows.assistant_only, ..self.calibration.clone() };
+        let sample = self
+            .calibrates()
+            .then(|| evaluator.calibration_corpus(&calibration, self.scoring.seed))
+            .transpose()?;
         let corpus = evaluator.held_out(&self.texts, self.scoring.seed, windows).map_err(diagnose)?;
         if let Some(sample) = sample.as_ref().filter(|_| contract.is_some()) {
-            corpus.check_unseen(&sample.fingerprints())?;
+            corpus.check_unseen(&sample.given.fingerprints())?;
         }
-        let fits = sample.map(|sample| evaluator.fits(sample)).transpose()?;
+        let fits = sample.map(|sample| evaluator.fits_for_maps(&sample, lineup.compiled())).transpose()?;
         let entries = lineup.entries(evaluator, fits.as_ref(), options)?;
         let baseline = (!self.float_baseline).then(|| evaluator.baseline(windows)).transpose()?;
         let encoder = evaluator.encoder_if_any()?;

@@ -27,7 +27,8 @@ pub struct TuneReport {
 
 impl TuneReport {
     pub(super) fn new(outcome: Outcome, speedup: Option<Speedup>, written: Option<Outputs>) -> Self {
-        Self { verdict: outcome.tuned.is_none().then_some(Verdict::Fail), outcome, speedup, written }
+        let verdict = if written.is_some() { Verdict::Unjudged } else { Verdict::Fail };
+        Self { verdict: outcome.tuned.is_none().then_some(verdict), outcome, speedup, written }
     }
 
     /// How the chosen map does on the held-out text, if the selection text admitted one.
@@ -42,7 +43,7 @@ impl TuneReport {
 
     /// The map's file, if the search succeeded.
     pub fn map(&self) -> Option<&Path> {
-        self.written.as_ref().map(|written| written.map.as_path())
+        Some(&self.written.as_ref()?.model.as_ref()?.map)
     }
 
     /// The file of the page about it, if the search succeeded.
@@ -52,6 +53,9 @@ impl TuneReport {
 
     /// An error that says why, if nothing was written.
     pub fn check(&self) -> Result {
+        if self.written.is_some() {
+            return Ok(());
+        }
         let Some(tuned) = &self.outcome.tuned else {
             let why = &self.outcome.why_none;
             return Err(Error::check_failed(format!("no map passes, so nothing was written: {why}")));
@@ -76,7 +80,10 @@ impl fmt::Display for TuneReport {
             None => {}
         }
         let Some(written) = &self.written else { return Ok(()) };
-        let [image, map, page] = written.all().map(Path::display);
-        write!(out, "\nWrote {image}, {map} and {page}")
+        write!(
+            out,
+            "\nWrote {}",
+            Vec::from_iter(written.all().iter().map(|path| path.display().to_string())).join(", ")
+        )
     }
 }

@@ -1,14 +1,14 @@
-//! Where a search meets the cost model: the tuned image's speed, and the page about both.
+//! How fast a tuned image decodes: by its bytes, in the simulator, and on the emulator.
 
 use std::fmt;
-use std::path::Path;
+use std::time::Instant;
 
-use millstream_accuracy::{Figure, Outcome, Tuned};
+use millstream_accuracy::Candidate;
 use millstream_compiler::{CompileError, Options};
-use millstream_design_space::{DepthCurve, Engine, Inquiry, Programs, Report, Work, model_name};
+use millstream_design_space::{Engine, Inquiry, Programs, Report, Work};
 use millstream_graph::Model;
 use millstream_image::Image;
-use millstream_io::note;
+use millstream_io::{check_cancelled, note};
 use millstream_isa::Format;
 use millstream_quantize::Precision;
 use serde::Serialize;
@@ -16,18 +16,19 @@ use serde::Serialize;
 use crate::Result;
 use crate::recipe::programs_of;
 
-/// Only the pages of `tune` have this, in every release.
-pub(super) const HELD_OUT_CAPTION: &str = "mean KL on the held-out text";
-/// The decode step that is timed, as `profile` does by default.
-const POSITION: usize = 16;
 /// A prediction that is further above the simulation than this is worth a note.
 const SHORTFALL: f64 = 1.05;
+/// The two images take turns on the emulator so often, and the quickest step of each counts.
+const EMULATED_ROUNDS: usize = 4;
+const STEPS_IN_A_ROUND: usize = 4;
 
 /// A decode step against one at `w8`.
 #[derive(Debug, Serialize)]
 pub(super) struct Speedup {
     predicted: f64,
     pub(super) simulated: f64,
+    /// On the emulator, by this computer's clock.
+    measured: f64,
     cycles: u64,
     w8_cycles: u64,
     position: usize,
@@ -37,31 +38,36 @@ pub(super) struct Speedup {
 
 impl fmt::Display for Speedup {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self { predicted, simulated, position, tokens_per_s, clock_mhz, .. } = self;
+        let Self { predicted, simulated, measured, position, tokens_per_s, clock_mhz, .. } = self;
         write!(
             out,
-            "Decode against w8: {predicted:.3}× predicted from bytes, {simulated:.3}× simulated \
-             ({tokens_per_s:.1} tokens/s at position {position} and {clock_mhz} MHz)"
+            "Decode against w8 at position {position}: {predicted:.3}× predicted from bytes, {simulated:.3}× simulated \
+             ({tokens_per_s:.1} tokens/s at {clock_mhz} MHz), and {measured:.2}× measured on the emulator"
         )
     }
 }
 
-/// Times the image, and adds its profile to the page. `None` if the machine cannot hold the model at `w8`.
+/// The simulated cycles of a decode step.
+pub(super) fn cycles(model: &Model, options: &Options, position: usize) -> Result<u64> {
+    let work = Work::Decode(position);
+    Ok(Programs::compile(model, options, work.programs())?.workload(work)?.simulate()?.cycles)
+}
+
+/// Times the tuned image, and adds its profile to the page. `None` if the machine cannot hold the model at `w8`, to which
+/// `round` rounds it.
 pub(super) fn speedup(
-    image: &Image,
+    tuned: &Candidate,
     model: &Model,
-    options: Options,
+    options: &Options,
+    position: usize,
+    round: impl Fn(&Options) -> Result<Image>,
     page: &mut Report,
 ) -> Result<Option<Speedup>> {
-    let position = POSITION.min(image.manifest().context - 1);
     let work = Work::Decode(position);
-    let programs = programs_of(image, work.programs())?;
-    let ours = page.profile(
-        &programs.workload(work)?,
-        Inquiry { changes: 0, ..Inquiry::new(Engine::Cycle) },
-        &mut |_| (),
-    )?;
-    let options = Options { precision: Precision::uniform(Format::W8), ..options };
+    let programs = programs_of(tuned.image(), work.programs())?;
+    let inquiry = Inquiry { changes: 0, ..Inquiry::new(Engine::Cycle) };
+    let ours = page.profile(&programs.workload(work)?, inquiry, &mut |_| ())?;
+    let options = Options { precision: Precision::uniform(Format::W8), ..options.clone() };
     let w8 = match Programs::compile(model, &options, work.programs()) {
         Err(CompileError::Dram { .. }) => return Ok(None),
         programs => programs?.workload(work)?.simulate()?,
@@ -73,9 +79,11 @@ pub(super) fn speedup(
             "The speed-up falls short of the bytes saved, since the memory port is not all that limits this model here",
         );
     }
+    let [our_seconds, w8_seconds] = emulated_seconds([tuned, &Candidate::new(round(&options)?)], position)?;
     Ok(Some(Speedup {
         predicted,
         simulated,
+        measured: w8_seconds / our_seconds,
         cycles: ours.cycles,
         w8_cycles: w8.cycles,
         position,
@@ -84,31 +92,21 @@ pub(super) fn speedup(
     }))
 }
 
-/// A page that starts with what the search found.
-pub(super) fn page(model: &Path, outcome: &Outcome, tuned: &Tuned) -> Report {
-    let measures = &tuned.held_out.pooled.measures;
-    let mut figures = vec![
-        (Figure(measures.kl_mean).to_string(), HELD_OUT_CAPTION.to_owned()),
-        (format!("{:.1}%", 100.0 * measures.top1_agreement), "top-1 agreement".to_owned()),
-    ];
-    for account in &tuned.ledger {
-        let bits = 8.0 * account.bytes as f64 / account.weights as f64;
-        let size = format!("{:.2} MB", account.bytes as f64 / 1e6);
-        figures.push((size, format!("{}, at {bits:.2} bits", account.family)));
+/// Of a decode step of each.
+fn emulated_seconds(candidates: [&Candidate; 2], position: usize) -> Result<[f64; 2]> {
+    let threads = rayon::current_num_threads();
+    let mut least = [f64::INFINITY; 2];
+    let mut sessions = [candidates[0].start(threads)?, candidates[1].start(threads)?];
+    for _ in 0..EMULATED_ROUNDS {
+        for (session, least) in sessions.iter_mut().zip(&mut least) {
+            for step in 0..STEPS_IN_A_ROUND {
+                check_cancelled()?;
+                session.skip_to(position)?;
+                let started = Instant::now();
+                session.feed(&[(step % session.image().vocabulary()) as u32])?;
+                *least = least.min(started.elapsed().as_secs_f64());
+            }
+        }
     }
-    let curves = outcome.depth.chunk_by(|a, b| a.family == b.family).map(|points| DepthCurve {
-        family: points[0].family.to_owned(),
-        points: points.iter().map(|point| (point.layer, point.kl_mean)).collect(),
-    });
-    let mut trials = vec![["bits", "mean KL", "result"].map(str::to_owned).to_vec()];
-    for trial in &outcome.trials {
-        trials.push(vec![
-            format!("{:.3}", trial.bits_per_weight),
-            Figure(trial.measures.kl_mean).to_string(),
-            format!("{}: {}", trial.origin, trial.refused.as_deref().unwrap_or("admitted")),
-        ]);
-    }
-    let mut page = Report::new(model_name(&model.to_string_lossy()));
-    page.tuning(&figures, &Vec::from_iter(curves), &trials);
-    page
+    Ok(least)
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::Result;
+use crate::cli::calibration::CalibrationFlags;
 use crate::cli::device_flags::Threads;
 use crate::cli::flags::TargetFlags;
 use crate::cli::output::Output;
@@ -21,15 +22,14 @@ pub struct Eval {
     /// fp8_e4m3, fp8_e5m2, nvfp4, nf4, int2 to int8 [default: w8]
     #[arg(long, value_name = "FORMAT|MAP.toml")]
     precision: Vec<PathBuf>,
-    /// Text to score: plain, or JSON Lines of `text` or `messages`; may be repeated [default: text that the baseline generates]
+    /// Text to score: plain, or JSON Lines of `text` or `messages`; may be repeated. `default` is the built-in prose, chat, code and other languages [default: text that the baseline generates]
     #[arg(long, value_name = "FILE")]
     text: Vec<PathBuf>,
     /// Exit with 1 unless this is kept: strict-v1, balanced-v1, compact-v1 or a file
     #[arg(long, value_name = "NAME|FILE.toml")]
     contract: Option<String>,
-    /// Fit the weights to this text first, as `compile --calibrate` does
-    #[arg(long, value_name = "TEXT")]
-    calibrate: Option<PathBuf>,
+    #[command(flatten)]
+    calibration: CalibrationFlags,
     /// An image's checkpoint, if it has moved, or the image was compiled elsewhere
     #[arg(long, value_name = "MODEL")]
     baseline: Option<PathBuf>,
@@ -61,7 +61,7 @@ impl Eval {
         request = set(request, self.per_token.as_ref(), crate::Eval::per_token);
         request = self.text.iter().fold(request, crate::Eval::text);
         request = set(request, self.contract.as_ref(), crate::Eval::contract);
-        request = set(request, self.calibrate.as_ref(), crate::Eval::calibrate);
+        request = self.calibration.apply(request, crate::Eval::calibrate, crate::Eval::calibration_windows);
         request = set(request, self.baseline.as_ref(), crate::Eval::baseline);
         let options = self.threads.apply(self.flags.options()?);
         let report = crate::eval(&self.model, &request, &options)?;

@@ -1,0 +1,152 @@
+//! What `tune` searches besides the weights' formats, its other goals, and what it reports.
+
+mod common;
+
+use common::Desk;
+use serde_json::{Value, json};
+
+/// A little calibration text, and short windows.
+const QUICKLY: &str = "--calibration-windows 8 --window 64";
+/// Latencies bind so small a model, so only a narrow port turns its bytes into time.
+const NARROW_PORT: &str = "--set memory.read_bytes_per_cycle=16";
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap()
+}
+
+#[test]
+fn a_long_context_narrows_the_cache_unless_it_is_pinned() {
+    let desk = Desk::with("llama");
+    desk.write("mine.toml", "kl_mean = 0.01");
+    let tune = |flags: &str| {
+        desk.json(&format!(
+            "tune model --contract mine.toml --margin 0.3 -o image {QUICKLY} {NARROW_PORT} {flags}"
+        ))
+    };
+    let (long, pinned) = (tune("--context 1024"), tune("--context 1024 --cache-bits 16"));
+    assert!(number(&long["cache_bits"]) < 16.0 && pinned["cache_bits"] == 16, "{long}");
+    assert!(long["speedup"]["position"] == 1023);
+    assert!(number(&long["speedup"]["cycles"]) < 0.8 * number(&pinned["speedup"]["cycles"]));
+    let has_cache =
+        |report: &Value| list(&report["moves"]).iter().any(|probe| probe["name"] == "cache at 4 bits");
+    assert!(has_cache(&long) && !has_cache(&pinned));
+}
+
+#[test]
+fn a_time_is_met_by_narrowing_weights_gates_and_state() {
+    let desk = Desk::with("qwen3_5_moe");
+    let tune = |milliseconds: f64| {
+        format!("tune model --ms-per-token {milliseconds} -o image {QUICKLY} {NARROW_PORT}")
+    };
+    let milliseconds =
+        |model: &str| 1e3 * number(&desk.json(&format!("profile {model} {NARROW_PORT}"))["seconds"]);
+    let goal = 0.95 * milliseconds("model --precision w4");
+    let tuned = desk.json(&tune(goal));
+    assert!((0.93 * goal..=goal).contains(&milliseconds("image")), "{goal} {}", milliseconds("image"));
+    let gates = list(&tuned["ledger"]).iter().find(|account| account["family"] == "gates").unwrap();
+    assert!(tuned["state_bits"] == 16 && gates["formats"]["w16"] != gates["weights"], "{tuned}");
+    desk.fails(&tune(goal / 10.0), 1, "even at the narrowest widths");
+}
+
+#[test]
+fn moves_are_priced_and_the_front_is_drawn_without_an_image() {
+    let desk = Desk::with("llama");
+    let report = desk.json(&format!("tune model --front -o front.html {QUICKLY} {NARROW_PORT}"));
+    assert!(
+        report["report"] == "front.html" && report["verdict"] == "unjudged" && report.get("image").is_none()
+    );
+    let front = list(&report["front"]);
+    let falls = |field: &str, sign: f64| {
+        front.is_sorted_by(|a, b| sign * number(&a[field]) > sign * number(&b[field]))
+    };
+    assert!(
+        front.len() == 6 && falls("kl_mean", 1.0) && falls("bits_per_weight", -1.0) && falls("cycles", -1.0),
+        "{report}"
+    );
+    let page = String::from_utf8(desk.read("front.html")).unwrap();
+    assert!(page.contains("Quality against size") && page.contains("Quality against cycles"));
+
+    // The depth curves share out what the probes measured, and the bytes that `compile` counts.
+    let weights = Vec::from_iter(
+        list(&report["moves"]).iter().filter(|probe| probe["name"].as_str().unwrap().ends_with("w4")),
+    );
+    let depth = Vec::from_iter(list(&report["depth"]));
+    let sum = |rows: &[&Value], field: &str| rows.iter().map(|row| number(&row[field])).sum::<f64>();
+    let bytes =
+        |format: &str| number(&desk.json(&format!("compile model --precision {format}"))["weight_bytes"]);
+    assert!((sum(&depth, "kl_mean") / sum(&weights, "kl_mean") - 1.0).abs() < 1e-9);
+    assert!((1e6 * sum(&depth, "megabytes_saved") - (bytes("w8") - bytes("w4"))).abs() < 1.0);
+    let adds_up =
+        |pair: &Value| (0.7..1.4).contains(&(number(&pair["kl_together"]) / number(&pair["kl_apart"])));
+    assert!(list(&report["pairs"]).len() == 3 && list(&report["pairs"]).iter().all(adds_up), "{report}");
+
+    let (_, notes) =
+        desk.talk(&format!("tune model --front --bits 3.5 -o front {QUICKLY} {NARROW_PORT}"), "");
+    assert!(notes.starts_with("This will take "), "{notes}");
+    assert!(desk.path("front").exists() && desk.read("front.html") != page.as_bytes());
+}
+
+#[test]
+fn the_built_in_texts_serve_a_model_without_a_template_and_windows_longer_than_their_documents() {
+    let desk = Desk::with("llama");
+    let mut config: Value = serde_json::from_slice(&desk.read("model/tokenizer_config.json")).unwrap();
+    let eval = "eval model --precision w4 --text default";
+    let with_template = desk.json(&format!("{eval} --window 64 --positions 1024"));
+    config.as_object_mut().unwrap().remove("chat_template").unwrap();
+    desk.write("model/tokenizer_config.json", config.to_string());
+    let without = desk.json(&format!("{eval} --window 64 --positions 1024"));
+    let same = |kind: usize| {
+        with_template["sources"][kind]["text_sha256"] == without["sources"][kind]["text_sha256"]
+    };
+    assert_eq!([0, 1, 2, 3].map(same), [true, false, true, true]);
+    // Each kind has 16 documents, so the model wrote the rest.
+    assert_eq!((&without["sources"][1]["windows"], &without["positions"]), (&json!(32), &json!(4096)));
+}
+
+#[test]
+fn calibration_takes_several_texts_and_can_count_replies_alone() {
+    let desk = Desk::with("llama");
+    let turn = |role: &str, number: usize| json!({"role": role, "content": format!("It was {number} by the clock, and he went home. ").repeat(4)});
+    let chat = |number: usize| {
+        format!("{}\n", json!({"messages": [turn("user", number), turn("assistant", 7 * number)]}))
+    };
+    desk.write("chat.jsonl", String::from_iter((0..20).map(chat)));
+    desk.write(
+        "book.txt",
+        String::from_iter((0..200).map(|number| format!("Nobody knew why, on page {number}. "))),
+    );
+    let image = |flags: &str| {
+        desk.text(&format!("compile model --precision w4 -o image --calibration-windows 4 {flags}"));
+        desk.read("image")
+    };
+    let both = "--calibrate chat.jsonl --calibrate book.txt";
+    let flags = [
+        both,
+        &format!("{both} --assistant-only"),
+        "--calibrate book.txt",
+        "--calibrate book.txt --calibrate",
+        "--calibrate",
+    ];
+    let images = flags.map(image);
+    assert!(
+        (0..5).all(|first| !images[first + 1..].contains(&images[first]))
+            && images[4] == image("--calibrate default")
+    );
+}
+
+#[test]
+fn channel_scales_are_no_error_of_a_tensor() {
+    let desk = Desk::with("llama");
+    let eval = "eval model --precision w6 --layer-errors --window 64 --positions 64";
+    let [plain, fitted] =
+        ["", "--calibrate --calibration-windows 4"].map(|flags| desk.json(&format!("{eval} {flags}")));
+    let errors = |report: &Value| {
+        Vec::from_iter(list(&report["tensors"]).iter().filter_map(|tensor| tensor["error"].as_f64()))
+    };
+    let is_near = |(plain, fitted): (&f64, f64)| fitted < 2.0 * plain;
+    assert!(errors(&plain).len() > 10 && errors(&plain).iter().zip(errors(&fitted)).all(is_near), "{fitted}");
+}
