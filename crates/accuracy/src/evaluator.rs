@@ -136,17 +136,20 @@ impl Evaluator {
         if texts.is_empty() {
             return self.generate(Format::W16, Purpose::HeldOut.name(), seed, windows);
         }
-        let (built_in, files): (Vec<&Path>, Vec<&Path>) =
-            texts.iter().map(AsRef::as_ref).partition(|text| is_built_in(text));
-        let mut corpus = self.read(&files, windows)?;
-        if !built_in.is_empty() {
+        let mut corpus = self.read(texts, windows)?;
+        if texts.iter().any(|text| is_built_in(text.as_ref())) {
             corpus.sources.extend(self.built_in(Purpose::HeldOut, seed, windows)?.sources);
         }
         Ok(corpus)
     }
 
-    pub(crate) fn read(&self, files: &[impl AsRef<Path>], windows: Windows) -> Result<Corpus> {
-        Corpus::read(&Text::read_all(files)?, &self.encoder()?, windows)
+    /// The files among some texts.
+    pub(crate) fn read(&self, texts: &[impl AsRef<Path>], windows: Windows) -> Result<Corpus> {
+        let files = Vec::from_iter(texts.iter().map(AsRef::as_ref).filter(|text| !is_built_in(text)));
+        if files.is_empty() {
+            return Ok(Corpus { sources: Vec::new() });
+        }
+        Corpus::read(&Text::read_all(&files)?, &self.encoder()?, windows)
     }
 
     /// A source for each kind of built-in text. The model continues a document that is shorter than its window, and
@@ -161,7 +164,8 @@ impl Evaluator {
         let (lengths, mut sources) = (windows.lengths(), Vec::new());
         for (name, documents) in purpose.windows(&encoder, windows.length)? {
             let start = |(number, &length): (usize, &usize)| {
-                let most = if number < documents.len() { length } else { length.min(REUSED_TOKENS) };
+                let most =
+                    if number < documents.len() { length } else { REUSED_TOKENS.min(windows.first_scored()) };
                 Vec::from_iter(documents[number % documents.len()].ids.iter().copied().take(most))
             };
             let mut texts = Vec::from_iter(lengths.iter().enumerate().map(start));

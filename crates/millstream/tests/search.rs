@@ -150,3 +150,44 @@ fn channel_scales_are_no_error_of_a_tensor() {
     let is_near = |(plain, fitted): (&f64, f64)| fitted < 2.0 * plain;
     assert!(errors(&plain).len() > 10 && errors(&plain).iter().zip(errors(&fitted)).all(is_near), "{fitted}");
 }
+
+#[test]
+fn a_pinned_cache_is_priced_by_itself_and_changes_no_other_price() {
+    let desk = Desk::with("llama");
+    let [free, pinned] = ["", "--cache-bits 4"]
+        .map(|flags| desk.json(&format!("tune model --bits 5 -o image {QUICKLY} {flags}")));
+    assert!(list(&pinned["moves"]).iter().all(|priced| list(&free["moves"]).contains(priced)), "{pinned}");
+    assert!(pinned["ledger"] == free["ledger"] && pinned["cache_bits"] == 4 && free["cache_bits"] == 16);
+}
+
+#[test]
+fn a_map_leaves_room_for_the_draft_and_a_narrow_cache_makes_room_for_weights() {
+    let desk = Desk::with("qwen3_5");
+    let room = |desk: &Desk, flags: &str| {
+        let bytes = desk.json(&format!("compile model {flags}"))["dram_bytes"].as_u64().unwrap();
+        format!(
+            "--set memory.bytes={} -o image --calibration-windows 1 --window 32",
+            bytes.next_multiple_of(4096)
+        )
+    };
+    let cramped = room(&desk, "--precision w5 --context 64");
+    assert!(
+        number(&desk.json(&format!("tune model --bits 12 --context 64 {cramped}"))["bits_per_weight"]) < 12.0
+    );
+
+    let desk = Desk::with("llama");
+    let cramped = room(&desk, "--precision w2 --context 8192");
+    let tuned = desk.json(&format!("tune model --bits 6 --context 8192 --held-out default {cramped}"));
+    assert!(number(&tuned["bits_per_weight"]) > 5.0 && number(&tuned["cache_bits"]) < 16.0, "{tuned}");
+}
+
+#[test]
+fn short_windows_of_the_built_in_text_are_not_repeated() {
+    let desk = Desk::with("llama");
+    let kl = |positions: usize| {
+        number(
+            &desk.json(&format!("eval model --text default --window 16 --positions {positions}"))["kl_mean"],
+        )
+    };
+    assert!((kl(128) / kl(256) - 1.0).abs() > 1e-3);
+}

@@ -68,8 +68,8 @@ fn probes(parts: &Parts) -> Vec<Probe> {
         setting: Setting::Weights(PROBE_FORMAT),
     };
     let mut probes = Vec::from_iter(kinds.into_iter().map(of_kind));
-    for (number, part) in parts.all.iter().enumerate() {
-        for &setting in &part.settings[1..] {
+    for (number, (part, exact)) in parts.all.iter().zip(parts.baseline()).enumerate() {
+        for &setting in part.settings.iter().filter(|&&setting| setting != exact) {
             let name = match setting {
                 Setting::Weights(_) => continue,
                 Setting::Cache(bits) => format!("cache at {} bits", bits.format().code_bits()),
@@ -108,7 +108,7 @@ fn expected(
 }
 
 impl Costs {
-    /// `run` measures a choice against the widest one.
+    /// `run` measures a choice against the baseline.
     pub(super) fn measure(
         parts: &Parts,
         sensitivities: &HashMap<BankId, Sensitivity>,
@@ -125,7 +125,7 @@ impl Costs {
             all.push(Vec::from_iter(part.settings.iter().map(|&setting| (setting, cost(setting)))));
         }
         let mut lowering = |probes: &[&Probe]| {
-            let mut choice = parts.widest();
+            let mut choice = parts.baseline();
             probes.iter().for_each(|probe| probe.parts.iter().for_each(|&part| choice[part] = probe.setting));
             run(&choice)
         };

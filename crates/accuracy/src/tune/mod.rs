@@ -14,7 +14,6 @@ mod texts;
 use std::path::PathBuf;
 
 use millstream_compiler::{CompileError, Options, compile_programs};
-use millstream_image::Manifest;
 use millstream_io::{Failure, Progress};
 use millstream_isa::Format;
 use millstream_quantize::{CacheBits, Fits, Methods, Precision, StateBits};
@@ -94,7 +93,7 @@ impl Tuning<'_> {
     /// Searches, and gives the image of the map that it admits. Whatever an earlier search has measured is not measured again.
     pub fn run(&self) -> Result<(Outcome, Option<Candidate>)> {
         let evaluator = self.evaluator;
-        let (parts, room) = self.parts()?;
+        let (parts, context) = self.parts()?;
         let step = Step::new(&parts, &self.options.machine, self.read_bytes_per_cycle, self.position);
         if let Some(why_none) = self.check_goal(&parts)? {
             return Ok((Outcome { why_none, ..Outcome::default() }, None));
@@ -112,8 +111,16 @@ impl Tuning<'_> {
                 summarise(&reference.compare("Trying a map", candidate)?)
             })
         };
-        let mut search =
-            Search { parts: &parts, step: &step, costs: &costs, room, run: &run, trials: Vec::new() };
+        let is_roomy = self.has_room(&parts, &parts.widest(), context)?;
+        let has_room = |choice: &Choice| Ok(is_roomy || self.has_room(&parts, choice, context)?);
+        let mut search = Search {
+            parts: &parts,
+            step: &step,
+            costs: &costs,
+            has_room: &has_room,
+            run: &run,
+            trials: Vec::new(),
+        };
         let best = match &self.goal {
             Goal::Contract(contract) => {
                 search.keep_contract(&Bar { contract, share: 1.0 - self.margin, corpus: &texts.selection })?
@@ -155,9 +162,18 @@ impl Tuning<'_> {
         (self.simulate)(&self.options_for(parts.map(choice))).map_err(Error::Timing)
     }
 
-    /// What can be searched, and the most bits per weight that then fit the DRAM. A width of the cache or the state that
-    /// leaves no room even for the smallest weights is left out.
-    fn parts(&self) -> Result<(Parts<'_>, f64)> {
+    /// Whether the machine's DRAM holds the whole image, with so much context.
+    fn has_room(&self, parts: &Parts, choice: &Choice, context: usize) -> Result<bool> {
+        let options = Options { context: Some(context), ..self.options_for(parts.map(choice)) };
+        match compile_programs(parts.model, &options, &[]) {
+            Err(CompileError::Dram { .. }) => Ok(false),
+            plan => Ok(plan.map(|_| true)?),
+        }
+    }
+
+    /// What can be searched, and the context that the smallest weights then get. A width of the cache that leaves no room
+    /// even for those is left out.
+    fn parts(&self) -> Result<(Parts<'_>, usize)> {
         let model = &self.evaluator.bundle.model;
         let applies = |precision: Precision| precision.check(model).is_ok();
         let usual = || Precision::uniform(Format::W8);
@@ -173,11 +189,8 @@ impl Tuning<'_> {
             match compile_programs(model, &self.options_for(parts.map(&smallest)), &[]) {
                 Err(CompileError::Dram { .. }) if caches.len() > 1 => drop(caches.remove(0)),
                 plan => {
-                    let Manifest { context, dram, machine, .. } = plan?.manifest;
-                    self.windows.check_context(context)?;
-                    let spare_bytes = machine.platform.memory.bytes - dram.total_bytes;
-                    let room = parts.bits(&smallest) + 8.0 * spare_bytes as f64 / parts.weights() as f64;
-                    return Ok((parts, room));
+                    let context = plan?.manifest.context;
+                    return self.windows.check_context(context).map(|()| (parts, context));
                 }
             }
         }

@@ -128,6 +128,16 @@ impl<'a> Parts<'a> {
         self.all.iter().map(|part| part.settings[0]).collect()
     }
 
+    /// What every cost is counted from, even where the cache or the state may not be so wide.
+    pub(super) fn baseline(&self) -> Choice {
+        let exact = |setting| match setting {
+            Setting::Weights(_) => Setting::Weights(Format::W16),
+            Setting::Cache(_) => Setting::Cache(CacheBits::Sixteen),
+            Setting::State(_) => Setting::State(StateBits::ThirtyTwo),
+        };
+        self.widest().into_iter().map(exact).collect()
+    }
+
     /// These formats, with the widest cache and state.
     pub(super) fn with_formats(&self, format: impl Fn(&Matrices) -> Format) -> Choice {
         let mut choice = self.widest();

@@ -41,7 +41,8 @@ pub struct DepthPoint {
 }
 
 fn price(parts: &Parts, step: &Step, lowered: &[usize], setting: Setting, kl_mean: f64) -> Price {
-    let usual = parts.uniform(USUAL_FORMAT);
+    let usual =
+        if matches!(setting, Setting::Weights(_)) { parts.uniform(USUAL_FORMAT) } else { parts.baseline() };
     let saved = lowered.iter().map(|&part| step.bytes(part, usual[part]) - step.bytes(part, setting));
     let megabytes_saved = saved.sum::<f64>() / 1e6;
     Price {

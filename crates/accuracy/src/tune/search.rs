@@ -9,7 +9,7 @@ use super::costs::{Cost, Costs};
 use super::ladder::Ladder;
 use super::parts::{Choice, Parts, Setting};
 use super::step::Step;
-use crate::{Figure, Measures, Result, Scores};
+use crate::{Error, Figure, Measures, Result, Scores};
 
 /// Full runs on one ladder, once one has passed. Until then, twice as many.
 const RUNS: usize = 4;
@@ -49,8 +49,8 @@ pub(super) struct Search<'a> {
     pub(super) parts: &'a Parts<'a>,
     pub(super) step: &'a Step<'a>,
     pub(super) costs: &'a Costs,
-    /// The most bits per weight that the machine has room for.
-    pub(super) room: f64,
+    /// Whether the machine's DRAM has room for a choice.
+    pub(super) has_room: &'a dyn Fn(&Choice) -> Result<bool>,
     /// Runs a choice on the selection text.
     pub(super) run: &'a dyn Fn(&Choice, Methods) -> Result<Scores>,
     pub(super) trials: Vec<Trial>,
@@ -98,10 +98,23 @@ impl Search<'_> {
         })
     }
 
-    /// The map that is expected to have the least KL within a size.
-    fn best_within(&self, bits: f64) -> Choice {
-        let point = |part, setting| (self.parts.bytes(part, setting) as f64, self.costs.of(part, setting).kl);
-        self.ladder(point).fill(|choice| self.parts.bits(choice) <= bits)
+    /// The map that is expected to have the least KL within a size, and that there is room for.
+    fn best_within(&self, bits: f64) -> Result<Choice> {
+        let is_small = |choice: &Choice| self.parts.bits(choice) <= bits;
+        let kl = |part, setting| self.costs.of(part, setting).kl;
+        let choice = self
+            .ladder(|part, setting| (self.parts.bytes(part, setting) as f64, kl(part, setting)))
+            .fill(is_small);
+        if (self.has_room)(&choice)? {
+            return Ok(choice);
+        }
+        let in_dram = |part, setting| match setting {
+            Setting::Weights(_) => self.parts.bytes(part, setting) as f64,
+            Setting::Cache(_) | Setting::State(_) => self.step.bytes(part, setting),
+        };
+        let ladder = self.ladder(|part, setting| (in_dram(part, setting), kl(part, setting)));
+        Ok(ladder
+            .choice(ladder.first_rung::<Error>(|choice| Ok(is_small(choice) && (self.has_room)(choice)?))?))
     }
 
     /// The fastest map that keeps a contract, if there is one.
@@ -139,8 +152,7 @@ impl Search<'_> {
         origin: &str,
         bar: &Bar,
     ) -> Result<Option<Trial>> {
-        let too_large =
-            ladder.first_rung(|choice| Ok::<_, crate::Error>(self.parts.bits(choice) <= self.room))? - 1;
+        let too_large = ladder.first_rung(self.has_room)? - 1;
         let (mut passed, mut refused, mut refusal) = (too_large, ladder.last() + 1, None);
         for runs in 1..=2 * RUNS {
             if passed + 1 == refused {
@@ -173,14 +185,15 @@ impl Search<'_> {
 
     /// The map of least KL within a size: the ranked one, unless a uniform format measures better.
     pub(super) fn fit_size(&mut self, bits: f64) -> Result<Option<Trial>> {
-        let bits = bits.min(self.room);
-        let ranked = self.trial(self.best_within(bits), "ranked by KL", None)?;
+        let ranked = self.trial(self.best_within(bits)?, "ranked by KL", None)?;
         let uniform = Precision::WEIGHT_FORMATS.map(|format| (format, self.parts.uniform(format)));
         let is_rival = |(_, choice): &(_, Choice)| {
             self.parts.bits(choice) <= bits
                 && self.costs.total(choice).kl < CLEARLY_WORSE * ranked.estimated_kl_mean
         };
-        if let Some((format, choice)) = uniform.into_iter().find(is_rival) {
+        if let Some((format, choice)) = uniform.into_iter().find(is_rival)
+            && (self.has_room)(&choice)?
+        {
             self.trial(choice, &format!("uniform {format}"), None)?;
         }
         let least = self.trials.iter().map(|trial| trial.measures.kl_mean).fold(f64::INFINITY, f64::min);
@@ -196,16 +209,16 @@ impl Search<'_> {
         is_fast_enough: impl Fn(&Choice) -> Result<bool>,
     ) -> Result<Option<Trial>> {
         let ladder = self.by_cycles(Cost { kl: 1.0, route: 0.0 });
-        let fits = |choice: &Choice| Ok(self.parts.bits(choice) <= self.room && is_fast_enough(choice)?);
-        let choice = ladder.choice(ladder.first_rung::<crate::Error>(fits)?);
+        let fits = |choice: &Choice| Ok((self.has_room)(choice)? && is_fast_enough(choice)?);
+        let choice = ladder.choice(ladder.first_rung::<Error>(fits)?);
         fits(&choice)?.then(|| self.trial(choice, "ranked by KL", None)).transpose()
     }
 
     /// The best map at each of several sizes, from the smallest.
     pub(super) fn front(&self) -> Result<Vec<Trial>> {
         let least = self.parts.bits(&self.parts.smallest());
-        let mut choices =
-            Vec::from_iter(FRONT_BITS.map(|bits| self.best_within(bits.min(self.room).max(least))));
+        let choices = FRONT_BITS.map(|bits| self.best_within(bits.max(least)));
+        let mut choices: Vec<Choice> = choices.into_iter().collect::<Result<_>>()?;
         choices.dedup();
         choices.into_iter().map(|choice| self.measure(choice, "on the front", None)).collect()
     }

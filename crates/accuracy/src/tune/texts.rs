@@ -1,10 +1,8 @@
 //! The three texts of a search, which share no passage.
 
-use std::path::PathBuf;
-
-use super::{Goal, Tuning};
+use super::Tuning;
 use crate::corpus::built_in::{KINDS, Purpose};
-use crate::{CalibrationCorpus, Corpus, Error, Result, Source, Window, Windows};
+use crate::{CalibrationCorpus, Corpus, Error, Result, Source, Window, Windows, is_built_in};
 
 /// A probe takes the start of about so many of the selection text's windows, and scores most of each.
 const PROBE_WINDOWS: usize = 4;
@@ -21,15 +19,13 @@ impl Texts {
     /// Files come first, so that a bad one is refused at once.
     pub(super) fn of(tuning: &Tuning) -> Result<Self> {
         let Tuning { evaluator, windows, seed, .. } = *tuning;
-        let read =
-            |files: &[PathBuf]| (!files.is_empty()).then(|| evaluator.read(files, windows)).transpose();
-        let (selection, held_out) = (read(tuning.selection)?, read(tuning.held_out)?);
+        let mut selection = evaluator.read(tuning.selection, windows)?;
+        let mut held_out = evaluator.read(tuning.held_out, windows)?;
         let calibration = evaluator.calibration_corpus(&tuning.calibration, seed)?;
-        let given = [Some(&calibration.given), selection.as_ref(), held_out.as_ref()];
-        for (first, second) in [(0, 1), (0, 2), (1, 2)] {
-            if let (Some(first), Some(second)) = (given[first], given[second])
-                && let Some(second) = second.source_with_any(&first.fingerprints())
-            {
+        for (first, second) in
+            [(&calibration.given, &selection), (&calibration.given, &held_out), (&selection, &held_out)]
+        {
+            if let Some(second) = second.source_with_any(&first.fingerprints()) {
                 let judged = tuning.goal.contract().is_some();
                 return Err(Error::SharedPassage {
                     first: first.name(),
@@ -39,16 +35,19 @@ impl Texts {
             }
         }
         // Only a verdict needs all the positions on each kind of text.
-        let positions = match tuning.goal {
-            Goal::Contract(_) => windows.positions,
-            Goal::Bits(_) | Goal::Cycles(_) | Goal::FrontAlone => windows.positions.div_ceil(KINDS),
-        };
-        let built_in = |purpose| evaluator.built_in(purpose, seed, Windows { positions, ..windows });
-        Ok(Self {
-            calibration,
-            selection: selection.map_or_else(|| built_in(Purpose::Selection), Ok)?,
-            held_out: held_out.map_or_else(|| built_in(Purpose::HeldOut), Ok)?,
-        })
+        let is_shared = tuning.goal.contract().is_none() && evaluator.encoder_if_any()?.is_some();
+        let positions = windows.positions.div_ceil(if is_shared { KINDS } else { 1 });
+        for (corpus, names, purpose) in [
+            (&mut selection, tuning.selection, Purpose::Selection),
+            (&mut held_out, tuning.held_out, Purpose::HeldOut),
+        ] {
+            if names.is_empty() || names.iter().any(|name| is_built_in(name)) {
+                corpus
+                    .sources
+                    .extend(evaluator.built_in(purpose, seed, Windows { positions, ..windows })?.sources);
+            }
+        }
+        Ok(Self { calibration, selection, held_out })
     }
 
     /// A little of each source of the selection text.
@@ -60,7 +59,14 @@ impl Texts {
         };
         let part = |source: &Source| {
             let spread = source.windows.iter().step_by(source.windows.len().div_ceil(each));
-            Source { windows: spread.map(start).collect(), ..source.clone() }
+            // Replies may come anywhere in a window.
+            let is_masked = source.coverage.is_some_and(|coverage| coverage.assistant_only);
+            Source {
+                windows: spread
+                    .map(|window| if is_masked { window.clone() } else { start(window) })
+                    .collect(),
+                ..source.clone()
+            }
         };
         Corpus { sources: self.selection.sources.iter().map(part).collect() }
     }

@@ -8,6 +8,7 @@ mod timing;
 use std::path::{Path, PathBuf};
 
 use millstream_accuracy::{Calibrating, Contract, Goal, Tuning};
+use millstream_compiler::CompileError;
 use millstream_cost_model::Rates;
 use millstream_isa::{Format, Machine};
 use millstream_quantize::{CacheBits, Precision, StateBits};
@@ -15,6 +16,7 @@ use millstream_quantize::{CacheBits, Precision, StateBits};
 use self::outputs::Outputs;
 pub use self::report::TuneReport;
 use super::calibrate::{self, calibration_methods};
+use crate::recipe::compile_error;
 use crate::source::Source;
 use crate::{Error, Options, Result, Scoring};
 
@@ -140,10 +142,22 @@ impl Tune {
         options.check_outputs(&outputs.all(), &inputs)?;
         outputs.check()?;
 
-        let narrowest =
-            Precision { cache: cache_bits.unwrap_or(CacheBits::Sixteen), ..Precision::uniform(Format::W2) };
+        let narrowest = |cache| millstream_compiler::Options {
+            precision: Precision { cache, ..Precision::uniform(Format::W2) },
+            ..compiling.clone()
+        };
         let place =
-            source.checkpoint(&millstream_compiler::Options { precision: narrowest, ..compiling.clone() })?;
+            match cache_bits {
+                Some(pinned) => source.checkpoint(&narrowest(pinned))?,
+                None => source.checkpoint(&narrowest(CacheBits::Sixteen)).or_else(
+                    |error| match compile_error(&error) {
+                        Some(CompileError::Dram { .. }) => {
+                            source.checkpoint(&narrowest(CacheBits::Four)).map_err(|_| error)
+                        }
+                        _ => Err(error),
+                    },
+                )?,
+            };
         let cache = options.recipe.cache()?;
         let evaluator = cache.evaluator(&place)?;
         let (graph, windows) = (&evaluator.bundle.model, self.scoring.windows(&evaluator)?);
