@@ -44,7 +44,7 @@ fn a_description_that_lies_is_refused_despite_its_checksum() {
     for (truth, lie) in [
         ("\"width\":128", "\"width\":129"),
         ("\"width\":512", "\"width\":511"),
-        ("\"rows\":512", "\"rows\":513"),
+        ("\"embedding\":{\"rows\":512", "\"embedding\":{\"rows\":513"),
         ("\"max_rows\":1,", "\"max_rows\":0,"),
         ("\"vector.lanes\":32", "\"vector.lanes\":33"),
     ] {
