@@ -4,8 +4,8 @@ use millstream_graph::Model;
 use millstream_io::note;
 use millstream_quantize::{Fits, measure_flops_per_second};
 
-/// The time of each kind of work, as the floating-point operations of a large product that take as long. They are fitted to
-/// SmolLM2's 135M and 1.7B models on a processor with AVX2.
+/// The time of each kind of work, as the floating-point operations of a large product that take as long. They are set
+/// roughly from SmolLM2-135M on a processor with AVX2.
 struct Flops {
     /// For each token, and each weight that it meets.
     each_use: f64,
