@@ -84,14 +84,15 @@ class Page(Result):
 
 
 class Compiled(Result):
-    """What an image holds."""
+    """What an image holds.
+
+    If `mxfp4` matrices were written, it also has `mxfp4_rounded_rows`: how many rows differ from the checkpoint's.
+    """
 
     precision: str
     weights: int
     weight_bytes: int
     bits_per_weight: float
-    mxfp4_rounded_rows: int
-    """Only when `mxfp4` matrices are written: how many of their rows differ from the checkpoint's."""
     instructions: int
     """The length of the decode program."""
     context: int
