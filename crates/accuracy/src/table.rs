@@ -1,37 +1,35 @@
-//! Tables for a terminal.
+//! A table that grows row by row.
 
 use std::fmt;
 
-use comfy_table::{CellAlignment, presets};
+use millstream_io::table::{Rows, text_table};
 
 /// Names on the left, and figures to their right.
-pub(crate) struct Table(comfy_table::Table);
+pub(crate) struct Table {
+    rows: Rows,
+    columns_of_words: Vec<usize>,
+}
 
 impl Table {
     pub(crate) fn new(header: impl IntoIterator<Item = impl ToString>) -> Self {
-        let mut table = Self::of_words(header);
-        table.0.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+        let mut table = Self { rows: Rows::new(), columns_of_words: vec![0] };
+        table.row(header);
         table
     }
 
     /// With every column to the left.
     pub(crate) fn of_words(header: impl IntoIterator<Item = impl ToString>) -> Self {
-        let mut table = Self(comfy_table::Table::new());
-        table.0.load_style(presets::NOTHING);
-        table.row(header);
-        for column in table.0.column_iter_mut() {
-            column.set_padding((0, 2));
-        }
-        table
+        let Self { rows, .. } = Self::new(header);
+        Self { columns_of_words: Vec::from_iter(0..rows[0].len()), rows }
     }
 
     pub(crate) fn row(&mut self, cells: impl IntoIterator<Item = impl ToString>) {
-        self.0.add_row(cells.into_iter().map(|cell| cell.to_string()));
+        self.rows.push(cells.into_iter().map(|cell| cell.to_string()).collect());
     }
 }
 
 impl fmt::Display for Table {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&self.0.trim_fmt())
+        out.write_str(&text_table(self.rows.clone(), &self.columns_of_words))
     }
 }

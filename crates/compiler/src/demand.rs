@@ -2,7 +2,6 @@
 
 use millstream_graph::{BankId, Graph, Model, Node, Shape};
 use millstream_image::{Demand, Origin};
-use millstream_isa::Format;
 use millstream_quantize::Precision;
 
 /// A demand for each run of nodes with one origin.
@@ -28,11 +27,6 @@ pub(crate) fn weight_totals(model: &Model, precision: &Precision) -> (u64, u64) 
     })
 }
 
-/// A 16-bit code takes two passes of a multiplier.
-fn passes(format: Format) -> u64 {
-    1 + u64::from(format.is_wide())
-}
-
 struct Counter<'a> {
     model: &'a Model,
     graph: &'a Graph,
@@ -50,14 +44,15 @@ impl Counter<'_> {
     fn multiplier_passes(&self, bank: BankId) -> u64 {
         let bank = &self.model[bank];
         let bands = self.precision.bands(bank).into_iter();
-        bands.map(|(rows, format)| (rows.len() * bank.inputs()) as u64 * passes(format)).sum()
+        bands.map(|(rows, format)| (rows.len() * bank.inputs()) as u64 * format.multiplier_passes()).sum()
     }
 
     fn add(&self, demand: &mut Demand, node: &Node) {
         let own = node.demand(self.model, self.graph);
         demand.flops += own.flops;
         demand.position_flops += own.position_flops;
-        demand.position_passes += own.position_multiplications * passes(self.precision.cache.format());
+        demand.position_passes +=
+            own.position_multiplications * self.precision.cache.format().multiplier_passes();
         demand.position_bytes += own.caches_read.iter().map(|&shape| self.cached_bytes(shape)).sum::<u64>();
         demand.window = own.window.or(demand.window);
         demand.token_read_bytes += 4 * own.input_elements;

@@ -1,4 +1,4 @@
-//! What every crate shares of the outside world: files, the kinds of failure, and the observer of progress.
+//! What every crate shares of the outside world: files, the kinds of failure, tables of text, and the observer of progress.
 //!
 //! Every format is read through this crate, so all of them forgive the same things: a byte order mark, any line ends,
 //! letter case, stray spaces and the spelling of a number.
@@ -11,6 +11,7 @@ pub mod names;
 mod observer;
 mod settings;
 mod spelling;
+pub mod table;
 
 pub use error::{Error, ErrorKind, Failure};
 pub use observer::{

@@ -1,8 +1,8 @@
-//! What `tune` searches besides the weights' formats, its other goals, and what it reports.
+//! What `tune` searches, its goals, and what it reports and writes.
 
 mod common;
 
-use common::Desk;
+use common::{Desk, edit_json, floats, kl, write_text};
 use serde_json::{Value, json};
 
 /// A little calibration text, and short windows.
@@ -190,4 +190,157 @@ fn short_windows_of_the_built_in_text_are_not_repeated() {
         )
     };
     assert!((kl(128) / kl(256) - 1.0).abs() > 1e-3);
+}
+
+/// A search's report without what it timed on this computer's clock.
+fn untimed(mut report: Value) -> Value {
+    assert!(report["speedup"]["measured"].take().as_f64() > Some(0.0));
+    report
+}
+
+#[test]
+fn tune_keeps_a_contract_resumes_and_beats_a_uniform_format() {
+    let desk = Desk::with("llama");
+    desk.write("mine.toml", "kl_mean = 0.001");
+    let tuned = desk.json("tune model --calibration-windows 8 --window 64 --contract mine.toml -o image");
+    assert!(tuned["verdict"] == "pass" && tuned["selection"]["verdict"] == "pass", "{tuned}");
+    let kinds = tuned["sources"].as_array().unwrap();
+    let names = ["prose", "chat", "code", "other languages"].map(|kind| json!(format!("built-in {kind}")));
+    assert!(
+        kinds.iter().map(|kind| &kind["text"]).eq(&names)
+            && kinds.iter().all(|kind| kind["positions"] == 4096)
+    );
+    assert!((0.0006..0.001).contains(&kinds.iter().map(kl).fold(0.0, f64::max)), "{tuned}");
+    assert_ne!(tuned["text_sha256"], tuned["selection"]["text_sha256"]);
+    // Latencies bind so small a model, so only a narrow port turns its bytes into time.
+    let cycles = |model: &str| {
+        desk.json(&format!("profile {model} --set memory.read_bytes_per_cycle=16"))["cycles"]
+            .as_f64()
+            .unwrap()
+    };
+    assert!(tuned["speedup"]["predicted"].as_f64() > Some(1.3) && cycles("model") > 1.3 * cycles("image"));
+    assert_eq!(tuned["speedup"]["cycles"], desk.json("profile image")["cycles"]);
+    let bytes = tuned["ledger"].as_array().unwrap().iter().map(|account| account["bytes"].as_u64().unwrap());
+    assert_eq!(desk.json("compile model --precision image.toml")["weight_bytes"], bytes.sum::<u64>());
+    assert!(
+        (kl(&desk.json("eval image --precision image.toml --contract mine.toml --text default --window 64"))
+            - kl(&tuned))
+        .abs()
+            < 1e-12
+    );
+
+    // As if it had been killed, and worse: a third of its work is lost, and a third is damaged.
+    let image = desk.read("image");
+    let folders =
+        desk.path("cache").read_dir().unwrap().filter_map(|entry| entry.unwrap().path().read_dir().ok());
+    let files: Vec<_> = folders.flatten().map(|entry| entry.unwrap().path()).collect();
+    files.iter().step_by(3).for_each(|file| std::fs::remove_file(file).unwrap());
+    files.iter().skip(1).step_by(3).for_each(|file| std::fs::write(file, [7; 100]).unwrap());
+    let written = || {
+        // What was learnt from the text is learnt again as a whole.
+        let is_result = |file: &&PathBuf| file.extension().is_some_and(|kind| kind == "fit" || kind == "run");
+        let kept = files.iter().skip(2).step_by(3).filter(is_result);
+        Vec::from_iter(kept.map(|file| file.metadata().unwrap().modified().unwrap()))
+    };
+    let before = written();
+    assert_eq!(
+        untimed(desk.json(
+            "tune model --calibration-windows 8 --window 64 --contract mine.toml -o image --threads 3"
+        )),
+        untimed(tuned)
+    );
+    assert!(desk.read("image") == image && written() == before);
+
+    let size = desk.json("compile model --precision w6")["bits_per_weight"].as_f64().unwrap() + 1e-9;
+    let sized = desk.json(&format!("tune model --calibration-windows 8 --window 64 --bits {size} -o image"));
+    let uniform = desk.json("eval model --precision w6 --calibrate --calibration-windows 8 --window 64 --text default --positions 1024");
+    assert!(sized["bits_per_weight"].as_f64() <= Some(size) && kl(&sized) < kl(&uniform), "{sized}");
+
+    let room = desk.json("compile model --precision w6")["dram_bytes"].as_u64().unwrap();
+    let cramped = desk.json(&format!(
+        "tune model --calibration-windows 8 --window 64 --bits 8 -o image --set memory.bytes={}",
+        room.next_multiple_of(4096)
+    ));
+    assert!(cramped["bits_per_weight"].as_f64() < Some(size + 0.2), "{cramped}");
+
+    desk.fails(
+        "tune model --contract mine.toml -o mine",
+        2,
+        "mine.toml: this is one of the command's inputs",
+    );
+    desk.write("mine.toml", "kl_mean = 1e-12");
+    assert_eq!(
+        desk.fails(
+            "tune model --calibration-windows 8 --window 64 --contract mine.toml -o other",
+            1,
+            "no map passes"
+        )["verdict"],
+        "fail"
+    );
+    desk.fails("tune model --bits 2 -o other", 1, "even with everything at 2 bits");
+    assert!(!desk.path("other").exists());
+}
+
+#[test]
+fn tune_ranks_by_routes_when_they_bind() {
+    let desk = Desk::with("kimi_linear");
+    write_text(&desk, "text.txt", 1, 9000);
+    desk.write("routes.toml", "kl_mean = 0.01\nroute_mixture_max = 0.01");
+    let output =
+        desk.command("tune model --contract routes.toml -o image --window 64 --calibration-windows 2 --selection text.txt --json").output().unwrap();
+    let tuned: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let trials = tuned["trials"].as_array().unwrap();
+    assert!(trials[0]["refused"].as_str().unwrap().contains("route_mixture_max"));
+    assert!(trials.iter().any(|trial| trial["origin"] == "ranked by routes"), "{tuned}");
+    assert_eq!(output.status.code(), Some(i32::from(tuned["verdict"] != "pass")));
+}
+
+#[test]
+fn a_tuned_map_brings_its_weights_and_tune_replaces_only_its_own_files() {
+    let desk = Desk::with("qwen3_5");
+    write_text(&desk, "text.txt", 1, 1000);
+    let tune = "tune model --bits 5.5 --window 32 --calibrate text.txt --calibration-windows 1 -o board";
+    for (name, text) in [("board.toml", "base = \"kv260\"\n"), ("board.html", "<!DOCTYPE html>")] {
+        desk.write(name, text);
+        desk.refuses(tune, &format!("{name}: `tune` would replace"));
+        assert!(desk.read(name) == text.as_bytes() && !desk.text("cache list").contains("fits"));
+        std::fs::remove_file(desk.path(name)).unwrap();
+    }
+    assert_eq!(untimed(desk.json(tune)), untimed(desk.json(tune)));
+
+    desk.write("ids.json", "[5, 70, 300, 9]");
+    let logits = |arguments: &str| {
+        desk.text(&format!("logits {arguments} --ids ids.json -o out"));
+        floats(&desk.read("out"), "logits").1
+    };
+    let tuned = logits("board");
+    desk.text("compile model --precision board.toml --machine tiny --context 64 -o small");
+    for arguments in ["model --precision board.toml", "small", "small --precision board.toml"] {
+        assert!(logits(arguments) == tuned, "{arguments}");
+    }
+    let cycles = |model: &str| desk.json(&format!("profile {model}"))["cycles"].clone();
+    let tuned_cycles = cycles("board");
+
+    let map = String::from_utf8(desk.read("board.toml")).unwrap();
+    let formats = Vec::from_iter(map.lines().filter(|line| !line.starts_with("image"))).join("\n");
+    desk.write("formats.toml", formats);
+    assert!(logits("model --precision formats.toml") != tuned);
+    desk.text("compile model --precision formats.toml -o plain");
+    desk.refuses("logits plain --precision board.toml --ids ids.json -o out", "other weights");
+    desk.write("board.toml", format!("{map}\n[[rule]]\nfamily = 'mlp'\nformat = 'w16'\n"));
+    desk.refuses("compile model --precision board.toml -o other", "undo the edit");
+    desk.refuses(tune, "board.toml: `tune` would replace");
+    desk.write("board.toml", map);
+    let config = desk.read("model/config.json");
+    edit_json(&desk, "model/config.json", |config| config["text_config"]["rms_norm_eps"] = json!(1e-4));
+    desk.refuses("compile model --precision board.toml -o other", "fitted to another checkpoint");
+    desk.write("model/config.json", config);
+
+    std::fs::rename(desk.path("plain"), desk.path("board")).unwrap();
+    desk.refuses("chat model --precision board.toml -p a", "is no longer the image");
+    std::fs::remove_file(desk.path("board")).unwrap();
+    desk.refuses("logits model --precision board.toml --ids ids.json -o out", "is gone");
+    assert_eq!(cycles("model --precision board.toml"), tuned_cycles);
+    desk.text("compile model --precision board.toml --calibrate text.txt --calibration-windows 1 -o other");
+    assert!(logits("other") == tuned);
 }

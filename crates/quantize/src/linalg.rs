@@ -214,16 +214,19 @@ impl Matrix {
     }
 }
 
-/// The pace of all the threads at large products, measured for a moment.
+/// The pace of all the threads at large products. It is the best of some short rounds, since a cold start or another
+/// process can slow any one of them.
 pub fn measure_flops_per_second() -> f64 {
     const SIZE: usize = 512;
-    const ROUNDS: usize = 8;
+    const ROUNDS: usize = 24;
     let square = Matrix::from_fn(SIZE, SIZE, |row, col| (row ^ col) as f32);
-    let started = Instant::now();
-    rayon::broadcast(|_| {
-        (0..ROUNDS).for_each(|_| drop(black_box(Matrix::product(square.view(), square.view()))))
-    });
-    (2 * SIZE.pow(3) * ROUNDS * rayon::current_num_threads()) as f64 / started.elapsed().as_secs_f64()
+    let round = || {
+        let started = Instant::now();
+        rayon::broadcast(|_| drop(black_box(Matrix::product(square.view(), square.view()))));
+        started.elapsed().as_secs_f64()
+    };
+    let least_seconds = (0..ROUNDS).map(|_| round()).fold(f64::INFINITY, f64::min);
+    (2 * SIZE.pow(3) * rayon::current_num_threads()) as f64 / least_seconds
 }
 
 impl Index<(usize, usize)> for Matrix {

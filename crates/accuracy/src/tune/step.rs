@@ -48,7 +48,7 @@ impl<'a> Step<'a> {
 
     /// The bytes that a part moves, and its passes of a multiplier.
     fn demand(&self, part: usize, setting: Setting) -> (f64, f64) {
-        let passes = |format: Format| if format.is_wide() { 2.0 } else { 1.0 };
+        let passes = |format: Format| format.multiplier_passes() as f64;
         match setting {
             Setting::Weights(format) => {
                 self.parts.all[part].matrices.as_ref().map_or((0.0, 0.0), |matrices| {

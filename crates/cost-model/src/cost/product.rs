@@ -113,9 +113,9 @@ impl Product {
         array_halves(machine) / self.panel_tiles
     }
 
-    /// The multipliers' cycles in a step. Codes of more than a byte take two passes.
+    /// The multipliers' cycles in a step.
     pub(crate) fn step_cycles(&self, machine: &Machine) -> u64 {
-        (1 + u64::from(self.format.is_wide())) * (TILE * TILE / machine.core.matrix.weights_per_cycle).max(1)
+        self.format.multiplier_passes() * (TILE * TILE / machine.core.matrix.weights_per_cycle).max(1)
     }
 
     /// From the end of a group's last step until its sums can drain. The adder tree is tapped where it has summed one

@@ -2,9 +2,10 @@
 
 use std::fmt::{self, Display};
 
+use millstream_io::table::{row, text_table};
+
 use super::{Arm, Change, Comparison};
 use crate::numbers::{Grouped, decimals, percent};
-use crate::table::{row, text_table};
 use crate::{ANALYTIC_ERROR, Engine};
 
 /// Counters shown as text. The JSON has them all.

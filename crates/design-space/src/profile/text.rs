@@ -2,9 +2,10 @@
 
 use std::fmt::{self, Display};
 
+use millstream_io::table::{Rows, row, text_table};
+
 use super::{Profile, Share, UnitProfile};
 use crate::numbers::{Grouped, decimals, percent, short};
-use crate::table::{Rows, row, text_table};
 use crate::{Change, Engine, Resource, Work};
 
 /// A shorter wait, in percent of all cycles, is left out of the text.

@@ -1,6 +1,7 @@
 //! The part of a page that draws one profile.
 
 use millstream_cost_model::{AreaModel, Rates, TimingError};
+use millstream_io::table::row;
 use millstream_isa::Machine;
 use millstream_isa::machine::KEYS;
 
@@ -8,7 +9,6 @@ use super::colours::of_operator;
 use super::timeline::Timeline;
 use super::{Report, step};
 use crate::numbers::{Grouped, decimals, percent};
-use crate::table::row;
 use crate::{Engine, Inquiry, Profile, ProfileError, Profiler, Work, Workload};
 
 /// An estimated profile gets a timeline only if the simulator can make one in a few seconds.

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
+use millstream_io::table::{Rows, row, text_table};
+
 use super::gains::{Gain, Step};
 use super::ranking::FrontPoint;
 use super::{Findings, Phase, Scenario};
 use crate::Engine;
 use crate::numbers::{Grouped, decimals, percent};
-use crate::table::{Rows, row, text_table};
 
 /// The commonest reasons are listed. The files have them all.
 const SHOWN_REASONS: usize = 5;

@@ -173,10 +173,15 @@ impl Format {
         matches!(self.geometry().coding, Coding::Trellis(_))
     }
 
-    /// Whether a code is more than a byte, so that it takes a multiplier two passes.
+    /// Whether a code is more than a byte.
     #[inline(always)]
     pub const fn is_wide(self) -> bool {
         self.code_bits() > 8
+    }
+
+    /// The passes of a multiplier that a code takes: one for each byte.
+    pub const fn multiplier_passes(self) -> u64 {
+        self.code_bits().div_ceil(8) as u64
     }
 
     /// The levels that its codes index, if they do.

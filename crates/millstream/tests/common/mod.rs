@@ -138,3 +138,44 @@ impl Desk {
         );
     }
 }
+
+/// Has the model write some text of its own.
+pub fn write_text(desk: &Desk, name: &str, seed: u32, tokens: usize) {
+    let reply = |part: usize| {
+        let seed = 1000 * seed as usize + part;
+        let command =
+            format!("chat model --raw -p The --temperature 1 --max-tokens 1000 --threads 1 --seed {seed}");
+        desk.json(&command)
+    };
+    let (mut text, mut written) = (String::new(), 0);
+    for reply in (0..).map(reply) {
+        text += reply["reply"].as_str().unwrap();
+        written += reply["reply_ids"].as_array().unwrap().len();
+        if written >= tokens {
+            return desk.write(name, text);
+        }
+    }
+}
+
+pub fn kl(report: &Value) -> f64 {
+    report["kl_mean"].as_f64().unwrap()
+}
+
+/// Runs a command that must succeed, and returns what it says on stderr.
+pub fn notes(desk: &Desk, arguments: &str) -> String {
+    desk.talk(arguments, "").1
+}
+
+/// Random choices among some words, from a fixed seed.
+pub fn babble(words: &[&str], count: usize) -> String {
+    let states = std::iter::successors(Some(1u64), |state| {
+        Some(state.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1))
+    });
+    states.take(count).map(|state| words[(state >> 33) as usize % words.len()]).collect()
+}
+
+pub fn edit_json(desk: &Desk, name: &str, edit: impl FnOnce(&mut Value)) {
+    let mut json = serde_json::from_slice(&desk.read(name)).unwrap();
+    edit(&mut json);
+    desk.write(name, json.to_string());
+}

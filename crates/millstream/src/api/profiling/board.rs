@@ -5,9 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
-use millstream_design_space::{Work, text_table};
+use millstream_design_space::Work;
 use millstream_drivers::kv260::Board;
 use millstream_image::Manifest;
+use millstream_io::table::text_table;
 use millstream_io::{Progress, check_cancelled};
 use millstream_isa::{Arguments, Counters, Device, DeviceError, Entry, Unit};
 use serde::Serialize;

@@ -5,7 +5,8 @@ use comfy_table::{CellAlignment, Table, presets};
 /// Rows of cells, the heading first.
 pub type Rows = Vec<Vec<String>>;
 
-pub(crate) fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
+/// A row of fixed cells, such as a heading.
+pub fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
     cells.map(str::to_owned).into()
 }
 
