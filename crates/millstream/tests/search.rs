@@ -2,6 +2,8 @@
 
 mod common;
 
+use std::path::PathBuf;
+
 use common::{Desk, edit_json, floats, kl, write_text};
 use serde_json::{Value, json};
 

@@ -13,12 +13,14 @@ use crate::{Error, Figure, Measures, Result, Scores};
 
 /// Full runs on one ladder, once one has passed. Until then, twice as many.
 const RUNS: usize = 4;
-/// A pass that uses this much of its budget leaves at most a sixth of a bit to gain.
-const NEARLY_ALL: f64 = 0.8;
+/// A pass that uses this much of its budget leaves at most a twelfth of a bit to gain.
+const NEARLY_ALL: f64 = 0.9;
 /// The share of a budget that a run aims to use.
 const AIM: f64 = (1.0 + NEARLY_ALL) / 2.0;
-/// The usual KL with sequential fitting, as a share of that without.
-const SEQUENTIAL_SHARE: f64 = 0.87;
+/// While nothing passes, the aim falls by growing powers of this.
+const RETREAT: f64 = 0.8;
+/// The usual KL with sequential fitting, as a share of that without: 0.85 of the mean, and 0.78 of its tail.
+const SEQUENTIAL_SHARE: f64 = 0.8;
 /// Nor is a refusal that is this near in size worth another run.
 const NEARLY_THE_SAME: f64 = 1.01;
 /// A uniform format is run too, unless it is expected to cost this many times what the ranked map does.
@@ -175,7 +177,7 @@ impl Search<'_> {
             }
             // Aim just inside the budget, and further inside each time that nothing has passed.
             let misses = if passed == too_large { runs as i32 - 1 } else { 0 };
-            rung = aiming(ladder, rung, excess, AIM * NEARLY_ALL.powi(misses * misses));
+            rung = aiming(ladder, rung, excess, AIM * RETREAT.powi(misses * misses));
             if passed > too_large && refusal.is_some() && !(passed + 1..refused).contains(&rung) {
                 rung = passed.midpoint(refused);
             }
