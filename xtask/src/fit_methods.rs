@@ -1,6 +1,6 @@
 //! What each method of calibration is worth, on SmolLM2-135M-Instruct.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use millstream_accuracy::{Calibrating, Candidate, Entry, Evaluator, Store, Study, roomy_machine};
 use millstream_compiler::{Bundle, LinkError, Options};
@@ -19,6 +19,21 @@ const POSITIONS: usize = 4096;
 const COLUMNS_ONLY: Methods = Methods { two_sided: false, channel_scales: false, sequential: false };
 const TWO_SIDED: Methods = Methods { two_sided: true, ..COLUMNS_ONLY };
 
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// UTF-8 text of at least 8,192 tokens, to score
+    text: PathBuf,
+    /// The format of every matrix
+    #[arg(long, default_value = "t4")]
+    format: String,
+    /// Rotate the residual stream first, as QuaRot does
+    #[arg(long)]
+    rotate: bool,
+    /// Of the built-in text
+    #[arg(long, value_name = "N")]
+    calibration_windows: Option<usize>,
+}
+
 /// Keeps fits in a folder, so that a run resumes. It must be emptied when calibration changes.
 struct Folder(PathBuf);
 
@@ -35,10 +50,17 @@ impl Store for Folder {
 }
 
 /// Prints a row for each of some methods, or for plain rounding.
-fn measure(evaluator: &Evaluator, rows: &[(&str, Option<Methods>)], format: Format, text: &Path) -> Result {
+fn measure(
+    evaluator: &Evaluator,
+    rows: &[(&str, Option<Methods>)],
+    format: Format,
+    arguments: &Arguments,
+) -> Result {
     let windows = evaluator.windows(None, POSITIONS, true)?;
-    let (corpus, baseline) = (evaluator.held_out(&[text], 0, windows)?, evaluator.baseline(windows)?);
-    let fits = evaluator.fits(&evaluator.calibration_corpus(&Calibrating::default(), 0)?)?;
+    let (corpus, baseline) =
+        (evaluator.held_out(&[&arguments.text], 0, windows)?, evaluator.baseline(windows)?);
+    let calibrating = Calibrating { windows: arguments.calibration_windows, ..Calibrating::default() };
+    let fits = evaluator.fits(&evaluator.calibration_corpus(&calibrating, 0)?)?;
     let options = Options {
         context: Some(windows.length),
         ..Options::new(roomy_machine()?, Precision::uniform(format))
@@ -66,7 +88,8 @@ fn measure(evaluator: &Evaluator, rows: &[(&str, Option<Methods>)], format: Form
     Ok(())
 }
 
-pub fn run(text: &Path, format: &str, rotate: bool) -> Result {
+pub fn run(arguments: &Arguments) -> Result {
+    let &Arguments { ref format, rotate, .. } = arguments;
     let format =
         Precision::WEIGHT_FORMATS.into_iter().find(|known| known.name() == format).ok_or("no such format")?;
     let place = hub::fetch(SMOLLM2, Want::Checkpoint)?;
@@ -89,5 +112,5 @@ pub fn run(text: &Path, format: &str, rotate: bool) -> Result {
         ("And sequential fitting", Some(Methods::default())),
     ];
     println!("| Method | Mean KL | The baseline's perplexity |\n| --- | --- | --- |");
-    measure(&Evaluator::new(bundle, Box::new(Folder(folder))), &rows, format, text)
+    measure(&Evaluator::new(bundle, Box::new(Folder(folder))), &rows, format, arguments)
 }

@@ -142,16 +142,7 @@ enum Task {
     /// Train a small hybrid model with experts on one thread, and measure how far they specialise; needs torch and transformers
     TrainMoe(train_moe::Arguments),
     /// Measure what each method of calibration is worth on SmolLM2-135M-Instruct
-    FitMethods {
-        /// UTF-8 text of at least 8,192 tokens, to score
-        text: std::path::PathBuf,
-        /// The format of every matrix
-        #[arg(long, default_value = "t4")]
-        format: String,
-        /// Rotate the residual stream first, as QuaRot does
-        #[arg(long)]
-        rotate: bool,
-    },
+    FitMethods(fit_methods::Arguments),
     /// Measure the usual W8A8 on SmolLM2-135M-Instruct, which is where compact-v1's limits come from
     W8a8 {
         /// UTF-8 text of at least 16,384 tokens
@@ -194,7 +185,7 @@ fn main() -> ExitCode {
         Task::LlamaKl(arguments) => llama_kl::run(&arguments),
         Task::RenderChat { conversations, model } => render_chat::run(&conversations, &model),
         Task::TrainMoe(arguments) => train_moe::run(&arguments),
-        Task::FitMethods { text, format, rotate } => fit_methods::run(&text, &format, rotate),
+        Task::FitMethods(arguments) => fit_methods::run(&arguments),
         Task::W8a8 { text } => w8a8::run(&text),
     };
     result.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
