@@ -2,35 +2,188 @@
 // Refresh it with `MILLSTREAM_BLESS=1 cargo test -p millstream-drivers packages`.
 /* verilator lint_off UNUSEDPARAM */
 package ms_machine_pkg;
-  // Instructions that each unit may have issued and not complete.
-  localparam int SequencerQueueInstructions = 64;
-  // Instructions held on chip. No loop body may be longer.
-  localparam int SequencerLoopBufferInstructions = 256;
-  // Bits of a DRAM address that are implemented.
-  localparam int SequencerAddressBits = 32;
-  // Weights that enter the array each cycle.
-  localparam int MatrixWeightsPerCycle = 256;
-  // Activation rows that each weight meets in that cycle.
-  localparam int MatrixRowsPerCycle = 2;
-  // Activation rows whose sums are kept at once. More rows than this fetch the weights again.
-  localparam int MatrixAccumulatorRows = 64;
-  // Finished sums that are scaled to f32 each cycle.
-  localparam int MatrixOutputLanes = 4;
-  // Special-function lanes.
-  localparam int VectorSpecialLanes = 4;
-  // Its size.
-  localparam int ScratchpadBytes = 1048576;
-  // Its size.
-  localparam int StreamBufferBytes = 1048576;
-  // What the matrix unit can take from it.
-  localparam int StreamBufferReadBytesPerCycle = 256;
-  // The width of the read port.
-  localparam int MemoryReadBytesPerCycle = 128;
-  // The width of the write port.
-  localparam int MemoryWriteBytesPerCycle = 128;
-  // The longest burst.
-  localparam int MemoryBurstBytes = 256;
-  // Bursts that may be unanswered, of reads and again of writes.
-  localparam int MemoryBurstsInFlight = 32;
+  // From the start until the registers hold the arguments.
+  localparam int LatencyStart = 32;
+  // The stages that check an instruction before it issues.
+  localparam int LatencyCheck = 5;
+  // From reading the registers of `reg.mul` to its result. Other scalar functions take a cycle.
+  localparam int LatencyScalarMultiply = 3;
+  // From the grant of a read of the scratchpad to its data.
+  localparam int LatencyScratchpad = 3;
+  // From a push until data is at the head of its queue.
+  localparam int LatencyFifo = 2;
+  // The same for an entry that steers a unit, which passes one more register.
+  localparam int LatencyQueue = 3;
+  // From a read of the stream buffer until its lines are gathered.
+  localparam int LatencyGather = 4;
+  // From weights entering the multipliers until their scaled sum meets its accumulator.
+  localparam int LatencyDot = 11;
+  // The conversion of an integer to f32.
+  localparam int LatencyToF32 = 3;
+  // An f32 multiplication.
+  localparam int LatencyF32Multiply = 3;
+  // An f32 addition or comparison.
+  localparam int LatencyF32Add = 4;
+  // The lookup and evaluation of a special function's parabola.
+  localparam int LatencyParabola = 5;
+  // From elements entering the unit of `topk` until it has their marks, or its next threshold.
+  localparam int LatencyRank = 9;
+  // From a read of the scratchpad until a register holds its data.
+  localparam int LatencyRead = 4;
+  // From a beat of weights until the stream buffer counts it.
+  localparam int LatencyFill = 2;
+  // From sums being taken until they are written.
+  localparam int LatencyDrain = 9;
+  // From a vector step until the lanes have its operands.
+  localparam int LatencyOperands = 5;
+  // From a vector step until the lanes have its results.
+  localparam int LatencyLanes = 12;
+  // A sum by halving.
+  localparam int LatencyHalving = 20;
+  // A reciprocal or an inverse square root.
+  localparam int LatencyInverse = 6;
+  // `exp`.
+  localparam int LatencyExp = 8;
+  // `log`.
+  localparam int LatencyLog = 12;
+  // `sigmoid`.
+  localparam int LatencySigmoid = 18;
+
+  // Groups of rows whose activations the matrix unit holds.
+  localparam int HeldGroups = 4;
+  // Reads of the scratchpad that the store unit holds.
+  localparam int StorePieces = 16;
+  // Steps of the vector unit whose results may be on their way to the scratchpad.
+  localparam int VectorResults = 64;
+  // How many of those may pass through the side unit.
+  localparam int SideResults = 32;
+  // Columns of a broadcast row that the vector unit keeps after reading them once.
+  localparam int BroadcastCols = 1024;
+  // The idle cycles of `find` before it writes its count.
+  localparam int ListPause = 2;
+  // The fewest groups of rows that the drain has room for, which is a pipeline's worth.
+  localparam int LeastDrainGroups = 8;
+  // Operators whose cycles the core counts apart.
+  localparam int Operators = 64;
+  // Consecutive instructions that the host can assign to operators.
+  localparam int ProfiledInstructions = 16384;
+
+  // A core's keys, and then the sizes that follow from them.
+  typedef struct packed {
+    // Instructions that each unit may have issued and not complete.
+    int sequencer_queue_instructions;
+    // Instructions held on chip. No loop body may be longer.
+    int sequencer_loop_buffer_instructions;
+    // Bits of a DRAM address that are implemented.
+    int sequencer_address_bits;
+    // Weights that enter the array each cycle.
+    int matrix_weights_per_cycle;
+    // Activation rows that each weight meets in that cycle.
+    int matrix_rows_per_cycle;
+    // Activation rows whose sums are kept at once. More rows than this fetch the weights again.
+    int matrix_accumulator_rows;
+    // Finished sums that are scaled to f32 each cycle.
+    int matrix_output_lanes;
+    // Multiply-and-add lanes.
+    int vector_lanes;
+    // Special-function lanes.
+    int vector_special_lanes;
+    // Its size.
+    int scratchpad_bytes;
+    // Reads of a bank each cycle, each as wide as the vector unit. All units share them.
+    int scratchpad_read_ports;
+    // Its size.
+    int stream_buffer_bytes;
+    // What the matrix unit can take from it.
+    int stream_buffer_read_bytes_per_cycle;
+    // The width of the read port.
+    int memory_read_bytes_per_cycle;
+    // The width of the write port.
+    int memory_write_bytes_per_cycle;
+    // The longest burst.
+    int memory_burst_bytes;
+    // Bursts that may be unanswered, of reads and again of writes.
+    int memory_bursts_in_flight;
+    // The width of a port of the scratchpad.
+    int port_lines;
+    // That of DRAM's read port.
+    int read_lines;
+    // That of its write port.
+    int write_lines;
+    // The longest burst.
+    int burst_lines;
+    // What enters the stream buffer in a cycle.
+    int fill_lines;
+    // The lines that leave it in a cycle.
+    int read_slots;
+    // Its size.
+    int stream_lines;
+    // The row scales beside it.
+    int row_scale_lines;
+    // The group scales beside it.
+    int group_scale_lines;
+    // Bits of a line's number in the scratchpad.
+    int spad_line_bits;
+    // The same in DRAM.
+    int dram_line_bits;
+    // Outputs that the array works on in a cycle, each with 16 inputs.
+    int dots;
+    // Groups of rows in a batch.
+    int row_groups;
+    // Those that may wait for the drain.
+    int drain_groups;
+    // Slices of at most 32 lanes.
+    int slices;
+    // The steps that a group takes.
+    int group_steps;
+    // The rows that a reduction interleaves.
+    int interleaved_rows;
+    // What a row takes of the halving tree.
+    int halving_cycles;
+    // The columns in a step of `special` or `topk`.
+    int side_cols;
+    // The words of a column that one read brings.
+    int column_words;
+  } machine_t;
+
+  localparam machine_t DefaultMachine = '{
+    sequencer_queue_instructions: 64,
+    sequencer_loop_buffer_instructions: 256,
+    sequencer_address_bits: 32,
+    matrix_weights_per_cycle: 256,
+    matrix_rows_per_cycle: 2,
+    matrix_accumulator_rows: 64,
+    matrix_output_lanes: 4,
+    vector_lanes: 32,
+    vector_special_lanes: 4,
+    scratchpad_bytes: 1048576,
+    scratchpad_read_ports: 1,
+    stream_buffer_bytes: 1048576,
+    stream_buffer_read_bytes_per_cycle: 256,
+    memory_read_bytes_per_cycle: 128,
+    memory_write_bytes_per_cycle: 128,
+    memory_burst_bytes: 256,
+    memory_bursts_in_flight: 32,
+    port_lines: 2,
+    read_lines: 2,
+    write_lines: 2,
+    burst_lines: 4,
+    fill_lines: 2,
+    read_slots: 4,
+    stream_lines: 16384,
+    row_scale_lines: 512,
+    group_scale_lines: 1024,
+    spad_line_bits: 14,
+    dram_line_bits: 26,
+    dots: 16,
+    row_groups: 32,
+    drain_groups: 64,
+    slices: 1,
+    group_steps: 1,
+    interleaved_rows: 4,
+    halving_cycles: 4,
+    side_cols: 16,
+    column_words: 16
+  };
 endpackage
 /* verilator lint_on UNUSEDPARAM */

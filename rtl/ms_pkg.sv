@@ -1,61 +1,61 @@
-// Sizes that follow from the machine, and the types that pass between units.
+// The types that pass between units. Addresses have the widths of the largest machine, and `cut_line` and `cut_dram` trim
+// them to a machine's own, so that synthesis drops the rest.
 package ms_pkg;
   import ms_isa_pkg::*;
-  import ms_machine_pkg::*;
 
   function automatic int greater(int a, int b);
     return a > b ? a : b;
   endfunction
 
-  localparam int Lanes = 32;
-  localparam int ReadLines = MemoryReadBytesPerCycle / LineBytes;
-  localparam int WriteLines = MemoryWriteBytesPerCycle / LineBytes;
-  localparam int BurstLines = MemoryBurstBytes / LineBytes;
-  localparam int SpadLineBits = $clog2(ScratchpadBytes / LineBytes);
-  localparam int DramLineBits = SequencerAddressBits - 6;
-  localparam int StreamLines = StreamBufferBytes / LineBytes;
-  localparam int ReadSlots = StreamBufferReadBytesPerCycle / LineBytes;
-  localparam int DotWidth = MatrixWeightsPerCycle / 16;
-  // Cycles that the multipliers spend on a half-block of bytes.
-  localparam int Phases = 16 / DotWidth;
-  localparam int RowGroups = MatrixAccumulatorRows / MatrixRowsPerCycle;
-  // Groups of rows whose sums may be on their way to the scratchpad: two tiles, or a pipeline's worth.
-  localparam int FinishedGroups = greater(2 * RowGroups, 8);
-  // Cycles from a scratchpad read's grant to its data.
-  localparam int SpadLatency = 2;
+  function automatic int lesser(int a, int b);
+    return a < b ? a : b;
+  endfunction
+
+  function automatic int index_bits(int entries);
+    return greater($clog2(entries), 1);
+  endfunction
+
+  // The ISA's group, whatever the number of lanes.
+  localparam int Group = 32;
+  localparam int WordsPerLine = 16;
 
   typedef logic [31:0] f32_t;
   typedef logic [511:0] line_t;
-  // Two consecutive lines: the width of the scratchpad and of the vector unit.
-  typedef logic [Lanes-1:0][31:0] group_t;
-  typedef logic [Lanes-1:0] lane_mask_t;
-  // One bit for each 16 bits of a group.
-  typedef logic [2*Lanes-1:0] strobes_t;
+  // One bit for each 16 bits of a line.
+  typedef logic [31:0] line_strobes_t;
   typedef logic [19:0] count_t;
   typedef logic [4:0] burst_lines_t;
-  typedef logic [SpadLineBits-1:0] spad_line_t;
-  typedef logic [SpadLineBits+3:0] spad_word_t;
-  typedef logic [DramLineBits-1:0] dram_line_t;
-  typedef logic [SequencerAddressBits:0] dram_size_t;
-  typedef logic [greater($clog2(RowGroups), 1)-1:0] row_group_t;
-  typedef logic [greater($clog2(MatrixRowsPerCycle), 1)-1:0] row_lane_t;
-  typedef logic [greater($clog2(MatrixAccumulatorRows), 1)-1:0] batch_row_t;
-  typedef logic [$clog2(StreamLines):0] stream_count_t;
+  typedef logic [19:0] spad_line_t;
+  typedef logic [23:0] spad_word_t;
+  typedef logic [1:0] spad_port_t;
+  typedef logic [41:0] dram_line_t;
+  typedef logic [47:0] address_t;
+  typedef logic [48:0] dram_size_t;
+  typedef logic [9:0] batch_row_t;
+  typedef logic [1:0] row_lane_t;
   typedef logic [8:0] weight_t;
-  // A signed factor, or a shift.
-  typedef logic [9:0] scale_t;
-  // What either multiplies by.
+  // What a sum of products is multiplied by: a signed scale, or a power of two.
   typedef logic [MaxShift+1:0] factor_t;
   typedef logic [47:0] sum_t;
+  typedef logic [47:0] counter_t;
+  typedef logic [$clog2(ms_machine_pkg::Operators)-1:0] operator_t;
+
+  function automatic spad_line_t cut_line(spad_line_t line, int bits);
+    return line & ~(spad_line_t'('1) << bits);
+  endfunction
+
+  function automatic dram_line_t cut_dram(dram_line_t line, int bits);
+    return line & ~(dram_line_t'('1) << bits);
+  endfunction
 
   // Counts of instructions wrap. The issue stage keeps those that are compared within half their range.
   localparam int SemaphoreBits = 20;
   typedef logic [SemaphoreBits-1:0] semaphore_t;
   typedef semaphore_t [Units-1:0] semaphores_t;
 
-  // Clients of the scratchpad and of the read port, in order of priority.
-  localparam int ReaderSequencer = 0, ReaderMatrix = 1, ReaderStore = 2, ReaderFetch = 3, ReaderVector = 4;
-  localparam int Readers = 5;
+  // Clients of the scratchpad and of the read port, in order of priority. The vector unit is three readers.
+  localparam int ReaderSequencer = 0, ReaderSteps = 1, ReaderInputs = 2, ReaderStore = 3, ReaderFetch = 4;
+  localparam int ReaderVector = 5, Readers = 8;
   localparam int WriterLoad = 0, WriterMatrix = 1, WriterStore = 2, WriterVector = 3;
   localparam int Writers = 4;
   localparam int PortProgram = 0, PortLoad = 1, PortFetch = 2;
@@ -64,13 +64,14 @@ package ms_pkg;
   typedef struct packed {
     logic       valid;
     spad_line_t line;
-  } spad_read_t;
+  } spad_access_t;
 
+  // Assigns one instruction of the profiled window to an operator.
   typedef struct packed {
-    logic       valid;
-    spad_line_t line;
-    strobes_t   strobes;
-  } spad_write_t;
+    logic                                                    valid;
+    logic [$clog2(ms_machine_pkg::ProfiledInstructions)-1:0] instruction;
+    operator_t                                               owner;
+  } assignment_t;
 
   // What a client of the read port wants back with a burst's data.
   typedef struct packed {
@@ -137,16 +138,20 @@ package ms_pkg;
   localparam int Terms = 7;
 
   typedef struct packed {
-    fields_t                                    fields;
-    logic [31:0]                                index;
-    logic [3:0]                                 fault;
-    logic                                       empty;
-    logic [Slots-1:0][SequencerAddressBits-1:0] addresses;
-    count_t                                     rows;
-    count_t                                     cols;
-    logic [31:0]                                extra;
-    count_t                                     tiles;
-    count_t                                     tile_lines;
+    fields_t              fields;
+    logic [31:0]          index;
+    // A bit for the unit that runs it; none for the sequencer.
+    logic [Units-1:0]     units;
+    logic [3:0]           fault;
+    logic                 empty;
+    address_t [Slots-1:0] addresses;
+    count_t               rows;
+    count_t               cols;
+    logic [31:0]          extra;
+    count_t               tiles;
+    count_t               tile_lines;
+    // From a packed matrix's start to the tile that holds row `first`.
+    dram_line_t           first_tile;
   } operation_t;
 
   typedef struct packed {
@@ -174,17 +179,50 @@ package ms_pkg;
     count_t     rows, inputs, outputs;
   } matrix_t;
 
+  typedef enum logic [1:0] {
+    AdderSum,
+    AdderMin,
+    AdderMax,
+    // The second operand's bits, unchanged.
+    AdderSecond
+  } adder_op_e;
+
+  // What a vector instruction has the lanes and the side unit do.
   typedef struct packed {
-    logic [1:0]  mode;
-    spad_word_t  address;
+    adder_op_e  op;
+    logic       negates, quantizes, narrows, widens, magnitude, masks, lists;
+    // These three end in the side unit.
+    logic       reduces, ranks, special;
+    logic [2:0] choice;
+  } vector_work_t;
+
+  typedef enum logic [2:0] {
+    OperandConstant,
+    // A word for each row, read once for all the rows whose words lie together.
+    OperandColumn,
+    // The same, read at every step.
+    OperandRereadColumn,
+    // A word for each step.
+    OperandWords,
+    OperandRows,
+    // One row for all, which stays in the operand's buffer.
+    OperandBroadcast
+  } operand_mode_e;
+
+  typedef struct packed {
+    operand_mode_e mode;
+    // The first operand that equals it, whose reads serve both.
+    logic [1:0]    leader;
+    spad_word_t    address;
     // In bytes, or the constant.
-    logic [31:0] stride;
+    logic [31:0]   stride;
   } operand_t;
 
   typedef struct packed {
     logic           empty;
-    logic [7:0]     opcode;
-    logic [2:0]     choice;
+    vector_work_t   work;
+    // The columns from one step of a row to its next.
+    logic [7:0]     turn_cols;
     spad_word_t     dst, dst_stride;
     operand_t [2:0] operands;
     count_t         rows, cols;
@@ -202,93 +240,8 @@ package ms_pkg;
     dram_line_t first_tile;
   } store_t;
 
-  // One slice of a tile, for one group of rows.
-  typedef struct packed {
-    format_t    format;
-    logic       transposed;
-    // From 1 to 64.
-    logic [6:0] inputs;
-    logic       odd_slice, first_slice, last_slice, last_group;
-    row_group_t group;
-  } slice_t;
-
-  // The settings of a row decoder's multiplexers. A trellis code's first half-block has the even places of its path.
-  typedef enum logic [1:0] {LowOfPlane, LowOfPair, LowOfEvenPlace, LowOfOddPlace} low_source_e;
-  typedef enum logic [1:0] {FromPlane, FromEvenBit, FromOddBit, FromFirstLevel} bit_source_e;
-  typedef enum logic [1:0] {TopOfPair, TopOfFirstHalf, TopOfSecondHalf, TopOfFirstLevel} top_source_e;
-  typedef enum logic [1:0] {CodeOfWords, CodeOfBytes, CodeOfEarlyLevels, CodeOfLateLevels} code_source_e;
-
-  typedef struct packed {
-    // For bits 1:0 of an index, and for its bits 4, 3 and 2.
-    low_source_e       low;
-    bit_source_e [4:2] bits;
-    top_source_e       top;
-    code_source_e      code;
-    logic              is_signed;
-    logic [5:2]        first_level;
-  } decoding_t;
-
-  // What the multiplier array does with the products of a half-block.
-  typedef struct packed {
-    logic       wide, shifts, starts_sum, ends_sum;
-    row_group_t group;
-  } accumulate_t;
-
-  // One row of a finished tile.
-  typedef struct packed {
-    logic       empty, transposed, first_tile, ends_group, ends_tile, ends_instruction;
-    row_lane_t  lane;
-    batch_row_t row;
-    // From 1 to 16.
-    logic [4:0] outputs;
-    spad_line_t dst;
-    spad_word_t step;
-  } tile_row_t;
-
-  // One cycle's work for the vector lanes.
-  typedef struct packed {
-    logic       starts_row, ends_row, ends_step, writes;
-    lane_mask_t columns;
-    // The first lane of those that the special-function lanes take.
-    logic [4:0] part;
-    // Where an unaligned copy's words start in their lines.
-    logic [3:0] src_word, dst_word;
-    spad_line_t dst;
-    lane_mask_t written;
-  } step_t;
-
-  typedef enum logic [1:0] {
-    AdderSum,
-    AdderMin,
-    AdderMax,
-    AdderSecond
-  } adder_op_e;
-
-  function automatic logic reached(semaphores_t completed, semaphores_t thresholds);
-    reached = 1'b1;
-    for (int unit = 0; unit < Units; unit++) begin
-      if ($signed(semaphore_t'(completed[unit] - thresholds[unit])) < 0) reached = 1'b0;
-    end
-  endfunction
-
   // `count` divided by a power of two, rounded up.
   function automatic count_t pieces(count_t count, int shift);
     return count_t'((21'(count) + 21'((1 << shift) - 1)) >> shift);
-  endfunction
-
-  // The first `count` lanes, or all of them.
-  function automatic lane_mask_t first_lanes(count_t count);
-    return count >= count_t'(Lanes) ? '1 : ~(lane_mask_t'('1) << count[4:0]);
-  endfunction
-
-  function automatic strobes_t word_strobes(lane_mask_t words);
-    for (int lane = 0; lane < Lanes; lane++) word_strobes[2*lane+:2] = {2{words[lane]}};
-  endfunction
-
-  // A place in the stream buffer, some lines on.
-  function automatic stream_count_t stream_after(stream_count_t place, stream_count_t lines);
-    stream_count_t sum;
-    sum = place + lines;
-    return sum >= stream_count_t'(StreamLines) ? sum - stream_count_t'(StreamLines) : sum;
   endfunction
 endpackage

@@ -1,6 +1,7 @@
-// Raises two to a clean power, in six enabled cycles.
+// Raises two to a clean power, in `LatencyExp` enabled cycles.
 module ms_exp2
   import ms_isa_pkg::*;
+  import ms_machine_pkg::*;
   import ms_pkg::*;
 (
   input  logic clk_i,
@@ -30,8 +31,8 @@ module ms_exp2
     .clk_i, .enable_i, .segment_i(Exp2Table[fixed_q[22:OffsetBits]]), .offset_i(fixed_q[OffsetBits-1:0]),
     .value_o(significand)
   );
-  ms_delay #(.Width(9), .Cycles(3)) u_exponent (.clk_i, .enable_i, .data_i(fixed_q[31:23]), .data_o(exponent));
-  ms_delay #(.Cycles(5)) u_nan (.clk_i, .enable_i, .data_i(power_i[30:22] == '1), .data_o(nan));
+  ms_delay #(.Width(9), .Cycles(LatencyParabola)) u_exponent (.clk_i, .enable_i, .data_i(fixed_q[31:23]), .data_o(exponent));
+  ms_delay #(.Cycles(LatencyExp - 1)) u_nan (.clk_i, .enable_i, .data_i(power_i[30:22] == '1), .data_o(nan));
 
   assign joined = {exponent + 9'd126, 23'd0} + significand;
 

@@ -1,5 +1,7 @@
-// Adds or compares two clean numbers in one cycle, so that a running sum can take a term every cycle.
+// Adds or compares any two numbers in `LatencyF32Add` enabled cycles: it orders them, aligns the lesser, adds, and
+// normalises and rounds. The result is clean, but for `AdderSecond`, which gives the bits of `b_i`.
 module ms_f32_add
+  import ms_f32_pkg::*;
   import ms_pkg::*;
 (
   input  logic      clk_i,
@@ -7,54 +9,114 @@ module ms_f32_add
   input  adder_op_e op_i,
   input  f32_t      a_i,
   input  f32_t      b_i,
+  // The result before its register, for a running sum's own registers.
+  output f32_t      next_o,
   output f32_t      result_o
 );
-  // A comparison sends the operand that it picks through the adder, with nothing to add.
-  function automatic f32_t combine(adder_op_e op, f32_t a, f32_t b);
-    logic b_larger, b_greater, take_b, adds, subtracts, round_up;
-    f32_t major;
+  // A comparison sends the operand that it picks through the other stages, with nothing to add.
+  typedef struct packed {
+    logic        adds, subtracts, raw;
+    f32_t        major;
     logic [30:0] minor;
-    logic [7:0] distance;
-    logic [26:0] aligned;
-    logic [27:0] sum;
-    logic [4:0] shift;
-    logic [8:0] exponent;
+  } ordered_t;
 
+  typedef struct packed {
+    logic       sign, subtracts, raw, nan, zero;
+    logic [7:0] exponent;
+  } facts_t;
+
+  typedef struct packed {
+    facts_t      facts;
+    logic [22:0] fraction;
+    // Inverted for a subtraction.
+    logic [26:0] minor;
+  } aligned_t;
+
+  typedef struct packed {
+    facts_t      facts;
+    logic [27:0] sum;
+    logic [4:0]  shift;
+  } summed_t;
+
+  function automatic ordered_t ordered(adder_op_e op, f32_t a, f32_t b);
+    logic b_larger, b_greater, take_b;
     b_larger = b[30:0] > a[30:0];
     b_greater = a[31] != b[31] ? a[31] : b_larger != a[31];
-    adds = op == AdderSum;
-    take_b = adds ? b_larger : op == AdderSecond || b_greater == (op == AdderMax);
-    major = take_b ? b : a;
-    minor = take_b ? a[30:0] : b[30:0];
-    subtracts = adds && a[31] != b[31];
-
-    distance = major[30:23] - minor[30:23];
-    // A term this far down is less than a quarter of the last place, and cannot change the rounding.
-    aligned = adds && minor[30:23] != '0 && distance[7:5] == '0 ? {1'b1, minor[22:0], 3'd0} : '0;
-    if (distance[4]) aligned = {16'd0, aligned[26:17], aligned[16:0] != '0};
-    if (distance[3]) aligned = {8'd0, aligned[26:9], aligned[8:0] != '0};
-    if (distance[2]) aligned = {4'd0, aligned[26:5], aligned[4:0] != '0};
-    if (distance[1]) aligned = {2'd0, aligned[26:3], aligned[2:0] != '0};
-    if (distance[0]) aligned = {1'd0, aligned[26:2], aligned[1:0] != '0};
-    sum = {1'b0, major[30:23] != '0, major[22:0], 3'd0} + ({1'b0, aligned} ^ {28{subtracts}}) + 28'(subtracts);
-
-    shift[4:3] = sum[27:20] != '0 ? 2'd0 : sum[19:12] != '0 ? 2'd1 : sum[11:4] != '0 ? 2'd2 : 2'd3;
-    sum = sum << {shift[4:3], 3'd0};
-    shift[2:1] = sum[27:26] != '0 ? 2'd0 : sum[25:24] != '0 ? 2'd1 : sum[23:22] != '0 ? 2'd2 : 2'd3;
-    sum = sum << {shift[2:1], 1'd0};
-    shift[0] = !sum[27];
-    sum = sum << shift[0];
-    exponent = 9'(major[30:23]) + 9'd1 - 9'(shift);
-    round_up = sum[3] && (sum[4] || sum[2:0] != '0);
-
-    if (b[30:22] == '1 || (a[30:22] == '1 && op != AdderSecond) || (subtracts && minor[30:23] == '1)) begin
-      return ms_isa_pkg::Nan;
-    end
-    if (major[30:23] == '1 || exponent == 9'd255) return {major[31], 8'hff, 23'd0};
-    if (!sum[27]) return {major[31] && !subtracts, 31'd0};
-    if (exponent[8] || exponent == '0) return {major[31], 31'd0};
-    return {major[31], {exponent[7:0], sum[26:4]} + 31'(round_up)};
+    take_b = op == AdderSum ? b_larger : op == AdderSecond || b_greater == (op == AdderMax);
+    return {op == AdderSum, op == AdderSum && a[31] != b[31], op == AdderSecond, take_b ? {b, a[30:0]} : {a, b[30:0]}};
   endfunction
 
-  always_ff @(posedge clk_i) if (enable_i) result_o <= combine(op_i, a_i, b_i);
+  function automatic aligned_t aligned(ordered_t x);
+    logic [7:0] distance;
+    logic [26:0] minor;
+    logic counts;
+    distance = x.major[30:23] - x.minor[30:23];
+    // A term this far down is less than a quarter of the last place, and cannot change the rounding.
+    counts = x.adds && x.minor[30:23] != '0 && distance[7:5] == '0;
+    minor = {1'b1, x.minor[22:0], 3'd0};
+    if (distance[0]) minor = minor >> 1;
+    if (distance[1]) minor = minor >> 2;
+    if (distance[2]) minor = {4'd0, minor[26:5], minor[4:0] != '0};
+    if (distance[3]) minor = {8'd0, minor[26:9], minor[8:0] != '0};
+    if (distance[4]) minor = {16'd0, minor[26:17], minor[16:0] != '0};
+    return '{
+      facts: '{
+        sign: x.major[31], subtracts: x.subtracts, raw: x.raw, exponent: x.major[30:23],
+        nan: !x.raw && (is_nan(x.major[30:0]) || is_nan(x.minor) || (x.subtracts && x.minor[30:23] == '1)),
+        zero: !x.raw && x.major[30:23] == '0
+      },
+      fraction: x.major[22:0], minor: (counts ? minor : '0) ^ {27{x.subtracts}}
+    };
+  endfunction
+
+  function automatic summed_t summed(aligned_t x);
+    logic [27:0] sum;
+    logic [4:0] shift;
+    logic [6:0][1:0] within_nibble;
+    sum = {2'b01, x.fraction, 3'd0} + {x.facts.subtracts, x.minor} + 28'(x.facts.subtracts);
+    shift = '1;
+    for (int nibble = 0; nibble < 7; nibble++) begin
+      within_nibble[nibble] = sum[4*nibble+3] ? 2'd0 : sum[4*nibble+2] ? 2'd1 : sum[4*nibble+1] ? 2'd2 : 2'd3;
+      if (sum[4*nibble+:4] != '0) shift = {3'(6 - nibble), within_nibble[nibble]};
+    end
+    return {x.facts, sum, shift};
+  endfunction
+
+  function automatic f32_t rounded(summed_t x);
+    logic [26:0] fraction;
+    logic [8:0] exponent;
+    logic cancelled, vanishes, overflows, round_up;
+    fraction = 27'(x.sum << x.shift);
+    exponent = 9'(x.facts.exponent) + 9'd1 - 9'(x.shift);
+    // A sum that has any bits below its last place has lost at most one leading bit.
+    if (x.sum[27]) round_up = x.sum[3] && (x.sum[4] || x.sum[2:0] != '0);
+    else if (x.sum[26]) round_up = x.sum[2] && (x.sum[3] || x.sum[1:0] != '0);
+    else round_up = x.sum[25] && x.sum[1] && (x.sum[2] || x.sum[0]);
+    cancelled = x.facts.zero || x.shift[4:2] == '1;
+    vanishes = cancelled || (!x.facts.raw && x.facts.exponent[7:5] == '0 && x.facts.exponent[4:0] < x.shift);
+    overflows = x.facts.nan || (!x.facts.raw && x.facts.exponent[7:1] == '1 && (x.facts.exponent[0] || x.sum[27]));
+    if (vanishes || overflows) {exponent, fraction, round_up} = {{9{overflows}}, x.facts.nan, 27'd0};
+    return {
+      x.facts.sign && !x.facts.nan && !(cancelled && x.facts.subtracts), 31'({exponent, fraction} >> 4) + 31'(round_up)
+    };
+  endfunction
+
+  ordered_t ordered_q;
+  aligned_t aligned_q;
+  summed_t summed_q, last;
+
+  ms_delay #(.Width($bits(summed_t)), .Cycles(ms_machine_pkg::LatencyF32Add - 4)) u_deeper (
+    .clk_i, .enable_i, .data_i(summed_q), .data_o(last)
+  );
+
+  assign next_o = rounded(last);
+
+  always_ff @(posedge clk_i) begin
+    if (enable_i) begin
+      result_o  <= next_o;
+      summed_q  <= summed(aligned_q);
+      aligned_q <= aligned(ordered_q);
+      ordered_q <= ordered(op_i, a_i, b_i);
+    end
+  end
 endmodule

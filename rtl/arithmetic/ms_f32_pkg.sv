@@ -9,6 +9,7 @@ package ms_f32_pkg;
   localparam bits_t MinusInfinity = 32'hff80_0000;
   // Adding 1.5 * 2^23 rounds a small number to an integer, and leaves it in the sum's low bits.
   localparam bits_t RoundingBias = 32'h4b40_0000;
+  localparam bits_t LeastNormalHalf = 32'h3880_0000;
 
   function automatic logic is_nan(logic [30:0] magnitude);
     return magnitude[30:23] == '1 && magnitude[22:0] != '0;
@@ -37,29 +38,43 @@ package ms_f32_pkg;
     return !sum[31] && sum[30:22] >= RoundingBias[30:22] ? 16'h7fff : 16'h8001;
   endfunction
 
-  function automatic logic [15:0] narrow(bits_t x);
-    // The half's exponent and fraction, then the bit below them.
-    logic [15:0] kept;
-    logic [11:0] significand;
-    logic [3:0] shift;
-    logic sticky;
-    if (is_nan(x[30:0])) return 16'h7e00;
-    if (x[30:23] > 8'd142) return {x[31], 15'h7c00};
-    if (x[30:23] < 8'd102) return {x[31], 15'h0000};
-    significand = {1'b1, x[22:12]};
-    shift = x[30:23] > 8'd112 ? 4'd0 : 4'd1 - x[26:23];
-    kept = {x[30:23] > 8'd112 ? {x[30], x[26:23]} : 5'd0, 11'(significand >> shift)};
-    sticky = x[11:0] != '0 || (significand & ~(12'hfff << shift)) != '0;
-    return {x[31], kept[15:1] + 15'(kept[0] && (sticky || kept[1]))};
+  // A clean number times the power of two with this exponent.
+  function automatic bits_t times_power(bits_t x, logic [7:0] power);
+    logic signed [9:0] exponent;
+    logic zero, infinite;
+    exponent = 10'(x[30:23]) + 10'(power) - 10'd127;
+    zero = x[30:23] == '0 || power == '0;
+    infinite = x[30:23] == '1 || power == '1;
+    if (x[30:22] == '1 || (zero && infinite)) return ms_isa_pkg::Nan;
+    if (infinite || exponent >= 10'sd255) return {x[31], Infinity[30:0]};
+    if (zero || exponent <= 10'sd0) return {x[31], 7'd0, !zero && exponent == '0 && x[22:0] == '1, 23'd0};
+    return {x[31], exponent[7:0], x[22:0]};
   endfunction
 
-  function automatic bits_t widen(logic [15:0] half);
-    logic [3:0] shift;
-    if (half[14:10] == '1) return half[9:0] != '0 ? ms_isa_pkg::Nan : {half[15], Infinity[30:0]};
-    if (half[14:10] != '0) return {half[15], half[14], {3{!half[14]}}, half[13:0], 13'd0};
-    if (half[9:0] == '0) return {half[15], 31'd0};
-    shift = '0;
-    for (int place = 0; place < 10; place++) if (half[place]) shift = 4'(10 - place);
-    return {half[15], 8'd113 - 8'(shift), 10'(half[9:0] << shift), 13'd0};
+  // The adder rounds a number to half precision if it adds the power of two with this exponent and the number's sign,
+  // whose last place is then the half's.
+  function automatic logic [7:0] narrowing_bias(logic [7:0] exponent);
+    if (exponent > 8'd142) return '1;
+    return exponent < 8'd113 ? 8'd126 : exponent + 8'd13;
+  endfunction
+
+  // The half in such a sum. Its low bits hold the significand, whose leading one carries into the exponent.
+  function automatic logic [15:0] biased_half(logic sign, logic [7:0] exponent, logic quiet, logic [11:0] significand);
+    if (exponent == '1) return {sign, 5'h1f, quiet || significand[9], significand[8:0]};
+    return {sign, exponent[4:0] + 5'd2 + 5'(significand[11:10]), significand[9:0]};
+  endfunction
+
+  // A half's value if it is normal or zero. A subnormal one gains a leading one, which the adder takes away again.
+  function automatic bits_t widened(logic [15:0] half);
+    logic [7:0] exponent;
+    if (half[14:10] == '1) exponent = '1;
+    else if (half[14:10] == '0) exponent = half[9:0] == '0 ? '0 : LeastNormalHalf[30:23];
+    else exponent = {half[14], {3{!half[14]}}, half[13:10]};
+    return {half[15], exponent, half[9:0], 13'd0};
+  endfunction
+
+  // Whether the adder must correct that: it also makes a NaN the canonical one.
+  function automatic logic is_irregular(logic [14:0] half);
+    return half[14:10] inside {5'd0, 5'd31} && half[9:0] != '0;
   endfunction
 endpackage

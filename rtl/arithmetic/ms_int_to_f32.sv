@@ -1,4 +1,5 @@
-// Rounds a signed integer of 32 to 64 bits to the nearest f32, ties to even, in two enabled cycles.
+// Rounds a signed integer of 32 to 64 bits to the nearest f32, ties to even, in `LatencyToF32` enabled cycles: it takes
+// the magnitude, moves the leading one into the top byte, and then to the top.
 module ms_int_to_f32
   import ms_pkg::*;
 #(
@@ -9,35 +10,40 @@ module ms_int_to_f32
   input  logic [Width-1:0] value_i,
   output f32_t             result_o
 );
-  // The first cycle moves the leading one into the top byte, and the second to the top.
-  function automatic logic [Width+2:0] coarse(logic [Width-1:0] magnitude);
-    logic [2:0] bytes;
-    bytes = '0;
-    for (int place = Width / 8 - 1; place >= 0; place--) if (magnitude[Width-1-8*place-:8] != '0) bytes = 3'(place);
-    return {bytes, magnitude << {bytes, 3'd0}};
-  endfunction
-
-  logic [Width-1:0] magnitude_q;
+  logic [Width-1:0] magnitude, magnitude_q, coarse;
+  logic [31:0] top_q;
   logic [2:0] bytes_q;
-  logic sign_q;
+  logic [5:0] shift_q;
+  logic sign_q, later_sign_q, sticky_q;
+  f32_t result_q;
+
+  assign magnitude = (value_i ^ {Width{value_i[Width-1]}}) + Width'(value_i[Width-1]);
+  assign coarse = magnitude_q << {bytes_q, 3'd0};
 
   function automatic f32_t rounded();
-    logic [2:0] shift;
-    logic [Width-1:0] normal;
+    logic [31:0] normal;
     logic round_up;
-    shift = '0;
-    for (int place = 7; place >= 0; place--) if (magnitude_q[Width-1-place]) shift = 3'(place);
-    normal = magnitude_q << shift;
-    round_up = normal[Width-25] && (normal[Width-24] || normal[Width-26:0] != '0);
-    if (!normal[Width-1]) return '0;
-    return {sign_q, {8'(126 + Width) - 8'({bytes_q, shift}), normal[Width-2-:23]} + 31'(round_up)};
+    normal = top_q << shift_q[2:0];
+    round_up = normal[7] && (normal[8] || normal[6:0] != '0 || sticky_q);
+    return {later_sign_q, {normal[31] ? 8'(126 + Width) - 8'(shift_q) : 8'd0, normal[30:8]} + 31'(round_up)};
   endfunction
 
   always_ff @(posedge clk_i) begin
     if (enable_i) begin
-      result_o <= rounded();
-      sign_q <= value_i[Width-1];
-      {bytes_q, magnitude_q} <= coarse(value_i[Width-1] ? -value_i : value_i);
+      result_q <= rounded();
+
+      {later_sign_q, top_q} <= {sign_q, coarse[Width-1-:32]};
+      sticky_q <= coarse << 32 != '0;
+      shift_q  <= {bytes_q, 3'd7};
+      for (int place = 6; place >= 0; place--) if (coarse[Width-1-place]) shift_q[2:0] <= 3'(place);
+
+      {sign_q, magnitude_q} <= {value_i[Width-1], magnitude};
+      bytes_q <= 3'(Width / 8 - 1);
+      for (int place = Width / 8 - 2; place >= 0; place--) if (magnitude[Width-1-8*place-:8] != '0) bytes_q <= 3'(place);
     end
   end
+
+  ms_delay #(.Width(32), .Cycles(ms_machine_pkg::LatencyToF32 - 3)) u_deeper (
+    .clk_i, .enable_i, .data_i(result_q), .data_o(result_o)
+  );
 endmodule

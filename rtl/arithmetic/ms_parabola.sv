@@ -1,4 +1,5 @@
-// Evaluates one segment of a special function's table, in three enabled cycles.
+// Evaluates one segment of a special function's table, in `LatencyParabola` enabled cycles. Horner's rule takes two
+// multiplications, each followed by an addition.
 module ms_parabola
   import ms_isa_pkg::*;
 (
@@ -8,23 +9,37 @@ module ms_parabola
   input  logic [OffsetBits-1:0] offset_i,
   output logic [          31:0] value_o
 );
-  parabola_t segment_q;
-  logic [OffsetBits-1:0] offset_q, later_offset_q;
-  logic signed [$bits(segment_q.constant)-1:0] constant_q;
-  logic signed [$bits(segment_q.linear):0] slope_q;
+  typedef logic signed [47:0] wide_t;
 
-  function automatic logic signed [31:0] times(logic signed [31:0] coefficient, logic [OffsetBits-1:0] offset);
-    return 32'((48'(coefficient) * $signed(48'(offset))) >>> OffsetBits);
-  endfunction
+  parabola_t segment_q;
+  logic [OffsetBits-1:0] offset_q, offset;
+  logic signed [$bits(segment_q.constant)-1:0] constant;
+  logic signed [$bits(segment_q.linear)-1:0] linear_q;
+  logic signed [$bits(segment_q.linear):0] slope;
+  wide_t bend_q, slope_q, rise_q, value_q;
+  logic unused_bits;
+
+  ms_delay #(.Width(OffsetBits), .Cycles(2)) u_offset (.clk_i, .enable_i, .data_i(offset_q), .data_o(offset));
+  ms_delay #(.Width($bits(constant)), .Cycles(3)) u_constant (
+    .clk_i, .enable_i, .data_i(segment_q.constant), .data_o(constant)
+  );
+
+  // Each addend goes in above the product's fraction, so that the sum stays in a DSP.
+  assign slope = slope_q[OffsetBits+:$bits(slope)];
+  assign unused_bits = ^slope_q;
 
   always_ff @(posedge clk_i) begin
     if (enable_i) begin
-      segment_q      <= segment_i;
-      offset_q       <= offset_i;
-      later_offset_q <= offset_q;
-      constant_q     <= segment_q.constant;
-      slope_q        <= $bits(slope_q)'(32'($signed(segment_q.linear)) + times(32'($signed(segment_q.quadratic)), offset_q));
-      value_o        <= (32'(constant_q) + times(32'(slope_q), later_offset_q)) >>> GuardBits;
+      {segment_q, offset_q} <= {segment_i, offset_i};
+      linear_q <= segment_q.linear;
+      bend_q   <= wide_t'($signed(segment_q.quadratic)) * wide_t'($signed({1'b0, offset_q}));
+      slope_q  <= bend_q + (wide_t'(linear_q) <<< OffsetBits);
+      rise_q   <= wide_t'(slope) * wide_t'($signed({1'b0, offset}));
+      value_q  <= rise_q + (wide_t'(constant) <<< OffsetBits);
     end
   end
+
+  ms_delay #(.Width(32), .Cycles(ms_machine_pkg::LatencyParabola - 5)) u_deeper (
+    .clk_i, .enable_i, .data_i(32'(value_q >>> OffsetBits + GuardBits)), .data_o(value_o)
+  );
 endmodule

@@ -1,8 +1,9 @@
 // One special function of a clean number. For `exp` and `sigmoid`, the number is already a power of two's
-// exponent. The latency depends on the function, which must hold still; `ms_special` lists them.
+// exponent. The latency depends on the function, which must hold still.
 module ms_special_lane
   import ms_isa_pkg::*;
   import ms_f32_pkg::*;
+  import ms_machine_pkg::*;
   import ms_pkg::*;
 (
   input  logic       clk_i,
@@ -11,10 +12,12 @@ module ms_special_lane
   input  f32_t       x_i,
   output f32_t       result_o
 );
-  f32_t power, denominator, argument;
+  f32_t power, denominator, argument, unused_next;
 
   ms_exp2 u_exp2 (.clk_i, .enable_i, .power_i(x_i), .result_o(power));
-  ms_f32_add u_plus_one (.clk_i, .enable_i, .op_i(AdderSum), .a_i(One), .b_i(power), .result_o(denominator));
+  ms_f32_add u_plus_one (
+    .clk_i, .enable_i, .op_i(AdderSum), .a_i(One), .b_i({1'b0, power[30:0]}), .next_o(unused_next), .result_o(denominator)
+  );
 
   logic logarithm, root;
   logic [1:0] table_index;
@@ -35,7 +38,7 @@ module ms_special_lane
   logic signed [8:0] unbiased, scale;
   logic [31:0] joined;
 
-  ms_delay #(.Width(10), .Cycles(3)) u_argument (
+  ms_delay #(.Width(10), .Cycles(LatencyParabola)) u_argument (
     .clk_i, .enable_i, .data_i(argument[31:22]), .data_o({negative, biased, quiet})
   );
 
@@ -60,13 +63,15 @@ module ms_special_lane
   end
 
   ms_int_to_f32 u_log2 (.clk_i, .enable_i, .value_i(fixed_log2_q), .result_o(log2));
-  ms_delay #(.Width(3), .Cycles(3)) u_log_case (
+  ms_delay #(.Width(3), .Cycles(LatencyLog - LatencyParabola)) u_log_case (
     .clk_i, .enable_i, .data_i({invalid, zero, infinite}), .data_o({log_invalid, log_zero, log_infinite})
   );
   ms_f32_mul u_log (
-    .clk_i, .enable_i, .a_i(log_invalid ? Nan : log_zero ? MinusInfinity : log_infinite ? Infinity : log2),
-    .b_i(Ln2PerUnit), .result_o(log)
+    .clk_i, .enable_i, .a_i(log2), .b_i(Ln2PerUnit), .result_o(log)
   );
 
-  assign result_o = function_i == SpecialExp ? power : logarithm ? log : inverse_q;
+  always_comb begin
+    if (!logarithm) result_o = function_i == SpecialExp ? power : inverse_q;
+    else result_o = log_invalid ? Nan : log_zero ? MinusInfinity : log_infinite ? Infinity : log;
+  end
 endmodule

@@ -55,12 +55,14 @@ module ms_board
   logic start, reset, busy, done, core_busy, core_rst_n, bridge_rst_n, stop, stopped, failed;
   failure_t failure, hp_failure;
   page_write_t page_write;
+  assignment_t assignment;
   dram_line_t program_line;
   dram_size_t read_only_bytes, total_bytes;
   logic [Arguments-1:0][63:0] arguments;
-  logic [31:0] program_length, fault_index;
-  logic [3:0] fault, counter_select;
-  logic [47:0] counter;
+  logic [31:0] program_length, first_profiled, fault_index;
+  logic [3:0] fault;
+  logic [6:0] counter_select;
+  counter_t counter;
 
   ms_registers u_registers (
     .clk_i, .rst_ni, .interrupt_o,
@@ -71,6 +73,7 @@ module ms_board
     .r_valid_o(lite_r_valid_o), .r_ready_i(lite_r_ready_i), .r_data_o(lite_r_data_o),
     .start_o(start), .reset_o(reset), .program_line_o(program_line), .program_length_o(program_length),
     .arguments_o(arguments), .read_only_bytes_o(read_only_bytes), .total_bytes_o(total_bytes),
+    .first_profiled_o(first_profiled), .assignment_o(assignment),
     .page_write_o(page_write), .busy_i(busy), .done_i(done), .fault_i(fault), .fault_index_i(fault_index),
     .failure_i(failure), .counter_select_o(counter_select), .counter_i(counter)
   );
@@ -83,6 +86,7 @@ module ms_board
 
   logic read_valid, read_ready, read_data_valid, write_valid, write_ready, write_last, write_answered;
   dram_line_t read_line, write_line;
+  logic unused_lines;
   burst_lines_t read_lines, write_lines;
   logic [512*ReadLines-1:0] read_data;
   logic [512*WriteLines-1:0] write_data;
@@ -92,6 +96,7 @@ module ms_board
   ms_core u_core (
     .clk_i, .rst_ni(core_rst_n), .start_i(start), .program_line_i(program_line), .program_length_i(program_length),
     .arguments_i(arguments), .read_only_bytes_i(read_only_bytes), .total_bytes_i(total_bytes), .busy_o(core_busy),
+    .first_profiled_i(first_profiled), .assignment_i(assignment),
     .fault_o(fault), .fault_index_o(fault_index), .counter_select_i(counter_select), .counter_o(counter),
     .issued_o(), .issued_to_o(), .issued_index_o(), .complete_o(),
     .written_by_o(), .written_line_o(), .written_strobes_o(), .written_data_o(),
@@ -105,8 +110,9 @@ module ms_board
 
   logic hp_running, halt, reads_quiet, writes_quiet, read_unmapped, write_unmapped;
   logic [HpPorts-1:0][1:0] read_errors, write_errors;
-  dram_line_t unmapped_read_line, unmapped_write_line;
+  board_line_t unmapped_read_line, unmapped_write_line;
 
+  assign unused_lines = ^{read_line, write_line};
   assign hp_running = hp_rst_ni && !stopped;
 
   ms_halt u_halt (
@@ -118,7 +124,7 @@ module ms_board
 
   ms_reader u_reader (
     .clk_i, .rst_ni(bridge_rst_n), .page_write_i(page_write),
-    .read_valid_i(read_valid), .read_ready_o(read_ready), .read_line_i(read_line), .read_lines_i(read_lines),
+    .read_valid_i(read_valid), .read_ready_o(read_ready), .read_line_i(board_line_t'(read_line)), .read_lines_i(read_lines),
     .read_data_valid_o(read_data_valid), .read_data_o(read_data),
     .hp_clk_i, .hp_rst_ni(hp_running), .halt_i(halt), .quiet_o(reads_quiet), .errors_o(read_errors),
     .unmapped_o(read_unmapped), .unmapped_line_o(unmapped_read_line),
@@ -127,7 +133,7 @@ module ms_board
 
   ms_writer u_writer (
     .clk_i, .rst_ni(bridge_rst_n), .page_write_i(page_write),
-    .write_valid_i(write_valid), .write_ready_o(write_ready), .write_line_i(write_line), .write_lines_i(write_lines),
+    .write_valid_i(write_valid), .write_ready_o(write_ready), .write_line_i(board_line_t'(write_line)), .write_lines_i(write_lines),
     .write_last_i(write_last), .write_data_i(write_data), .write_strobes_i(write_strobes),
     .write_answered_o(write_answered),
     .hp_clk_i, .hp_rst_ni(hp_running), .halt_i(halt), .quiet_o(writes_quiet), .errors_o(write_errors),

@@ -1,7 +1,14 @@
 // The sizes of a Zynq UltraScale+'s memory ports, and the types that pass through the bridge.
 package ms_bridge_pkg;
+  import ms_machine_pkg::*;
   import ms_pkg::*;
   import ms_registers_pkg::*;
+
+  // A board holds the package's own machine, since its registers describe that one.
+  localparam int ReadLines = DefaultMachine.read_lines;
+  localparam int WriteLines = DefaultMachine.write_lines;
+  localparam int DramLineBits = DefaultMachine.dram_line_bits;
+  typedef logic [DramLineBits-1:0] board_line_t;
 
   localparam int HpPorts = 4;
   localparam int WordBits = 128;
@@ -42,7 +49,7 @@ package ms_bridge_pkg;
   } strobed_line_t;
 
   typedef struct packed {
-    dram_line_t                     line;
+    board_line_t                     line;
     logic                           two_lines, ends_burst;
     strobed_line_t [WriteLines-1:0] lines;
   } write_beat_t;
@@ -53,7 +60,7 @@ package ms_bridge_pkg;
     hp_port_t   port;
     logic [1:0] response;
     // Of an unmapped access.
-    dram_line_t line;
+    board_line_t line;
   } failure_t;
 
   // AxLEN

@@ -21,9 +21,9 @@ module ms_halt
   input  logic [HpPorts-1:0][1:0] read_errors_i,
   input  logic [HpPorts-1:0][1:0] write_errors_i,
   input  logic                    read_unmapped_i,
-  input  dram_line_t              read_line_i,
+  input  board_line_t              read_line_i,
   input  logic                    write_unmapped_i,
-  input  dram_line_t              write_line_i
+  input  board_line_t              write_line_i
 );
   logic [2:0] code;
   hp_port_t where;

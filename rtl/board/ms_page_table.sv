@@ -14,18 +14,18 @@ module ms_page_table
   input  logic                rst_ni,
   input  logic                halt_i,
   input  logic                valid_i,
-  input  dram_line_t          line_i,
+  input  board_line_t          line_i,
   input  logic [TagWidth-1:0] tag_i,
   output logic                valid_o,
   output physical_line_t      line_o,
   output logic [TagWidth-1:0] tag_o,
   output logic                unmapped_o,
-  output dram_line_t          unmapped_line_o
+  output board_line_t          unmapped_line_o
 );
   (* ram_style = "block" *) logic [FrameBits:0] entries_q[Pages];
   logic [FrameBits-1:0] frame_q;
   logic [TagWidth-1:0] tag_q;
-  dram_line_t line_q;
+  board_line_t line_q;
   logic mapped_q, valid_q;
 
   always_ff @(posedge write_clk_i) begin

@@ -46,7 +46,7 @@ module ms_read_link
     .clk_i, .rst_ni, .up_i(push_i), .down_i(arrived_q && last_q), .full_o(unused_pieces_full), .empty_o(quiet_o)
   );
 
-  ms_line_ram #(.Depth(2 ** IndexBits), .Parts(LineWords)) u_lines (
+  ms_ram #(.Width($bits(line_t)), .Depth(2 ** IndexBits), .Parts(LineWords)) u_lines (
     .clk_i, .read_i(1'b1), .read_index_i(read_q), .read_data_o(line_o),
     .write_i(arrived_q ? place_q : '0), .write_index_i(write_q), .write_data_i({LineWords{word_q}})
   );

@@ -6,13 +6,13 @@ module ms_read_splitter
   input  logic         clk_i,
   input  logic         rst_ni,
   input  logic         valid_i,
-  input  dram_line_t   line_i,
+  input  board_line_t   line_i,
   input  burst_lines_t lines_i,
   output logic         pop_o,
 
   input  logic         room_i,
   output logic         valid_o,
-  output dram_line_t   line_o,
+  output board_line_t   line_o,
   output piece_lines_t lines_o,
   output logic         ends_burst_o
 );
@@ -29,7 +29,7 @@ module ms_read_splitter
 
   always_ff @(posedge clk_i) begin
     if (!busy_q) {line_o, left_q} <= {line_i, lines_i};
-    else if (room_i) {line_o, left_q} <= {line_o + dram_line_t'(most), left_q - burst_lines_t'(most)};
+    else if (room_i) {line_o, left_q} <= {line_o + board_line_t'(most), left_q - burst_lines_t'(most)};
     busy_q <= rst_ni && (busy_q ? !(room_i && ends_burst_o) : valid_i);
   end
 endmodule

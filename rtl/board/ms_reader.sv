@@ -8,7 +8,7 @@ module ms_reader
   input  page_write_t              page_write_i,
   input  logic                     read_valid_i,
   output logic                     read_ready_o,
-  input  dram_line_t               read_line_i,
+  input  board_line_t               read_line_i,
   input  burst_lines_t             read_lines_i,
   output logic                     read_data_valid_o,
   output logic [512*ReadLines-1:0] read_data_o,
@@ -19,7 +19,7 @@ module ms_reader
   output logic                     quiet_o,
   output logic [HpPorts-1:0][1:0]  errors_o,
   output logic                     unmapped_o,
-  output dram_line_t               unmapped_line_o,
+  output board_line_t               unmapped_line_o,
 
   output logic [HpPorts-1:0]       ar_valid_o,
   input  logic [HpPorts-1:0]       ar_ready_i,
@@ -30,7 +30,7 @@ module ms_reader
   input  logic [HpPorts-1:0][1:0]  r_response_i,
   input  logic [HpPorts-1:0]       r_last_i
 );
-  dram_line_t burst_line, cut_line;
+  board_line_t burst_line, cut_line;
   burst_lines_t burst_lines;
   piece_lines_t cut_lines;
   piece_t piece;
@@ -40,7 +40,7 @@ module ms_reader
   logic burst_valid, burst_pop, cut_valid, cut_ends_burst, piece_valid, piece_ends_burst, piece_room;
   logic beat_valid, beat_room;
 
-  ms_crossing #(.Width($bits(dram_line_t) + $bits(burst_lines_t))) u_bursts (
+  ms_crossing #(.Width($bits(board_line_t) + $bits(burst_lines_t))) u_bursts (
     .push_clk_i(clk_i), .push_rst_ni(rst_ni), .push_i(read_valid_i && read_ready_o),
     .data_i({read_line_i, read_lines_i}), .room_o(read_ready_o),
     .pop_clk_i(hp_clk_i), .pop_rst_ni(hp_rst_ni), .pop_i(burst_pop), .valid_o(burst_valid),

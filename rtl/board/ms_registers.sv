@@ -33,13 +33,15 @@ module ms_registers
   output logic [Arguments-1:0][63:0] arguments_o,
   output dram_size_t                 read_only_bytes_o,
   output dram_size_t                 total_bytes_o,
+  output logic [         31:0]       first_profiled_o,
+  output assignment_t                assignment_o,
   output page_write_t                page_write_o,
   input  logic                       busy_i,
   input  logic                       done_i,
   input  logic [          3:0]       fault_i,
   input  logic [         31:0]       fault_index_i,
   input  failure_t                   failure_i,
-  output logic [          3:0]       counter_select_o,
+  output logic [          6:0]       counter_select_o,
   input  logic [         47:0]       counter_i
 );
   // Whether an offset lies in the aligned array of so many bytes at `base`.
@@ -58,9 +60,14 @@ module ms_registers
   assign configures = writes && !busy_i;
   assign start_o = configures && written_q == RegisterCommand && value_q == CommandStart;
   assign reset_o = writes && written_q == RegisterCommand && value_q == CommandReset;
-  assign read_only_bytes_o = dram_size_t'(read_only_bytes_q);
-  assign total_bytes_o = dram_size_t'(total_bytes_q);
+  assign read_only_bytes_o = dram_size_t'((DramLineBits + 7)'(read_only_bytes_q));
+  assign total_bytes_o = dram_size_t'((DramLineBits + 7)'(total_bytes_q));
   assign unused_sizes = ^{read_only_bytes_q, total_bytes_q};
+  assign assignment_o = '{
+    valid: configures && written_q == RegisterAssignment,
+    instruction: value_q[8+:$bits(assignment_o.instruction)],
+    owner: operator_t'(value_q)
+  };
   assign page_write_o = '{
     valid: configures && within_array(written_q, RegisterPages, 4 * Pages),
     page: written_q[2+:$clog2(Pages)],
@@ -71,8 +78,9 @@ module ms_registers
   always_ff @(posedge clk_i) begin
     {written_q, value_q, whole_q} <= {aw_address_i, w_data_i, w_strobes_i == '1};
     if (configures) begin
-      if (written_q == RegisterProgramLine) program_line_o <= dram_line_t'(value_q);
+      if (written_q == RegisterProgramLine) program_line_o <= dram_line_t'(board_line_t'(value_q));
       if (written_q == RegisterProgramLength) program_length_o <= value_q;
+      if (written_q == RegisterFirstProfiled) first_profiled_o <= value_q;
       for (int half = 0; half < 2; half++) begin
         if (written_q == RegisterReadOnlyBytes + offset_t'(4 * half)) read_only_bytes_q[half] <= value_q;
         if (written_q == RegisterTotalBytes + offset_t'(4 * half)) total_bytes_q[half] <= value_q;
@@ -93,13 +101,13 @@ module ms_registers
     end
   end
 
-  // Reads. The core takes a cycle to select a counter.
+  // Reads. The core takes two cycles to select a counter.
   offset_t read_q;
   logic [31:0] value;
-  logic [1:0] reading_q;
+  logic [2:0] reading_q;
 
   assign ar_ready_o = reading_q == '0 && !r_valid_o;
-  assign counter_select_o = read_q[6:3];
+  assign counter_select_o = read_q[9:3];
 
   always_comb begin
     unique case (read_q)
@@ -114,18 +122,18 @@ module ms_registers
       RegisterErrorLine:       value = 32'(failure_i.line);
       default:                 value = '0;
     endcase
-    if (within_array(read_q, RegisterCounters, 16 * 8)) value = read_q[2] ? 32'(counter_i[47:32]) : counter_i[31:0];
+    if (within_array(read_q, RegisterCounters, 128 * 8)) value = read_q[2] ? 32'(counter_i[47:32]) : counter_i[31:0];
     if (within_array(read_q, RegisterMachine, 4 * MachineWords)) value = MachineText[~read_q[2+:$clog2(MachineWords)]];
   end
 
   always_ff @(posedge clk_i) begin
     if (ar_ready_o) read_q <= ar_address_i;
-    if (reading_q[1]) r_data_o <= value;
+    if (reading_q[2]) r_data_o <= value;
     if (!rst_ni) begin
       {reading_q, r_valid_o} <= '0;
     end else begin
-      reading_q <= {reading_q[0], ar_valid_i && ar_ready_o};
-      r_valid_o <= reading_q[1] || (r_valid_o && !r_ready_i);
+      reading_q <= {reading_q[1:0], ar_valid_i && ar_ready_o};
+      r_valid_o <= reading_q[2] || (r_valid_o && !r_ready_i);
     end
   end
 

@@ -43,17 +43,21 @@ package ms_registers_pkg;
   localparam offset_t RegisterTotalBytes = 'h38;
   // The 8 arguments, of 64 bits each.
   localparam offset_t RegisterArguments = 'h40;
-  // The last program's 16 counters, of 64 bits each.
-  localparam offset_t RegisterCounters = 'h80;
+  // The first instruction of the window whose cycles are counted by operator.
+  localparam offset_t RegisterFirstProfiled = 'h80;
+  // Assigns an instruction to the operator in its low byte. The higher bytes give its place in that window.
+  localparam offset_t RegisterAssignment = 'h84;
   // The machine's parameters, as text of the form KEY=VALUE. A word has its first character highest.
   localparam offset_t RegisterMachine = 'h400;
+  // The last program's 128 counters, of 64 bits each. The operators' cycles are the upper 64.
+  localparam offset_t RegisterCounters = 'h800;
   // The page table: each page's frame, and whether it is mapped.
   localparam offset_t RegisterPages = 'h2000;
 
   // "MILL".
   localparam logic [31:0] Identity = 32'h4d494c4c;
   // Changes whenever a register does.
-  localparam logic [31:0] LayoutVersion = 32'h1;
+  localparam logic [31:0] LayoutVersion = 32'h2;
   // Runs the program, unless the board is busy.
   localparam logic [31:0] CommandStart = 32'h1;
   // Abandons any program, lets the bursts under way end, and resets the core. The page table stays.
@@ -82,14 +86,16 @@ package ms_registers_pkg;
     "matrix.rows_per_cycle=2 ",
     "matrix.accumulator_rows=64 ",
     "matrix.output_lanes=4 ",
+    "vector.lanes=32 ",
     "vector.special_lanes=4 ",
     "scratchpad.bytes=1048576 ",
+    "scratchpad.read_ports=1 ",
     "stream_buffer.bytes=1048576 ",
     "stream_buffer.read_bytes_per_cycle=256 ",
     "memory.read_bytes_per_cycle=128 ",
     "memory.write_bytes_per_cycle=128 ",
     "memory.burst_bytes=256 ",
     "memory.bursts_in_flight=32 ",
-    {595{" "}}
+    {555{" "}}
   };
 endpackage

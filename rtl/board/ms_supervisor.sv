@@ -28,13 +28,13 @@ module ms_supervisor
   typedef enum logic [1:0] {
     Running,
     Draining,
-    // For the 16 cycles of reset that the core needs.
+    // For the 32 cycles of reset that the core needs.
     Holding,
     Releasing
   } state_e;
 
   state_e state_d, state_q;
-  logic [3:0] held_q;
+  logic [4:0] held_q;
   logic stopped, failed, running_q, awaited_q;
 
   ms_sync u_stopped (.clk_i, .level_i(stopped_i), .level_o(stopped));

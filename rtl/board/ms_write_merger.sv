@@ -18,7 +18,7 @@ module ms_write_merger
   output logic [HpPorts-1:0] line_push_o,
   output strobed_line_t      line_o,
   output logic               piece_valid_o,
-  output dram_line_t         piece_line_o,
+  output board_line_t         piece_line_o,
   output piece_lines_t       piece_lines_o,
   output hp_port_t           piece_port_o,
   // How many of the core's bursts end in the piece.
@@ -28,13 +28,13 @@ module ms_write_merger
   localparam int Patience = 7;
 
   // Higher bits are folded in, so that rows with a stride of a power of two also spread over the ports.
-  function automatic hp_port_t port_of(dram_line_t line);
+  function automatic hp_port_t port_of(board_line_t line);
     port_of = '0;
     for (int digit = 1; digit <= 6; digit++) port_of ^= hp_port_t'(line >> 2 * digit);
   endfunction
 
   strobed_line_t data_q;
-  dram_line_t address_q;
+  board_line_t address_q;
   piece_lines_t end_q;
   logic [$clog2(Patience+1)-1:0] waited_q;
   logic take, second_q, ends_beat, taken_q, ends_burst_q, open_q, joins;
@@ -51,7 +51,7 @@ module ms_write_merger
 
   always_ff @(posedge clk_i) begin
     data_q       <= beat_i.lines[second_q ? WriteLines-1 : 0];
-    address_q    <= beat_i.line + dram_line_t'(second_q);
+    address_q    <= beat_i.line + board_line_t'(second_q);
     ends_burst_q <= beat_i.ends_burst && ends_beat;
     line_o       <= data_q;
     waited_q     <= taken_q ? '0 : waited_q + 1'b1;

@@ -8,7 +8,7 @@ module ms_writer
   input  page_write_t               page_write_i,
   input  logic                      write_valid_i,
   output logic                      write_ready_o,
-  input  dram_line_t                write_line_i,
+  input  board_line_t                write_line_i,
   input  burst_lines_t              write_lines_i,
   input  logic                      write_last_i,
   input  logic [512*WriteLines-1:0] write_data_i,
@@ -21,7 +21,7 @@ module ms_writer
   output logic                      quiet_o,
   output logic [HpPorts-1:0][1:0]   errors_o,
   output logic                      unmapped_o,
-  output dram_line_t                unmapped_line_o,
+  output board_line_t                unmapped_line_o,
 
   output logic [HpPorts-1:0]        aw_valid_o,
   input  logic [HpPorts-1:0]        aw_ready_i,
@@ -45,7 +45,7 @@ module ms_writer
   assign accepted = write_valid_i && write_ready_o;
 
   always_comb begin
-    offered.line = write_line_i + dram_line_t'(offset_q);
+    offered.line = write_line_i + board_line_t'(offset_q);
     offered.two_lines = WriteLines == 2 && offset_q + 1'b1 != write_lines_i;
     offered.ends_burst = write_last_i;
     for (int line = 0; line < WriteLines; line++) begin
@@ -59,7 +59,7 @@ module ms_writer
   end
 
   strobed_line_t line;
-  dram_line_t merged_line;
+  board_line_t merged_line;
   piece_lines_t merged_lines, merged_answers, piece_answers;
   hp_port_t merged_port, piece_port;
   piece_t piece;

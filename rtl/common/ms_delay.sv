@@ -1,4 +1,4 @@
-// Carries a value alongside a pipeline. It has no reset, so that it maps to shift-register LUTs.
+// Carries a value alongside a pipeline, for any number of enabled cycles from none on. It has no reset.
 module ms_delay #(
   parameter int Width  = 1,
   parameter int Cycles = 1
@@ -9,7 +9,8 @@ module ms_delay #(
   output logic [Width-1:0] data_o
 );
   for (genvar stage = 0; stage < Cycles; stage++) begin : g_stage
-    logic [Width-1:0] data_q;
+    // Flip-flops are plentiful on an FPGA, and the LUTs of a shift register are not.
+    (* shreg_extract = "no" *) logic [Width-1:0] data_q;
     if (stage == 0) begin : g_first
       always_ff @(posedge clk_i) if (enable_i) data_q <= data_i;
     end else begin : g_later
@@ -17,5 +18,13 @@ module ms_delay #(
     end
   end
 
-  assign data_o = g_stage[Cycles-1].data_q;
+  if (Cycles > 0) begin : g_delayed
+    assign data_o = g_stage[Cycles-1].data_q;
+  end else if (Cycles == 0) begin : g_direct
+    logic unused_controls;
+    assign unused_controls = clk_i ^ enable_i;
+    assign data_o = data_i;
+  end else begin : g_impossible
+    $error("a latency is less than the stages that its pipeline has");
+  end
 endmodule

@@ -1,8 +1,9 @@
-// A queue whose head is a register, so that it maps to block RAM as well as to LUTs. An entry reaches the
-// head two cycles after its push. There is no `full`: whoever pushes has reserved the room.
+// A queue in a RAM. An entry reaches the head `Latency` cycles after its push: two through the RAM, and the rest through
+// registers behind it. There is no `full`: whoever pushes has reserved the room.
 module ms_fifo #(
-  parameter int Width = 1,
-  parameter int Depth = 2
+  parameter int Width   = 1,
+  parameter int Depth   = 2,
+  parameter int Latency = ms_machine_pkg::LatencyFifo
 ) (
   input  logic             clk_i,
   input  logic             rst_ni,
@@ -12,37 +13,40 @@ module ms_fifo #(
   output logic             valid_o,
   output logic [Width-1:0] data_o
 );
-  localparam int IndexBits = Depth > 2 ? $clog2(Depth) : 1;
+  localparam int IndexBits = ms_pkg::index_bits(Depth);
+  // The RAM's own output is the first.
+  localparam int Stages = Latency - 1;
 
   logic [IndexBits:0] write_q, read_q;
+  logic [Stages-1:0] valid_q, moves;
   logic refill;
 
-  assign refill = write_q != read_q && (!valid_o || pop_i);
+  assign refill = write_q != read_q && moves[0];
 
-  // LUTs are scarcer than block RAMs here, so a deep queue takes the latter even if it leaves them mostly empty.
-  if (Depth >= 64) begin : g_deep
-    (* ram_style = "block" *) logic [Width-1:0] entries_q[2**IndexBits];
-    always_ff @(posedge clk_i) begin
-      if (refill) data_o <= entries_q[read_q[IndexBits-1:0]];
-      if (push_i) entries_q[write_q[IndexBits-1:0]] <= data_i;
-    end
-  end else begin : g_shallow
-    logic [Width-1:0] entries_q[2**IndexBits];
-    always_ff @(posedge clk_i) begin
-      if (refill) data_o <= entries_q[read_q[IndexBits-1:0]];
-      if (push_i) entries_q[write_q[IndexBits-1:0]] <= data_i;
+  for (genvar stage = 0; stage < Stages; stage++) begin : g_stage
+    logic [Width-1:0] data;
+    assign moves[stage] = pop_i || valid_q[Stages-1:stage] != '1;
+
+    if (stage == 0) begin : g_ram
+      ms_ram #(.Width(Width), .Depth(2 ** IndexBits)) u_entries (
+        .clk_i, .read_i(refill), .read_index_i(read_q[IndexBits-1:0]), .read_data_o(data),
+        .write_i(push_i), .write_index_i(write_q[IndexBits-1:0]), .write_data_i(data_i)
+      );
+    end else begin : g_register
+      always_ff @(posedge clk_i) if (moves[stage] && valid_q[stage-1]) data <= g_stage[stage-1].data;
     end
   end
 
+  assign valid_o = valid_q[Stages-1];
+  assign data_o = g_stage[Stages-1].data;
+
   always_ff @(posedge clk_i) begin
     if (!rst_ni) begin
-      write_q <= '0;
-      read_q  <= '0;
-      valid_o <= 1'b0;
+      {write_q, read_q, valid_q} <= '0;
     end else begin
       if (push_i) write_q <= write_q + 1'b1;
       if (refill) read_q <= read_q + 1'b1;
-      valid_o <= refill || (valid_o && !pop_i);
+      valid_q <= moves & (valid_q << 1 | Stages'(refill)) | ~moves & valid_q;
     end
   end
 

@@ -17,6 +17,11 @@ module ms_tally #(
 
   always_ff @(posedge clk_i) begin
     if (!rst_ni) count_q <= '0;
-    else count_q <= count_q + tally_t'(up_i) - tally_t'(down_i);
+    else if (up_i != down_i) count_q <= count_q + (up_i ? tally_t'(1) : '1);
   end
+
+`ifndef SYNTHESIS
+  NoOverflow: assert property (@(posedge clk_i) !(rst_ni && up_i && !down_i && full_o));
+  NoUnderflow: assert property (@(posedge clk_i) !(rst_ni && down_i && !up_i && empty_o));
+`endif
 endmodule

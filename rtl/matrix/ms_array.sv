@@ -1,95 +1,135 @@
-// The multipliers and their accumulators. A half-block's weights hold still while the array works through
-// them; everything else that belongs to it comes one cycle before them, with `start_i`.
+// The multipliers and their accumulators. A half-block takes a phase for each set of outputs that the dots work on.
 //
-// `w16` takes two passes, its high bytes with a scale of 256. That keeps the adder trees a quarter narrower,
+// `w16` takes two passes, its high bytes with a scale of 256. That keeps the products a quarter narrower,
 // and costs nothing where the stream buffer gives a byte a cycle for each multiplier.
 module ms_array
+  import ms_isa_pkg::*;
   import ms_machine_pkg::*;
+  import ms_matrix_pkg::*;
   import ms_pkg::*;
-(
-  input  logic                                clk_i,
-  input  logic                                rst_ni,
-  input  logic                                start_i,
-  input  accumulate_t                         accumulate_i,
-  input  logic [15:0][ 7:0]                   scales_i,
-  input  logic [15:0][15:0]                   inputs_i [MatrixRowsPerCycle],
-  input  weight_t [15:0]                      weights_i[16],
-  output logic                                high_bytes_o,
-  output logic                                active_o,
-  output logic                                finished_o,
-  output sum_t [MatrixRowsPerCycle-1:0][15:0] sums_o
+#(
+  parameter  machine_t M      = DefaultMachine,
+  localparam int       Rows   = M.matrix_rows_per_cycle,
+  localparam int       Phases = 16 / M.dots
+) (
+  input  logic                          clk_i,
+  input  logic                          rst_ni,
+  // The first phase follows in the next cycle.
+  input  logic                          start_i,
+  input  half_block_t                   half_block_i,
+  input  logic [3:0][15:0][7:0]         group_scales_i,
+  input  logic [Rows-1:0][15:0][15:0]   inputs_i,
+
+  // The decoder answers each phase with its weights, a cycle later.
+  output logic                          active_o,
+  output logic [index_bits(Phases)-1:0] phase_o,
+  output logic [15:0][2:0]              starts_o,
+  output logic                          high_bytes_next_o,
+  input  weight_t [15:0]                weights_i[M.dots],
+
+  output logic                          finished_o,
+  output sum_t [Rows-1:0][15:0]         sums_o
 );
-  localparam int Latency = $clog2(DotWidth) + 2;
+  typedef logic [index_bits(Phases)-1:0] phase_t;
+  typedef logic [index_bits(M.row_groups*Phases)-1:0] accumulator_t;
+  typedef enum logic [1:0] {ByOne, ByScale, ByShift, ByByte} scaling_e;
 
-  accumulate_t half_q;
-  scale_t [15:0] scales_q, scales;
-  factor_t [15:0] factors_q;
-  row_group_t group;
-  logic [3:0] first_input_q;
-  logic [Latency-1:0] valid_q;
-  logic last_phase, enable, shifts, starts_sum, ends_sum;
+  logic [15:0][7:0] scales_q;
+  logic [Rows-1:0][15:0][15:0] inputs_q;
+  logic [LatencyDot+1:1] valid;
+  batch_row_t group_q;
+  scaling_e scaling_q, scaling;
+  logic wide_q, starts_sum_q, ends_sum_q, last_phase, enable_q, unused_half_block;
 
-  assign last_phase = first_input_q == 4'((Phases - 1) * DotWidth);
-  assign enable = active_o || valid_q != '0;
-  assign high_bytes_o = active_o && last_phase && half_q.wide;
+  assign last_phase = phase_o == phase_t'(Phases - 1);
+  assign high_bytes_next_o = active_o && last_phase && wide_q;
+  assign unused_half_block = ^half_block_i;
 
   always_ff @(posedge clk_i) begin
     if (start_i) begin
-      half_q <= accumulate_i;
-      for (int out = 0; out < 16; out++) scales_q[out] <= scale_t'($signed(scales_i[out]));
-    end else if (high_bytes_o) begin
-      {half_q.wide, half_q.starts_sum} <= '0;
-      scales_q <= {16{scale_t'(256)}};
+      {starts_sum_q, ends_sum_q, group_q} <= {half_block_i.starts_sum, half_block_i.ends_sum, half_block_i.group};
+      wide_q    <= is_wide(half_block_i.format);
+      scaling_q <= has_shifts(half_block_i.format) ? ByShift : has_group_scales(half_block_i.format) ? ByScale : ByOne;
+      scales_q  <= group_scales_i[half_block_i.block];
+      inputs_q  <= inputs_i;
+    end else if (high_bytes_next_o) begin
+      {wide_q, starts_sum_q, scaling_q} <= {2'b00, ByByte};
     end
-    first_input_q <= start_i || Phases == 1 ? '0 : first_input_q + 4'(DotWidth);
-    if (!rst_ni) begin
-      {active_o, valid_q, finished_o} <= '0;
-    end else begin
-      active_o   <= start_i || (active_o && (!last_phase || half_q.wide));
-      valid_q    <= {valid_q[Latency-2:0], active_o};
-      finished_o <= valid_q[Latency-1] && ends_sum;
+    phase_o  <= start_i || Phases == 1 ? '0 : phase_o + 1'b1;
+    active_o <= rst_ni && (start_i || (active_o && (!last_phase || wide_q)));
+    enable_q <= start_i || active_o || valid != '0;
+  end
+
+  for (genvar out = 0; out < 16; out++) begin : g_start
+    assign starts_o[out] = scales_q[out][2:0];
+  end
+
+  // Everything else meets the weights, or their sums, further down the dots.
+  accumulator_t accumulator;
+  phase_t phase;
+  logic starts_sum, ends_sum;
+
+  ms_stages #(.Cycles(LatencyDot + 1)) u_valid (.clk_i, .rst_ni, .valid_i(active_o), .valid_o(valid));
+  ms_delay #(.Width($bits(accumulator) + $bits(phase) + 2), .Cycles(LatencyDot + 1)) u_accumulate (
+    .clk_i, .enable_i(enable_q),
+    .data_i({accumulator_t'(32'(group_q) * Phases + 32'(phase_o)), phase_o, starts_sum_q, ends_sum_q && !wide_q}),
+    .data_o({accumulator, phase, starts_sum, ends_sum})
+  );
+
+  logic [M.dots-1:0][7:0] phase_scales, scales;
+
+  assign phase_scales = scales_q[32'(phase_o)%Phases*M.dots+:M.dots];
+  ms_delay #(.Width($bits(scales) + $bits(scaling)), .Cycles(Cascade + 1)) u_scales (
+    .clk_i, .enable_i(enable_q), .data_i({scaling_q, phase_scales}), .data_o({scaling, scales})
+  );
+
+  function automatic factor_t factor(logic [7:0] scale);
+    unique case (scaling)
+      ByOne:   return factor_t'(1);
+      ByScale: return factor_t'($signed(scale));
+      ByShift: return scale > 8'(MaxShift) ? '0 : factor_t'(1) << scale[4:0];
+      ByByte:  return factor_t'(256);
+    endcase
+  endfunction
+
+  for (genvar row = 0; row < Rows; row++) begin : g_inputs
+    logic [15:0][15:0] skewed;
+    for (genvar col = 0; col < 16; col++) begin : g_col
+      ms_delay #(.Width(16), .Cycles(1 + skew(col))) u_skew (
+        .clk_i, .enable_i(enable_q), .data_i(inputs_q[row][col]), .data_o(skewed[col])
+      );
     end
   end
 
-  ms_delay #(.Width($bits(scales) + 1), .Cycles(Latency - 2)) u_scales (
-    .clk_i, .enable_i(enable), .data_i({half_q.shifts, scales_q}), .data_o({shifts, scales})
-  );
+  for (genvar dot = 0; dot < M.dots; dot++) begin : g_dot
+    weight_t [15:0] skewed;
+    factor_t factor_q;
 
-  function automatic factor_t factor(scale_t scale);
-    if (!shifts) return factor_t'($signed(scale));
-    return scale > 10'(ms_isa_pkg::MaxShift) ? '0 : factor_t'(1) << scale[4:0];
-  endfunction
+    always_ff @(posedge clk_i) if (enable_q) factor_q <= factor(scales[dot]);
 
-  always_ff @(posedge clk_i) if (enable) for (int out = 0; out < 16; out++) factors_q[out] <= factor(scales[out]);
+    for (genvar col = 0; col < 16; col++) begin : g_col
+      ms_delay #(.Width($bits(weight_t)), .Cycles(skew(col))) u_skew (
+        .clk_i, .enable_i(enable_q), .data_i(weights_i[dot][col]), .data_o(skewed[col])
+      );
+    end
 
-  ms_delay #(.Width($bits(group) + 2), .Cycles(Latency)) u_accumulate (
-    .clk_i, .enable_i(enable),
-    .data_i({half_q.starts_sum && first_input_q == '0, half_q.ends_sum && last_phase && !half_q.wide, half_q.group}),
-    .data_o({starts_sum, ends_sum, group})
-  );
+    for (genvar row = 0; row < Rows; row++) begin : g_row
+      sum_t sum;
 
-  logic [3:0] first_input;
-  assign first_input = first_input_q & ~4'(DotWidth - 1);
-
-  for (genvar row = 0; row < MatrixRowsPerCycle; row++) begin : g_row
-    logic [15:0][15:0] inputs_q;
-    always_ff @(posedge clk_i) if (start_i) inputs_q <= inputs_i[row];
-
-    for (genvar out = 0; out < 16; out++) begin : g_output
-      sum_t partial_q[2**$bits(row_group_t)];
-      sum_t term, sum;
-
-      ms_dot u_dot (
-        .clk_i, .enable_i(enable), .weights_i(weights_i[out][first_input+:DotWidth]),
-        .inputs_i(inputs_q[first_input+:DotWidth]), .scale_i(factors_q[out]), .result_o(term)
+      ms_dot #(.M(M)) u_dot (
+        .clk_i, .enable_i(enable_q), .weights_i(skewed), .inputs_i(g_inputs[row].skewed), .factor_i(factor_q),
+        .accumulates_i(valid[LatencyDot+1]), .starts_sum_i(starts_sum), .accumulator_i(accumulator), .sum_o(sum)
       );
 
-      assign sum = (starts_sum ? '0 : partial_q[group]) + term;
-
-      always_ff @(posedge clk_i) begin
-        if (valid_q[Latency-1]) partial_q[group] <= sum;
-        if (valid_q[Latency-1] && ends_sum) sums_o[row][out] <= sum;
+      for (genvar at = 0; at < Phases; at++) begin : g_phase
+        always_ff @(posedge clk_i) if (ends_sum && phase == phase_t'(at)) sums_o[row][at*M.dots+dot] <= sum;
       end
     end
   end
+
+  always_ff @(posedge clk_i) finished_o <= valid[LatencyDot+1] && ends_sum && phase == phase_t'(Phases - 1);
+
+`ifndef SYNTHESIS
+  StartsAfterTheLastPhase: assert property (@(posedge clk_i) !(rst_ni && start_i && active_o && (!last_phase || wide_q)));
+`endif
 endmodule

@@ -1,48 +1,71 @@
-// A dot product of weights and int16, times a scale, in log2(DotWidth) + 2 enabled cycles. The scale is
-// wanted one cycle before the result.
+// Sixteen products of weights and int16, summed along two chains, scaled, and added to an accumulator. A chain is a
+// cascade of DSPs, so product n comes `skew(n)` cycles after the first.
 module ms_dot
+  import ms_machine_pkg::*;
+  import ms_matrix_pkg::*;
   import ms_pkg::*;
-(
-  input  logic                      clk_i,
-  input  logic                      enable_i,
-  input  weight_t [DotWidth-1:0]    weights_i,
-  input  logic [DotWidth-1:0][15:0] inputs_i,
-  input  factor_t                   scale_i,
-  output sum_t                      result_o
+#(
+  parameter  machine_t M            = DefaultMachine,
+  // One for each group of rows and each phase.
+  localparam int       Accumulators = M.row_groups * 16 / M.dots
+) (
+  input  logic                                clk_i,
+  input  logic                                enable_i,
+  input  weight_t [15:0]                      weights_i,
+  input  logic [15:0][15:0]                   inputs_i,
+  // `Cascade + 1` cycles after the first product's operands.
+  input  factor_t                             factor_i,
+  // These belong to the cycle `LatencyDot` after them.
+  input  logic                                accumulates_i,
+  input  logic                                starts_sum_i,
+  input  logic [index_bits(Accumulators)-1:0] accumulator_i,
+  output sum_t                                sum_o
 );
-  localparam int Levels = $clog2(DotWidth);
   // A weight lies between -128 and 255.
   localparam int ProductBits = 24;
+  // The factor takes a DSP's wide port, so the total goes through the narrow ones of two.
+  localparam int LowBits = 17;
+  typedef logic signed [ProductBits+$clog2(Cascade)-1:0] chain_t;
+  typedef logic signed [ProductBits+3:0] total_t;
 
-  for (genvar level = 0; level <= Levels; level++) begin : g_level
-    typedef logic signed [ProductBits+level-1:0] node_t;
+  for (genvar product = 0; product < 16; product++) begin : g_product
+    chain_t product_q, chain;
 
-    for (genvar node = 0; node < DotWidth >> level; node++) begin : g_node
-      node_t sum_q;
-      if (level == 0) begin : g_product
-        always_ff @(posedge clk_i) begin
-          if (enable_i) sum_q <= node_t'($signed(weights_i[node])) * node_t'($signed(inputs_i[node]));
-        end
-      end else begin : g_sum
-        always_ff @(posedge clk_i) begin
-          if (enable_i) begin
-            sum_q <= node_t'(g_level[level-1].g_node[2*node].sum_q) + node_t'(g_level[level-1].g_node[2*node+1].sum_q);
-          end
-        end
-      end
+    always_ff @(posedge clk_i) begin
+      if (enable_i) product_q <= chain_t'($signed(weights_i[product])) * chain_t'($signed(inputs_i[product]));
+    end
+
+    if (product % Cascade == 0) begin : g_first
+      assign chain = product_q;
+    end else begin : g_later
+      always_ff @(posedge clk_i) if (enable_i) chain <= g_product[product-1].chain + product_q;
     end
   end
 
-  // The scale takes a DSP's wide port, so the sum goes through the narrow ones of two.
-  localparam int LowBits = 17;
-  logic signed [ProductBits+Levels-1:LowBits] high;
-  logic [LowBits-1:0] low;
-
-  assign {high, low} = g_level[Levels].g_node[0].sum_q;
+  total_t total_q;
+  logic signed [$bits(factor_t)+LowBits:0] low_q;
+  logic signed [$bits(sum_t)-LowBits-1:0] high_q, upper_q;
+  logic [LowBits-1:0] lower_q;
+  sum_t term, partial;
 
   always_ff @(posedge clk_i) begin
     if (enable_i) begin
-      result_o <= (48'(high) * 48'($signed(scale_i)) << LowBits) + 48'($signed({1'b0, low})) * 48'($signed(scale_i));
+      total_q <= total_t'(g_product[Cascade-1].chain) + total_t'(g_product[15].chain);
+      low_q   <= $bits(low_q)'($signed({1'b0, total_q[LowBits-1:0]})) * $bits(low_q)'($signed(factor_i));
+      high_q  <= $bits(high_q)'($signed(total_q[$bits(total_t)-1:LowBits])) * $bits(high_q)'($signed(factor_i));
+      upper_q <= high_q + $bits(high_q)'(low_q >>> LowBits);
+      lower_q <= low_q[LowBits-1:0];
     end
   end
+
+  ms_delay #(.Width($bits(sum_t)), .Cycles(LatencyDot - Cascade - 3)) u_deeper (
+    .clk_i, .enable_i, .data_i({upper_q, lower_q}), .data_o(term)
+  );
+
+  ms_register_file #(.Width($bits(sum_t)), .Depth(Accumulators)) u_accumulators (
+    .clk_i, .read_index_i(accumulator_i), .read_data_o(partial),
+    .write_i(accumulates_i), .write_index_i(accumulator_i), .write_data_i(sum_o)
+  );
+
+  assign sum_o = term + (starts_sum_i ? '0 : partial);
 endmodule

@@ -1,31 +1,39 @@
-// Unpacks one tile row's 16 codes of a half-block. A wide code gives its two bytes, and any other only `low_o`.
+// Gives one dot its 16 weights. In each phase of a half-block they are those of another output.
 //
-// There are 256 copies of each code's logic, so every function in it is cut to the six inputs of one LUT.
+// There may be 256 copies of each code's logic, so every function in it is cut to the six inputs of one LUT.
 module ms_row_decoder
   import ms_isa_pkg::*;
+  import ms_machine_pkg::*;
+  import ms_matrix_pkg::*;
   import ms_pkg::*;
-(
-  input  logic                   clk_i,
-  input  logic                   enable_i,
-  input  decoding_t              decoding_i,
-  // The row's two words of each line, for the formats that are laid out in words.
-  input  logic [ 7:0][1:0][15:0] words_i,
-  input  logic [15:0][7:0]       bytes_i,
-  // The low bits of the group scale, which a trellis code's path starts from.
-  input  logic [ 2:0]            start_i,
-  output logic [15:0][7:0]       low_o,
-  output logic [15:0][7:0]       high_o
+#(
+  parameter  machine_t M      = DefaultMachine,
+  localparam int       Phases = 16 / M.dots
+) (
+  input  logic                          clk_i,
+  input  logic                          enable_i,
+  input  decoding_t                     decoding_i,
+  // The bytes are the low ones of `w16`.
+  input  logic                          unsigned_i,
+  input  logic [index_bits(Phases)-1:0] phase_i,
+  input  codes_t                        codes_i[Phases],
+  output weight_t [15:0]                weights_o
 );
+  codes_t codes;
+  logic [2:0][1:0][15:0] words;
   logic [34:0] path;
-  assign path = {words_i[0], start_i};
+
+  assign codes = codes_i[Phases == 1 ? '0 : phase_i];
+  assign words = codes.words;
+  assign path = {words[0], codes.start};
 
   function automatic logic [5:0] index_of(int col);
     logic [4:0] plane, window;
     logic [4:2][1:0] pairs;
     logic parity;
-    plane = 5'(words_i[col/8][col%2][4*(col/2%4)+:4]);
+    plane = 5'(words[col/8][col%2][4*(col/2%4)+:4]);
     window = path[16*(col%2)+col/2*2+:5];
-    pairs = {words_i[2][col%2][col/2*2+:2], {2{words_i[1][col%2][col/2*2+:2]}}};
+    pairs = {words[2][col%2][col/2*2+:2], {2{words[1][col%2][col/2*2+:2]}}};
     parity = decoding_i.low[0] ? window[4] ^ window[2] ^ window[1] : window[3] ^ window[1] ^ window[0];
     unique case (decoding_i.low)
       LowOfPlane:     index_of[1:0] = plane[1:0];
@@ -48,9 +56,9 @@ module ms_row_decoder
   function automatic logic [7:0] late_level(int col, logic [3:0] nibble);
     logic [1:0] top;
     unique case (decoding_i.top)
-      TopOfPair:       top = words_i[2][col%2][col/2*2+:2];
-      TopOfFirstHalf:  top = {2{words_i[2][col%2][col/2]}};
-      TopOfSecondHalf: top = {2{words_i[2][col%2][8+col/2]}};
+      TopOfPair:       top = words[2][col%2][col/2*2+:2];
+      TopOfFirstHalf:  top = {2{words[2][col%2][col/2]}};
+      TopOfSecondHalf: top = {2{words[2][col%2][8+col/2]}};
       TopOfFirstLevel: top = {2{decoding_i.first_level[4]}};
     endcase
     if (decoding_i.is_signed) return {{2{top[1]}}, top, nibble};
@@ -61,16 +69,16 @@ module ms_row_decoder
     logic [5:0] index;
     index = index_of(col);
     unique case (decoding_i.code)
-      CodeOfWords:       return words_i[col/2][col%2][7:0];
-      CodeOfBytes:       return bytes_i[col];
+      CodeOfRow:         return codes.row[col];
+      CodeOfColumn:      return codes.column[col];
       CodeOfEarlyLevels: return Levels[{1'b0, index}];
       CodeOfLateLevels:  return late_level(col, index[3:0]);
     endcase
   endfunction
 
-  always_ff @(posedge clk_i) begin
-    if (enable_i) begin
-      for (int col = 0; col < 16; col++) {high_o[col], low_o[col]} <= {words_i[col/2][col%2][15:8], code(col)};
-    end
-  end
+  function automatic weight_t extended(logic [7:0] byte_code);
+    return {byte_code[7] && !unsigned_i, byte_code};
+  endfunction
+
+  always_ff @(posedge clk_i) if (enable_i) for (int col = 0; col < 16; col++) weights_o[col] <= extended(code(col));
 endmodule

@@ -1,104 +1,183 @@
-// The ring of weights between memory and the multipliers, in four line-wide banks. Lines of scales go to two
-// queues beside it, so that reading them costs the multipliers no cycle.
+// The ring of weights between memory and the multipliers, in line-wide banks. Lines of scales go to two queues beside
+// it, so that reading them costs the multipliers no cycle.
 module ms_stream_buffer
+  import ms_machine_pkg::*;
+  import ms_matrix_pkg::*;
   import ms_pkg::*;
-(
-  input  logic          clk_i,
-  input  logic          rst_ni,
-  input  burst_lines_t  reserve_lines_i,
-  output logic          room_o,
-  input  logic          reserve_i,
-  input  logic          fill_valid_i,
-  input  read_beat_t    fill_i,
-  input  group_t        fill_data_i,
+#(
+  parameter machine_t M = DefaultMachine
+) (
+  input  logic                     clk_i,
+  input  logic                     rst_ni,
+  output logic                     room_o,
+  input  logic                     reserve_i,
+  input  burst_lines_t             reserve_lines_i,
+  // DRAM's data comes with its beat, and the scratchpad's `LatencyFill` cycles after.
+  input  logic                     fill_valid_i,
+  input  logic                     from_dram_i,
+  input  read_beat_t               fill_i,
+  input  line_t [M.read_lines-1:0] dram_data_i,
+  input  line_t [M.fill_lines-1:0] spad_data_i,
+  output logic                     burst_arrived_o,
 
-  // Lines of whole blocks, from the oldest.
-  output stream_count_t available_o,
-  // Reads up to four lines, counted from the oldest, that lie within four of `read_first_i`.
-  input  logic          read_i,
-  input  logic [5:0]    read_first_i,
-  input  logic [1:0]    read_offsets_i[ReadSlots],
-  output line_t         read_data_o   [ReadSlots],
-  input  logic [5:0]    free_lines_i,
-  output logic          wrapped_o,
+  output logic [3:0]               available_o,
+  // The lines come three cycles after the read.
+  input  stream_read_t             read_i,
+  output line_t [M.read_slots-1:0] read_data_o,
+  input  logic                     frees_i,
+  input  freed_t                   freed_i,
+  output logic                     wrapped_o,
 
-  output logic          group_scales_valid_o,
-  output line_t         group_scales_o,
-  input  logic          group_scales_pop_i,
-  output logic          row_scales_valid_o,
-  output line_t         row_scales_o,
-  input  logic          row_scales_pop_i
+  // A line of group scales is freed with its last block, and popped when that has been gathered.
+  output line_t                    group_scales_o,
+  input  logic                     group_scales_pop_i,
+  output logic                     row_scales_valid_o,
+  output line_t                    row_scales_o,
+  input  logic                     row_scales_pop_i
 );
-  localparam int Banks = 4;
-  localparam int IndexBits = $clog2(StreamLines / Banks);
-  localparam int GroupScaleLines = greater(StreamLines / 16, 16);
-  localparam int RowScaleLines = greater(StreamLines / 32, 16);
+  localparam int Banks = M.read_slots == 1 && M.fill_lines == 1 ? 1 : 4;
+  localparam int Depth = M.stream_lines / Banks;
+  typedef logic [$clog2(M.stream_lines)-1:0] place_t;
+  typedef logic [$clog2(Depth)-1:0] index_t;
 
-  logic [1:0] row_scales, group_scales, codes;
+  function automatic logic passes_end(place_t place, logic [5:0] lines);
+    return 32'(place) + 32'(lines) >= M.stream_lines;
+  endfunction
+
+  function automatic place_t after(place_t place, logic [5:0] lines);
+    return place + place_t'(lines) - (passes_end(place, lines) ? place_t'(M.stream_lines) : '0);
+  endfunction
+
+  // Filling.
+  logic [1:0] group_scales, codes;
+  logic [1:0][4:0] places;
   logic [4:0] completed;
-  stream_count_t places[2];
+  logic [LatencyFill:1] filling;
+  logic row_scales, completes, from_dram, row_scales_q, group_scales_q, group_scales_valid;
+  line_t [M.read_lines-1:0] dram_data;
+  line_t row_line_q, group_line_q;
+  place_t base_q;
 
   ms_stream_sorter u_sorter (
-    .clk_i, .rst_ni, .valid_i(fill_valid_i), .beat_i(fill_i), .row_scales_o(row_scales),
-    .group_scales_o(group_scales), .codes_o(codes), .places_o(places), .completed_o(completed)
+    .clk_i, .rst_ni, .valid_i(fill_valid_i), .beat_i(fill_i), .ends_burst_o(burst_arrived_o), .row_scales_o(row_scales),
+    .group_scales_o(group_scales), .codes_o(codes), .places_o(places), .completes_o(completes), .completed_o(completed)
+  );
+  ms_stages #(.Cycles(LatencyFill)) u_filling (.clk_i, .rst_ni, .valid_i(fill_valid_i), .valid_o(filling));
+  ms_delay #(.Width($bits(dram_data) + 1), .Cycles(LatencyFill)) u_dram (
+    .clk_i, .enable_i(fill_valid_i || filling != '0), .data_i({from_dram_i, dram_data_i}), .data_o({from_dram, dram_data})
   );
 
-  // A tile starts a burst, so its row scales are a beat's first line.
-  ms_fifo #(.Width($bits(line_t)), .Depth(RowScaleLines)) u_row_scales (
-    .clk_i, .rst_ni, .push_i(row_scales != '0), .data_i(fill_data_i[15:0]),
-    .pop_i(row_scales_pop_i), .valid_o(row_scales_valid_o), .data_o(row_scales_o)
-  );
-
-  ms_fifo #(.Width($bits(line_t)), .Depth(GroupScaleLines)) u_group_scales (
-    .clk_i, .rst_ni, .push_i(group_scales != '0), .data_i(group_scales[0] ? fill_data_i[15:0] : fill_data_i[31:16]),
-    .pop_i(group_scales_pop_i), .valid_o(group_scales_valid_o), .data_o(group_scales_o)
-  );
-
-  // Until it has arrived, a burst holds room for all its lines in the ring and for one in each queue. The
-  // ring always has a line to spare, because the sorter may put a line one place beyond its turn.
-  stream_count_t oldest_q, held_q, held_rows_q, held_groups_q, first, bursts;
-
-  assign room_o = held_q + stream_count_t'(reserve_lines_i) < stream_count_t'(StreamLines)
-      && held_rows_q < stream_count_t'(RowScaleLines) && held_groups_q < stream_count_t'(GroupScaleLines);
-  assign bursts = stream_count_t'(reserve_i) - stream_count_t'(fill_valid_i && fill_i.last);
-  assign first = stream_after(oldest_q, stream_count_t'(read_first_i));
-  assign wrapped_o = oldest_q + stream_count_t'(free_lines_i) >= stream_count_t'(StreamLines);
+  function automatic line_t arriving(logic second);
+    if (from_dram) return second ? dram_data[M.read_lines-1] : dram_data[0];
+    return second ? spad_data_i[M.fill_lines-1] : spad_data_i[0];
+  endfunction
 
   always_ff @(posedge clk_i) begin
-    if (!rst_ni) begin
-      {oldest_q, available_o, held_q, held_rows_q, held_groups_q} <= '0;
-    end else begin
-      oldest_q <= stream_after(oldest_q, stream_count_t'(free_lines_i));
-      available_o <= available_o + stream_count_t'(completed) - stream_count_t'(free_lines_i);
-      held_q <= held_q + (reserve_i ? stream_count_t'(reserve_lines_i) : '0) - stream_count_t'(free_lines_i)
-          - stream_count_t'(row_scales != '0) - stream_count_t'(group_scales != '0);
-      held_rows_q <= held_rows_q + bursts + stream_count_t'(row_scales != '0) - stream_count_t'(row_scales_pop_i);
-      held_groups_q <= held_groups_q + bursts + stream_count_t'(group_scales != '0)
-          - stream_count_t'(group_scales_pop_i);
+    {row_scales_q, group_scales_q} <= {row_scales, group_scales != '0};
+    if (row_scales) row_line_q <= arriving(1'b0);
+    if (group_scales != '0) group_line_q <= arriving(group_scales[1]);
+    base_q <= rst_ni ? after(base_q, 6'(completed)) : '0;
+  end
+
+  for (genvar parity = 0; parity < lesser(Banks, 2); parity++) begin : g_parity
+    logic [1:0] takes;
+    logic valid_q;
+    place_t place_q;
+    line_t line_q;
+
+    for (genvar line = 0; line < 2; line++) begin : g_line
+      assign takes[line] = codes[line] && (Banks == 1 || (base_q[0] ^ places[line][0]) == 1'(parity));
+    end
+
+    always_ff @(posedge clk_i) begin
+      valid_q <= takes != '0;
+      place_q <= after(base_q, 6'(places[takes[1]]));
+      if (takes != '0) line_q <= arriving(takes[1]);
     end
   end
 
+  ms_fifo #(.Width($bits(line_t)), .Depth(M.row_scale_lines)) u_row_scales (
+    .clk_i, .rst_ni, .push_i(row_scales_q), .data_i(row_line_q),
+    .pop_i(row_scales_pop_i), .valid_o(row_scales_valid_o), .data_o(row_scales_o)
+  );
+
+  // Lines of group scales may be as few as nine apart, so a longer burst can bring one more than it has reserved.
+  ms_fifo #(.Width($bits(line_t)), .Depth((M.burst_lines > 9 ? 2 : 1) * M.group_scale_lines)) u_group_scales (
+    .clk_i, .rst_ni, .push_i(group_scales_q), .data_i(group_line_q),
+    .pop_i(group_scales_pop_i), .valid_o(group_scales_valid), .data_o(group_scales_o)
+  );
+
+  // Until it has arrived, a burst holds room for all its lines in the ring and for one in each queue. The ring keeps room
+  // for a whole burst, and for a line that the sorter puts two places beyond its turn.
+  freed_t freed_q;
+  stream_read_t read_q;
+  place_t oldest_q, blocks_q;
+  logic [2:0] rooms;
+  logic row_scales_popped_q;
+
+  ms_credits #(.Limit(M.stream_lines - M.burst_lines - 1)) u_ring (
+    .clk_i, .rst_ni, .spend_i(reserve_i), .spent_i(reserve_lines_i),
+    .returned_i(7'(freed_q.lines) + 7'(row_scales) + 7'(group_scales != '0)), .room_o(rooms[0])
+  );
+  ms_credits #(.Limit(M.row_scale_lines)) u_row_room (
+    .clk_i, .rst_ni, .spend_i(reserve_i), .spent_i(5'd1),
+    .returned_i(7'(burst_arrived_o) + 7'(row_scales_popped_q) - 7'(row_scales)), .room_o(rooms[1])
+  );
+  ms_credits #(.Limit(M.group_scale_lines)) u_group_room (
+    .clk_i, .rst_ni, .spend_i(reserve_i), .spent_i(5'd1),
+    .returned_i(7'(burst_arrived_o) + 7'(freed_q.group_scales) - 7'(group_scales != '0)), .room_o(rooms[2])
+  );
+
+  assign room_o = rooms == '1;
+  assign wrapped_o = passes_end(oldest_q, freed_q.lines);
+
+  for (genvar block = 0; block < 4; block++) begin : g_block
+    assign available_o[block] = blocks_q >> 3 != '0 || blocks_q[2:0] > 3'(block);
+  end
+
+  // Reading.
+  logic addressed_q;
   line_t banks[Banks];
 
+  always_ff @(posedge clk_i) begin
+    {addressed_q, read_q} <= {read_q.valid, read_i};
+    if (!rst_ni) begin
+      {oldest_q, blocks_q, freed_q, row_scales_popped_q} <= '0;
+    end else begin
+      {freed_q, row_scales_popped_q} <= {frees_i ? freed_i : '0, row_scales_pop_i};
+      oldest_q <= after(oldest_q, freed_q.lines);
+      blocks_q <= frees_i ? blocks_q + place_t'(completes) - place_t'(freed_i.blocks) : blocks_q + place_t'(completes);
+    end
+  end
+
   for (genvar bank = 0; bank < Banks; bank++) begin : g_bank
-    logic takes_first, takes_second;
-    logic [1:0] distance;
+    // From the oldest line to the last of those that share an index with the one that this bank is to give.
+    logic [5:0] reach;
+    index_t index_q;
 
-    assign takes_first = codes[0] && places[0][1:0] == 2'(bank);
-    assign takes_second = codes[1] && places[1][1:0] == 2'(bank);
-    assign distance = 2'(bank) - first[1:0];
+    assign reach = 6'(read_q.first) + (Banks == 1 ? 6'(read_q.offsets[0]) : 6'(Banks - 1 - bank));
+    always_ff @(posedge clk_i) index_q <= index_t'(after(oldest_q, reach) >> $clog2(Banks));
 
-    ms_line_ram #(.Depth(StreamLines / Banks)) u_lines (
-      .clk_i, .read_i, .read_index_i(IndexBits'(stream_after(first, stream_count_t'(distance)) >> 2)),
-      .read_data_o(banks[bank]),
-      .write_i(takes_first || takes_second), .write_index_i(IndexBits'(places[takes_second] >> 2)),
-      .write_data_i(takes_second ? fill_data_i[31:16] : fill_data_i[15:0])
+    ms_ram #(.Width($bits(line_t)), .Depth(Depth)) u_lines (
+      .clk_i, .read_i(addressed_q), .read_index_i(index_q), .read_data_o(banks[bank]),
+      .write_i(g_parity[bank%2].valid_q && (Banks == 1 || g_parity[bank%2].place_q[1] == 1'(bank / 2))),
+      .write_index_i(index_t'(g_parity[bank%2].place_q >> $clog2(Banks))), .write_data_i(g_parity[bank%2].line_q)
     );
   end
 
-  for (genvar slot = 0; slot < ReadSlots; slot++) begin : g_slot
-    logic [1:0] bank_q;
-    always_ff @(posedge clk_i) if (read_i) bank_q <= first[1:0] + read_offsets_i[slot];
-    assign read_data_o[slot] = banks[bank_q];
+  for (genvar slot = 0; slot < M.read_slots; slot++) begin : g_slot
+    logic [1:0] bank;
+    ms_delay #(.Width(2), .Cycles(2)) u_bank (
+      .clk_i, .enable_i(1'b1), .data_i(oldest_q[1:0] + read_q.first[1:0] + read_q.offsets[slot]), .data_o(bank)
+    );
+    assign read_data_o[slot] = banks[index_bits(Banks)'(bank & 2'(Banks - 1))];
   end
+
+  logic unused_bits;
+  assign unused_bits = ^{read_q.line, read_q.offsets, freed_q.blocks, group_scales_valid};
+
+`ifndef SYNTHESIS
+  ReadsWhatHasArrived: assert property (@(posedge clk_i) !(rst_ni && frees_i && blocks_q < place_t'(freed_i.blocks)));
+  ReservesWithinItsRoom: assert property (@(posedge clk_i) !(rst_ni && reserve_i && !room_o));
+`endif
 endmodule

@@ -1,9 +1,12 @@
-// Checks one operand's rows of bytes against its memory. The fault comes two enabled cycles later.
+// Checks one operand's rows of bytes against its memory. The fault comes three enabled cycles later.
 module ms_access_check
   import ms_isa_pkg::*;
-  import ms_machine_pkg::*;
   import ms_pkg::*;
-(
+#(
+  // No address within its memories has more.
+  parameter int AddressBits     = 32,
+  parameter int ScratchpadBytes = 1
+) (
   input  logic        clk_i,
   input  logic        enable_i,
   input  dram_size_t  read_only_bytes_i,
@@ -13,62 +16,62 @@ module ms_access_check
   input  logic        writes_i,
   input  logic        in_dram_i,
   input  alignment_e  alignment_i,
-  input  logic [63:0] start_i,
+  // Whether the start has any higher bit.
+  input  logic        far_i,
+  input  address_t    start_i,
   input  logic [31:0] stride_i,
   input  count_t      rows_i,
   input  logic [25:0] row_bytes_i,
   output logic [ 3:0] fault_o
 );
-  localparam int AddressBits = SequencerAddressBits;
-  // Holds the end of a first row plus any stride times any count, once each is known to be in range.
-  typedef logic [greater(AddressBits, 26)+1:0] reach_t;
+  localparam int StrideBits = lesser(AddressBits, 32);
+  // One multiplier takes so many bits of the stride.
+  localparam int LowBits = 17;
+  typedef logic [AddressBits:0] size_t;
+  // Holds the end of a first row plus any stride times any count.
+  typedef logic [greater(AddressBits, StrideBits + $bits(count_t))+1:0] reach_t;
+  typedef struct packed {logic used, writes, in_dram, bad_layout, beyond, in_image;} facts_t;
 
   logic [6:0] low_bits;
+  logic unused_high_bits;
   assign low_bits = alignment_i == AlignGroup ? 7'h7f : alignment_i == AlignLine ? 7'h3f : 7'h03;
+  assign unused_high_bits = ^{start_i, read_only_bytes_i, total_bytes_i};
 
-  logic used_q, writes_q, in_dram_q, misaligned_q, beyond_q;
+  facts_t given_q, multiplied_q, summed_q;
   logic [AddressBits-1:0] start_q;
-  logic [31:0] stride_q;
+  logic [31:0] stride_q, stride;
   logic [25:0] row_bytes_q;
   count_t later_rows_q;
+  reach_t low_q, high_q, first_end_q, end_q;
+  size_t limit_q;
+
+  assign stride = stride_q & ~(32'hffff_ffff << StrideBits);
 
   always_ff @(posedge clk_i) begin
     if (enable_i) begin
-      {used_q, writes_q, in_dram_q} <= {used_i, writes_i, in_dram_i};
+      given_q <= {used_i, writes_i, in_dram_i, ((start_i[6:0] | stride_i[6:0]) & low_bits) != '0, far_i, 1'b0};
       {start_q, stride_q, row_bytes_q} <= {start_i[AddressBits-1:0], stride_i, row_bytes_i};
-      misaligned_q <= ((start_i[6:0] | stride_i[6:0]) & low_bits) != '0;
-      beyond_q     <= start_i[63:AddressBits] != '0;
       later_rows_q <= rows_i - 1'b1;
+
+      multiplied_q <= given_q;
+      if (given_q.writes && later_rows_q != '0 && stride_q < 32'(row_bytes_q)) multiplied_q.bad_layout <= 1'b1;
+      if (later_rows_q != '0 && stride != stride_q) multiplied_q.beyond <= 1'b1;
+      multiplied_q.in_image <= given_q.in_dram && size_t'(start_q) < size_t'(read_only_bytes_i);
+      low_q       <= reach_t'(later_rows_q) * reach_t'(stride[LowBits-1:0]);
+      high_q      <= reach_t'(later_rows_q) * reach_t'(stride[31:LowBits]);
+      first_end_q <= reach_t'(start_q) + reach_t'(row_bytes_q);
+
+      summed_q <= multiplied_q;
+      end_q    <= first_end_q + low_q + (high_q << LowBits);
+      if (!multiplied_q.in_dram) limit_q <= size_t'(ScratchpadBytes);
+      else limit_q <= multiplied_q.in_image ? size_t'(read_only_bytes_i) : size_t'(total_bytes_i);
     end
   end
-
-  logic checked_q, bad_layout_q, dram_q, far_q, in_image_q, image_write_q;
-  logic [63:0] span_q;
-  reach_t first_end_q;
-
-  always_ff @(posedge clk_i) begin
-    if (enable_i) begin
-      {checked_q, dram_q, far_q} <= {used_q, in_dram_q, beyond_q};
-      bad_layout_q  <= misaligned_q || (writes_q && later_rows_q != '0 && stride_q < 32'(row_bytes_q));
-      in_image_q    <= dram_size_t'(start_q) < read_only_bytes_i;
-      image_write_q <= in_dram_q && writes_q;
-      span_q        <= 64'(later_rows_q) * 64'(stride_q);
-      first_end_q   <= reach_t'(start_q) + reach_t'(row_bytes_q);
-    end
-  end
-
-  dram_size_t dram_limit;
-  reach_t limit;
-  logic outside;
-
-  assign dram_limit = in_image_q ? read_only_bytes_i : total_bytes_i;
-  assign limit = !dram_q ? reach_t'(ScratchpadBytes) : reach_t'(dram_limit);
-  assign outside = far_q || span_q[63:AddressBits] != '0 || first_end_q + reach_t'(span_q[AddressBits-1:0]) > limit;
 
   always_comb begin
-    if (!checked_q) fault_o = '0;
-    else if (bad_layout_q) fault_o = FaultBadLayout;
-    else if (outside) fault_o = dram_q ? FaultDramRange : FaultScratchpadRange;
-    else fault_o = image_write_q && in_image_q ? FaultReadOnly : '0;
+    if (!summed_q.used) fault_o = '0;
+    else if (summed_q.bad_layout) fault_o = FaultBadLayout;
+    else if (summed_q.beyond || end_q > reach_t'(limit_q)) fault_o = summed_q.in_dram ? FaultDramRange : FaultScratchpadRange;
+    else fault_o = summed_q.writes && summed_q.in_image ? FaultReadOnly : '0;
   end
 endmodule

@@ -1,7 +1,7 @@
 // Sorts an instruction's operands into slots and terms, and finds the faults that need no register.
 //
 // The vector lanes always compute `a * b + c`, so the sources that an instruction lacks become the
-// constants that make that its function.
+// constants that make that its function. Bits that must pass unchanged go in `c`.
 module ms_decoder
   import ms_isa_pkg::*;
   import ms_f32_pkg::*;
@@ -204,28 +204,28 @@ module ms_decoder
         bad = body >> $bits(convert) != '0;
         fields_o.choice = 3'(convert.function_);
         dst = convert.function_ == ConvertNarrow ? halves(convert.dst) : floats(convert.dst);
-        a = convert.function_ == ConvertNarrow ? floats(convert.src) : halves(convert.src);
+        a = convert.function_ == ConvertNarrow ? floats(convert.src) : constant(LeastNormalHalf);
+        if (convert.function_ == ConvertWiden) c = halves(convert.src);
         {rows, cols} = {convert.rows, convert.cols};
       end
       OpCopy: begin
         bad = body >> $bits(copy) != '0;
         dst = words(copy.dst, AlignWord);
-        a = source(copy.src, AlignWord);
+        c = source(copy.src, AlignWord);
         {rows, cols} = {copy.rows, copy.cols};
       end
       OpMask: begin
         bad = body >> $bits(mask) != '0 || mask.repeat_ == '0;
         {fields_o.number, fields_o.band_rows} = {mask.width, mask.repeat_};
         dst = floats(mask.dst);
-        a = source(mask.fill, AlignGroup);
+        c = source(mask.fill, AlignGroup);
         {rows, cols, extra} = {mask.rows, mask.cols, mask.last};
       end
       OpTopk: begin
         bad = body >> $bits(topk) != '0;
         fields_o.number = topk.count;
         dst = floats(topk.dst);
-        a = floats(topk.src);
-        c = constant(MinusInfinity);
+        c = floats(topk.src);
         {rows, cols} = {topk.rows, topk.cols};
       end
       OpFind: begin

@@ -1,4 +1,4 @@
-// Cuts evenly spaced runs of lines into pieces. Its inputs must hold still while it is busy.
+// Cuts evenly spaced runs of lines into pieces. Its inputs must hold still from the start until it is no longer busy.
 module ms_run_walker
   import ms_pkg::*;
 (
@@ -19,26 +19,33 @@ module ms_run_walker
   output logic         ends_run_o,
   output logic         last_o
 );
-  dram_line_t next_run_q;
-  count_t runs_left_q, lines_left_q;
+  dram_line_t run_q;
+  count_t lines_left, unused_runs_left;
+  logic last_run, unused_lines_left;
 
-  assign ends_run_o = lines_left_q <= count_t'(piece_lines_i);
-  assign last_o = ends_run_o && runs_left_q == count_t'(1);
-  assign lines_o = ends_run_o ? burst_lines_t'(lines_left_q) : piece_lines_i;
+  ms_countdown u_lines (
+    .clk_i, .load_i(!busy_o), .total_i(run_lines_i), .step_i(count_t'(piece_lines_i)), .advance_i,
+    .left_o(lines_left), .last_o(ends_run_o)
+  );
+  ms_countdown u_runs (
+    .clk_i, .load_i(!busy_o), .total_i(runs_i), .step_i(count_t'(1)), .advance_i(advance_i && ends_run_o),
+    .left_o(unused_runs_left), .last_o(last_run)
+  );
+
+  assign last_o = ends_run_o && last_run;
+  assign lines_o = ends_run_o ? burst_lines_t'(lines_left) : piece_lines_i;
+  assign unused_lines_left = ^lines_left;
+
+  dram_line_t next;
+  assign next = ends_run_o ? run_q + stride_i : line_o + dram_line_t'(piece_lines_i);
 
   always_ff @(posedge clk_i) begin
-    if (start_i || (advance_i && ends_run_o)) begin
-      line_o       <= start_i ? address_i : next_run_q;
-      next_run_q   <= (start_i ? address_i : next_run_q) + stride_i;
-      runs_left_q  <= start_i ? runs_i : runs_left_q - 1'b1;
-      lines_left_q <= run_lines_i;
-      starts_run_o <= 1'b1;
-    end else if (advance_i) begin
-      line_o       <= line_o + dram_line_t'(piece_lines_i);
-      lines_left_q <= lines_left_q - count_t'(piece_lines_i);
-      starts_run_o <= 1'b0;
-    end
-    if (!rst_ni) busy_o <= 1'b0;
-    else busy_o <= start_i || (busy_o && !(advance_i && last_o));
+    if (!busy_o || advance_i) {line_o, starts_run_o} <= busy_o ? {next, ends_run_o} : {address_i, 1'b1};
+    if (!busy_o || (advance_i && ends_run_o)) run_q <= busy_o ? next : address_i;
+    busy_o <= rst_ni && (start_i || (busy_o && !(advance_i && last_o)));
   end
+
+`ifndef SYNTHESIS
+  NoEmptyPiece: assert property (@(posedge clk_i) !(rst_ni && advance_i && (!busy_o || lines_o == '0)));
+`endif
 endmodule

@@ -1,96 +1,127 @@
-// Lays out the beats of a piece. A packed row has a few bytes in every line, so they are repeated across
-// the line and the strobes pick the row.
+// Cuts pieces into beats, and lays those out in two stages. A packed row has a few bytes in every line, so they are
+// repeated across the line and the strobes pick the row.
 module ms_store_beats
+  import ms_machine_pkg::*;
   import ms_pkg::*;
   import ms_store_pkg::*;
-(
+#(
+  parameter  machine_t M     = DefaultMachine,
+  localparam int       Lines = M.write_lines
+) (
+  input  logic                      clk_i,
+  input  logic                      rst_ni,
+  input  logic                      valid_i,
   input  piece_t                    piece_i,
-  input  group_t                    data_i,
-  // Lines of the piece that have gone.
-  input  logic [               3:0] offset_i,
-  output dram_line_t                burst_line_o,
-  output burst_lines_t              burst_lines_o,
-  output logic                      ends_burst_o,
-  output logic                      ends_piece_o,
-  output logic [512*WriteLines-1:0] data_o,
-  output logic [ 32*WriteLines-1:0] strobes_o
+  input  f32_t [Lines-1:0][15:0]    data_i,
+  output logic                      pop_o,
+
+  output logic                      valid_o,
+  output beat_t                     beat_o,
+  output line_t [Lines-1:0]         data_o,
+  output line_strobes_t [Lines-1:0] strobes_o,
+  input  logic                      sent_i
 );
-  logic [31:0][15:0] codes;
-  lane_mask_t wanted;
+  // Lines of the piece that have gone.
+  logic [3:0] offset_q, chosen_offset_q, tile_row_q;
+  logic [5:0] elements_q;
+  logic [3:0][7:0][15:0] codes;
   burst_lines_t piece_lines, reach;
-  logic [3:0] burst_offset;
-  logic unused_piece;
+  beat_t beat, chosen_q;
+  logic chosen_valid_q, choose, lay_out;
 
-  assign codes = data_i[15:0];
-  assign wanted = first_lanes(count_t'(piece_i.elements));
+  assign codes = data_i[0];
   assign piece_lines = piece_i.kind == PieceWideCodes ? 5'd16 : piece_i.kind == PieceLevels ? 5'd4 : 5'd8;
-  assign burst_offset = offset_i & ~4'(BurstLines - 1);
-  assign reach = burst_lines_t'(offset_i) + burst_lines_t'(WriteLines);
-  assign unused_piece = ^{piece_i.in_dram, piece_i.ends_instruction};
-
-  function automatic logic [15:0] code(logic [4:0] col);
-    return wanted[col] ? codes[col] : '0;
-  endfunction
-
-  function automatic logic [7:0] narrow_code(logic [4:0] col);
-    logic signed [15:0] wide;
-    wide = code(col);
-    return wide > 16'sd127 ? 8'h7f : wide < -16'sd127 ? 8'h81 : wide[7:0];
-  endfunction
+  assign reach = burst_lines_t'(offset_q) + burst_lines_t'(Lines);
+  assign lay_out = chosen_valid_q && (!valid_o || sent_i);
+  assign choose = valid_i && (!chosen_valid_q || !valid_o || sent_i);
+  assign pop_o = choose && beat.ends_piece;
 
   always_comb begin
-    burst_line_o  = piece_i.line;
-    burst_lines_o = piece_i.lines;
-    ends_burst_o  = piece_i.ends_burst;
-    ends_piece_o  = 1'b1;
+    beat = '{
+      kind: piece_i.kind, in_dram: piece_i.in_dram, ends_burst: piece_i.ends_burst, ends_piece: 1'b1,
+      ends_instruction: piece_i.ends_instruction, line: piece_i.line, lines: piece_i.lines
+    };
     if (piece_i.kind == PieceScale) begin
-      burst_lines_o = 5'd1;
-      ends_burst_o  = 1'b1;
+      {beat.lines, beat.ends_burst} = {5'd1, 1'b1};
     end else if (piece_i.kind inside {PieceWideCodes, PieceNarrowCodes, PieceLevels}) begin
-      burst_line_o  = piece_i.line + dram_line_t'(burst_offset);
-      burst_lines_o = burst_lines_t'(BurstLines) < piece_lines ? burst_lines_t'(BurstLines) : piece_lines;
-      ends_piece_o  = reach == piece_lines;
-      ends_burst_o  = ends_piece_o || (reach & burst_lines_t'(BurstLines - 1)) == '0;
+      beat.lines      = burst_lines_t'(M.burst_lines) < piece_lines ? burst_lines_t'(M.burst_lines) : piece_lines;
+      beat.ends_piece = reach == piece_lines;
+      beat.ends_burst = beat.ends_piece || (reach & burst_lines_t'(M.burst_lines - 1)) == '0;
     end
   end
 
-  for (genvar line = 0; line < WriteLines; line++) begin : g_line
-    logic [3:0] step;
-    // What fills each half of the line.
-    logic [31:0] low, high, strobes;
+  f32_t scale_q;
+  logic [3:0] line_offset;
+  assign line_offset = chosen_q.in_dram ? chosen_offset_q & ~4'(M.burst_lines - 1) : chosen_offset_q;
 
-    assign step = offset_i & ~4'(WriteLines - 1) | 4'(line);
-
-    always_comb begin
-      strobes = 32'b11 << {piece_i.tile_row, 1'b0};
-      low = '0;
-      high = '0;
-      unique case (piece_i.kind)
-        PieceScale: begin
-          low  = data_i[5'(piece_i.elements[3:0])];
-          high = low;
-          if (line != 0) strobes = '0;
-        end
-        PieceWideCodes: begin
-          low  = {code({step, 1'd1}), code({step, 1'd0})};
-          high = low;
-        end
-        PieceNarrowCodes: begin
-          low = {2{narrow_code({step[2:0], 2'd1}), narrow_code({step[2:0], 2'd0})}};
-          high = {2{narrow_code({step[2:0], 2'd3}), narrow_code({step[2:0], 2'd2})}};
-          strobes = 32'h0001_0001 << piece_i.tile_row;
-        end
-        PieceLevels: begin
-          for (int col = 0; col < 8; col++) begin
-            low[16*(col%2)+4*(col/2)+:4] = ms_isa_pkg::NearestLevels[narrow_code({step[1:0], 3'(col)})];
-          end
-          high = low;
-        end
-        default: strobes = 32'(word_strobes(wanted) >> 32 * line);
-      endcase
+  always_ff @(posedge clk_i) begin
+    if (choose) begin
+      {chosen_q, chosen_offset_q, tile_row_q, elements_q} <= {beat, offset_q, piece_i.tile_row, piece_i.elements};
+      scale_q <= data_i[0][piece_i.elements[3:0]];
     end
+    if (lay_out) begin
+      beat_o <= chosen_q;
+      beat_o.line <= cut_dram(chosen_q.line + dram_line_t'(line_offset), M.dram_line_bits);
+    end
+    if (!rst_ni) begin
+      {offset_q, chosen_valid_q, valid_o} <= '0;
+    end else begin
+      if (choose) offset_q <= beat.ends_piece ? '0 : 4'(reach);
+      chosen_valid_q <= choose || (chosen_valid_q && !lay_out);
+      valid_o        <= lay_out || (valid_o && !sent_i);
+    end
+  end
 
-    assign data_o[512*line+:512] = piece_i.kind == PieceWords ? data_i[16*line+:16] : {{8{high}}, {8{low}}};
-    assign strobes_o[32*line+:32] = strobes;
+  function automatic logic [7:0] saturated(logic [15:0] code);
+    if (code[15]) return code[14:7] != '1 || code[6:0] == '0 ? 8'h81 : code[7:0];
+    return code[14:7] != '0 ? 8'h7f : code[7:0];
+  endfunction
+
+  for (genvar line = 0; line < Lines; line++) begin : g_line
+    // A line takes two, four or eight of one octet of codes.
+    logic [3:0] step;
+    logic [1:0] octet, step_q;
+    logic [7:0][15:0] octet_q;
+    line_t words_q, data_q;
+    line_strobes_t strobes_q;
+
+    assign step = offset_q & ~4'(Lines - 1) | 4'(line);
+    assign octet = piece_i.kind == PieceWideCodes ? step[3:2] : piece_i.kind == PieceLevels ? step[1:0] : step[2:1];
+    assign {data_o[line], strobes_o[line]} = {data_q, strobes_q};
+
+    // What fills the upper half of the line, and the lower.
+    function automatic logic [1:0][31:0] pattern();
+      logic [7:0][7:0] bytes;
+      logic [31:0] nibbles;
+      for (int col = 0; col < 8; col++) begin
+        bytes[col] = saturated(octet_q[col]);
+        nibbles[16*(col%2)+4*(col/2)+:4] = ms_isa_pkg::NearestLevels[bytes[col]];
+      end
+      unique case (chosen_q.kind)
+        PieceWideCodes:   return {2{octet_q[{step_q, 1'b0}+:2]}};
+        PieceNarrowCodes: return {{2{bytes[{step_q[0], 2'd2}+:2]}}, {2{bytes[{step_q[0], 2'd0}+:2]}}};
+        PieceLevels:      return {2{nibbles}};
+        default:          return {2{scale_q}};
+      endcase
+    endfunction
+
+    function automatic line_t laid_out(logic [1:0][31:0] halves);
+      return chosen_q.kind == PieceWords ? words_q : {{8{halves[1]}}, {8{halves[0]}}};
+    endfunction
+
+    always_ff @(posedge clk_i) begin
+      if (choose) begin
+        {words_q, step_q} <= {data_i[line], step[1:0]};
+        for (int col = 0; col < 8; col++) octet_q[col] <= {1'b0, octet, 3'(col)} < piece_i.elements ? codes[octet][col] : '0;
+      end
+      if (lay_out) begin
+        data_q <= laid_out(pattern());
+        unique case (chosen_q.kind)
+          PieceWords: for (int word = 0; word < 16; word++) strobes_q[2*word+:2] <= {2{6'(16 * line + word) < elements_q}};
+          PieceNarrowCodes: strobes_q <= 32'h0001_0001 << tile_row_q;
+          default: strobes_q <= chosen_q.kind == PieceScale && line != 0 ? '0 : 32'b11 << {tile_row_q, 1'b0};
+        endcase
+      end
+    end
   end
 endmodule

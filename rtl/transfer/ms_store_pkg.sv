@@ -25,4 +25,13 @@ package ms_store_pkg;
     logic [5:0]   elements;
     logic [3:0]   tile_row;
   } piece_t;
+
+  // One beat, without its data.
+  typedef struct packed {
+    piece_kind_e  kind;
+    logic         in_dram, ends_burst, ends_piece, ends_instruction;
+    // Of its burst, or on chip its own.
+    dram_line_t   line;
+    burst_lines_t lines;
+  } beat_t;
 endpackage

@@ -1,50 +1,50 @@
-// Reduces the lanes' partial results by halving, a row every four cycles. Lanes that are equal modulo four
-// meet before any others do, so those four subtrees take turns on one set of adders.
+// Reduces a row's 32 partial results by halving. Those that are equal modulo `M.halving_cycles` meet before any others do,
+// so these subtrees take turns on one set of adders, and the last levels pair their results as they come.
 module ms_halving_tree
+  import ms_machine_pkg::*;
   import ms_pkg::*;
-(
-  input  logic      clk_i,
-  input  logic      rst_ni,
-  input  adder_op_e op_i,
-  input  logic      valid_i,
-  input  f32_t      partials_i[Lanes],
-  output logic      valid_o,
-  output f32_t      result_o
+#(
+  parameter  machine_t M      = DefaultMachine,
+  localparam int       Leaves = Group / M.halving_cycles
+) (
+  input  logic              clk_i,
+  input  logic              enable_i,
+  // It holds still while the tree is in use.
+  input  adder_op_e         op_i,
+  // One subtree. The result comes `LatencyHalving` enabled cycles after the last.
+  input  f32_t [Leaves-1:0] leaves_i,
+  output f32_t              result_o
 );
-  localparam int Latency = 9;
+  localparam int Levels = $clog2(Group);
 
-  logic [Latency-1:0] valid_q;
-  logic [1:0] turn_q, subtree;
-  logic enable;
-  f32_t partials_q[Lanes], eighths[4], quarters[2], whole, previous_q, pair, earlier_pair;
+  for (genvar level = 0; level < Levels; level++) begin : g_level
+    localparam int Inputs = greater(Leaves >> level, 1);
+    localparam int Adders = greater(Inputs / 2, 1);
+    f32_t [Inputs-1:0] inputs;
+    f32_t [Adders-1:0] earlier, results, unused_next;
 
-  assign enable = valid_q != '0;
-  assign valid_o = valid_q[Latency-1];
-  // The order 0, 2, 1, 3 brings together the subtrees that are added next.
-  assign subtree = {turn_q[0], turn_q[1]};
+    if (level == 0) begin : g_leaves
+      assign inputs = leaves_i;
+    end else begin : g_nodes
+      assign inputs = g_level[level-1].results;
+    end
 
-  always_ff @(posedge clk_i) begin
-    if (valid_i) partials_q <= partials_i;
-    turn_q     <= valid_i ? '0 : turn_q + 1'b1;
-    valid_q    <= rst_ni ? {valid_q[Latency-2:0], valid_i} : '0;
-    previous_q <= whole;
+    if (Inputs > 1) begin : g_side_by_side
+      assign earlier = inputs[Adders-1:0];
+    end else begin : g_in_turn
+      // A row's subtrees come in consecutive cycles, so each level's inputs are twice as far apart as the last's.
+      ms_delay #(.Width(32), .Cycles(2 ** (level - $clog2(Leaves)))) u_earlier (
+        .clk_i, .enable_i, .data_i(inputs), .data_o(earlier)
+      );
+    end
+
+    for (genvar node = 0; node < Adders; node++) begin : g_node
+      ms_f32_add u_adder (
+        .clk_i, .enable_i, .op_i, .a_i(earlier[node]), .b_i(inputs[Inputs-Adders+node]),
+        .next_o(unused_next[node]), .result_o(results[node])
+      );
+    end
   end
 
-  for (genvar node = 0; node < 4; node++) begin : g_first
-    ms_f32_add u_adder (
-      .clk_i, .enable_i(enable), .op_i, .a_i(partials_q[{3'(node), subtree}]),
-      .b_i(partials_q[{3'(node + 4), subtree}]), .result_o(eighths[node])
-    );
-  end
-
-  for (genvar node = 0; node < 2; node++) begin : g_second
-    ms_f32_add u_adder (
-      .clk_i, .enable_i(enable), .op_i, .a_i(eighths[node]), .b_i(eighths[node+2]), .result_o(quarters[node])
-    );
-  end
-
-  ms_f32_add u_third (.clk_i, .enable_i(enable), .op_i, .a_i(quarters[0]), .b_i(quarters[1]), .result_o(whole));
-  ms_f32_add u_fourth (.clk_i, .enable_i(enable), .op_i, .a_i(previous_q), .b_i(whole), .result_o(pair));
-  ms_delay #(.Width(32), .Cycles(2)) u_pair (.clk_i, .enable_i(enable), .data_i(pair), .data_o(earlier_pair));
-  ms_f32_add u_fifth (.clk_i, .enable_i(enable), .op_i, .a_i(earlier_pair), .b_i(pair), .result_o);
+  assign result_o = g_level[Levels-1].results;
 endmodule

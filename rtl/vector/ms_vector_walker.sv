@@ -1,150 +1,188 @@
-// Walks a vector instruction by row and step, and reads what each step needs that the operands' buffers do
-// not hold. A step fires with its last read.
+// Walks a vector instruction by batch of rows, pass, turn, row and part, and reads what each step needs that the operands
+// do not hold. A step fires with its last read.
+//
+// Only a reduction has more than one row in a batch, or more than one part. Its rows take turns in the pipelined adders,
+// so that each row's terms are still added in their order.
 module ms_vector_walker
-  import ms_isa_pkg::*;
+  import ms_machine_pkg::*;
   import ms_pkg::*;
-(
-  input  logic            clk_i,
-  input  logic            rst_ni,
-  input  logic            start_i,
-  input  vector_t         command_i,
-  output logic            walking_o,
-  // A copy whose rows do not all start on lines moves 16 words a step.
-  output logic            unaligned_o,
+  import ms_vector_pkg::*;
+#(
+  parameter machine_t M = DefaultMachine
+) (
+  input  logic                clk_i,
+  input  logic                rst_ni,
+  input  logic                valid_i,
+  input  vector_t             command_i,
+  output logic                pop_o,
 
-  output spad_read_t      read_o,
-  input  logic            grant_i,
-  // The operands that a granted read is for, and each operand's place in its buffer.
-  output logic [2:0]      fills_o,
-  output logic [2:0][4:0] entries_o,
-  output logic [2:0][4:0] words_o,
+  output spad_access_t [2:0]  reads_o,
+  input  logic [2:0]          grants_i,
+  // The operands that the granted reads are for.
+  output logic [2:0]          fills_o,
 
-  input  logic            room_i,
-  // `topk` passes over a row until it marks it, and waits for the outcome of each pass.
-  input  logic            marking_i,
-  input  logic            resume_i,
-  output logic            fire_o,
-  output step_t           step_o
+  input  logic                room_i,
+  output logic                fire_o,
+  output step_t               step_o,
+  output operand_step_t [2:0] operands_o,
+  // A cycle later.
+  output band_t               band_o
 );
-  localparam int SpecialLanes = ms_machine_pkg::VectorSpecialLanes;
-  localparam int BufferedCols = 32 * Lanes;
+  localparam int Lanes = M.vector_lanes;
+  // From one step of a row until the next can have its partial results.
+  localparam int Ring = M.slices * LatencyF32Add;
+  localparam spad_word_t WordMask = ~(spad_word_t'('1) << M.spad_line_bits + 4);
 
-  logic reduces, ranks, finds, widens, halves_out;
-  assign reduces = command_i.opcode == OpReduce;
-  assign ranks = command_i.opcode == OpTopk;
-  assign finds = command_i.opcode == OpFind;
-  assign widens = command_i.opcode == OpConvert && command_i.choice == 3'(ConvertWiden);
-  assign halves_out = command_i.opcode == OpQuantize || (command_i.opcode == OpConvert && !widens);
+  vector_work_t work;
+  count_t cols_left, rows_left, unused_passes_left, batch_rows, marks, marks_q, turn_col_q, col;
+  spad_word_t dst_q, batch_dst_q, next_dst;
+  logic [4:0] row_q, slot_q, rest_q, rest;
+  logic [1:0] part_q;
+  logic walking_q, rested_q, closing_q, first_turn_q, first_pass_q, first_row_q, first_batch_q, unused_counts;
+  logic last_part, last_row, last_turn, last_search, marking_q, last_pass, last_batch;
+  logic ends_turn, ends_pass, ends_batch, ends_rows, next_row, rewinds;
 
-  count_t rows_left_q, col_q, cols_left_q, step_cols;
-  spad_word_t dst_q, dst;
-  logic [4:0] part_q;
-  logic [1:0] rest_q;
-  logic first_row_q, held_q, active, ends_step, ends_row, next_row;
+  assign work = command_i.work;
+  assign batch_rows = work.reduces ? count_t'(M.interleaved_rows) : count_t'(1);
+  assign marks = command_i.number < 32'(command_i.cols) ? count_t'(command_i.number) : command_i.cols;
+  assign col = turn_col_q | count_t'(part_q) << $clog2(Lanes);
+  assign unused_counts = ^{cols_left, rows_left};
 
-  assign step_cols = unaligned_o ? count_t'(Lanes / 2) : count_t'(Lanes);
-  assign ends_step = command_i.opcode != OpSpecial || part_q == 5'(Lanes - SpecialLanes)
-      || count_t'(part_q) + count_t'(SpecialLanes) >= cols_left_q;
-  assign ends_row = ends_step && cols_left_q <= step_cols;
-  assign next_row = fire_o && ends_row && (!ranks || marking_i);
-  assign active = walking_o && !held_q;
+  assign last_part = !work.reduces || part_q == 2'(M.group_steps - 1);
+  assign last_row = row_q + 1'b1 == 5'(last_batch ? rows_left : batch_rows);
+  assign last_pass = !work.ranks || marking_q;
+  assign ends_turn = last_part && last_row;
+  assign ends_pass = ends_turn && last_turn;
+  assign ends_batch = ends_pass && last_pass;
+  assign ends_rows = ends_batch && last_batch;
+  // After a row's part of a turn comes the next row, or the batch's first again.
+  assign next_row = !last_row || ends_batch;
+  assign rewinds = M.interleaved_rows > 1 && !next_row;
 
-  logic [2:0] needed, chosen, fetched_q;
-  logic [2:0][2:0] equal_q;
-  spad_word_t addresses[3];
+  ms_countdown u_cols (
+    .clk_i, .load_i(!walking_q), .total_i(command_i.cols), .step_i(count_t'(command_i.turn_cols)),
+    .advance_i(fire_o && ends_turn), .left_o(cols_left), .last_o(last_turn)
+  );
+  ms_countdown u_searches (
+    .clk_i, .load_i(!walking_q), .total_i(marks), .step_i(count_t'(1)), .advance_i(fire_o && ends_pass && !marking_q),
+    .left_o(unused_passes_left), .last_o(last_search)
+  );
+  ms_countdown u_rows (
+    .clk_i, .load_i(!walking_q), .total_i(command_i.rows), .step_i(batch_rows), .advance_i(fire_o && ends_batch),
+    .left_o(rows_left), .last_o(last_batch)
+  );
+
+  logic [2:0] needed, fetched_q;
 
   for (genvar index = 0; index < 3; index++) begin : g_operand
     operand_t operand;
-    spad_word_t row_q, next;
-    logic buffered_q, new_group_q, repeated, wanted;
+    spad_word_t at_q, batch_q, next, address;
+    logic is_column, wanted, new_words_q;
 
     assign operand = command_i.operands[index];
-    assign next = row_q + spad_word_t'(operand.stride >> 2);
-    assign repeated = (equal_q[index] & 3'((1 << index) - 1)) != '0;
-    assign words_o[index] = row_q[4:0];
-    assign entries_o[index] = buffered_q && !unaligned_o ? col_q[9:5] : '0;
+    assign is_column = operand.mode inside {OperandColumn, OperandRereadColumn};
+    assign next = (at_q + spad_word_t'(operand.stride >> 2)) & WordMask;
+    assign address = at_q + (is_column ? '0 : spad_word_t'(col) >> (work.widens && index == 2));
 
     always_comb begin
-      if (operand.mode == SourceColumn) begin
-        addresses[index] = row_q & ~spad_word_t'(Lanes - 1);
-        wanted = col_q == '0 && new_group_q && rows_left_q != '0;
-      end else begin
-        addresses[index] = row_q + spad_word_t'(widens ? col_q >> 1 : col_q);
-        wanted = operand.mode == SourceFull && (first_row_q || !buffered_q || unaligned_o);
-      end
+      unique case (operand.mode)
+        OperandConstant:  wanted = 1'b0;
+        OperandColumn:    wanted = new_words_q;
+        OperandBroadcast: wanted = first_row_q;
+        default:          wanted = 1'b1;
+      endcase
     end
-    assign needed[index] = wanted && part_q == '0 && !repeated && !fetched_q[index];
+
+    assign needed[index] = wanted && operand.leader == 2'(index) && !fetched_q[index] && !command_i.empty && !closing_q;
+    assign reads_o[index] = '{valid: walking_q && needed[index], line: cut_line(spad_line_t'(address >> 4), M.spad_line_bits)};
+    assign fills_o[index] = grants_i[operand.leader];
+    assign operands_o[index] = '{
+      is_row: operand.mode inside {OperandRows, OperandBroadcast}, is_word: is_column || operand.mode == OperandWords,
+      buffered: operand.mode == OperandBroadcast, keeps: operand.mode == OperandBroadcast && first_row_q,
+      entry: 7'(col >> $clog2(Lanes)) & 7'(BroadcastCols / Lanes - 1), word: address[3:0], constant: operand.stride
+    };
 
     always_ff @(posedge clk_i) begin
-      if (start_i) begin
-        row_q       <= operand.address;
-        new_group_q <= 1'b1;
-        buffered_q  <= operand.mode == SourceFull && operand.stride == '0 && command_i.cols <= count_t'(BufferedCols);
-        for (int other = 0; other < 3; other++) equal_q[index][other] <= operand == command_i.operands[other];
-      end else if (next_row) begin
-        row_q       <= next;
-        new_group_q <= next >> 5 != row_q >> 5;
+      if (!walking_q) begin
+        {at_q, batch_q, new_words_q} <= {operand.address, operand.address, 1'b1};
+      end else if (fire_o) begin
+        if (last_part && (next_row || rewinds)) at_q <= rewinds ? batch_q : next;
+        if (ends_batch) batch_q <= next;
+        new_words_q <= ends_batch && (next ^ at_q) >> $clog2(M.column_words) != '0;
       end
     end
   end
 
-  logic [1:0] reader;
-  assign reader = needed[0] ? 2'd0 : needed[1] ? 2'd1 : 2'd2;
-  assign chosen = grant_i ? 3'b001 << reader : '0;
-  assign read_o = '{valid: active && needed != '0, line: addresses[reader][SpadLineBits+3:4]};
-  assign fills_o = grant_i ? equal_q[reader] : '0;
-  // The halving tree takes a row every four cycles.
-  assign fire_o = active && needed == chosen && room_i && !(reduces && ends_row && rest_q != '0);
+  assign fire_o = walking_q && (needed & ~grants_i) == '0 && room_i && rested_q;
+  assign pop_o = fire_o && step_o.ends_instruction;
+  assign next_dst = work.lists ? dst_q : (dst_q + command_i.dst_stride) & WordMask;
 
-  lane_mask_t kept, columns, written;
+  // The idle cycles after this step.
+  always_comb begin
+    rest = '0;
+    if (work.lists && ends_rows) rest = 5'(ListPause);
+    // A reduction's last step passes through every slice, and nothing may overtake it.
+    if (work.reduces && ends_rows) rest = 5'(Ring - LatencyF32Add);
+    if (work.reduces && ends_turn && !last_turn && slot_q < 5'(Ring)) rest = 5'(Ring - 1) - slot_q;
+    if (command_i.empty || closing_q) rest = '0;
+  end
 
-  ms_band u_band (
-    .clk_i, .start_i, .next_row_i(next_row), .last_i(command_i.band_last), .width_i(command_i.number),
-    .band_rows_i(command_i.band_rows), .col_i(col_q), .kept_o(kept)
-  );
+  function automatic logic [7:0] step_cols();
+    logic [7:0] turn_cols, earlier;
+    turn_cols = last_turn ? 8'(cols_left) : command_i.turn_cols;
+    earlier = 8'(part_q) << $clog2(Lanes);
+    if (turn_cols <= earlier) return '0;
+    return turn_cols - earlier < 8'(Lanes) ? turn_cols - earlier : 8'(Lanes);
+  endfunction
 
-  assign dst = dst_q + (reduces ? '0 : spad_word_t'(halves_out ? col_q >> 1 : col_q));
-  assign columns = first_lanes(cols_left_q) & (unaligned_o ? 32'h0000_ffff : '1);
-  assign written = (reduces ? 32'd1 : command_i.opcode == OpMask ? columns & ~kept : columns) << dst[3:0];
   assign step_o = '{
-    starts_row: col_q == '0,
-    ends_row: finds ? rows_left_q == '0 : ends_row,
-    ends_step: ends_step,
-    writes: reduces ? ends_row : ranks ? marking_i : ends_step,
-    columns: columns, part: part_q, src_word: addresses[0][3:0], dst_word: dst[3:0],
-    dst: dst[SpadLineBits+3:4], written: written
+    work: command_i.empty ? '0 : work,
+    first_turn: first_turn_q, last_turn: last_turn, first_pass: first_pass_q, last_pass: last_pass,
+    yields: command_i.empty || !work.reduces || last_turn, writes: !command_i.empty && last_part && last_pass,
+    closes: closing_q, ends_instruction: command_i.empty || (work.lists ? closing_q : ends_rows),
+    slot: slot_q, part: part_q, cols: step_cols(), marks: marks_q,
+    dst: (dst_q + (work.reduces ? '0 : spad_word_t'(col) >> (work.quantizes || work.narrows))) & WordMask
   };
 
-  logic unused_command;
-  assign unused_command = command_i.empty;
+  ms_band u_band (
+    .clk_i, .load_i(!walking_q), .next_row_i(fire_o && ends_batch), .last_i(command_i.band_last), .width_i(command_i.number),
+    .band_rows_i(command_i.band_rows), .col_i(col & ~count_t'(WordsPerLine - 1)), .band_o
+  );
 
   always_ff @(posedge clk_i) begin
-    if (start_i) begin
-      {col_q, part_q, fetched_q, rest_q, held_q} <= '0;
-      rows_left_q <= command_i.rows;
-      cols_left_q <= command_i.cols;
-      dst_q       <= command_i.dst;
-      first_row_q <= 1'b1;
-      unaligned_o <= command_i.opcode == OpCopy && ((command_i.dst[3:0] | command_i.dst_stride[3:0]) != '0
-          || (command_i.operands[0].mode == SourceFull
-              && (command_i.operands[0].address[3:0] | command_i.operands[0].stride[5:2]) != '0));
+    if (!walking_q) begin
+      {turn_col_q, row_q, slot_q, part_q, fetched_q, closing_q} <= '0;
+      {first_turn_q, first_pass_q, first_row_q} <= '1;
+      {dst_q, batch_dst_q, marks_q} <= {command_i.dst, command_i.dst, marks};
+      marking_q <= command_i.number == '0;
     end else begin
-      fetched_q <= fire_o ? '0 : fetched_q | chosen;
-      rest_q    <= fire_o && ends_row ? 2'd3 : rest_q - 2'(rest_q != '0);
-      held_q    <= (fire_o && ends_row && ranks) || (held_q && !resume_i);
-      if (fire_o) part_q <= ends_step ? '0 : part_q + 5'(SpecialLanes);
-      if (fire_o && ends_step) begin
-        col_q       <= ends_row ? '0 : col_q + step_cols;
-        cols_left_q <= ends_row ? command_i.cols : cols_left_q - step_cols;
-      end
-      if (next_row) begin
-        rows_left_q <= rows_left_q - 1'b1;
-        dst_q       <= dst_q + command_i.dst_stride;
-        first_row_q <= 1'b0;
+      fetched_q <= fire_o ? '0 : fetched_q | grants_i;
+      if (fire_o) begin
+        part_q <= last_part || M.group_steps == 1 ? '0 : part_q + 1'b1;
+        slot_q <= ends_turn ? '0 : slot_q + 1'b1;
+        if (last_part) begin
+          row_q <= last_row ? '0 : row_q + 1'b1;
+          if (next_row || rewinds) dst_q <= rewinds ? batch_dst_q : next_dst;
+          // The first row is over with the first batch, and comes again with each of that batch's turns.
+          first_row_q <= !next_row && first_batch_q;
+        end
+        if (ends_turn) {first_turn_q, turn_col_q} <= {last_turn, last_turn ? '0 : turn_col_q + count_t'(command_i.turn_cols)};
+        if (ends_pass) {first_pass_q, marking_q} <= {last_pass, marking_q ? marks_q == '0 : last_search};
+        if (ends_batch) batch_dst_q <= next_dst;
+        if (ends_rows) closing_q <= 1'b1;
       end
     end
-    // `find` takes one step more than it has rows, to write the count.
-    if (!rst_ni) walking_o <= 1'b0;
-    else walking_o <= start_i || (walking_o && !(next_row && rows_left_q == count_t'(!finds)));
+    first_batch_q <= !walking_q || (first_batch_q && !(fire_o && ends_batch));
+    if (!rst_ni) begin
+      {walking_q, rest_q, rested_q} <= {6'd0, 1'b1};
+    end else begin
+      walking_q <= valid_i && !pop_o;
+      if (fire_o) {rest_q, rested_q} <= {rest, rest == '0};
+      else if (!rested_q) {rest_q, rested_q} <= {rest_q - 1'b1, rest_q == 5'd1};
+    end
   end
+
+`ifndef SYNTHESIS
+  CommandHoldsStill: assert property (@(posedge clk_i) !(rst_ni && walking_q && !valid_i));
+`endif
 endmodule

@@ -1,6 +1,5 @@
 //! Millstream's chores: `cargo xtask --help`.
 
-mod area;
 mod arm;
 mod bench;
 mod board;
@@ -17,8 +16,8 @@ mod llama_cpp;
 mod llama_kl;
 mod mutants;
 mod mutate;
-mod netlist;
 mod peak_memory;
+mod physical;
 mod render_chat;
 mod rotated;
 mod rtl;
@@ -29,12 +28,10 @@ mod simulator_speed;
 mod slow;
 mod startup;
 mod studies;
-mod synth;
 mod train_moe;
 mod usage;
 mod verilator;
 mod w8a8;
-mod yosys;
 
 use std::process::ExitCode;
 
@@ -112,13 +109,14 @@ enum Task {
     Cocotb,
     /// Build for 64-bit Arm, and compare its bits with this machine's under QEMU; needs micromamba, mamba or conda
     Arm,
-    /// Map the `kv260` core and board top to UltraScale+ with Yosys, and check its area and deepest path
-    Synth {
-        /// Map only these modules
-        modules: Vec<String>,
-    },
-    /// Map the core for several machines with Yosys, and rewrite the runs that the area model is fitted to
-    Area,
+    /// Map the core and its board top to UltraScale+ with Yosys, and check their area and deepest paths; by default for the three `kv260` presets
+    Synth(physical::Options),
+    /// Map the core to ASAP7 with Yosys, and time it at 1 GHz with OpenSTA; by default for `edge`
+    Sta(physical::sta::Arguments),
+    /// Place and route the core on an ECP5-85F with nextpnr; by default for `ecp5`
+    Pnr(physical::pnr::Arguments),
+    /// Map several machines to UltraScale+ and ASAP7, and rewrite the runs that the area model is fitted to
+    Area(physical::area::Arguments),
     /// Print the tables of one of the studies in docs/studies.md
     Study {
         #[arg(value_parser = clap::value_parser!(u8).range(1..=4))]
@@ -178,8 +176,10 @@ fn main() -> ExitCode {
         Task::Board { runs } => board::run(&runs),
         Task::Cocotb => cocotb::run(),
         Task::Arm => arm::run(),
-        Task::Synth { modules } => synth::run(&modules),
-        Task::Area => area::run(),
+        Task::Synth(options) => physical::synth::run(&options),
+        Task::Sta(arguments) => physical::sta::run(&arguments),
+        Task::Pnr(arguments) => physical::pnr::run(&arguments),
+        Task::Area(arguments) => physical::area::run(&arguments),
         Task::Study { number } => studies::run(number),
         Task::Mutate { paths } => mutate::run(&paths),
         Task::LlamaKl(arguments) => llama_kl::run(&arguments),

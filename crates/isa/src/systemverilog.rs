@@ -7,7 +7,7 @@ use crate::encoding::HEADER_BITS;
 use crate::field::Field;
 use crate::format::MAX_SHIFT;
 use crate::format::trellis::{pair_line, top_line};
-use crate::machine::KEYS;
+use crate::machine::{KEYS, RTL_PARAMETERS, sizes};
 use crate::op::{BinaryFn, ConvertFn, Orientation, ReduceFn, SPECS, ScalarFn, SpecialFn};
 use crate::special::{EXP2, FRACTION_BITS, GUARD_BITS, LOG2, OFFSET_BITS, RECIP, RSQRT, SEGMENTS, Table};
 use crate::table::{FieldSpec, Spec};
@@ -54,14 +54,42 @@ pub fn isa_package() -> String {
     package("ms_isa_pkg", "The instruction set", &sections)
 }
 
-/// The text of `rtl/ms_machine_pkg.sv`: a parameter for each of these keys of a machine.
-pub fn machine_package(machine: &Machine, keys: &[&str]) -> String {
-    let parameters: Vec<_> = KEYS
-        .iter()
-        .filter(|key| keys.contains(&key.name))
-        .map(|key| format!("//{}\nlocalparam int {} = {};", key.meaning, camel(key.name), (key.get)(machine)))
-        .collect();
-    package("ms_machine_pkg", "The machine's parameters", &[parameters.join("\n")])
+/// The text of `rtl/ms_machine_pkg.sv`: the latencies, the type of a core's parameter, and this machine as its default.
+pub fn machine_package(machine: &Machine) -> String {
+    let constant = |name: &str, meaning: &str, value: u64| {
+        format!("//{meaning}\nlocalparam int {} = {value};", camel(&name.to_lowercase()))
+    };
+    let mut depths = machine.core.latencies.clone();
+    let sums = depths.sums_for_rtl();
+    let depths = depths.fields().into_iter().map(|(name, meaning, value)| (name, meaning, *value));
+    let latencies =
+        depths.chain(sums).map(|(name, meaning, value)| constant(&format!("latency_{name}"), meaning, value));
+    let shared = sizes::SHARED.iter().map(|&(name, meaning, value)| constant(name, meaning, value));
+    let members =
+        parameters(machine).into_iter().map(|(name, meaning, _)| format!("  //{meaning}\n  int {name};\n"));
+    let sections = [
+        Vec::from_iter(latencies).join("\n"),
+        Vec::from_iter(shared).join("\n"),
+        format!(
+            "// A core's keys, and then the sizes that follow from them.\ntypedef struct packed {{\n{}}} machine_t;",
+            String::from_iter(members)
+        ),
+        machine_constant("DefaultMachine", machine),
+    ];
+    package("ms_machine_pkg", "The machine's parameters", &sections)
+}
+
+/// The declaration of a constant that any module takes as its parameter `M`.
+pub fn machine_constant(name: &str, machine: &Machine) -> String {
+    let values = parameters(machine).into_iter().map(|(name, _, value)| format!("  {name}: {value}"));
+    format!("localparam machine_t {name} = '{{\n{}\n}};", Vec::from_iter(values).join(",\n"))
+}
+
+/// The name, meaning and value of each member of `machine_t`.
+fn parameters(machine: &Machine) -> Vec<(String, &'static str, u64)> {
+    let keys = KEYS.iter().filter(|key| RTL_PARAMETERS.iter().any(|(name, _)| *name == key.name));
+    let all = keys.map(|key| (key.name, key.meaning, (key.get)(machine))).chain(machine.core.sizes_for_rtl());
+    all.map(|(name, meaning, value)| (name.replace('.', "_"), meaning, value)).collect()
 }
 
 fn package(name: &str, subject: &str, sections: &[String]) -> String {

@@ -29,7 +29,11 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub(super) fn add(&mut self, op: &Op, prices: &Prices) {
-        let price = prices.price(op, ANY_DRAM);
+        let mut price = prices.price(op, ANY_DRAM);
+        // Within a kernel, most vector instructions wait for the one before.
+        if op.unit() == Some(Unit::Vector) {
+            price.busy += std::mem::take(&mut price.latency);
+        }
         self.issue += price.issue;
         self.reads_data |= matches!(op, Op::Read(_));
         let Some(unit) = op.unit() else { return };

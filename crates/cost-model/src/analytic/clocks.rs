@@ -122,7 +122,7 @@ impl<'a> Clocks<'a> {
     }
 
     fn vector_turns(&mut self, body: &[Item], turns: u32, issued: f64, last: usize) {
-        let turn = VectorLoop::of(body, self.occupancies, self.latencies);
+        let turn = VectorLoop::of(body, &self.execution.forms, self.occupancies, self.latencies);
         let times = f64::from(turns);
         let start = issued.max(self.free[Unit::Vector as usize]);
         let issuing = issued + times * turn.issuing;
@@ -139,9 +139,9 @@ impl<'a> Clocks<'a> {
         let each = (end - start) / (times * turn.instructions as f64);
         (0..turn.counted(turns))
             .rev()
-            .for_each(|later| self.semaphores.complete(Unit::Vector, end - later as f64 * each));
+            .for_each(|later| self.semaphores.complete(Unit::Vector, end + turn.tail - later as f64 * each));
         self.free[Unit::Vector as usize] = end;
-        self.charge(last, end);
+        self.charge(last, end + turn.tail);
     }
 
     fn run(&mut self, number: usize, issued: f64) -> f64 {
@@ -168,8 +168,8 @@ impl<'a> Clocks<'a> {
             Occupancy::Store(store) => self.store(store, start),
             Occupancy::Vector(vector) => {
                 self.free[unit as usize] =
-                    self.walk(start, vector.walk, [vector.reads, vector.writes], 1.0) + vector.tail;
-                self.free[unit as usize]
+                    self.walk(start, vector.walk, [vector.reads, vector.writes], 1.0) + 1.0;
+                (self.free[unit as usize] + vector.tail).max(*self.semaphores.latest(unit) + vector.results)
             }
         };
         self.semaphores.complete(unit, end);
@@ -277,11 +277,11 @@ impl<'a> Clocks<'a> {
 
     fn product(&mut self, product: &ProductOccupancy, ready: f64) -> f64 {
         self.uses_memory(self.memory.expected_end(), &product.fetch, true);
-        let ready = (ready + 1.0 + self.latencies.read as f64).max(self.free[Unit::Matrix as usize]);
+        let ready = (ready + 1.0 + self.latencies.read() as f64).max(self.free[Unit::Matrix as usize]);
         let (start, fetch) = self.memory.feed(ready, product, &self.semaphores);
         let fetched = fetch.and_then(|fetch| fetch.served).unwrap_or((start, start));
         let end = (start + product.work.multiplying)
-            .max(fetched.1 + product.fetch.latency + 2.0 + product.last_slice);
+            .max(fetched.1 + product.fetch.latency + 1.0 + self.latencies.fill() as f64 + product.last_slice);
         let drained = (end + product.last_sums)
             .max((start + product.first_sums).max(self.drain_free) + product.work.draining);
         let drained = self.drain_beside_loads(start + product.first_sums, drained, product.work.writes);
@@ -290,6 +290,6 @@ impl<'a> Clocks<'a> {
         self.claim(0, fetched, product.fetch.scratchpad);
         self.claim(0, (start, end), product.work.activation_reads);
         self.claim(1, (start, drained), product.work.writes);
-        drained + self.latencies.drain as f64
+        drained + self.latencies.drain() as f64
     }
 }

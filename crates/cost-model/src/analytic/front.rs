@@ -6,12 +6,16 @@ use millstream_isa::machine::Latencies;
 use millstream_isa::{INSTRUCTION_BYTES, MAX_OUTSTANDING, Machine, Unit};
 
 use super::execution::Execution;
+use super::form::Form;
 use super::memory::Memory;
 use super::script::Item;
 use super::semaphores::{Semaphores, Thresholds, thresholds};
 use crate::closed_form::{Occupancy, Throughput, Transfer};
-use crate::cost::{FRONT_STAGES, Kind, Runs, buffer_instructions, burst_instructions};
+use crate::cost::{FRONT_STAGES, Kind, Runs, burst_instructions};
 use crate::host::Host;
+
+/// A loop of vector instructions has found its pace after so many turns.
+const SETTLING_TURNS: usize = 2;
 
 /// One turn of a loop that uses the vector unit alone.
 #[derive(Default)]
@@ -23,6 +27,8 @@ pub(super) struct VectorLoop {
     pub(super) walking: f64,
     pub(super) reads: f64,
     pub(super) writes: f64,
+    /// From the end of the last turn until its instructions are complete.
+    pub(super) tail: f64,
 }
 
 /// A load that has issued and has not run.
@@ -52,8 +58,14 @@ pub(super) struct Front<'a> {
 }
 
 impl VectorLoop {
-    pub(super) fn of(body: &[Item], occupancies: &[Occupancy], latencies: &Latencies) -> Self {
+    pub(super) fn of(
+        body: &[Item],
+        forms: &[Form],
+        occupancies: &[Occupancy],
+        latencies: &Latencies,
+    ) -> Self {
         let mut turn = Self::default();
+        let mut instructions = Vec::new();
         for item in body {
             let Item::Issue(form) = item else {
                 turn.issuing += Kind::Index.issue_cycles(latencies) as f64;
@@ -62,14 +74,30 @@ impl VectorLoop {
             let occupancy = &occupancies[*form as usize];
             turn.issuing += occupancy.issue_cycles(latencies);
             if let Occupancy::Vector(vector) = occupancy {
-                turn.instructions += 1;
-                turn.cycles = turn.cycles + vector.walk + vector.tail;
+                instructions.push((vector, forms[*form as usize].waits.slack(Unit::Vector)));
                 turn.walking += vector.walk;
                 turn.reads += vector.reads;
                 turn.writes += vector.writes;
             }
         }
-        turn
+        // Instructions overlap unless they wait for each other, in this turn or the last, so a few turns are run.
+        let mut completions = Vec::<f64>::new();
+        let mut free = 0.0f64;
+        let ends = [(); 2 * SETTLING_TURNS].map(|()| {
+            for (vector, slack) in &instructions {
+                let awaited = slack.and_then(|slack| completions.iter().rev().nth(slack.into()));
+                free = free.max(awaited.copied().unwrap_or(0.0)) + vector.busy();
+                completions
+                    .push((free + vector.tail).max(completions.last().unwrap_or(&0.0) + vector.results));
+            }
+            free
+        });
+        Self {
+            instructions: instructions.len(),
+            cycles: (free - ends[SETTLING_TURNS - 1]) / SETTLING_TURNS as f64,
+            tail: completions.last().map_or(0.0, |last| last - free),
+            ..turn
+        }
     }
 
     /// The last instructions of so many turns, which are all that a wait can name.
@@ -86,7 +114,7 @@ impl<'a> Front<'a> {
     ) -> Self {
         let machine = throughput.machine;
         let host = Host::of(throughput.machine);
-        let each = burst_instructions(machine).min(machine.core.sequencer.loop_buffer_instructions);
+        let each = burst_instructions(machine);
         let burst = Runs::contiguous(each.min(execution.instructions as u64) * INSTRUCTION_BYTES as u64);
         Self {
             machine,
@@ -136,6 +164,7 @@ impl<'a> Front<'a> {
                     Item::VectorTurns { length, turns } => {
                         let turn = VectorLoop::of(
                             &script[self.next - length as usize..self.next],
+                            &self.execution.forms,
                             self.occupancies,
                             latencies,
                         );
@@ -185,11 +214,11 @@ impl<'a> Front<'a> {
     /// Asks at `time` for every burst of instructions that has room once those before `first` have gone.
     fn prefetch(&mut self, first: usize, time: f64, memory: &mut Memory, semaphores: &Semaphores) {
         let (each, burst) = self.burst;
-        let buffer = buffer_instructions(self.machine) as usize;
-        while (self.arrivals.len() + 1) * each <= first + buffer
+        let buffer = self.machine.core.sequencer.loop_buffer_instructions as usize;
+        while self.arrivals.len() * each < first + buffer
             && self.arrivals.len() * each < self.execution.instructions
         {
-            self.arrivals.push(memory.read(time, &burst, semaphores).1 + burst.latency);
+            self.arrivals.push(memory.read(time + 1.0, &burst, semaphores).1 + burst.latency);
         }
     }
 }

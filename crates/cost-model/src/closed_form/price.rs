@@ -51,7 +51,7 @@ impl<'a> Prices<'a> {
                 ..transfer(&Transfer { windowed: 0.0, ..store }, issued)
             },
             Occupancy::Vector(vector) => {
-                Price { busy: vector.walk + vector.tail, scratchpad_reads: vector.reads, ..issued }
+                Price { busy: vector.busy(), latency: vector.tail, scratchpad_reads: vector.reads, ..issued }
             }
             Occupancy::Product(product) => self.product(&product, issued),
         }
@@ -70,7 +70,7 @@ impl<'a> Prices<'a> {
         let hosted = Host::of(self.0.machine).task * product.tasks as f64;
         Price {
             busy: if hosted > 0.0 { hosted + product.fetch.latency + busy.max(memory) } else { busy },
-            latency: (1 + latencies.read + latencies.drain) as f64 + drained - busy,
+            latency: (1 + latencies.read() + latencies.drain()) as f64 + drained - busy,
             memory,
             scratchpad_reads,
             ..issued

@@ -4,7 +4,7 @@ use millstream_isa::{Machine, Waits};
 
 use super::throughput::Throughput;
 use super::transfer::Transfer;
-use crate::cost::{LoopNest, Product, Runs, Work, drain_room, stream_room};
+use crate::cost::{LINE, LoopNest, Product, Runs, Work, stream_room};
 
 #[derive(Default)]
 pub(crate) struct ProductOccupancy {
@@ -69,7 +69,7 @@ impl ProductOccupancy {
             last_slice: last_panels.max(later_groups + nest.step_cycles(last_tiles, 1)),
             first_sums: earlier_slices + leading_group + summing,
             last_sums: summing + last_drain,
-            drain_slack: drain_room(machine) as f64
+            drain_slack: machine.core.drain_groups() as f64
                 * last_write
                 * nest.result_writes(group_rows.min(last_batch)),
             tasks: product.tasks,
@@ -80,7 +80,11 @@ impl ProductOccupancy {
 fn fetch(throughput: &Throughput, runs: &Runs, product: &Product, work: &Work) -> Transfer {
     let machine = throughput.machine;
     let asking = work.asking + work.shut_out;
-    let on_chip = Transfer { asking, latency: machine.core.latencies.read as f64, ..Transfer::default() };
+    let on_chip = Transfer {
+        asking,
+        latency: (machine.core.latencies.read() - machine.core.latencies.fill()) as f64,
+        ..Transfer::default()
+    };
     if !runs.in_dram {
         return Transfer { scratchpad: work.weight_reads, ..on_chip };
     }
@@ -97,7 +101,9 @@ fn fetch(throughput: &Throughput, runs: &Runs, product: &Product, work: &Work) -
     let held_bytes = product.panel_tiles.min(product.tiles()) * held_halves * product.half_bytes();
     let burst = machine.core.port.burst_bytes.min(runs.bytes);
     let room = stream_room(machine);
-    let in_flight = (room.row_scales - 1).min((room.codes - held_bytes) / burst).max(1);
+    let in_flight = (room.row_scales - 1)
+        .min((room.codes - held_bytes - LINE).saturating_sub(machine.core.port.burst_bytes - burst) / burst)
+        .max(1);
     let read = throughput.read(runs, machine.core.port.read_bytes_per_cycle, in_flight);
     Transfer {
         port: through_port * read.port,

@@ -11,7 +11,7 @@ pub(super) fn store(throughput: &Throughput, stored: &Stored) -> Transfer {
     let memory = &machine.core.port;
     let beat = store_beat_bytes(machine, runs.in_dram);
     if runs.total_bytes() == 0 {
-        return Transfer { port: 1.0, latency: latencies.store as f64, ..Transfer::default() };
+        return Transfer { port: 1.0, latency: latencies.store() as f64, ..Transfer::default() };
     }
     let piece = stored.packed_piece_bytes(machine);
     let sum = |cycles: &dyn Fn(u64) -> f64| {
@@ -31,7 +31,7 @@ pub(super) fn store(throughput: &Throughput, stored: &Stored) -> Transfer {
     let beats = sum(&|bytes| bytes.div_ceil(beat) as f64);
     let reads = piece.map_or(beats, |piece| (runs.count * (1 + (runs.bytes - LINE).div_ceil(piece))) as f64);
     let scratchpad = reads / machine.scratchpad_reads() as f64;
-    let first = latencies.store as f64 + 1.0;
+    let first = latencies.store() as f64 + 1.0;
     if !runs.in_dram {
         return Transfer {
             port: beats + 1.0,

@@ -4,7 +4,7 @@ use millstream_isa::{Machine, Op};
 
 use super::vector::VectorOccupancy;
 use crate::Traffic;
-use crate::cost::{Cost, Kind, LoopNest};
+use crate::cost::{Cost, Kind, LoopNest, Walk};
 
 /// All but the cycles that it is charged with.
 pub(crate) fn traffic(op: &Op, cost: &Cost, machine: &Machine) -> Traffic {
@@ -28,13 +28,14 @@ pub(crate) fn traffic(op: &Op, cost: &Cost, machine: &Machine) -> Traffic {
             ..one
         },
         Cost::Vector(steps) => {
-            let row = steps.row_steps.saturating_sub(1) * steps.cycles[0]
-                + steps.row_steps.min(1) * steps.cycles[1];
-            let VectorOccupancy { walk, tail, .. } = VectorOccupancy::of(machine, steps);
+            let row = (steps.turns * steps.walk.interleaving().parts).max(match steps.walk {
+                Walk::Reduce(_) => 0,
+                Walk::Map | Walk::Rank(_) | Walk::List => steps.side_cycles(),
+            });
             Traffic {
                 elements: steps.elements,
                 vector_steps: steps.rows * row,
-                vector_cycles: (walk + tail) as u64,
+                vector_cycles: VectorOccupancy::of(machine, steps).busy() as u64,
                 ..one
             }
         }

@@ -1,5 +1,6 @@
 //! What each instruction asks of its unit, before any waiting.
 
+use millstream_isa::op::ConvertFn;
 use millstream_isa::operand::{Term32, VectorSource};
 use millstream_isa::{DramLayout, Machine, Op, Waits};
 
@@ -7,8 +8,8 @@ use super::matmul::lay_out;
 use super::product::Product;
 use super::runs::Runs;
 use super::shape::Shape;
-use super::sizes::{count, port_bytes};
-use super::steps::{Steps, Walk};
+use super::sizes::column_bytes;
+use super::steps::Steps;
 use super::stored::Stored;
 use crate::Component;
 
@@ -48,7 +49,7 @@ impl Cost {
             }
             Self::Vector(steps) => {
                 for (address, _) in steps.columns.iter_mut().flatten() {
-                    *address %= port_bytes(machine);
+                    *address %= column_bytes(machine);
                 }
             }
         }
@@ -67,10 +68,8 @@ impl Cost {
 
 /// The cost of a resolved operation.
 pub(crate) fn cost(op: &Op, machine: &Machine, dram: DramLayout) -> Cost {
-    let latencies = &machine.core.latencies;
     let shape = |rows, cols| Shape::new(machine, rows, cols);
-    let map =
-        |rows, cols, sources: &[VectorSource], latency| Cost::Vector(shape(rows, cols).map(sources, latency));
+    let map = |rows, cols, sources: &[VectorSource]| Cost::Vector(shape(rows, cols).map(sources));
     match *op {
         Op::Sync(_) | Op::Bound(_) | Op::Loop(_) | Op::Scalar(_) | Op::Read(_) => Cost::Sequencer,
         Op::Load(op) => Cost::Load(Runs::rows(op.src, op.rows, op.cols, machine)),
@@ -82,24 +81,17 @@ pub(crate) fn cost(op: &Op, machine: &Machine, dram: DramLayout) -> Cost {
             let (fetch, product) = lay_out(&op, machine, dram);
             Cost::Matrix { fetch, fetch_waits: op.fetch, product }
         }
-        Op::Binary(op) => map(op.rows, op.cols, &[op.a, op.b], latencies.arithmetic),
-        Op::MulAdd(op) => map(op.rows, op.cols, &[op.a, op.b, op.c], latencies.arithmetic),
-        Op::Quantize(op) => map(op.rows, op.cols, &[op.src, op.step], latencies.arithmetic),
-        Op::Convert(op) => map(op.rows, op.cols, &[VectorSource::Full(op.src)], latencies.copy),
-        Op::Mask(op) => map(op.rows, op.cols, &[op.fill], latencies.copy),
+        Op::Binary(op) => map(op.rows, op.cols, &[op.a, op.b]),
+        Op::MulAdd(op) => map(op.rows, op.cols, &[op.a, op.b, op.c]),
+        Op::Quantize(op) => map(op.rows, op.cols, &[op.src, op.step]),
+        Op::Convert(op) => {
+            Cost::Vector(shape(op.rows, op.cols).convert(op.src, op.function == ConvertFn::Widen))
+        }
+        Op::Mask(op) => map(op.rows, op.cols, &[op.fill]),
         Op::Special(op) => Cost::Vector(shape(op.rows, op.cols).special(op.src, op.function)),
         Op::Move(op) => Cost::Vector(shape(op.rows, op.cols).copy(op.dst, op.src)),
-        Op::Reduce(op) => {
-            Cost::Vector(shape(op.rows, op.cols).chain(Walk::Reduce, &[op.a, op.b], latencies.reduce))
-        }
-        Op::TopK(op) => {
-            let walk = Walk::Rank(count(op.cols).min(op.count.into()));
-            Cost::Vector(shape(op.rows, op.cols).chain(
-                walk,
-                &[VectorSource::Full(op.src)],
-                latencies.arithmetic,
-            ))
-        }
+        Op::Reduce(op) => Cost::Vector(shape(op.rows, op.cols).reduce(&[op.a, op.b], op.function)),
+        Op::TopK(op) => Cost::Vector(shape(op.rows, op.cols).rank(op.src, op.count.into())),
         Op::Find(op) => Cost::Vector(shape(op.rows, Term32::constant(1)).list(op.src)),
     }
 }

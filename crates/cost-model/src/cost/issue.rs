@@ -4,8 +4,8 @@ use millstream_isa::machine::Latencies;
 use millstream_isa::op::ScalarFn;
 use millstream_isa::{INSTRUCTION_BYTES, Machine, Op, Unit, Waits};
 
-/// The stages before the checker: an instruction is read, decoded and resolved.
-pub(crate) const FRONT_STAGES: u64 = 3;
+/// The stages before the checker: an instruction is fetched, held, decoded and resolved.
+pub(crate) const FRONT_STAGES: u64 = 4;
 
 /// What the stages before the checker need to know.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -40,23 +40,22 @@ impl Kind {
         }
     }
 
+    /// From the issue of a `read` until its register can be used. It asks for its word in the next cycle.
+    pub(crate) fn word_cycles(latencies: &Latencies) -> u64 {
+        1 + latencies.read()
+    }
+
     /// From its issue to the next. The resolve stage takes an instruction only when it is empty, which costs a cycle.
     pub(crate) fn issue_cycles(self, latencies: &Latencies) -> u64 {
         let held = match self {
             // The next instruction resolves once this one has been checked and its word has come.
-            Self::Read => latencies.check + latencies.read,
+            Self::Read => latencies.check + Self::word_cycles(latencies),
             // Nothing is read past a loop until it is resolved.
             Self::Loop { .. } => FRONT_STAGES,
             Self::Plain | Self::Multiply | Self::Index => 1,
         };
         self.resolve_cycles(latencies) + held
     }
-}
-
-/// The size of the buffer that instructions are prefetched into, which is a power of two.
-#[inline]
-pub(crate) fn buffer_instructions(machine: &Machine) -> u64 {
-    machine.core.sequencer.loop_buffer_instructions.max(4).next_power_of_two()
 }
 
 #[inline]

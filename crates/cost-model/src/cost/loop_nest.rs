@@ -4,8 +4,7 @@
 use millstream_isa::Machine;
 
 use super::pieces::{by_pieces, last_piece};
-use super::product::{Product, activation_reads, weight_reads, write_cycles};
-use super::room::drain_room;
+use super::product::{Product, activation_ports, activation_reads, weight_reads, write_cycles};
 use super::runs::Runs;
 
 /// The cycles that a product takes of each part of the core that could set its pace.
@@ -73,7 +72,7 @@ impl<'a> LoopNest<'a> {
             draining: self.row_drain_cycles() * panel_writes,
             // The fetch asks for a piece a cycle, and takes a cycle to start and one to set up each pass.
             asking: pieces + (fetch.passes * (1 + fetch.repeats)) as f64 + 1.0,
-            shut_out: if fetch.in_dram {
+            shut_out: if fetch.in_dram || activation_ports(machine) < machine.scratchpad_reads() {
                 0.0
             } else {
                 over_reads(&|reads| reads / machine.scratchpad_reads())
@@ -110,7 +109,7 @@ impl<'a> LoopNest<'a> {
         let stepping = by_pieces(halves, self.product.step_halves(self.machine), |halves| {
             self.step_cycles(tiles, halves)
         });
-        let reading = activation_reads(self.machine, rows, halves).div_ceil(self.machine.scratchpad_reads());
+        let reading = activation_reads(self.machine, rows, halves).div_ceil(activation_ports(self.machine));
         stepping.max(reading as f64)
     }
 
@@ -128,9 +127,9 @@ impl<'a> LoopNest<'a> {
     /// A group holds its place in the drain's queue from its last read until its sums have gone, so by Little's law
     /// groups cannot follow each other faster than this.
     fn least_group_cycles(&self) -> f64 {
-        let latency = self.machine.core.latencies.read + self.product.summing_cycles(self.machine);
+        let latency = self.machine.core.latencies.read() + self.product.summing_cycles(self.machine);
         (latency as f64 + self.leading_group_cycles() + self.last_group_drain_cycles())
-            / drain_room(self.machine) as f64
+            / self.machine.core.drain_groups() as f64
     }
 
     /// Writes of a group's results for one panel.
@@ -140,7 +139,7 @@ impl<'a> LoopNest<'a> {
 
     /// The drain's cycles for one write. In the first panel, each row also waits for its step.
     fn write_cycles(&self, outputs: u64, is_first_panel: bool) -> f64 {
-        let step = if is_first_panel { self.machine.core.latencies.read } else { 0 };
+        let step = if is_first_panel { self.machine.core.latencies.read() } else { 0 };
         (write_cycles(self.machine, outputs) + step) as f64
     }
 

@@ -17,13 +17,13 @@ mod steps;
 mod stored;
 
 pub(crate) use instruction::{Cost, cost};
-pub(crate) use issue::{FRONT_STAGES, Kind, awaited, buffer_instructions, burst_instructions};
+pub(crate) use issue::{FRONT_STAGES, Kind, awaited, burst_instructions};
 pub(crate) use loop_nest::{LoopNest, Work};
 pub use matmul::pinned_share;
 pub(crate) use pieces::by_pieces;
-pub(crate) use product::{Product, activation_reads, weight_reads, write_cycles};
-pub(crate) use room::{Amounts, LEAST_DRAIN_GROUPS, drain_room, stream_room};
+pub(crate) use product::{Product, activation_ports, activation_reads, weight_reads, write_cycles};
+pub(crate) use room::{Amounts, stream_room};
 pub(crate) use runs::{PORT_REGISTERS, Runs, load_beat_bytes};
-pub(crate) use sizes::{LINE, TILE, port_bytes};
-pub(crate) use steps::{Steps, Walk};
+pub(crate) use sizes::{LINE, TILE, column_bytes};
+pub(crate) use steps::{SideWork, Steps, Walk};
 pub(crate) use stored::{Stored, store_beat_bytes};

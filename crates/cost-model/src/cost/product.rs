@@ -15,10 +15,13 @@
 use millstream_isa::format::BLOCKS_PER_SPAN;
 use millstream_isa::{Format, Machine};
 
-use super::sizes::{LANES, LINE, TILE, port_bytes};
+use super::sizes::{LANES, LINE, TILE};
 
 /// Half-blocks that share a line of group scales.
 const SPAN_HALVES: u64 = 2 * BLOCKS_PER_SPAN as u64;
+
+/// The largest array that the RTL builds reads its activations through one port.
+const MULTIPLIERS_PER_PORT: u64 = 1024;
 
 /// The shape of one engine's part of a product.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
@@ -43,11 +46,24 @@ pub(super) fn array_halves(machine: &Machine) -> u64 {
     (machine.core.matrix.weights_per_cycle / (TILE * TILE)).max(1)
 }
 
-/// Reads of the scratchpad for the activations that a group multiplies a slice by. All tiles of the panel share them,
-/// and a read takes at least a group's width of each row.
+/// Reads of the scratchpad for the activations that a group multiplies a slice by. All tiles of the panel share them. Each
+/// row has its own, unless rows go side by side, when it takes at least a group's width of one.
 #[inline]
 pub(crate) fn activation_reads(machine: &Machine, rows: u64, halves: u64) -> u64 {
-    spans(rows * (halves * LINE / 2).max(4 * LANES), port_bytes(machine))
+    let (row_bytes, port) = (halves * LINE / 2, machine.core.port_bytes());
+    if machine.packs_rows() {
+        spans(rows * row_bytes.max(4 * LANES), port)
+    } else {
+        rows * spans(row_bytes, port)
+    }
+}
+
+/// The ports that those reads can take at once.
+#[inline]
+pub(crate) fn activation_ports(machine: &Machine) -> u64 {
+    let matrix = &machine.core.matrix;
+    spans(matrix.weights_per_cycle * matrix.rows_per_cycle, MULTIPLIERS_PER_PORT)
+        .min(machine.scratchpad_reads())
 }
 
 impl Product {
@@ -118,13 +134,11 @@ impl Product {
         self.format.multiplier_passes() * (TILE * TILE / machine.core.matrix.weights_per_cycle).max(1)
     }
 
-    /// From the end of a group's last step until its sums can drain. The adder tree is tapped where it has summed one
-    /// tile's part of a step.
+    /// From the end of a group's last step until its sums can drain. A wide array adds a tile's dots in a tree.
     #[inline]
     pub(crate) fn summing_cycles(&self, machine: &Machine) -> u64 {
-        let summed = machine.core.matrix.weights_per_cycle / TILE / self.panel_tiles;
-        let levels = summed.next_power_of_two().ilog2();
-        u64::from(levels) + machine.core.latencies.sums
+        let levels = self.step_halves(machine).next_power_of_two().ilog2();
+        u64::from(levels) + machine.core.latencies.sums()
     }
 
     /// Rows that the drain writes at once, which is several if it is wider than a panel.

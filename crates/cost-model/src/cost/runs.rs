@@ -6,7 +6,7 @@ use millstream_isa::Machine;
 use millstream_isa::machine::SramPort;
 use millstream_isa::operand::{DramRows, Term32};
 
-use super::sizes::{LINE, count, port_bytes};
+use super::sizes::{LINE, count};
 
 /// The read port has a register for a request, and one for a beat.
 pub(crate) const PORT_REGISTERS: u64 = 2;
@@ -14,7 +14,7 @@ pub(crate) const PORT_REGISTERS: u64 = 2;
 /// A load goes straight into the scratchpad, so its beats are no wider than a port of that.
 #[inline]
 pub(crate) fn load_beat_bytes(machine: &Machine) -> u64 {
-    port_bytes(machine).min(machine.core.port.read_bytes_per_cycle)
+    machine.core.port_bytes().min(machine.core.port.read_bytes_per_cycle)
 }
 
 /// Equal runs of whole lines, `count` to a pass.
@@ -51,7 +51,7 @@ impl Runs {
         let address = at.address.get();
         let bytes = (4 * count(cols)).next_multiple_of(LINE);
         if machine.experiments.whole_blocks {
-            let block = machine.core.vector.lanes * port_bytes(machine);
+            let block = machine.core.vector.lanes.pow(2) * 4;
             return Self { address, ..Self::contiguous((count(rows) * bytes).next_multiple_of(block)) };
         }
         Self { address, stride: at.stride.into(), count: count(rows), ..Self::contiguous(bytes) }
@@ -69,7 +69,7 @@ impl Runs {
     #[inline]
     pub(crate) fn piece_bytes(&self, machine: &Machine) -> u64 {
         let burst = machine.core.port.burst_bytes;
-        if self.in_dram { burst } else { burst.min(port_bytes(machine)) }
+        if self.in_dram { burst } else { burst.min(machine.core.fill_bytes()) }
     }
 
     /// What DRAM carries for each of these bytes.

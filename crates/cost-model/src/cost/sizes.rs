@@ -13,8 +13,8 @@ pub(super) fn count(term: Term32) -> u64 {
     term.offset.clamp(0, MAX_COUNT as i64) as u64
 }
 
-/// The width of a scratchpad port.
+/// What one read of the scratchpad brings of a column.
 #[inline]
-pub(crate) fn port_bytes(machine: &Machine) -> u64 {
-    4 * machine.core.vector.lanes
+pub(crate) fn column_bytes(machine: &Machine) -> u64 {
+    if machine.packs_rows() { machine.core.port_bytes() } else { 4 * machine.core.column_words() }
 }

@@ -5,12 +5,12 @@ use millstream_isa::op::Pack;
 use millstream_isa::operand::Space;
 
 use super::runs::Runs;
-use super::sizes::{LANES, TILE, count, port_bytes};
+use super::sizes::{TILE, count};
 
-/// What the store unit sends in a cycle. On chip, each group of lanes has a write port's width.
+/// What the store unit sends in a cycle. On chip, where rows go side by side, each slice of lanes has a write port's width.
 pub(crate) fn store_beat_bytes(machine: &Machine, in_dram: bool) -> u64 {
-    let ports = if in_dram { 1 } else { machine.core.vector.lanes / LANES };
-    port_bytes(machine).min(ports * machine.core.port.write_bytes_per_cycle)
+    let ports = if in_dram || !machine.packs_rows() { 1 } else { machine.core.slices() };
+    machine.core.port_bytes().min(ports * machine.core.port.write_bytes_per_cycle)
 }
 
 /// A `store`, or a `pack` with the bytes of its blocks. Each run is a row.

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
+use millstream_isa::machine::sizes::LEAST_DRAIN_GROUPS;
 use millstream_isa::{Machine, Unit};
 
 use super::{Core, claim, rebase};
-use crate::cost::{LEAST_DRAIN_GROUPS, drain_room};
 
 /// A group of rows of one panel.
 #[derive(Clone, Default, PartialEq, Hash)]
@@ -34,8 +34,8 @@ pub(crate) struct Drain {
     /// When the present row's step arrives.
     step_arrives: Option<u64>,
     /// A bit for each stage of the pipeline: the rows to write, and the instructions that end.
-    writing: u32,
-    completing: u32,
+    writing: u128,
+    completing: u128,
 }
 
 impl Drain {
@@ -43,7 +43,7 @@ impl Drain {
     #[inline]
     pub(crate) fn has_room(&self, machine: &Machine) -> bool {
         let groups = self.groups.len() as u64;
-        groups < LEAST_DRAIN_GROUPS || groups < drain_room(machine)
+        groups < LEAST_DRAIN_GROUPS || groups < machine.core.drain_groups()
     }
 
     /// Whether it has nothing to do until the multipliers finish a group, or the walker adds one.
@@ -68,7 +68,7 @@ impl Drain {
             && self.step_arrives.is_none()
             && claim(&mut core.reads)
         {
-            self.step_arrives = Some(core.now + core.latencies.read);
+            self.step_arrives = Some(core.now + core.latencies.read());
         }
         // The whole pipeline stops for a write that finds no port.
         if self.writing & 1 != 0 && !claim(&mut core.writes) {
@@ -80,7 +80,7 @@ impl Drain {
         (self.writing, self.completing) = (self.writing >> 1, self.completing >> 1);
 
         let Some(group) = group else { return };
-        let entry = 1 << (core.latencies.drain - 1);
+        let entry = 1 << (core.latencies.drain() - 1);
         if group.rows > 0 {
             let is_due = |cycle: &u64| *cycle <= core.now;
             if !self.sums.front().is_some_and(is_due)

@@ -27,7 +27,7 @@ impl Fetch {
     ) -> Status {
         let status = self.ask(core, queue, port);
         let Some(beat) = beat else { return status };
-        core.stream.fill(core.now + 1, beat.bytes, beat.ends_burst);
+        core.stream.fill(core.now + core.latencies.fill(), beat.bytes, beat.ends_burst);
         core.sleepers.wake(Component::Fetch);
         Ok(())
     }
@@ -67,7 +67,7 @@ impl Fetch {
             return Err(Wait::Memory);
         }
         let (address, bytes) = cursor.piece(core.machine);
-        if !core.stream.has_room(bytes) {
+        if !core.stream.has_room() {
             core.sleep(Component::Fetch, on_stream);
             return Err(Wait::StreamBuffer);
         }
@@ -75,7 +75,7 @@ impl Fetch {
         let Float(pinned) = &mut self.pinned;
         if beside > 0.0 && *pinned + beside * bytes as f64 >= bytes as f64 {
             *pinned -= bytes as f64;
-            core.stream.fill(core.now + core.latencies.read, bytes, true);
+            core.stream.fill(core.now + core.latencies.scratchpad, bytes, true);
         } else if in_dram {
             if !port.is_open() {
                 core.sleep(Component::Fetch, on_stream.or_port(true));
@@ -84,7 +84,7 @@ impl Fetch {
             let load = cursor.runs.bus_share() / (1.0 - beside).max(f64::EPSILON);
             port.request(Client::Fetch, (address, bytes), load);
         } else if claim(&mut core.reads) {
-            core.stream.fill(core.now + core.latencies.read, bytes, true);
+            core.stream.fill(core.now + core.latencies.scratchpad, bytes, true);
         } else {
             return Err(Wait::ScratchpadPort);
         }

@@ -4,15 +4,13 @@
 use std::collections::VecDeque;
 
 use millstream_isa::Machine;
+use millstream_isa::machine::sizes::HELD_GROUPS;
 
 use super::drain::{Drain, Finishing};
 use super::queue::{Queue, Status, misrouted};
 use super::{Core, Mark, rebase};
-use crate::cost::{Cost, Product, TILE, activation_reads, weight_reads, write_cycles};
+use crate::cost::{Cost, Product, TILE, activation_ports, activation_reads, weight_reads, write_cycles};
 use crate::{Component, Wait};
-
-/// Groups whose activations the unit can hold.
-const HELD_GROUPS: usize = 4;
 
 /// A slice of a panel, for a group of rows whose activations have been read.
 #[derive(Clone, PartialEq, Hash)]
@@ -109,8 +107,10 @@ pub(crate) struct Matrix {
 impl Matrix {
     #[inline]
     pub(crate) fn step(&mut self, core: &mut Core, queue: &mut Queue) -> Status {
-        let room =
-            Room { for_slice: self.slices.len() < HELD_GROUPS, for_sums: self.drain.has_room(core.machine) };
+        let room = Room {
+            for_slice: (self.slices.len() as u64) < HELD_GROUPS,
+            for_sums: self.drain.has_room(core.machine),
+        };
         let is_walker_held = self.walker.is_some() && !room.for_slice;
         let is_drain_waiting = self.drain.is_waiting();
         let multipliers = (self.weight_reads, self.free);
@@ -228,7 +228,7 @@ impl Matrix {
         let batch_rows = product.batch_rows.min(product.rows - walker.batch);
         let rows = machine.core.matrix.rows_per_cycle.min(batch_rows - walker.row);
         let needed = activation_reads(machine, rows, halves);
-        let granted = core.reads.min(needed - walker.reads);
+        let granted = core.reads.min(needed - walker.reads).min(activation_ports(machine));
         walker.reads += granted;
         core.reads -= granted;
         if walker.reads < needed {
@@ -242,7 +242,7 @@ impl Matrix {
         let tiles = outputs.div_ceil(TILE);
         let ends = last_group && last_slice && last_panel && last_batch;
         self.slices.push_back(Slice {
-            from: core.now + core.latencies.read,
+            from: core.now + core.latencies.read(),
             ends_instruction: ends,
             ..walker.slice(machine, tiles, halves, last_group)
         });

@@ -5,7 +5,7 @@ use std::ops::Range;
 use millstream_isa::{Entry, INSTRUCTION_BYTES, Machine};
 
 use super::{Client, Core, ReadPort};
-use crate::cost::{buffer_instructions, burst_instructions};
+use crate::cost::burst_instructions;
 
 const INSTRUCTION: u64 = INSTRUCTION_BYTES as u64;
 
@@ -14,7 +14,8 @@ const INSTRUCTION: u64 = INSTRUCTION_BYTES as u64;
 pub(super) enum Prefetch {
     NotDue,
     Refused,
-    Granted,
+    /// It became due, or was granted.
+    Moved,
 }
 
 #[derive(Clone, Default, PartialEq, Hash)]
@@ -26,6 +27,8 @@ pub(super) struct ProgramCounter {
     /// state can equal another's.
     successor: u64,
     requested: u64,
+    /// The next burst was found to be due in an earlier cycle.
+    is_asking: bool,
     pub(super) arrived_bytes: u64,
 }
 
@@ -45,21 +48,20 @@ impl ProgramCounter {
     }
 
     pub(super) fn prefetch(&mut self, core: &Core, port: &mut ReadPort) -> Prefetch {
-        let room = self.first_kept() + buffer_instructions(core.machine) - self.requested;
-        let wanted =
-            (u64::from(core.entry.instructions) - self.requested).min(burst_instructions(core.machine));
-        // A short burst wastes the port, so it is asked for only when the sequencer would otherwise starve.
-        let is_due = room >= wanted || self.next >= self.requested;
-        let count = wanted.min(room);
-        if !is_due || count == 0 {
-            return Prefetch::NotDue;
+        let unrequested = u64::from(core.entry.instructions) - self.requested;
+        if !self.is_asking {
+            let wanted_until = self.first_kept() + core.machine.core.sequencer.loop_buffer_instructions;
+            self.is_asking = unrequested > 0 && self.requested < wanted_until;
+            return if self.is_asking { Prefetch::Moved } else { Prefetch::NotDue };
         }
+        let count = unrequested.min(burst_instructions(core.machine));
         let address = core.entry.address + self.requested * INSTRUCTION;
         if !port.request(Client::Instructions, (address, count * INSTRUCTION), 1.0) {
             return Prefetch::Refused;
         }
         self.requested += count;
-        Prefetch::Granted
+        self.is_asking = false;
+        Prefetch::Moved
     }
 
     /// At the end of a body, goes round or leaves, and says whether it went round.

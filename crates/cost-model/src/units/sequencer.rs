@@ -33,6 +33,7 @@ pub(crate) trait Instructions {
 
 #[derive(Clone, Copy, Default, PartialEq, Hash)]
 struct Stages {
+    fetched: Option<Kind>,
     word: Option<Kind>,
     decoded: Option<Kind>,
     resolved: Option<Kind>,
@@ -52,6 +53,8 @@ pub(crate) struct Front {
     result_ready: u64,
     /// The first in which the host has done its part.
     host_done: u64,
+    /// A `read` issued in the last cycle, and takes a port of the scratchpad in this one.
+    is_reading: bool,
     stopped: bool,
 }
 
@@ -65,6 +68,7 @@ impl Front {
             registers_ready: Some(submission + machine.core.latencies.start),
             result_ready: 0,
             host_done: submission,
+            is_reading: false,
             stopped: false,
         }
     }
@@ -93,6 +97,9 @@ impl Front {
         port: &mut ReadPort,
         beat: Option<Beat>,
     ) -> Status {
+        if std::mem::take(&mut self.is_reading) {
+            claim(&mut core.reads);
+        }
         let status = if core.now < self.host_done {
             core.sleep(Component::Sequencer, Alarm::NONE.or_at(self.host_done, core.now));
             Err(Wait::Host)
@@ -103,8 +110,8 @@ impl Front {
             let prefetch = self.counter.prefetch(core, port);
             let before = (self.stages, self.counter.place());
             let status = self.advance(core, instructions, queues);
-            let is_stalled = status.is_err_and(|wait| wait != Wait::Host) && prefetch != Prefetch::Granted;
-            if is_stalled && before == (self.stages, self.counter.place()) {
+            let is_stalled = status.is_err_and(|wait| wait != Wait::Host) && prefetch != Prefetch::Moved;
+            if is_stalled && !self.is_reading && before == (self.stages, self.counter.place()) {
                 let alarm = Alarm::NONE.or_at(self.registers_ready.unwrap_or(u64::MAX), core.now);
                 core.sleep(Component::Sequencer, alarm.or_port(prefetch == Prefetch::Refused));
             }
@@ -125,7 +132,8 @@ impl Front {
         queues: &mut Queues,
     ) -> Status {
         let now = core.now;
-        let held: [_; FRONT_STAGES as usize] = [self.stages.word, self.stages.decoded, self.stages.resolved];
+        let held: [_; FRONT_STAGES as usize] =
+            [self.stages.fetched, self.stages.word, self.stages.decoded, self.stages.resolved];
         let checked = 1 << (core.latencies.check - 1);
         let status = if self.stages.checking & checked == 0 { Ok(()) } else { self.issue(core, queues) };
         if status.is_err() && held.iter().all(Option::is_some) {
@@ -152,11 +160,12 @@ impl Front {
             self.result_ready = now + stages.resolved.map_or(1, |kind| kind.resolve_cycles(core.latencies));
         }
         stages.decoded = stages.decoded.or_else(|| stages.word.take());
-        // Nothing is read past a loop until its count is known.
+        stages.word = stages.word.or_else(|| stages.fetched.take());
+        // Nothing is fetched past a loop until its count is known.
         let holds_loop = held.iter().any(|kind| matches!(kind, Some(Kind::Loop { .. })));
-        if stages.word.is_none() && !is_finished && !holds_loop {
+        if held[0].is_none() && !is_finished && !holds_loop {
             match self.counter.end_body() {
-                Some(goes_round) => stages.word = goes_round.then_some(Kind::Index),
+                Some(goes_round) => stages.fetched = goes_round.then_some(Kind::Index),
                 None if self.counter.has_arrived() => self.read(instructions),
                 None if is_empty => return Err(Wait::Memory),
                 None => {}
@@ -168,7 +177,7 @@ impl Front {
     fn read(&mut self, instructions: &mut impl Instructions) {
         let Some(instruction) = instructions.take() else { return };
         self.counter.pass(instruction.successor);
-        self.stages.word = Some(instruction.kind);
+        self.stages.fetched = Some(instruction.kind);
         self.pending.push_back(instruction);
     }
 
@@ -192,8 +201,8 @@ impl Front {
             return Err(Wait::Host);
         }
         if instruction.kind == Kind::Read {
-            claim(&mut core.reads);
-            self.registers_ready = Some(core.now + core.latencies.read);
+            self.is_reading = true;
+            self.registers_ready = Some(core.now + Kind::word_cycles(core.latencies));
         }
         dispatch(core, queues, instruction);
         self.pending.pop_front();

@@ -4,15 +4,13 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use millstream_isa::machine::sizes::STORE_PIECES;
 use millstream_isa::{Machine, Unit};
 
 use super::queue::{Queue, Status, misrouted};
 use super::{Core, Cursor, Mark, claim, rebase};
 use crate::cost::{Cost, LINE, store_beat_bytes};
 use crate::{Component, MemoryPort, Wait};
-
-/// Pieces that the unit can hold.
-const PIECES: usize = 8;
 
 /// What one read of the scratchpad becomes.
 #[derive(Clone, PartialEq, Hash)]
@@ -50,7 +48,7 @@ impl Store {
         queue: &mut Queue,
         memory: &mut impl MemoryPort,
     ) -> Status {
-        let room = self.pieces.len() < PIECES;
+        let room = (self.pieces.len() as u64) < STORE_PIECES;
         let settled = self.bursts.is_empty();
         let was_answered = self.answered;
         if was_answered && self.bursts.pop_front() == Some(true) {
@@ -119,7 +117,7 @@ impl Store {
             cursor.advance(end - address);
         }
         let ends_instruction = cursor.bytes_left == 0;
-        let from = core.now + core.latencies.store;
+        let from = core.now + core.latencies.store();
         self.pieces.push_back(Piece { from, in_dram: runs.in_dram, whole, left, ends_instruction });
         self.reading.take_if(|_| ends_instruction);
         Ok(())

@@ -7,6 +7,9 @@ use millstream_isa::format::BLOCKS_PER_SPAN;
 
 use crate::cost::{Amounts, LINE, Product, stream_room};
 
+/// More cycles than weights take from either memory's port into the buffer.
+const AHEAD: usize = 8;
+
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 enum Part {
     RowScales,
@@ -74,15 +77,18 @@ pub(crate) struct StreamBuffer {
     room: Amounts,
     /// What has arrived and not left, with all the bytes of the bursts that are on their way.
     held: Amounts,
-    /// What leaves in this cycle.
+    /// What the ring keeps free: a whole burst, and a line that arrives ahead of its place.
+    margin: u64,
+    /// What leaves in this cycle, and what left in the last, whose room is only now given back.
     pub(crate) leaving: Amounts,
+    left: Amounts,
     /// Bytes of whole blocks.
     pub(crate) available: u64,
     pub(crate) bursts_on_the_way: u64,
     /// Products whose fetch has passed its waits, and that the matrix unit has not started.
     pub(crate) fetches_ahead: u64,
     /// For each of the next few cycles, the bytes that enter and the bursts that they end.
-    entering: [(u64, u64); 4],
+    entering: [(u64, u64); AHEAD],
     sorter: Sorter,
 }
 
@@ -91,7 +97,9 @@ impl StreamBuffer {
         Self {
             room: stream_room(machine),
             held: Amounts::default(),
+            margin: machine.core.port.burst_bytes + LINE,
             leaving: Amounts::default(),
+            left: Amounts::default(),
             available: 0,
             bursts_on_the_way: 0,
             fetches_ahead: 0,
@@ -107,8 +115,8 @@ impl StreamBuffer {
 
     /// Until it has arrived, a burst takes room for all its bytes in the ring and for a line in each queue.
     #[inline]
-    pub(crate) fn has_room(&self, bytes: u64) -> bool {
-        self.held.codes + bytes < self.room.codes
+    pub(crate) fn has_room(&self) -> bool {
+        self.held.codes + self.margin < self.room.codes
             && self.held.row_scales + self.bursts_on_the_way < self.room.row_scales
             && self.held.group_scales + self.bursts_on_the_way < self.room.group_scales
     }
@@ -118,34 +126,36 @@ impl StreamBuffer {
         self.bursts_on_the_way += 1;
     }
 
-    /// The bytes enter in `cycle`, which is less than four away, and can be used in the one after.
+    /// The bytes enter in `cycle`, which is less than `AHEAD` away, and can be used in the one after.
     pub(crate) fn fill(&mut self, cycle: u64, bytes: u64, ends_burst: bool) {
-        let entering = &mut self.entering[cycle as usize % 4];
+        let entering = &mut self.entering[cycle as usize % AHEAD];
         *entering = (entering.0 + bytes, entering.1 + u64::from(ends_burst));
     }
 
-    /// Whether nothing is about to enter.
+    /// Whether nothing is about to enter, or to give its room back.
     pub(crate) fn is_still(&self) -> bool {
-        self.entering == [(0, 0); 4]
+        self.entering == [(0, 0); AHEAD] && self.left == Amounts::default()
     }
 
     pub(super) fn rebase(&mut self, now: u64) {
-        self.entering.rotate_left(now as usize % 4);
+        self.entering.rotate_left(now as usize % AHEAD);
     }
 
     /// Ends a cycle, and says whether anything has entered or left.
     #[inline]
     pub(crate) fn clock(&mut self, now: u64) -> bool {
-        if self.leaving == Amounts::default() && self.entering[now as usize % 4] == (0, 0) {
+        if [self.leaving, self.left] == [Amounts::default(); 2]
+            && self.entering[now as usize % AHEAD] == (0, 0)
+        {
             return false;
         }
-        let leaving = std::mem::take(&mut self.leaving);
-        self.available -= leaving.codes;
-        self.held.codes -= leaving.codes;
-        self.held.row_scales -= leaving.row_scales;
-        self.held.group_scales -= leaving.group_scales;
+        self.available -= self.leaving.codes;
+        let left = std::mem::replace(&mut self.left, std::mem::take(&mut self.leaving));
+        self.held.codes -= left.codes;
+        self.held.row_scales -= left.row_scales;
+        self.held.group_scales -= left.group_scales;
 
-        let (mut bytes, bursts) = std::mem::take(&mut self.entering[now as usize % 4]);
+        let (mut bytes, bursts) = std::mem::take(&mut self.entering[now as usize % AHEAD]);
         self.bursts_on_the_way -= bursts;
         while bytes > 0 {
             let sorter = &mut self.sorter;

@@ -15,8 +15,6 @@ use crate::kv260::{PAGE_BYTES, Platform, Result, bitstream};
 
 /// Four times what the largest model that fits takes for a chunk of 256 tokens.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-/// A reset zeroes so many bytes of the scratchpad in each cycle.
-const ZEROED_BYTES: u64 = 128;
 /// For the bursts that are under way when it begins, which take a few microseconds.
 const DRAIN_TIME: Duration = Duration::from_millis(1);
 /// The status is read this often, so an interrupt that never comes costs time and nothing else.
@@ -44,7 +42,7 @@ impl<P: Platform + ?Sized> Board<P> {
         let layout = DramLayout::within(machine, read_only.len() as u64, writable_bytes)?;
         // The firmware may have been built for half the machine's clock.
         let zeroing = Duration::from_micros(
-            2 * machine.core.scratchpad.bytes / ZEROED_BYTES / machine.platform.clock_mhz,
+            2 * machine.core.scratchpad.bytes / machine.core.port_bytes() / machine.platform.clock_mhz,
         );
         let mut board = Self {
             timeout: DEFAULT_TIMEOUT,
@@ -64,11 +62,27 @@ impl<P: Platform + ?Sized> Board<P> {
 
     /// What the core counted during the last program.
     pub fn counters(&mut self) -> Result<Counters> {
-        let mut words = [0; 32];
-        for (index, word) in words.iter_mut().enumerate() {
-            *word = u64::from(self.platform.read_register(REGISTER_COUNTERS + 4 * index)?);
-        }
-        Ok(Counters::gather(|counter| words[2 * counter as usize] | words[2 * counter as usize + 1] << 32))
+        let counts: Result<Vec<_>> = (0..Counters::EVENTS).map(|counter| self.counter(counter)).collect();
+        counts.map(|counts| Counters::gather(|counter| counts[usize::from(counter)]))
+    }
+
+    /// From now on, the instructions from `first` on count their cycles for these operators, and all others for operator 0.
+    pub fn assign_operators(&mut self, first: u32, operators: &[u8]) -> Result {
+        self.platform.write_register(REGISTER_FIRST_PROFILED, first)?;
+        Counters::assignments(operators).try_for_each(|(place, operator)| {
+            self.platform.write_register(REGISTER_ASSIGNMENT, place << 8 | u32::from(operator))
+        })
+    }
+
+    /// Each operator's cycles in the last program.
+    pub fn operator_cycles(&mut self) -> Result<Vec<u64>> {
+        Counters::OPERATORS.map(|counter| self.counter(counter)).collect()
+    }
+
+    fn counter(&mut self, number: u8) -> Result<u64> {
+        let offset = REGISTER_COUNTERS + 8 * usize::from(number);
+        let low = self.platform.read_register(offset)?;
+        Ok(u64::from(low) | u64::from(self.platform.read_register(offset + 4)?) << 32)
     }
 
     /// The system that it runs on.

@@ -42,10 +42,14 @@ table! {
         REGISTER_TOTAL_BYTES = 0x38,
         /// The 8 arguments, of 64 bits each.
         REGISTER_ARGUMENTS = 0x40,
-        /// The last program's 16 counters, of 64 bits each.
-        REGISTER_COUNTERS = 0x80,
+        /// The first instruction of the window whose cycles are counted by operator.
+        REGISTER_FIRST_PROFILED = 0x80,
+        /// Assigns an instruction to the operator in its low byte. The higher bytes give its place in that window.
+        REGISTER_ASSIGNMENT = 0x84,
         /// The machine's parameters, as text of the form KEY=VALUE. A word has its first character highest.
         REGISTER_MACHINE = 0x400,
+        /// The last program's 128 counters, of 64 bits each. The operators' cycles are the upper 64.
+        REGISTER_COUNTERS = 0x800,
         /// The page table: each page's frame, and whether it is mapped.
         REGISTER_PAGES = 0x2000,
     }
@@ -54,7 +58,7 @@ table! {
         /// "MILL".
         IDENTITY = u32::from_be_bytes(*b"MILL"),
         /// Changes whenever a register does.
-        LAYOUT_VERSION = 1,
+        LAYOUT_VERSION = 2,
         /// Runs the program, unless the board is busy.
         COMMAND_START = 1,
         /// Abandons any program, lets the bursts under way end, and resets the core. The page table stays.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use millstream_cost_model::MemoryPort;
 use millstream_io::{Progress, check_cancelled};
+use millstream_isa::machine::sizes::{OPERATORS, PROFILED_INSTRUCTIONS};
 use millstream_isa::{
     Arguments, Counters, Device, DeviceError, Entry, Fault, FaultCode, InstructionSet, LINE_BYTES, Machine,
     ReadOnlyDram,
@@ -20,7 +21,10 @@ use crate::verilated::waveform::WaveformFile;
 use crate::verilated::{Build, Sources, Waveform};
 
 /// Long enough to flush the delay lines that have no reset of their own.
-const RESET_CYCLES: usize = 16;
+const RESET_CYCLES: usize = 32;
+/// The counters settle so long after a program, and one shows so long after it is selected.
+const SETTLING_CYCLES: usize = 16;
+const SELECTING_CYCLES: usize = 2;
 /// The observer is asked after so many cycles, which take milliseconds.
 pub(crate) const POLL_CYCLES: u64 = 1 << 10;
 
@@ -104,7 +108,7 @@ impl Rtl {
         (0..RESET_CYCLES).for_each(|_| self.core.tick());
         self.core.inputs.reset = false;
         // It zeroes at least a line of the scratchpad in each cycle, unless its sources have been edited.
-        let mut zeroing = 0..self.scratchpad_bytes / LINE_BYTES as u64;
+        let mut zeroing = 0..=self.scratchpad_bytes / LINE_BYTES as u64;
         while self.core.outputs.busy != 0 {
             if zeroing.next().ok_or(HardwareBug::StaysBusy)?.is_multiple_of(POLL_CYCLES) {
                 check_cancelled()?;
@@ -128,6 +132,22 @@ impl Rtl {
     /// What the core counted during the last program.
     pub fn counters(&self) -> &Counters {
         &self.counters
+    }
+
+    /// From now on, the instructions from `first` on count their cycles for these operators, and all others for operator 0.
+    pub fn assign_operators(&mut self, first: u32, operators: &[u8]) {
+        self.core.inputs.first_profiled = first;
+        for (place, operator) in Counters::assignments(operators) {
+            let valid = PROFILED_INSTRUCTIONS as u32;
+            self.core.inputs.assignment = (valid | place) << OPERATORS.ilog2() | u32::from(operator);
+            self.core.tick();
+        }
+        self.core.inputs.assignment = 0;
+    }
+
+    /// Each operator's cycles in the last program, as the core's own counters have them.
+    pub fn operator_cycles(&mut self) -> Vec<u64> {
+        Counters::OPERATORS.map(|number| self.counter(number)).collect()
     }
 
     /// For each instruction of the last program, the cycles in which it was the oldest unfinished one.
@@ -215,12 +235,15 @@ impl Rtl {
         if self.core.outputs.failed != 0 { Err(HardwareBug::Assertion(elapsed).into()) } else { Ok(()) }
     }
 
+    fn counter(&mut self, number: u8) -> u64 {
+        self.core.inputs.counter_select = number;
+        (0..SELECTING_CYCLES).for_each(|_| self.core.tick());
+        self.core.outputs.counter
+    }
+
     fn status(&mut self) -> Result<(), DeviceError> {
-        self.counters = Counters::gather(|select| {
-            self.core.inputs.counter_select = select;
-            self.core.tick();
-            self.core.outputs.counter
-        });
+        (0..SETTLING_CYCLES).for_each(|_| self.core.tick());
+        self.counters = Counters::gather(|number| self.counter(number));
         let (fault, index) = (self.core.outputs.fault, self.core.outputs.fault_index as usize);
         match FaultCode::numbered(fault.into()) {
             Some(code) => Err(Fault { code, index }.into()),

@@ -5,7 +5,7 @@ use millstream_isa::{DeviceError, Machine};
 
 use crate::verilated::error::BuildError;
 
-/// These become parameters of `ms_machine_pkg`.
+/// A board states these of itself.
 pub(crate) fn parameter_keys() -> [&'static str; RTL_PARAMETERS.len()] {
     RTL_PARAMETERS.map(|(name, _)| name)
 }

@@ -17,6 +17,8 @@ unsafe impl Pins for CorePins {
 
 /// The widest beat of either port.
 pub(crate) const BEAT_BYTES: usize = 128;
+/// The widest port of the scratchpad, in such beats.
+const PORT_BEATS: usize = 4;
 
 #[repr(C)]
 pub(crate) struct Inputs {
@@ -25,6 +27,9 @@ pub(crate) struct Inputs {
     pub(crate) total_bytes: u64,
     pub(crate) arguments: Arguments,
     pub(crate) program_length: u32,
+    pub(crate) first_profiled: u32,
+    /// The bits of `assignment_t`.
+    pub(crate) assignment: u32,
     /// The cycle goes into the waveform, if there is one.
     pub(crate) dump: bool,
     pub(crate) reset: bool,
@@ -43,7 +48,7 @@ pub(crate) struct Outputs {
     pub(crate) read_line: u64,
     pub(crate) write_line: u64,
     /// One for each two bytes.
-    pub(crate) written_strobes: u64,
+    pub(crate) written_strobes: [u64; PORT_BEATS],
     pub(crate) written_line: u32,
     pub(crate) issued_index: u32,
     pub(crate) fault_index: u32,
@@ -52,7 +57,7 @@ pub(crate) struct Outputs {
     pub(crate) issued_to: u8,
     pub(crate) complete: u8,
     pub(crate) written_by: u8,
-    pub(crate) written_data: [u8; BEAT_BYTES],
+    pub(crate) written_data: [[u8; BEAT_BYTES]; PORT_BEATS],
     /// An assertion has failed.
     pub(crate) failed: u8,
     pub(crate) busy: u8,

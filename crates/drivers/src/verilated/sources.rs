@@ -8,7 +8,7 @@ use millstream_isa::{DeviceError, InstructionSet, Machine};
 
 use crate::verilated::board::registers_package;
 use crate::verilated::error::BuildError;
-use crate::verilated::parameters::{check_machine, parameter_keys};
+use crate::verilated::parameters::check_machine;
 
 const ISA_PACKAGE: &str = "ms_isa_pkg.sv";
 const MACHINE_PACKAGE: &str = "ms_machine_pkg.sv";
@@ -62,7 +62,7 @@ impl Sources {
         check_machine(machine)?;
         let mut files = vec![
             SourceFile { path: ISA_PACKAGE, text: isa_package() },
-            SourceFile { path: MACHINE_PACKAGE, text: machine_package(machine, &parameter_keys()) },
+            SourceFile { path: MACHINE_PACKAGE, text: machine_package(machine) },
         ];
         files.extend(written(false));
         Ok(Self { files })

@@ -61,13 +61,13 @@ impl Trace {
             self.issued.push_back((core.issued_index as usize, unit_in(core.issued_to)));
         }
         if let Some(unit) = unit_in(core.written_by) {
-            let pairs = (0..u64::BITS).filter(|pair| core.written_strobes >> pair & 1 != 0);
-            self.writing[unit].push(Write {
-                space: Space::Scratchpad,
-                address: u64::from(core.written_line) * LINE_BYTES as u64,
-                strobes: pairs.fold(0, |strobes, pair| strobes | 0b11 << (2 * pair)),
-                data: core.written_data,
-            });
+            let addresses = (u64::from(core.written_line) * LINE_BYTES as u64..).step_by(BEAT_BYTES);
+            let beats = addresses.zip(core.written_strobes.into_iter().zip(&core.written_data));
+            for (address, (strobes, &data)) in beats.filter(|(_, (strobes, _))| *strobes != 0) {
+                let pairs = (0..u64::BITS).filter(|pair| strobes >> pair & 1 != 0);
+                let strobes = pairs.fold(0, |strobes, pair| strobes | 0b11 << (2 * pair));
+                self.writing[unit].push(Write { space: Space::Scratchpad, address, strobes, data });
+            }
         }
         for unit in (0..Unit::ALL.len()).filter(|unit| core.complete >> unit & 1 != 0) {
             self.complete[unit].push_back(std::mem::take(&mut self.writing[unit]));

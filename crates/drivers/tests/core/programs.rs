@@ -14,6 +14,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::bench::{Hardware, PROGRAM, Test, WRITABLE, limits, tiny};
 
+const RANKED_ELEMENTS: u64 = 8000;
 const OPERATIONS: usize = 60;
 /// Each result is copied to its own place from here on, before a later operation can overwrite it.
 const LOG: usize = WRITABLE + (1 << 18);
@@ -93,11 +94,16 @@ pub fn check_program<S: Hardware>(machine: &Machine, seed: u64, coverage: &mut C
     let timed = !seed.is_multiple_of(2);
     let mut writer = Writer { text: String::new(), log: Vec::new(), log_end: LOG };
     for _ in 0..OPERATIONS {
-        let (op, base) = (generator.operation(), 128 * rng.random_range(0..SCRATCHPAD_BYTES / 128 * 3 / 4));
+        let (mut op, base) =
+            (generator.operation(), 128 * rng.random_range(0..SCRATCHPAD_BYTES / 128 * 3 / 4));
+        // `topk` passes over every row for each mark, which would take most of the test's time.
+        if let Op::TopK(top) = &mut op {
+            top.count =
+                top.count.min(1 + (RANKED_ELEMENTS / (top.rows.get() * top.cols.get()).max(1)) as u32);
+        }
         let room =
             Limits { scratchpad_bytes: (SCRATCHPAD_BYTES - base) as u64, ..limits(machine, WRITABLE_BYTES) };
-        // Ties shorten a `topk`, which the simulator cannot know, so only stalled programs have them.
-        if op.check(&room).is_err() || timed && matches!(op, Op::TopK(_)) {
+        if op.check(&room).is_err() {
             continue;
         }
         writer.operation(op, base, &mut rng);
@@ -120,7 +126,7 @@ pub fn check_program<S: Hardware>(machine: &Machine, seed: u64, coverage: &mut C
     if timed {
         let (predicted, cycles) = (test.predicted(machine), counters.cycles);
         println!("seed {seed}: {cycles} cycles, and {predicted} predicted");
-        assert!(50 * predicted.abs_diff(cycles) <= cycles, "the simulator is more than 2% out");
+        assert!(200 * predicted.abs_diff(cycles) <= cycles, "the simulator is more than 0.5% out");
     }
     coverage.add(&counters);
 }

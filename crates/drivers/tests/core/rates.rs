@@ -56,6 +56,16 @@ pub fn check_on(machine: &Machine) {
         format!("copy dst=[4:512] src={A} {many}"),
         format!("topk {TO} src={A} count=1 rows=1 cols=128"),
         format!("topk {TO} src={A} count=1 rows=2 cols=128"),
+        format!("topk {TO} src={A} count=5 rows=3 cols=37"),
+        format!("reduce.sum dst=[0:4] a={A} b={B} rows=1 cols=1000"),
+        format!("reduce.max dst=[0:4] a=[0x10000:2048] b=col[0x30000:4] rows=19 cols=300"),
+        format!("reduce.peak dst=[0:4] a={A} b=1.0 rows=200 cols=20"),
+        format!(
+            "reduce.sum dst=[0:4] a={A} b=1.0 {one}\nspecial.exp dst=[512] src={B} {one}\ncopy dst=[1024] src={B} {one}"
+        ),
+        format!("special.log {TO} src={A} rows=2 cols=100\nbinary.add dst=[0x30000:512] a={A} b=1.0 {many}"),
+        format!("mask {TO} fill=0.0 last=3 width=40 repeat=2 rows=9 cols=100"),
+        format!("convert.widen {TO} src=[0x10000] rows=9 cols=100"),
         "find dst=0 src=[0x10000:4] rows=128".to_owned(),
         product("w8.plain", "rows=1 inputs=256 outputs=64"),
         product("w4.plain", "rows=2 inputs=256 outputs=64"),

@@ -1,4 +1,4 @@
-//! Machines other than `tiny`. Each needs a build of its own, so by default only `kv260` is simulated.
+//! The matrix of machines other than `tiny`. Each needs a build of its own, so the largest are left to `cargo xtask rtl shapes`.
 
 use millstream_drivers::verilated::{Sources, lint};
 use millstream_isa::Machine;
@@ -6,8 +6,22 @@ use millstream_isa::Machine;
 use crate::bench::tiny;
 use crate::{corners, models, programs, rates};
 
-fn kv260() -> Machine {
-    Machine::preset("kv260").unwrap()
+fn preset(name: &str) -> Machine {
+    Machine::preset(name).unwrap()
+}
+
+/// The fewest lanes, and ports of one line. Every pipeline that can be is deeper than by default.
+fn narrow_and_deep() -> Machine {
+    let mut machine = tiny().with_settings(&["vector.lanes=8"]).unwrap();
+    for (name, _, cycles) in machine.core.latencies.fields() {
+        *cycles += u64::from(name != "start");
+    }
+    machine
+}
+
+/// The most lanes, with a port for each operand.
+fn wide() -> Machine {
+    tiny().with_settings(&["vector.lanes=128", "vector.special_lanes=4", "scratchpad.read_ports=3"]).unwrap()
 }
 
 /// Nothing in it is a power of two that need not be, and its ports differ in width.
@@ -20,7 +34,9 @@ fn uneven() -> Machine {
         "matrix.rows_per_cycle=4",
         "matrix.accumulator_rows=7",
         "matrix.output_lanes=2",
+        "vector.lanes=16",
         "vector.special_lanes=2",
+        "scratchpad.read_ports=2",
         "scratchpad.bytes=393216",
         "stream_buffer.bytes=6400",
         "stream_buffer.read_bytes_per_cycle=128",
@@ -33,13 +49,19 @@ fn uneven() -> Machine {
     tiny().with_settings(&settings).unwrap()
 }
 
+fn check_lint(sources: Result<Sources, millstream_isa::DeviceError>, top: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    lint(&sources.unwrap(), top, folder.path()).unwrap_or_else(|error| panic!("{error}"));
+}
+
 #[test]
 fn every_shape_is_free_of_lint() {
-    let narrow = uneven().with_settings(&["sequencer.address_bits=31"]).unwrap();
-    let boards = [tiny(), kv260(), narrow].map(|machine| (Sources::for_board(&machine), Sources::BOARD_TOP));
-    for (sources, top) in boards.into_iter().chain([(Sources::for_machine(&uneven()), Sources::TOP)]) {
-        let folder = tempfile::tempdir().unwrap();
-        lint(&sources.unwrap(), top, folder.path()).unwrap_or_else(|error| panic!("{error}"));
+    let short = uneven().with_settings(&["sequencer.address_bits=31"]).unwrap();
+    for machine in [preset("kv260-small"), short] {
+        check_lint(Sources::for_board(&machine), Sources::BOARD_TOP);
+    }
+    for machine in [tiny(), uneven(), narrow_and_deep(), wide(), preset("ecp5"), preset("edge")] {
+        check_lint(Sources::for_machine(&machine), Sources::TOP);
     }
 }
 
@@ -52,11 +74,38 @@ fn check_on(machine: &Machine) {
 
 #[test]
 fn kv260_gives_the_emulators_bytes_in_the_simulators_cycles() {
-    check_on(&kv260());
+    check_on(&preset("kv260"));
+}
+
+#[test]
+fn so_do_8_lanes_with_deeper_pipelines() {
+    check_on(&narrow_and_deep());
+}
+
+#[test]
+fn so_do_128_lanes() {
+    check_on(&wide());
+}
+
+#[test]
+fn so_does_an_uneven_machine() {
+    check_on(&uneven());
+}
+
+#[test]
+#[ignore = "builds another core"]
+fn so_does_kv260_small() {
+    check_on(&preset("kv260-small"));
 }
 
 #[test]
 #[ignore = "builds another core, for some minutes"]
-fn an_uneven_machine_does_so_too() {
-    check_on(&uneven());
+fn so_does_edge() {
+    check_on(&preset("edge"));
+}
+
+#[test]
+#[ignore = "builds another core"]
+fn ecp5_runs_every_tiny_model() {
+    models::check_on(&preset("ecp5"));
 }

@@ -25,9 +25,12 @@ fn what_is_generated_of_packages_list_and_wrapper_is_current() {
 
 #[test]
 fn an_unsupported_machine_is_refused_by_its_keys() {
-    let message = Sources::for_machine(&Machine::preset("edge").unwrap()).unwrap_err().to_string();
-    assert!(message.contains("`vector.lanes` is 64, but must be 32"), "{message}");
-    assert!(message.contains("`scratchpad.read_ports` is 2"), "{message}");
+    let message = Sources::for_machine(&Machine::preset("hbm").unwrap()).unwrap_err().to_string();
+    assert!(
+        message.contains("`vector.lanes` is 2048, but must be a power of two from 8 to 128"),
+        "{message}"
+    );
+    assert!(message.contains("`scratchpad.write_ports` is 2"), "{message}");
     let wide = Machine::preset("tiny").unwrap().with_settings(&["sequencer.address_bits=33"]).unwrap();
     let message = Sources::for_board(&wide).unwrap_err().to_string();
     assert!(message.contains("`sequencer.address_bits` is 33, but must be at most 32"), "{message}");

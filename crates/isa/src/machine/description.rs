@@ -134,7 +134,7 @@ description! {
     /// The f32 lanes.
     Vector of Core at (core.vector) {
         /// Multiply-and-add lanes.
-        "vector.lanes" => lanes: u64 = 32, Multiple(LANES, 1 << 16);
+        "vector.lanes" => lanes: u64 = 32, Width(8, LANES, 1 << 16);
         /// Special-function lanes.
         "vector.special_lanes" => special_lanes: u64 = 4, Width(1, LANES, 1 << 16);
     }
@@ -228,7 +228,7 @@ description! {
         "matrix.input_slices" => input_slices: u64 = 1, Between(1, 64);
         /// An array of more than 256 weights a cycle takes several tiles of outputs side by side.
         "matrix.tile_packing" => tile_packing: bool = true, Switch;
-        /// Rows narrower than the unit go side by side.
+        /// On more than 128 lanes, rows narrower than the unit go side by side.
         "vector.row_packing" => row_packing: bool = true, Switch;
         /// Banks, each with its own ports.
         "scratchpad.banks" => scratchpad_banks: u64 = 1, Between(1, 64);

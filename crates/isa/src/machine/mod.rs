@@ -5,6 +5,7 @@ mod key;
 mod latencies;
 mod memory_type;
 mod rtl;
+pub mod sizes;
 
 use millstream_io::{ErrorKind, Failure, Scalar, Settings, same_word};
 
@@ -25,8 +26,11 @@ const MACHINE_VERSION: u64 = 1;
 pub const DEFAULT_PRESET: &str = "kv260";
 /// The built-in machines, with their files.
 // The crate's `machines` is a link, so that `cargo package` takes the files along.
-pub const PRESETS: [(&str, &str); 5] = [
+pub const PRESETS: [(&str, &str); 8] = [
     ("kv260", include_str!("../../machines/kv260.toml")),
+    ("kv260-fast", include_str!("../../machines/kv260-fast.toml")),
+    ("kv260-small", include_str!("../../machines/kv260-small.toml")),
+    ("ecp5", include_str!("../../machines/ecp5.toml")),
     ("tiny", include_str!("../../machines/tiny.toml")),
     ("edge", include_str!("../../machines/edge.toml")),
     ("hbm", include_str!("../../machines/hbm.toml")),
@@ -144,6 +148,13 @@ impl Machine {
     /// Blocks of a tile that the matrix unit applies to all its rows before it moves on.
     pub fn slice_blocks(&self) -> usize {
         (4 * self.core.matrix.weights_per_cycle as usize / (TILE_ROWS * GROUP)).max(2)
+    }
+
+    /// Whether one read of the scratchpad brings several rows, wherever they lie, which then go side by side. No RTL stands
+    /// behind that, so it holds only for more lanes than the RTL builds.
+    #[inline]
+    pub fn packs_rows(&self) -> bool {
+        self.experiments.row_packing && self.core.vector.lanes > sizes::MOST_RTL_LANES
     }
 
     /// Reads of the scratchpad each cycle. Accesses are taken to fall into step, so that no two meet in a bank.

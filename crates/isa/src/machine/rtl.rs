@@ -1,11 +1,12 @@
 //! The machines that `rtl/` can be built for.
 
 use super::Allowed::{self, Between, Multiple, PowerOfTwo};
+use super::sizes::MOST_RTL_LANES;
 use super::{KEYS, Key, Machine};
 use crate::MAX_OUTSTANDING;
 
 /// The keys that are parameters of the RTL, with the values that it supports.
-pub const RTL_PARAMETERS: [(&str, Allowed); 15] = [
+pub const RTL_PARAMETERS: [(&str, Allowed); 17] = [
     ("sequencer.queue_instructions", Between(1, MAX_OUTSTANDING as u64)),
     ("sequencer.loop_buffer_instructions", Between(1, 1 << 16)),
     ("sequencer.address_bits", Between(28, 48)),
@@ -13,8 +14,10 @@ pub const RTL_PARAMETERS: [(&str, Allowed); 15] = [
     ("matrix.rows_per_cycle", PowerOfTwo(1, 4)),
     ("matrix.accumulator_rows", Between(1, 1024)),
     ("matrix.output_lanes", PowerOfTwo(1, 16)),
+    ("vector.lanes", PowerOfTwo(8, MOST_RTL_LANES)),
     ("vector.special_lanes", PowerOfTwo(1, 32)),
     ("scratchpad.bytes", Multiple(4096, 1 << 26)),
+    ("scratchpad.read_ports", Between(1, 4)),
     ("stream_buffer.bytes", Multiple(256, 1 << 26)),
     ("stream_buffer.read_bytes_per_cycle", PowerOfTwo(64, 256)),
     ("memory.read_bytes_per_cycle", PowerOfTwo(64, 128)),
@@ -24,19 +27,16 @@ pub const RTL_PARAMETERS: [(&str, Allowed); 15] = [
 ];
 
 /// These are built into its structure, or exist only in the cost model.
-const FIXED: [(&str, Allowed); 13] = [
+const FIXED: [(&str, Allowed); 10] = [
     ("matrix.engines", Between(1, 1)),
     ("matrix.keep_weights", Between(0, 0)),
     ("matrix.input_slices", Between(1, 1)),
-    ("vector.row_packing", Between(1, 1)),
     ("scratchpad.banks", Between(1, 1)),
     ("memory.whole_blocks", Between(0, 0)),
     ("sram.bytes", Between(0, 0)),
     ("host.submission_ns", Between(0, 0)),
     ("host.task_ns", Between(0, 0)),
     ("host.chain_tasks", Between(0, 0)),
-    ("vector.lanes", Between(32, 32)),
-    ("scratchpad.read_ports", Between(1, 1)),
     ("scratchpad.write_ports", Between(1, 1)),
 ];
 
