@@ -16,7 +16,9 @@ module ms_parabola
   logic signed [$bits(segment_q.constant)-1:0] constant;
   logic signed [$bits(segment_q.linear)-1:0] linear_q;
   logic signed [$bits(segment_q.linear):0] slope;
-  wide_t bend_q, slope_q, rise_q, value_q;
+  logic signed [$bits(segment_q.quadratic)+OffsetBits:0] bend_q;
+  logic signed [$bits(slope)+OffsetBits:0] rise_q;
+  wide_t slope_q, value_q;
   logic unused_bits;
 
   ms_delay #(.Width(OffsetBits), .Cycles(2)) u_offset (.clk_i, .enable_i, .data_i(offset_q), .data_o(offset));
@@ -32,10 +34,10 @@ module ms_parabola
     if (enable_i) begin
       {segment_q, offset_q} <= {segment_i, offset_i};
       linear_q <= segment_q.linear;
-      bend_q   <= wide_t'($signed(segment_q.quadratic)) * wide_t'($signed({1'b0, offset_q}));
-      slope_q  <= bend_q + (wide_t'(linear_q) <<< OffsetBits);
-      rise_q   <= wide_t'(slope) * wide_t'($signed({1'b0, offset}));
-      value_q  <= rise_q + (wide_t'(constant) <<< OffsetBits);
+      bend_q   <= $bits(bend_q)'($signed(segment_q.quadratic)) * $bits(bend_q)'($signed({1'b0, offset_q}));
+      slope_q  <= wide_t'(bend_q) + (wide_t'(linear_q) <<< OffsetBits);
+      rise_q   <= $bits(rise_q)'(slope) * $bits(rise_q)'($signed({1'b0, offset}));
+      value_q  <= wide_t'(rise_q) + (wide_t'(constant) <<< OffsetBits);
     end
   end
 

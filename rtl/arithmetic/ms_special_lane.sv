@@ -33,21 +33,25 @@ module ms_special_lane
     .offset_i(argument[OffsetBits-1:0]), .value_o(value)
   );
 
-  logic negative, quiet, zero, infinite, invalid;
+  logic sign, quiet, negative, zero, infinite, invalid;
   logic [7:0] biased;
-  logic signed [8:0] unbiased, scale;
+  logic signed [8:0] unbiased, scale_q;
   logic [31:0] joined;
 
-  ms_delay #(.Width(10), .Cycles(LatencyParabola)) u_argument (
-    .clk_i, .enable_i, .data_i(argument[31:22]), .data_o({negative, biased, quiet})
+  ms_delay #(.Width(10), .Cycles(LatencyParabola - 1)) u_argument (
+    .clk_i, .enable_i, .data_i(argument[31:22]), .data_o({sign, biased, quiet})
   );
 
-  assign zero = biased == '0;
-  assign infinite = biased == '1;
-  assign invalid = (infinite && quiet) || ((logarithm || root) && negative && !zero);
   assign unbiased = 9'(biased) - 9'd127;
-  assign scale = logarithm ? unbiased : root ? 9'sd125 - (unbiased >>> 1) : 9'sd125 - unbiased;
-  assign joined = {scale, 23'd0} + value;
+  assign joined = {scale_q, 23'd0} + value;
+
+  always_ff @(posedge clk_i) begin
+    if (enable_i) begin
+      {negative, zero, infinite} <= {sign, biased == '0, biased == '1};
+      invalid <= (biased == '1 && quiet) || ((logarithm || root) && sign && biased != '0);
+      scale_q <= logarithm ? unbiased : root ? 9'sd125 - (unbiased >>> 1) : 9'sd125 - unbiased;
+    end
+  end
 
   f32_t inverse_q, log2, log;
   logic [31:0] fixed_log2_q;

@@ -1,9 +1,10 @@
 // A queue between two unrelated clocks. A side may be reset only while the other is at rest, and must not be
 // released before it has seen the other's reset; `ms_supervisor` and `ms_halt` see to that.
-module ms_crossing
-  import ms_bridge_pkg::*;
-#(
-  parameter int Width = 1
+module ms_crossing #(
+  parameter int Width     = 1,
+  // LUTs that serve as memory are this deep anyway.
+  parameter int IndexBits = 5,
+  parameter int Slack     = ms_bridge_pkg::Slack
 ) (
   input  logic             push_clk_i,
   input  logic             push_rst_ni,
@@ -18,8 +19,6 @@ module ms_crossing
   output logic             valid_o,
   output logic [Width-1:0] data_o
 );
-  // LUTs that serve as memory are this deep anyway.
-  localparam int IndexBits = 5;
   typedef logic [IndexBits:0] pointer_t;
 
   (* ram_style = "distributed" *) logic [Width-1:0] entries_q[2**IndexBits];

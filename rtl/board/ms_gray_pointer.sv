@@ -23,6 +23,12 @@ module ms_gray_pointer #(
   ms_sync #(.Width(Width)) u_sync (.clk_i(far_clk_i), .level_i(gray_o), .level_o(far_gray_o));
 
 `ifndef SYNTHESIS
-  OneBitAtATime: assert property (@(posedge clk_i) rst_ni && $past(rst_ni) |-> $onehot0(gray_o ^ $past(gray_o)));
+  logic [Width-1:0] earlier_q, changed;
+  logic counting_q;
+
+  assign changed = gray_o ^ earlier_q;
+  always_ff @(posedge clk_i) {counting_q, earlier_q} <= {rst_ni, gray_o};
+
+  OneBitAtATime: assert property (@(posedge clk_i) !(rst_ni && counting_q) || (changed & changed - 1'b1) == '0);
 `endif
 endmodule

@@ -1,5 +1,4 @@
-// The scratchpad and its two arbiters. Consecutive lines lie in different banks, so an access takes any line with those
-// after it. Each read port has its own copy of the banks. Addresses and data are registered on both sides of the RAMs.
+// The scratchpad and its two arbiters. The lowest clients that ask are granted.
 module ms_scratchpad
   import ms_machine_pkg::*;
   import ms_pkg::*;
@@ -26,28 +25,8 @@ module ms_scratchpad
   output line_strobes_t [Banks-1:0]  written_strobes_o,
   output line_t [Banks-1:0]          written_data_o
 );
-  localparam int Depth = M.scratchpad_bytes / (Banks * ms_isa_pkg::LineBytes);
-  typedef logic [$clog2(Depth)-1:0] index_t;
-  typedef logic [index_bits(Banks)-1:0] bank_t;
-
-  function automatic bank_t bank_of(spad_line_t line);
-    return bank_t'(line % spad_line_t'(Banks));
-  endfunction
-
-  // Which of an access's lines lies in this bank.
-  function automatic bank_t place_in(bank_t bank, spad_line_t line);
-    return bank_of(spad_line_t'(bank) - line);
-  endfunction
-
-  function automatic index_t index_in(int bank, spad_line_t line);
-    return index_t'((line + spad_line_t'(Banks - 1 - bank)) >> $clog2(Banks));
-  endfunction
-
-  // Writes.
   logic [Writers-1:0] writing, unused_write_owner;
   logic [$clog2(Writers)-1:0] writer;
-  index_t clear_q;
-  logic written_q;
 
   ms_arbiter #(.Clients(Writers)) u_writers (.asks_i(writing), .owners_o(unused_write_owner), .grants_o(write_grants_o));
 
@@ -59,33 +38,6 @@ module ms_scratchpad
     end
   end
 
-  always_ff @(posedge clk_i) begin
-    written_q <= !cleared_o || writing != '0;
-    if (!cleared_o) begin
-      written_line_o    <= spad_line_t'(clear_q) << $clog2(Banks);
-      written_strobes_o <= '1;
-      written_data_o    <= '0;
-    end else if (writing != '0) begin
-      written_line_o    <= cut_line(writes_i[writer].line, M.spad_line_bits);
-      written_strobes_o <= write_strobes_i[writer];
-      written_data_o    <= write_data_i[writer];
-    end
-    if (!rst_ni) begin
-      {clear_q, cleared_o} <= '0;
-    end else if (!cleared_o) begin
-      clear_q   <= clear_q + 1'b1;
-      cleared_o <= clear_q == index_t'(Depth - 1);
-    end
-  end
-
-  for (genvar bank = 0; bank < Banks; bank++) begin : g_write
-    line_strobes_t strobes;
-    line_t data;
-    assign strobes = written_q ? written_strobes_o[place_in(bank_t'(bank), written_line_o)] : '0;
-    assign data = written_data_o[place_in(bank_t'(bank), written_line_o)];
-  end
-
-  // Reads.
   logic [Readers-1:0] reading;
   logic [Ports-1:0][Readers-1:0] owners;
   spad_port_t [Readers-1:0] ports;
@@ -104,41 +56,19 @@ module ms_scratchpad
     .clk_i, .enable_i(1'b1), .data_i(ports), .data_o(read_ports_o)
   );
 
-  for (genvar port = 0; port < Ports; port++) begin : g_port
-    spad_line_t line;
-    bank_t first_q, later_first_q;
-    logic addressed_q, read_q;
-    line_t banks[Banks];
-    line_t [Banks-1:0] data_q;
+  spad_access_t [Ports-1:0] reads;
 
-    always_comb begin
-      line = '0;
-      for (int client = 0; client < Readers; client++) line |= owners[port][client] ? reads_i[client].line : '0;
-    end
-
-    always_ff @(posedge clk_i) begin
-      {read_q, addressed_q} <= {addressed_q, owners[port] != '0};
-      {later_first_q, first_q} <= {first_q, bank_of(line)};
-      if (read_q) begin
-        for (int place = 0; place < Banks; place++) data_q[place] <= banks[bank_of(spad_line_t'(later_first_q) + spad_line_t'(place))];
-      end
-    end
-
-    // The address, the RAM and the rotation take a cycle each.
-    ms_delay #(.Width($bits(data_q)), .Cycles(LatencyScratchpad - 3)) u_deeper (
-      .clk_i, .enable_i(1'b1), .data_i(data_q), .data_o(read_data_o[port])
-    );
-
-    for (genvar bank = 0; bank < Banks; bank++) begin : g_bank
-      index_t index_q;
-      always_ff @(posedge clk_i) index_q <= index_in(bank, line);
-
-      ms_ram #(.Width($bits(line_t)), .Depth(Depth), .Parts($bits(line_strobes_t))) u_lines (
-        .clk_i, .read_i(addressed_q), .read_index_i(index_q), .read_data_o(banks[bank]),
-        .write_i(g_write[bank].strobes), .write_index_i(index_in(bank, written_line_o)), .write_data_i(g_write[bank].data)
-      );
+  always_comb begin
+    reads = '0;
+    for (int port = 0; port < Ports; port++) begin
+      for (int client = 0; client < Readers; client++) reads[port] |= owners[port][client] ? reads_i[client] : '0;
     end
   end
+
+  ms_banks #(.M(M)) u_banks (
+    .clk_i, .rst_ni, .cleared_o, .reads_i(reads), .read_data_o, .write_i(writes_i[writer]), .writer_i(writer),
+    .write_strobes_i, .write_data_i, .written_line_o, .written_strobes_o, .written_data_o
+  );
 
 `ifndef SYNTHESIS
   UnusedWhileClearing: assert property (@(posedge clk_i) !(rst_ni && !cleared_o && (reading != '0 || writing != '0)));

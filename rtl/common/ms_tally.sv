@@ -1,4 +1,5 @@
-// Counts what is under way, so that room can be reserved ahead of a pipeline that cannot stall.
+// Counts what is under way, so that room can be reserved ahead of a pipeline that cannot stall. Its outputs are
+// registers, since requests start from them.
 module ms_tally #(
   parameter int Most = 1
 ) (
@@ -12,12 +13,14 @@ module ms_tally #(
   typedef logic [$clog2(Most+1)-1:0] tally_t;
   tally_t count_q;
 
-  assign full_o  = count_q == tally_t'(Most);
-  assign empty_o = count_q == '0;
-
   always_ff @(posedge clk_i) begin
-    if (!rst_ni) count_q <= '0;
-    else if (up_i != down_i) count_q <= count_q + (up_i ? tally_t'(1) : '1);
+    if (!rst_ni) begin
+      {count_q, full_o, empty_o} <= {tally_t'(0), 2'b01};
+    end else if (up_i != down_i) begin
+      count_q <= count_q + (up_i ? tally_t'(1) : '1);
+      full_o  <= up_i && count_q == tally_t'(Most - 1);
+      empty_o <= down_i && count_q == tally_t'(1);
+    end
   end
 
 `ifndef SYNTHESIS

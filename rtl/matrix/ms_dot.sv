@@ -25,20 +25,23 @@ module ms_dot
   localparam int ProductBits = 24;
   // The factor takes a DSP's wide port, so the total goes through the narrow ones of two.
   localparam int LowBits = 17;
+  // Yosys keeps a register in its DSP only if it has just the bits of the operands' product.
+  typedef logic signed [$bits(weight_t)+15:0] product_t;
   typedef logic signed [ProductBits+$clog2(Cascade)-1:0] chain_t;
   typedef logic signed [ProductBits+3:0] total_t;
 
   for (genvar product = 0; product < 16; product++) begin : g_product
-    chain_t product_q, chain;
+    product_t product_q;
+    chain_t chain;
 
     always_ff @(posedge clk_i) begin
-      if (enable_i) product_q <= chain_t'($signed(weights_i[product])) * chain_t'($signed(inputs_i[product]));
+      if (enable_i) product_q <= product_t'($signed(weights_i[product])) * product_t'($signed(inputs_i[product]));
     end
 
     if (product % Cascade == 0) begin : g_first
-      assign chain = product_q;
+      assign chain = chain_t'(product_q);
     end else begin : g_later
-      always_ff @(posedge clk_i) if (enable_i) chain <= g_product[product-1].chain + product_q;
+      always_ff @(posedge clk_i) if (enable_i) chain <= g_product[product-1].chain + chain_t'(product_q);
     end
   end
 

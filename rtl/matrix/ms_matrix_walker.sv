@@ -39,14 +39,14 @@ module ms_matrix_walker
   logic first_slice_q, first_tile_q, last_of_group, unused_left;
   count_t rows_left, inputs_left, outputs_left;
   spad_line_t slice_q, tile_q;
-  batch_row_t row_q;
+  batch_row_t row_q, rows_begun_q;
   logic [6:0] inputs;
   row_t at_q, batch_q, next;
 
   assign inputs = last_slice ? 7'(inputs_left) : 7'(SliceInputs);
   assign ends_row = M.port_lines > 1 || second_line_o || inputs <= 7'(Group);
   assign next_row = grant_i && ends_row;
-  assign last_row = ((row_q + 1'b1 ^ batch_row_t'(last_batch ? rows_left : BatchRows)) & RowMask) == '0;
+  assign last_row = ((rows_begun_q ^ batch_row_t'(last_batch ? rows_left : BatchRows)) & RowMask) == '0;
   assign next = {at_q.src + command_i.src_stride, at_q.dst + command_i.dst_stride, at_q.step + command_i.step_stride};
   assign unused_left = ^{inputs_left, outputs_left};
 
@@ -93,11 +93,11 @@ module ms_matrix_walker
   always_ff @(posedge clk_i) begin
     if (!walking_q) begin
       {row_q, slice_q, tile_q} <= '0;
-      {first_slice_q, first_tile_q} <= '1;
+      {first_slice_q, first_tile_q, rows_begun_q} <= {2'b11, batch_row_t'(1)};
       at_q    <= {command_i.src, command_i.dst, command_i.step};
       batch_q <= {command_i.src, command_i.dst, command_i.step};
     end else if (next_row) begin
-      row_q <= last_row ? '0 : row_q + 1'b1;
+      {row_q, rows_begun_q} <= last_row ? {batch_row_t'(0), batch_row_t'(1)} : {rows_begun_q, rows_begun_q + 1'b1};
       at_q  <= !last_row || (last_slice && last_tile) ? next : batch_q;
       if (last_row) {first_slice_q, slice_q} <= {last_slice, last_slice ? '0 : slice_q + 1'b1};
       if (last_row && last_slice) {first_tile_q, tile_q} <= {last_tile, last_tile ? '0 : tile_q + 1'b1};

@@ -115,25 +115,36 @@ module ms_stream_buffer
   logic [2:0] rooms;
   logic row_scales_popped_q;
 
+  // A queue gets back the line that a burst had reserved, and one that has left it, less one that has come.
+  function automatic logic signed [6:0] returned(logic left, logic came);
+    if (left == came) return 7'(burst_arrived_o);
+    return left ? (burst_arrived_o ? 7'sd2 : 7'sd1) : (burst_arrived_o ? 7'sd0 : -7'sd1);
+  endfunction
+
   ms_credits #(.Limit(M.stream_lines - M.burst_lines - 1)) u_ring (
     .clk_i, .rst_ni, .spend_i(reserve_i), .spent_i(reserve_lines_i),
     .returned_i(7'(freed_q.lines) + 7'(row_scales) + 7'(group_scales != '0)), .room_o(rooms[0])
   );
   ms_credits #(.Limit(M.row_scale_lines)) u_row_room (
     .clk_i, .rst_ni, .spend_i(reserve_i), .spent_i(5'd1),
-    .returned_i(7'(burst_arrived_o) + 7'(row_scales_popped_q) - 7'(row_scales)), .room_o(rooms[1])
+    .returned_i(returned(row_scales_popped_q, row_scales)), .room_o(rooms[1])
   );
   ms_credits #(.Limit(M.group_scale_lines)) u_group_room (
     .clk_i, .rst_ni, .spend_i(reserve_i), .spent_i(5'd1),
-    .returned_i(7'(burst_arrived_o) + 7'(freed_q.group_scales) - 7'(group_scales != '0)), .room_o(rooms[2])
+    .returned_i(returned(freed_q.group_scales, group_scales != '0)), .room_o(rooms[2])
   );
 
   assign room_o = rooms == '1;
   assign wrapped_o = passes_end(oldest_q, freed_q.lines);
 
-  for (genvar block = 0; block < 4; block++) begin : g_block
-    assign available_o[block] = blocks_q >> 3 != '0 || blocks_q[2:0] > 3'(block);
-  end
+  // Bit n says that there will be more than n blocks, unless some are freed.
+  logic [7:0] more_than;
+  logic [3:0] left_over;
+
+  assign more_than = (blocks_q >> 3 != '0 ? '1 : ~(8'hff << blocks_q[2:0])) << completes | 8'(completes);
+  assign left_over = 4'(more_than >> freed_i.blocks);
+
+  always_ff @(posedge clk_i) available_o <= !rst_ni ? '0 : frees_i ? left_over : more_than[3:0];
 
   // Reading.
   logic addressed_q;
@@ -146,7 +157,7 @@ module ms_stream_buffer
     end else begin
       {freed_q, row_scales_popped_q} <= {frees_i ? freed_i : '0, row_scales_pop_i};
       oldest_q <= after(oldest_q, freed_q.lines);
-      blocks_q <= frees_i ? blocks_q + place_t'(completes) - place_t'(freed_i.blocks) : blocks_q + place_t'(completes);
+      blocks_q <= frees_i ? blocks_q - place_t'(freed_i.blocks) + place_t'(completes) : blocks_q + place_t'(completes);
     end
   end
 

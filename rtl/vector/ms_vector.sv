@@ -67,27 +67,20 @@ module ms_vector
   ms_delay #(.Width($bits(band_t)), .Cycles(AtPlace - 1)) u_band (.clk_i, .enable_i(1'b1), .data_i(fired_band), .data_o(band));
 
   f32_t [Lanes-1:0] operands[3], results;
-  logic [Lanes-1:0] irregular[3];
-  count_t list_number;
+  logic [Lanes-1:0] irregular;
   spad_word_t list_offset;
   logic listed, unused_bits;
 
-  for (genvar index = 0; index < 3; index++) begin : g_operand
-    ms_operand #(.M(M)) u_operand (
-      .clk_i, .fill_i(fills[index]), .leader_i(command_i.operands[index].leader), .step_i(operand_steps[index]),
-      .spad_ports_i, .spad_data_i, .take_i(valid[AtTake]), .replaces_constant_i(index == 2 && taking.work.lists),
-      .replacement_i(f32_t'(list_number)), .inverts_i(index == 1 && taking.work.quantizes),
-      .widens_i(index == 2 && taking.work.widens), .value_o(operands[index]), .irregular_o(irregular[index])
-    );
-  end
-
-  ms_list u_list (
-    .clk_i, .rst_ni, .take_i(valid[AtTake] && taking.work.lists), .closes_i(taking.closes), .number_o(list_number),
-    .word_i(operands[0][0]), .writes_o(listed), .offset_o(list_offset)
+  ms_operands #(.M(M)) u_operands (
+    .clk_i, .rst_ni, .fills_i(fills), .steps_i(operand_steps), .spad_ports_i, .spad_data_i,
+    .leaders_i({command_i.operands[2].leader, command_i.operands[1].leader, command_i.operands[0].leader}),
+    .take_i(valid[AtTake]), .quantizes_i(taking.work.quantizes), .widens_i(taking.work.widens),
+    .lists_i(taking.work.lists), .closes_i(taking.closes), .values_o(operands), .irregular_o(irregular),
+    .listed_o(listed), .list_offset_o(list_offset)
   );
 
   ms_lanes #(.M(M)) u_lanes (
-    .clk_i, .rst_ni, .valid_i(valid[AtTake]), .step_i(taking), .operands_i(operands), .irregular_i(irregular[2]),
+    .clk_i, .rst_ni, .valid_i(valid[AtTake]), .step_i(taking), .operands_i(operands), .irregular_i(irregular),
     .results_o(results)
   );
 
@@ -104,7 +97,7 @@ module ms_vector
     last_pass: summed.last_pass, ends_pass: summed.last_turn, part: summed.part, cols: 6'(summed.cols), marks: summed.marks
   };
   assign pushed = reduced ? reduction : side_step;
-  assign unused_bits = ^{valid, summed, irregular[0], irregular[1]};
+  assign unused_bits = ^{valid, summed};
 
   always_ff @(posedge clk_i) begin
     // No step works in both of the first two ways.

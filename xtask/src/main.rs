@@ -117,6 +117,8 @@ enum Task {
     Pnr(physical::pnr::Arguments),
     /// Map several machines to UltraScale+ and ASAP7, and rewrite the runs that the area model is fitted to
     Area(physical::area::Arguments),
+    /// Prove the queues, semaphores, arbiter, clock crossing and f32 adder with Yosys and ABC; all, unless some are named
+    Formal { proofs: Vec<String> },
     /// Print the tables of one of the studies in docs/studies.md
     Study {
         #[arg(value_parser = clap::value_parser!(u8).range(1..=4))]
@@ -124,8 +126,8 @@ enum Task {
     },
     /// Put bugs into the RTL, one at a time, and check that its tests catch each
     Mutate {
-        /// Try only the bugs in files whose paths contain one of these
-        paths: Vec<String>,
+        /// Try only the bugs whose file, expression or tests contain one of these
+        filters: Vec<String>,
     },
     /// Measure the KL of llama.cpp's types, going on where an earlier run stopped; needs Python, and micromamba, mamba or conda
     LlamaKl(llama_kl::Arguments),
@@ -180,8 +182,9 @@ fn main() -> ExitCode {
         Task::Sta(arguments) => physical::sta::run(&arguments),
         Task::Pnr(arguments) => physical::pnr::run(&arguments),
         Task::Area(arguments) => physical::area::run(&arguments),
+        Task::Formal { proofs } => physical::formal::run(&proofs),
         Task::Study { number } => studies::run(number),
-        Task::Mutate { paths } => mutate::run(&paths),
+        Task::Mutate { filters } => mutate::run(&filters),
         Task::LlamaKl(arguments) => llama_kl::run(&arguments),
         Task::RenderChat { conversations, model } => render_chat::run(&conversations, &model),
         Task::TrainMoe(arguments) => train_moe::run(&arguments),

@@ -1,7 +1,7 @@
 //! Programs whose cycles a reader can count, on a memory that answers everything after 10 cycles.
 //!
 //! Every program starts alike. The registers are set in cycles 0 to 31, by when its first instructions have
-//! arrived. They issue in 36, 38, 40 and so on, and a unit can start each two cycles later: the first in 38. Its
+//! arrived. They issue in 38, 40, 42 and so on, and a unit can start each three cycles later: the first in 41. Its
 //! work begins in the cycle after that.
 
 use std::collections::VecDeque;
@@ -24,7 +24,7 @@ const DATA: u64 = 0x10000;
 
 /// Ten steps of 32 lanes.
 const ADD: &str = "binary.add dst=[0] a=[0] b=1.0 rows=1 cols=320";
-/// A hundred steps, in 39 to 138 if it comes first, so complete in 148.
+/// A hundred steps, in 42 to 141 if it comes first, so complete in 155.
 const LONG_ADD: &str = "binary.add dst=[0] a=[0] b=1.0 rows=1 cols=3200";
 /// Five bursts, or ten beats.
 const LOAD: &str = "load dst=[16384] src=dram[0x10000:0] rows=1 cols=320";
@@ -33,8 +33,8 @@ const STORE: &str = "store dst=dram[0x20000:0] src=[16384] rows=1 cols=320";
 const PRODUCT: &str =
     "matmul.w16.plain dst=[32768:256] src=[20480:128] step=[24576:4] weights=dram[0x10000:4096] inputs=64";
 
-/// From the last read of such a tile's weights: two passes, the adders, three more turns to drain, and the write.
-const TAIL: u64 = 2 + (4 + 8) + 3 + 8;
+/// From the last read of such a tile's weights: two passes, the way to the sums, three more turns to drain, and the write.
+const TAIL: u64 = 2 + 19 + 3 + 9;
 
 #[derive(Default)]
 struct FixedLatency {
@@ -117,10 +117,10 @@ fn waited(timing: &Timing, component: Component, wait: Wait) -> u64 {
 fn the_sequencer_issues_every_other_cycle() {
     assert_eq!(run(&[], &[]).total().cycles, 0);
     // The pipeline is empty a cycle after the last issue.
-    assert_eq!(end(&["sync"], &[]), 36 + 1);
-    assert_eq!(end(&["reg.add dst=r1 a=1 b=2", "sync"], &[]), 36 + 2 + 1);
-    assert_eq!(end(&["reg.mul dst=r1 a=1 b=2", "sync"], &[]), 36 + 3 + 1);
-    assert_eq!(end(&["read dst=r1 src=0", "sync"], &[]), 36 + 7 + 1);
+    assert_eq!(end(&["sync"], &[]), 38 + 1);
+    assert_eq!(end(&["reg.add dst=r1 a=1 b=2", "sync"], &[]), 38 + 2 + 1);
+    assert_eq!(end(&["reg.mul dst=r1 a=1 b=2", "sync"], &[]), 38 + 4 + 1);
+    assert_eq!(end(&["read dst=r1 src=0", "sync"], &[]), 38 + 11 + 1);
 }
 
 #[test]
@@ -128,93 +128,106 @@ fn a_loop_is_fetched_once_and_takes_a_turn_to_go_round() {
     let program = ["loop index=r1 count=5 {", "sync", "sync", "}"];
     let total = run(&program, &[]).total();
     assert_eq!((total.issued, total.dram_read_bytes), (11, 3 * 64));
-    // What follows a `loop` issues four cycles after it.
-    assert_eq!(end(&program, &[]), 36 + 4 + 4 * (3 * 2) + 2 + 1);
-    assert_eq!(end(&["loop index=r1 count=0 {", "sync", "sync", "}", "sync"], &[]), 36 + 4 + 1);
+    // What follows a `loop` issues five cycles after it.
+    assert_eq!(end(&program, &[]), 38 + 5 + 4 * (3 * 2) + 2 + 1);
+    assert_eq!(end(&["loop index=r1 count=0 {", "sync", "sync", "}", "sync"], &[]), 38 + 5 + 1);
 }
 
 #[test]
 fn a_small_loop_buffer_exposes_the_latency_of_instructions() {
-    assert_eq!(end(&["sync"; 8], &[]), 36 + 7 * 2 + 1);
-    // The fourth leaves the buffer in 34. The rest are asked for in 35, can be read from 48, and issue from 54.
-    assert_eq!(end(&["sync"; 8], &["sequencer.loop_buffer_instructions=4"]), 54 + 3 * 2 + 1);
+    assert_eq!(end(&["sync"; 12], &[]), 38 + 11 * 2 + 1);
+    // The fifth leaves the buffer in 35. The last four are asked for in 37, can be fetched from 50, and issue from 59.
+    assert_eq!(end(&["sync"; 12], &["sequencer.loop_buffer_instructions=4"]), 59 + 3 * 2 + 1);
 }
 
 #[test]
 fn a_vector_instruction_takes_its_steps_and_its_latency() {
     for (line, steps, latency) in [
-        (ADD, 10, 10),
+        (ADD, 10, 14),
         // Two operands through one read port.
-        ("binary.add dst=[0] a=[0] b=[2048] rows=1 cols=320", 20, 10),
-        // A broadcast row is read once, and a column once for every 32 words.
-        ("binary.add dst=[0:128] a=[0:128] b=[2048] rows=10 cols=32", 10 + 1, 10),
-        ("binary.add dst=[0:128] a=[0:128] b=col[8192:4] rows=40 cols=32", 40 + 2, 10),
-        ("muladd dst=[0] a=[0] b=[2048] c=[4096] rows=1 cols=320", 30, 10),
-        ("quantize dst=[2048] src=[0] step=1.0 rows=1 cols=320", 10, 10),
-        ("convert.narrow dst=[2048] src=[0] rows=1 cols=320", 10, 7),
-        ("mask dst=[0] fill=0.0 last=3 width=2 repeat=1 rows=1 cols=320", 10, 7),
+        ("binary.add dst=[0] a=[0] b=[2048] rows=1 cols=320", 20, 14),
+        // A broadcast row is read once, and a column once for every 16 words.
+        ("binary.add dst=[0:128] a=[0:128] b=[2048] rows=10 cols=32", 10 + 1, 14),
+        ("binary.add dst=[0:128] a=[0:128] b=col[8192:4] rows=40 cols=32", 40 + 3, 14),
+        ("muladd dst=[0] a=[0] b=[2048] c=[4096] rows=1 cols=320", 30, 14),
+        ("quantize dst=[2048] src=[0] step=1.0 rows=1 cols=320", 10, 14),
+        ("convert.narrow dst=[2048] src=[0] rows=1 cols=320", 10, 14),
+        ("mask dst=[0] fill=0.0 last=3 width=2 repeat=1 rows=1 cols=320", 10, 14),
         // Four special lanes.
-        ("special.recip dst=[0] src=[0] rows=1 cols=61", 16, 16),
-        ("special.exp dst=[0] src=[0] rows=1 cols=64", 16, 18),
-        ("special.log dst=[0] src=[0] rows=1 cols=64", 16, 20),
-        ("special.sigmoid dst=[0] src=[0] rows=1 cols=64", 16, 23),
-        // The same operand twice is read once.
-        ("reduce.sum dst=[2048] a=[0] b=[0] rows=1 cols=320", 10, 19),
-        // Rows end four cycles apart.
-        ("reduce.sum dst=[2048:4] a=[0:128] b=1.0 rows=3 cols=32", 1 + 2 * 4, 19),
-        ("copy dst=[2048] src=[0] rows=1 cols=320", 10, 7),
-        ("copy dst=[2048] src=[4] rows=1 cols=320", 20, 7),
-        // Three passes of two steps, with a reduction between them.
-        ("topk dst=[2048] src=[0] count=2 rows=1 cols=64", 3 * 2 + 2 * 16, 10),
-        ("find dst=2048 src=[0:4] rows=8", 9, 7),
+        ("special.recip dst=[0] src=[0] rows=1 cols=61", 16, 25),
+        ("special.exp dst=[0] src=[0] rows=1 cols=64", 16, 27),
+        ("special.log dst=[0] src=[0] rows=1 cols=64", 16, 31),
+        ("special.sigmoid dst=[0] src=[0] rows=1 cols=64", 16, 37),
+        // The same operand twice is read once. A lone row waits four cycles for each of its partial sums.
+        ("reduce.sum dst=[2048] a=[0] b=[0] rows=1 cols=320", 1 + 9 * 4, 42),
+        // Three more rows fill those cycles. The tree takes a row every four.
+        ("reduce.sum dst=[8192:4] a=[0:1280] b=1.0 rows=4 cols=320", 1 + 9 * 4 + 3 * 4, 42),
+        ("reduce.sum dst=[2048:4] a=[0:128] b=1.0 rows=3 cols=32", 1 + 2 * 4, 42),
+        ("copy dst=[2048] src=[0] rows=1 cols=320", 10, 14),
+        ("copy dst=[2048] src=[4] rows=1 cols=320", 320, 14),
+        // Three passes at four elements a cycle, and each waits for the threshold of the last.
+        ("topk dst=[2048] src=[0] count=2 rows=1 cols=64", 3 * 16 + 2 * 11, 28),
+        ("find dst=2048 src=[0:4] rows=8", 8 + 2 + 1, 14),
     ] {
-        assert_eq!(end(&[line], &[]), 38 + steps + latency, "{line}");
+        assert_eq!(end(&[line], &[]), 41 + steps + latency, "{line}");
     }
 }
 
 #[test]
-fn narrow_rows_are_packed_across_wide_lanes() {
-    let line = "binary.add dst=[0:128] a=[0:128] b=1.0 rows=8 cols=32";
-    assert_eq!(end(&[line], &["vector.lanes=128"]), 38 + 2 + 10);
+fn a_reduction_runs_at_the_width_of_any_lanes() {
+    let line = "reduce.sum dst=[32768:4] a=[0:2048] b=1.0 rows=16 cols=512";
+    // The tree takes the last row in 8, 4 or 1 cycles. On 32 lanes the last four rows come to it at once, and on 128 each
+    // passes three more slices first.
+    for (lanes, tail) in [(8, 38 + 8), (32, 38 + 4 + 3 * 3), (128, 38 + 1 + 3 * 4)] {
+        assert_eq!(end(&[line], &[&format!("vector.lanes={lanes}")]), 41 + 16 * 512 / lanes + tail, "{lanes}");
+    }
 }
 
 #[test]
-fn vector_instructions_do_not_overlap() {
-    // The first is complete in 58.
-    assert_eq!(end(&[ADD, ADD], &[]), 59 + 10 + 10);
-    // The second cannot issue in 38 to 58.
+fn narrow_rows_are_packed_only_across_more_lanes_than_the_rtl_has() {
+    let line = "binary.add dst=[0:128] a=[0:128] b=1.0 rows=8 cols=32";
+    assert_eq!(end(&[line], &["vector.lanes=128"]), 41 + 8 + 14);
+    assert_eq!(end(&[line], &["vector.lanes=256"]), 41 + 1 + 14);
+}
+
+#[test]
+fn vector_instructions_overlap_unless_one_waits() {
+    // The first makes its last step in 51, and is complete in 65.
+    assert_eq!(end(&[ADD, ADD], &[]), 52 + 10 + 14);
+    assert_eq!(end(&[ADD, &format!("{ADD} wait=vector:0")], &[]), 66 + 10 + 14);
+    // The second cannot issue in 40 to 65.
     let one_place = ["sequencer.queue_instructions=1"];
-    assert_eq!(end(&[ADD, ADD], &one_place), 61 + 10 + 10);
-    assert_eq!(waited(&run(&[ADD, ADD], &one_place), Component::Sequencer, Wait::BackPressure), 21);
+    assert_eq!(end(&[ADD, ADD], &one_place), 69 + 10 + 14);
+    assert_eq!(waited(&run(&[ADD, ADD], &one_place), Component::Sequencer, Wait::BackPressure), 26);
 }
 
 #[test]
 fn a_cycle_is_charged_to_the_oldest_unfinished_instruction() {
-    // As above: cycles 0 to 58, and then 59 to 80.
+    // As above: cycles 0 to 65, and then 66 to 77.
     let timing = run(&[ADD, ADD], &[]);
-    assert_eq!([timing.instructions[0].cycles, timing.instructions[1].cycles], [59, 22]);
+    assert_eq!([timing.instructions[0].cycles, timing.instructions[1].cycles], [66, 12]);
 }
 
 #[test]
 fn transfers_take_their_beats_and_one_latency() {
-    // Asked for from 39. With the port's two registers, the beats come in 51 to 60.
-    assert_eq!(end(&[LOAD], &[]), 60);
+    // Asked for from 42. With the port's two registers, the beats come in 54 to 63.
+    assert_eq!(end(&[LOAD], &[]), 63);
     // The second's beats follow at once.
-    assert_eq!(end(&[LOAD, LOAD], &[]), 70);
-    // Reads in 39 to 48, and beats in 43 to 52.
-    assert_eq!(end(&[STORE], &[]), 52 + LATENCY + 1);
-    // One row touches all 1,088 bytes of its tile: beats in 43 to 51.
+    assert_eq!(end(&[LOAD, LOAD], &[]), 73);
+    // Reads in 42 to 51, and beats in 49 to 58.
+    assert_eq!(end(&[STORE], &[]), 58 + LATENCY + 1);
+    // One row touches all 1,088 bytes of its tile: beats in 49 to 57.
     let pack = "pack.w16 dst=dram[0x20000:1088] src=[0] scale=[128] first=0 capacity=16 rows=1 cols=32";
-    assert_eq!(end(&[pack], &[]), 51 + LATENCY + 1);
+    assert_eq!(end(&[pack], &[]), 57 + LATENCY + 1);
 }
 
 #[test]
 fn transfers_are_no_faster_than_a_port_of_the_scratchpad() {
     assert_eq!(end(&[LOAD], &["memory.read_bytes_per_cycle=256"]), end(&[LOAD], &[]));
     assert_eq!(end(&[STORE], &["memory.write_bytes_per_cycle=256"]), end(&[STORE], &[]));
-    // One write would hold the whole tile, but the scale goes in 43 and the row in 44.
+    // One write would hold the whole tile, but the scale goes in 49 and the row in 50.
     let pack = "pack.w16 dst=[8192:1088] src=[0] scale=[128] first=0 capacity=16 rows=1 cols=32";
-    assert_eq!(end(&[pack], &["vector.lanes=512"]), 44);
+    assert_eq!(end(&[pack], &["vector.lanes=512"]), 50);
 }
 
 #[test]
@@ -226,29 +239,29 @@ fn a_row_is_cut_into_bursts_from_its_start() {
 
 #[test]
 fn a_load_overlaps_compute_and_wins_the_write_port() {
-    assert_eq!(end(&[LOAD, &format!("{ADD} wait=load:0")], &[]), 61 + 10 + 10);
-    // The sum writes in 50 to 59, wholly hidden.
-    assert_eq!(end(&[LOAD, ADD], &["scratchpad.write_ports=2"]), 60);
-    // With one port it stalls for the beats in 51 to 60, and then has nine more results to write.
-    assert_eq!(end(&[LOAD, ADD], &[]), 60 + 9 + 1);
-    assert_eq!(waited(&run(&[LOAD, ADD], &[]), Component::Unit(Unit::Vector), Wait::ScratchpadPort), 10);
+    assert_eq!(end(&[LOAD, &format!("{ADD} wait=load:0")], &[]), 64 + 10 + 14);
+    // The sum writes in 58 to 67.
+    assert_eq!(end(&[LOAD, ADD], &["scratchpad.write_ports=2"]), 67);
+    // With one port it stalls for the beats in 58 to 63, and then has all ten results to write.
+    assert_eq!(end(&[LOAD, ADD], &[]), 63 + 10);
+    assert_eq!(waited(&run(&[LOAD, ADD], &[]), Component::Unit(Unit::Vector), Wait::ScratchpadPort), 6);
 }
 
 #[test]
 fn a_store_wins_the_read_port() {
-    // The store reads in 39 to 48, so the sum steps in 49 to 58.
-    assert_eq!(end(&[STORE, ADD], &[]), 58 + 10);
+    // The store reads in 42 to 51, so the sum steps in 52 to 61.
+    assert_eq!(end(&[STORE, ADD], &[]), 61 + 14);
     assert_eq!(end(&[STORE, ADD], &["scratchpad.read_ports=2"]), end(&[STORE], &[]));
 }
 
 #[test]
 fn a_product_fetches_multiplies_and_drains() {
-    // Beats in 51 to 67, so the second block is read in 69 to 72.
-    assert_eq!(end(&[&format!("{PRODUCT} rows=1 outputs=16")], &[]), 72 + TAIL);
-    // In the first tile, each further row takes three cycles to read its step and four to drain.
-    assert_eq!(end(&[&format!("{PRODUCT} rows=8 outputs=16")], &[]), 72 + TAIL + 7 * (3 + 4));
-    // With no rows, nothing is fetched. It starts in 39, after its fetch, and passes a queue and the drain.
-    assert_eq!(end(&[&format!("{PRODUCT} rows=0 outputs=16")], &[]), 39 + 2 + 8);
+    // Beats in 54 to 70, so the second block is read in 73 to 76.
+    assert_eq!(end(&[&format!("{PRODUCT} rows=1 outputs=16")], &[]), 76 + TAIL);
+    // In the first tile, each further row takes four cycles to read its step and four to drain.
+    assert_eq!(end(&[&format!("{PRODUCT} rows=8 outputs=16")], &[]), 76 + TAIL + 7 * (4 + 4));
+    // With no rows, nothing is fetched. It starts in 42, after its fetch, and passes a queue and the drain.
+    assert_eq!(end(&[&format!("{PRODUCT} rows=0 outputs=16")], &[]), 42 + 3 + 9);
 }
 
 #[test]
@@ -262,28 +275,28 @@ fn rows_beyond_the_accumulators_fetch_the_same_weights_again() {
 #[test]
 fn weights_are_fetched_while_the_product_waits() {
     let product = format!("{PRODUCT} rows=1 outputs=16 wait=vector:0");
-    // It starts in 149, reads its activations in 150, and its weights in 153 to 160.
-    assert_eq!(end(&[LONG_ADD, &product], &[]), 160 + TAIL);
-    // If the fetch waits too, all is as if it started in 149 and not in 38.
-    assert_eq!(end(&[LONG_ADD, &format!("{product} fetch=vector:0")], &[]), 149 - 38 + 72 + TAIL);
+    // It starts in 156, reads its activations in 157, and its weights in 161 to 168.
+    assert_eq!(end(&[LONG_ADD, &product], &[]), 168 + TAIL);
+    // If the fetch waits too, all is as if it started in 156 and not in 41.
+    assert_eq!(end(&[LONG_ADD, &format!("{product} fetch=vector:0")], &[]), 156 - 41 + 76 + TAIL);
 }
 
 #[test]
 fn a_full_stream_buffer_holds_the_fetch_back() {
     let program = [LONG_ADD, &format!("{PRODUCT} rows=1 outputs=48 wait=vector:0")];
-    assert_eq!(end(&program, &[]), 160 + 2 * 8 + TAIL);
-    // Two tiles and a burst fit, and come in 53 to 88. The first tile leaves in 160, and the other 15 beats of
-    // the third come in 173 to 187.
+    assert_eq!(end(&program, &[]), 168 + 2 * 8 + TAIL);
+    // Two tiles and a burst fit, and come in 56 to 91. The first tile leaves in 168, and the other 15 beats of
+    // the third come in 182 to 196.
     let small = ["stream_buffer.bytes=4480"];
-    assert_eq!(end(&program, &small), 192 + TAIL);
-    assert_eq!(waited(&run(&program, &small), Component::Fetch, Wait::StreamBuffer), 160 - 88);
+    assert_eq!(end(&program, &small), 202 + TAIL);
+    assert_eq!(waited(&run(&program, &small), Component::Fetch, Wait::StreamBuffer), 169 - 91);
 }
 
 #[test]
 fn few_output_lanes_set_the_pace() {
-    // The first tile's sums are ready in 174, and the 48 outputs drain one at a time.
+    // The first tile's sums are ready in 189, and the 48 outputs drain one at a time.
     let program = [LONG_ADD, &format!("{PRODUCT} rows=1 outputs=48 wait=vector:0")];
-    assert_eq!(end(&program, &["matrix.output_lanes=1"]), 173 + 48 + 8);
+    assert_eq!(end(&program, &["matrix.output_lanes=1"]), 188 + 48 + 9);
 }
 
 /// Four half-blocks a step, with buffers and a drain to match.
@@ -294,9 +307,9 @@ const WIDE: [&str; 4] = [
     "memory.burst_bytes=2048",
 ];
 
-/// From a last step on that array: two passes, the adders that one tile's part takes, and the write.
+/// From a last step on that array: two passes, the way to the sums with the adders of one tile's dots, and the write.
 fn wide_tail(panel_tiles: u64) -> u64 {
-    2 + (6 - u64::from(panel_tiles.ilog2()) + 8) + 8
+    2 + (19 + 2 - u64::from(panel_tiles.ilog2())) + 9
 }
 
 fn unpacked() -> Vec<&'static str> {
@@ -305,13 +318,13 @@ fn unpacked() -> Vec<&'static str> {
 
 #[test]
 fn a_wide_array_takes_short_tiles_side_by_side() {
-    // Eight tiles of two half-blocks, which have all arrived when the product starts in 349.
+    // Eight tiles of two half-blocks, which have all arrived when the product starts in 356.
     let product = format!("{PRODUCT} rows=1 outputs=128 wait=vector:0").replace("inputs=64", "inputs=32");
     let program = [&LONG_ADD.replace("3200", "9600"), product.as_str()];
-    // Alone, each tile half fills a step of two cycles. The first step is in 353.
-    assert_eq!(end(&program, &unpacked()), 353 + 7 * 2 + wide_tail(1));
+    // Alone, each tile half fills a step of two cycles. The first step is in 361.
+    assert_eq!(end(&program, &unpacked()), 361 + 7 * 2 + wide_tail(1));
     // In pairs they fill four steps.
-    assert_eq!(end(&program, &WIDE), 353 + 3 * 2 + wide_tail(2));
+    assert_eq!(end(&program, &WIDE), 361 + 3 * 2 + wide_tail(2));
 }
 
 #[test]
@@ -347,11 +360,11 @@ fn an_array_of_one_half_block_has_nothing_to_pack() {
 #[test]
 fn a_product_is_not_complete_until_its_sums_are_written() {
     let product = format!("{PRODUCT} rows=1 outputs=16").replace("dram[0x10000", "[40960");
-    // The tile is copied in 39 to 57, around the reads of the activations and the step. Its second block is read
-    // in 61 to 64.
-    assert_eq!(end(&[&product], &[]), 64 + TAIL);
-    // A load has the write port in 51 to 150.
-    assert_eq!(end(&["load dst=[0] src=dram[0x10000:0] rows=1 cols=3200", &product], &[]), 151);
+    // The tile is copied in 42 to 60, around the reads of the activations and the step. Its second block is read
+    // in 64 to 67.
+    assert_eq!(end(&[&product], &[]), 67 + TAIL);
+    // A load has the write port in 54 to 153.
+    assert_eq!(end(&["load dst=[0] src=dram[0x10000:0] rows=1 cols=3200", &product], &[]), 154);
 }
 
 #[test]
@@ -368,9 +381,9 @@ fn routes_decide_loop_counts_and_addresses() {
         "}",
     ];
     assert_eq!(bursts(&program, &[]), [(0x16000, 128), (0x17000, 128)]);
-    // `topk` is complete in 38 + 35 + 10 = 83, and `find` in 84 + 9 + 7 = 100. The loop issues in 108, and a turn
-    // takes 3 + 7 + 3 + 2 + 2 cycles, so the loads issue in 125 and 142.
-    assert_eq!(end(&program, &[]), 142 + 5 + LATENCY);
+    // `topk` is complete in 41 + 28 + 28 = 97, and `find` in 98 + 11 + 14 = 123. The loop issues in 135, and a turn
+    // takes 4 + 11 + 4 + 2 + 2 cycles, so the loads issue in 159 and 182.
+    assert_eq!(end(&program, &[]), 182 + 6 + LATENCY);
 }
 
 #[test]

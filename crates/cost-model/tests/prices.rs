@@ -25,9 +25,9 @@ fn issue_is_what_an_instruction_adds_to_the_sequencers_time() {
 #[test]
 fn each_part_of_a_price_can_be_counted() {
     let machine = preset("kv260", &[]);
-    // Ten steps of two reads, a cycle to start and ten to complete.
+    // Ten steps of two reads, a cycle to start and 14 to complete.
     let sum = price(&machine, "binary.add dst=[0] a=[0] b=[2048] rows=1 cols=320");
-    assert_eq!(sum, Price { issue: 2.0, busy: 31.0, scratchpad_reads: 20.0, ..Price::default() });
+    assert_eq!(sum, Price { issue: 2.0, busy: 21.0, latency: 14.0, scratchpad_reads: 20.0, ..Price::default() });
 
     // A hundred beats, of which DRAM brings 125 bytes a cycle after 14.3 cycles.
     let load = price(&machine, "load dst=[0] src=dram[0:0] rows=1 cols=3200");
@@ -39,7 +39,7 @@ fn each_part_of_a_price_can_be_counted() {
     let product = price(&preset("kv260", &["matrix.output_lanes=16"]), line);
     assert_eq!([product.busy, product.scratchpad_reads, product.dram_bytes], [128.0, 32.0, 4.0 * 2112.0]);
     // With four lanes the drain binds: 8 rows of 64 outputs, and each row's step.
-    assert_eq!(price(&machine, line).busy, 8.0 * (16.0 + 3.0));
+    assert_eq!(price(&machine, line).busy, 8.0 * (16.0 + 4.0));
     // Its weights come as fast from the scratchpad, but take none of DRAM.
     let on_chip = price(&machine, &line.replace("dram[0", "[16384"));
     assert_eq!([on_chip.memory, on_chip.dram_bytes, on_chip.scratchpad_reads], [0.0, 0.0, 32.0 + 4.0 * 17.0]);

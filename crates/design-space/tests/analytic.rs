@@ -211,12 +211,12 @@ fn both_engines_follow_the_cores_latencies() {
     let fields: [fn(&mut Latencies) -> &mut u64; 8] = [
         |all| &mut all.start,
         |all| &mut all.check,
-        |all| &mut all.read,
-        |all| &mut all.sums,
-        |all| &mut all.drain,
-        |all| &mut all.arithmetic,
-        |all| &mut all.reduce,
-        |all| &mut all.store,
+        |all| &mut all.scratchpad,
+        |all| &mut all.dot,
+        |all| &mut all.to_f32,
+        |all| &mut all.f32_multiply,
+        |all| &mut all.f32_add,
+        |all| &mut all.parabola,
     ];
     // Memory hides no latency in a prefill, and routing drains the sequencer's pipeline.
     let work = Work::prefill_in_chunks(16, 16);
@@ -228,8 +228,8 @@ fn both_engines_follow_the_cores_latencies() {
     let before = cycles(&kv260(&[]));
     for (number, field) in fields.into_iter().enumerate() {
         let mut machine = kv260(&[]);
-        // A short delay at the start, or in a store, hides behind other work.
-        *field(&mut machine.core.latencies) += if matches!(number, 0 | 7) { 1000 } else { 16 };
+        // A short delay at the start hides behind the first reads of DRAM.
+        *field(&mut machine.core.latencies) += if number == 0 { 1000 } else { 4 };
         let after = cycles(&machine);
         assert!(after[0] > before[0] && after[1] > before[1], "latency {number}: {before:?} to {after:?}");
     }

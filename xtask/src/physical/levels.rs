@@ -104,9 +104,18 @@ pub struct Path {
     pub end: String,
 }
 
+impl std::fmt::Display for Path {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { levels, start, cells, end } = self;
+        write!(out, "{levels} levels from `{start}` to `{end}`: {}", cells.join(" "))
+    }
+}
+
 pub struct Levels<'a> {
     /// The deepest of the paths that end in each part.
     pub deepest: BTreeMap<&'a str, Path>,
+    /// For each register that is reached above the limit, its deepest path. Copies and bits count as one.
+    pub offenders: Vec<Path>,
     /// The parts that have LUTs on a path above the limit.
     pub too_deep: BTreeSet<&'a str>,
 }
@@ -129,6 +138,7 @@ pub fn measure<'a>(
     let mut graph = Graph::default();
     graph.add(design, linked, design.top(), String::new());
     let (mut deepest, mut too_deep) = (BTreeMap::<_, (usize, Net, &String, &str)>::new(), BTreeSet::new());
+    let mut offenders = BTreeMap::new();
     for copy in 0..graph.copies.len() {
         let part = graph.copies[copy].1;
         let mut ends = Vec::new();
@@ -153,6 +163,9 @@ pub fn measure<'a>(
                 *worst = end;
             }
             if end.0 > limit(&part.module) {
+                let register = graph.cell_name(copy, name).replace(|character: char| character.is_ascii_digit(), "");
+                let worst = offenders.entry(register).or_insert(end);
+                *worst = end.max(*worst);
                 let luts = graph.cells_before(end.1).filter(|(_, _, cell)| is_lut(&cell.kind));
                 too_deep.extend(luts.map(|(copy, ..)| graph.copies[copy].1.module.as_str()));
             }
@@ -164,7 +177,7 @@ pub fn measure<'a>(
         let end = graph.cell_name(net.0, name) + if port.is_empty() { "" } else { "/" } + port;
         Path { levels, start: graph.start_name(net), cells, end }
     };
-    Levels { deepest: deepest.into_iter().map(|(part, end)| (part, describe(end))).collect(), too_deep }
+    Levels { deepest: deepest.into_iter().map(|(part, end)| (part, describe(end))).collect(), offenders: offenders.into_values().map(describe).collect(), too_deep }
 }
 
 impl<'a> Graph<'a> {

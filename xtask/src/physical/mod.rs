@@ -1,4 +1,4 @@
-//! What the RTL takes of a chip, and how fast it runs there: `synth`, `sta`, `pnr` and `area`.
+//! What the RTL takes of a chip, and how fast it runs there: `synth`, `sta`, `pnr` and `area`. `formal` shares their Yosys.
 //!
 //! Each part is elaborated and mapped alone, and its netlist is kept until its circuit or the script changes.
 
@@ -8,6 +8,7 @@ mod buffers;
 mod circuit;
 mod columns;
 mod ecp5;
+pub mod formal;
 mod harness;
 mod levels;
 mod liberty;

@@ -1,21 +1,24 @@
 //! The modules that are mapped alone and once, with the others left as boxes.
 //!
-//! All instances of a part must have its default parameters. Nothing is optimised across a part's ports.
+//! All instances of a part must have its default parameters. Nothing is optimised across a part's ports, so the
+//! walkers and the arbiters, whose handshakes are the deepest paths, all stay in the top.
 
 use millstream_drivers::verilated::Sources;
 
 pub const CORE_PARTS: &[&str] = &[
     Sources::TOP,
     "ms_sequencer",
-    "ms_scratchpad",
+    "ms_banks",
     "ms_store",
-    "ms_matrix",
+    "ms_activations",
+    "ms_array",
+    "ms_drain",
     "ms_stream_buffer",
     "ms_weight_decoder",
     "ms_row_decoder",
     "ms_dot",
     "ms_drain_lane",
-    "ms_vector",
+    "ms_operands",
     "ms_vector_writer",
     "ms_side",
     "ms_lanes",

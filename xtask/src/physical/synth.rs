@@ -2,7 +2,7 @@
 
 use millstream_drivers::verilated::Sources;
 
-use super::levels::{Levels, Path};
+use super::levels::Levels;
 use super::netlist::Design;
 use super::parts::BOARD_PARTS;
 use super::ultrascale::{self, MOST_BRIDGE_LEVELS, MOST_LEVELS, Resources};
@@ -59,16 +59,6 @@ fn report(design: &Design, budget: Resources) -> Result<Vec<String>> {
     print_row("In all", 1, total, most);
     if !bridge.deepest.is_empty() {
         println!("\nWithout the core's paths, the deepest in the bridge has {most_in_bridge} levels");
-    }
-    for (levels, limit) in [(&levels, MOST_LEVELS), (&bridge, MOST_BRIDGE_LEVELS)] {
-        for (part, Path { levels, start, cells, end }) in
-            levels.deepest.iter().filter(|(_, path)| path.levels > limit)
-        {
-            println!(
-                "\n{levels} levels end in `{part}`, from `{start}` to `{end}`:\n    {}",
-                cells.join(" ")
-            );
-        }
     }
     let limits = [
         ("LUTs", total.luts, budget.luts),

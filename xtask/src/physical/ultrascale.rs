@@ -24,11 +24,11 @@ const LEVEL_PS: usize = 1000;
 /// ABC counts a flip-flop's own delays as well.
 const FLIP_FLOP_PS: usize = 500;
 
-/// Each costs more LUTs than the one before.
+/// The second costs more LUTs.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Goal {
+    /// The fewest that keep its own paths within the limit.
     #[default]
-    Area,
     Limit,
     Depth,
 }
@@ -40,7 +40,6 @@ fn is_bridge(module: &str) -> bool {
 fn recipe(module: &str, goal: Goal) -> Recipe {
     let limit = if is_bridge(module) { MOST_BRIDGE_LEVELS } else { MOST_LEVELS };
     let (title, mapper) = match goal {
-        Goal::Area => ("for area".into(), "&if -a".into()),
         Goal::Limit => (format!("for {limit} levels"), format!("&if -D {}", limit * LEVEL_PS + FLIP_FLOP_PS)),
         Goal::Depth => ("for depth".into(), "&if".to_owned()),
     };
@@ -72,7 +71,7 @@ pub fn bridge_levels(design: &Design) -> Levels<'_> {
     levels
 }
 
-/// Maps every part for area, and then again those that lie on too deep a path.
+/// Maps every part for its limit, and then for depth those that lie on too deep a path.
 pub fn map(yosys: &Yosys, sources: &Sources, top: &str) -> Result<Design> {
     let circuits = yosys.elaborate(sources, top, None)?;
     let mut goals = BTreeMap::<String, Goal>::new();
@@ -80,8 +79,9 @@ pub fn map(yosys: &Yosys, sources: &Sources, top: &str) -> Result<Design> {
         let design =
             yosys.map_all(&circuits, |part| recipe(part, goals.get(part).copied().unwrap_or_default()))?;
         let before = goals.clone();
-        for &part in levels(&design).too_deep.union(&bridge_levels(&design).too_deep) {
-            goals.entry(part.into()).and_modify(|goal| *goal = Goal::Depth).or_insert(Goal::Limit);
+        for levels in [levels(&design), bridge_levels(&design)] {
+            levels.offenders.iter().for_each(|path| eprintln!("{path}"));
+            goals.extend(levels.too_deep.iter().map(|&part| (part.into(), Goal::Depth)));
         }
         if goals == before {
             return Ok(design);

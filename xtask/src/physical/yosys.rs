@@ -51,6 +51,11 @@ impl Yosys {
         Ok(Self { program, version, jobs: rayon::ThreadPoolBuilder::new().num_threads(jobs.into()).build()? })
     }
 
+    /// The ABC that comes with it.
+    pub fn abc(&self) -> PathBuf {
+        self.program.with_file_name("yosys-abc")
+    }
+
     pub fn run(&self, script: &str, folder: &Path) -> Result {
         // `-q` would hide what `read_slang` finds wrong.
         let mut yosys = Command::new(&self.program);

@@ -29,12 +29,46 @@ fn the_counters_describe_the_last_program() {
         (counters.issued, counters.read_beats, counters.write_beats, counters.multiplying),
         (2, 28, 3, 48)
     );
+    // Two slices of activations, a step, and three beats of the store. Six half-blocks take four reads each.
+    assert_eq!((counters.scratchpad_reads, counters.scratchpad_writes, counters.draining), (6, 1, 16));
+    assert_eq!((counters.stream_fills, counters.stream_reads, counters.executed), (26, 24, 2));
+    assert_eq!((counters.vector_steps, counters.side_steps), (0, 0));
     assert_eq!(counters.busy.map(|cycles| cycles > 0), [false, true, false, true]);
     assert_eq!(2 * counters.cycles, rtl.cycles());
     // The store is the oldest for its own latency alone, since it starts when the product is complete.
     let &[product, store] = rtl.instruction_cycles() else { panic!("there are two instructions") };
     assert_eq!(product + store, counters.cycles);
     assert!((counters.busy[Unit::Store as usize]..counters.busy[Unit::Store as usize] + 3).contains(&store));
+}
+
+#[test]
+fn the_core_counts_the_cycles_by_operator_that_its_trace_gives() {
+    // Each finishes after some that are issued later, and before others. The last leaves the units idle for a while.
+    let text = "special.exp dst=[0] src=0.0 rows=1 cols=100
+                load dst=[1024] src=dram[0] rows=1 cols=16
+                matmul.w8.plain dst=[2048] src=[3072] step=[4096] weights=dram[512] rows=9 inputs=96 outputs=16
+                binary.add dst=[8192] a=0.0 b=1.0 rows=1 cols=1
+                store dst=dram[2048] src=[0] rows=1 cols=1000 wait=matrix:0
+                reduce.sum dst=[8320] a=1.0 b=1.0 rows=1 cols=9000
+                load dst=[1024] src=dram[0] rows=1 cols=16 wait=vector:0";
+    let (mut rtl, entry) = device(text, &options(&tiny()));
+    // The first instruction lies before the window, and the last one's operator has no counter.
+    rtl.assign_operators(1, &[5, 63, 7, 5, 9, 200]);
+    for _ in 0..2 {
+        rtl.run(entry, &[0; 8]).unwrap();
+        let mut expected = vec![0; 64];
+        for (operator, cycles) in [0, 5, 63, 7, 5, 9, 0].into_iter().zip(rtl.instruction_cycles()) {
+            expected[operator] += cycles;
+        }
+        assert_eq!(expected.iter().filter(|&&cycles| cycles > 100).count(), 4, "{expected:?}");
+        assert_eq!(rtl.operator_cycles(), expected);
+    }
+    let counters = rtl.counters();
+    assert_eq!((counters.vector_steps, counters.side_steps), (7 + 1 + 282, 100 + 4));
+    // An instruction that lies a whole window further on is not taken for the one in its place.
+    rtl.assign_operators(u32::MAX - 16_382, &[3; 16_384]);
+    rtl.run(entry, &[0; 8]).unwrap();
+    assert_eq!(rtl.operator_cycles()[0], rtl.counters().cycles);
 }
 
 #[test]

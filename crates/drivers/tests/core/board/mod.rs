@@ -70,6 +70,17 @@ fn a_core_whose_clock_is_far_quicker_than_the_ports_comes_out_of_reset() {
 }
 
 #[test]
+fn operators_have_their_cycles_in_the_registers() {
+    let text = "sync\nspecial.exp dst=[0] src=0.0 rows=1 cols=900\ncopy dst=[8192] src=1.0 rows=1 cols=6400 wait=vector:0";
+    let mut test = Test::<Top>::open(&eager(), text, &[], 64, STEADY);
+    test.pair.rtl.assign_operators(1, &[63, 2]).unwrap();
+    let (_, counters) = test.run(&[0; 8], |_| text.to_owned());
+    let cycles = test.pair.rtl.operator_cycles().unwrap();
+    // The copy starts, makes 200 steps and passes the lanes. The program ends a cycle later.
+    assert_eq!([cycles[2], cycles[2] + cycles[63]], [1 + 200 + 14 + 1, counters.cycles]);
+}
+
+#[test]
 #[ignore = "builds another core, for some minutes"]
 fn on_kv260_and_tiny_every_transfer_and_failure_is_handled_too() {
     for machine in [Machine::preset("kv260").unwrap(), tiny()] {
