@@ -1,5 +1,5 @@
 // The scratchpad's RAMs. Consecutive lines lie in different banks, so an access takes any line with those after it. Each
-// read port has its own copy of the banks. Addresses and data are registered on both sides of the RAMs.
+// read port has its own copy of the banks. Accesses are registered before the RAMs, and data after them.
 module ms_banks
   import ms_machine_pkg::*;
   import ms_pkg::*;
@@ -68,19 +68,17 @@ module ms_banks
   end
 
   for (genvar port = 0; port < Ports; port++) begin : g_port
-    spad_line_t line;
-    bank_t first_q, later_first_q;
+    spad_line_t line_q;
+    bank_t first_q;
     logic addressed_q, read_q;
     line_t banks[Banks];
     line_t [Banks-1:0] data_q;
 
-    assign line = reads_i[port].line;
-
     always_ff @(posedge clk_i) begin
       {read_q, addressed_q} <= {addressed_q, reads_i[port].valid};
-      {later_first_q, first_q} <= {first_q, bank_of(line)};
+      {first_q, line_q} <= {bank_of(line_q), reads_i[port].line};
       if (read_q) begin
-        for (int place = 0; place < Banks; place++) data_q[place] <= banks[bank_of(spad_line_t'(later_first_q) + spad_line_t'(place))];
+        for (int place = 0; place < Banks; place++) data_q[place] <= banks[bank_of(spad_line_t'(first_q) + spad_line_t'(place))];
       end
     end
 
@@ -90,11 +88,8 @@ module ms_banks
     );
 
     for (genvar bank = 0; bank < Banks; bank++) begin : g_bank
-      index_t index_q;
-      always_ff @(posedge clk_i) index_q <= index_in(bank, line);
-
       ms_ram #(.Width($bits(line_t)), .Depth(Depth), .Parts($bits(line_strobes_t))) u_lines (
-        .clk_i, .read_i(addressed_q), .read_index_i(index_q), .read_data_o(banks[bank]),
+        .clk_i, .read_i(addressed_q), .read_index_i(index_in(bank, line_q)), .read_data_o(banks[bank]),
         .write_i(g_write[bank].strobes), .write_index_i(index_in(bank, written_line_o)), .write_data_i(g_write[bank].data)
       );
     end
