@@ -5,7 +5,11 @@ module ms_registers
   import ms_pkg::*;
   import ms_registers_pkg::*;
   import ms_bridge_pkg::*;
-(
+#(
+  // Of the core behind them: the bits of a line's number in DRAM, and its description.
+  parameter int                            LineBits = DramLineBits,
+  parameter logic [MachineWords-1:0][31:0] Text     = MachineText
+) (
   input  logic                       clk_i,
   input  logic                       rst_ni,
 
@@ -60,8 +64,8 @@ module ms_registers
   assign configures = writes && !busy_i;
   assign start_o = configures && written_q == RegisterCommand && value_q == CommandStart;
   assign reset_o = writes && written_q == RegisterCommand && value_q == CommandReset;
-  assign read_only_bytes_o = dram_size_t'((DramLineBits + 7)'(read_only_bytes_q));
-  assign total_bytes_o = dram_size_t'((DramLineBits + 7)'(total_bytes_q));
+  assign read_only_bytes_o = dram_size_t'((LineBits + 7)'(read_only_bytes_q));
+  assign total_bytes_o = dram_size_t'((LineBits + 7)'(total_bytes_q));
   assign unused_sizes = ^{read_only_bytes_q, total_bytes_q};
   assign assignment_o = '{
     valid: configures && written_q == RegisterAssignment,
@@ -78,7 +82,7 @@ module ms_registers
   always_ff @(posedge clk_i) begin
     {written_q, value_q, whole_q} <= {aw_address_i, w_data_i, w_strobes_i == '1};
     if (configures) begin
-      if (written_q == RegisterProgramLine) program_line_o <= dram_line_t'(board_line_t'(value_q));
+      if (written_q == RegisterProgramLine) program_line_o <= dram_line_t'(LineBits'(value_q));
       if (written_q == RegisterProgramLength) program_length_o <= value_q;
       if (written_q == RegisterFirstProfiled) first_profiled_o <= value_q;
       for (int half = 0; half < 2; half++) begin
@@ -123,7 +127,7 @@ module ms_registers
       default:                 value = '0;
     endcase
     if (within_array(read_q, RegisterCounters, 128 * 8)) value = read_q[2] ? 32'(counter_i[47:32]) : counter_i[31:0];
-    if (within_array(read_q, RegisterMachine, 4 * MachineWords)) value = MachineText[~read_q[2+:$clog2(MachineWords)]];
+    if (within_array(read_q, RegisterMachine, 4 * MachineWords)) value = Text[~read_q[2+:$clog2(MachineWords)]];
   end
 
   always_ff @(posedge clk_i) begin

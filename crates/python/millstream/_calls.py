@@ -310,6 +310,14 @@ def export(
     return results.Exported(run(_native.export, image=image, out=out, baseline=baseline, **options))
 
 
+def export_rtl(model: StrPath | None = None, *, out: StrPath, **options: Unpack[CompileOptions]) -> results.ExportedRtl:
+    """Writes one machine's SystemVerilog to the folder `out`, with an AXI4 top and a self-checking testbench.
+
+    The testbench's vectors are a short prompt and a decode step of `model`, or else a built-in program.
+    """
+    return results.ExportedRtl(run(_native.export_rtl, model=model, out=out, **options))
+
+
 def list_cache(**options: Unpack[CacheOptions]) -> results.CacheListing:
     """Lists compiled images and other kept work."""
     return results.CacheListing(run(_native.list_cache, **options))

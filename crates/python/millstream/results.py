@@ -122,6 +122,19 @@ class Exported(Result):
     bytes: int
 
 
+class ExportedRtl(Result):
+    """A machine's RTL that has been written."""
+
+    folder: str
+    top: str
+    files: list[str]
+    bytes: int
+    calls: int
+    """The programs that the testbench runs."""
+    compared_bytes: int
+    """What it compares after each: all of writable DRAM."""
+
+
 class Profile(Result):
     """Where the cycles of some work go."""
 

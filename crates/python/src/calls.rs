@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use millstream::{
-    Bench, Compare, Compile, Eval, Export, Profiling, Reporting, Sweep, TokenIds, Tune, Verify,
+    Bench, Compare, Compile, Eval, Export, ExportRtl, Profiling, Reporting, Sweep, TokenIds, Tune, Verify,
 };
 use pyo3::prelude::*;
 
@@ -182,6 +182,14 @@ pub fn export(mut keywords: Keywords) -> PyResult<Job> {
     Job::call(keywords.options(&[cache])?, move |options| {
         Ok(Outcome::of(&millstream::export(image, &request, options)?))
     })
+}
+
+#[pyfunction]
+pub fn export_rtl(mut keywords: Keywords) -> PyResult<Job> {
+    let request = ExportRtl::new(keywords.need::<PathBuf>("out")?);
+    let request = keywords.set::<_, PathBuf>(request, "model", ExportRtl::model)?;
+    let options = keywords.options(&[machine, set, target, precision, threads, cache])?;
+    Job::call(options, move |options| Ok(Outcome::of(&millstream::export_rtl(&request, options)?)))
 }
 
 #[pyfunction]

@@ -22,8 +22,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::calls::{
-        bench, clear_cache, compare, compile, eval, export, list_cache, profile, report, sweep, tune, verify,
-        write_logits,
+        bench, clear_cache, compare, compile, eval, export, export_rtl, list_cache, profile, report, sweep,
+        tune, verify, write_logits,
     };
     #[pymodule_export]
     use crate::job::Job;

@@ -54,6 +54,12 @@ def test_profile_of_other_work():
     assert_as_command(routed, "profile", experts, "--prefill 4 --ids ids.json")
 
 
+def test_export_rtl():
+    exported = millstream.export_rtl(out="core", machine="tiny")
+    assert Path("core/files.f").is_file() and "rams.csv" in exported.files
+    assert_as_command(exported, "rtl", "export", "--machine tiny -o core")
+
+
 def test_export():
     millstream.compile(LLAMA, precision="w4", out="w4.image")
     exported = millstream.export("w4.image", out=Path("exported"), baseline=LLAMA)

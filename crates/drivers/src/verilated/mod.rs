@@ -11,6 +11,7 @@ mod builds;
 mod device;
 mod dram;
 mod error;
+pub mod export;
 mod library;
 mod lockstep;
 mod mismatch;

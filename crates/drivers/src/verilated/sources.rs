@@ -12,13 +12,15 @@ use crate::verilated::parameters::check_machine;
 
 const ISA_PACKAGE: &str = "ms_isa_pkg.sv";
 const MACHINE_PACKAGE: &str = "ms_machine_pkg.sv";
-const REGISTERS_PACKAGE: &str = "board/ms_registers_pkg.sv";
+pub(super) const REGISTERS_PACKAGE: &str = "board/ms_registers_pkg.sv";
+/// The folders that are no part of the core.
+const AROUND_THE_CORE: [&str; 3] = ["board/", "axi/", "testbench/"];
 
 // The crate's `rtl` is a link, so that `cargo package` takes the files along.
 static RTL: Dir = include_dir!("$CARGO_MANIFEST_DIR/rtl");
 
-/// The files that are not generated, of the board top or else of the core.
-fn written(of_board: bool) -> Vec<SourceFile> {
+/// The files that are not generated, of one of those folders or else of the core.
+pub(super) fn written(part: Option<&str>) -> Vec<SourceFile> {
     let (mut folders, mut files) = (vec![&RTL], Vec::new());
     while let Some(folder) = folders.pop() {
         folders.extend(folder.dirs());
@@ -28,7 +30,8 @@ fn written(of_board: bool) -> Vec<SourceFile> {
     }
     files.retain(|&SourceFile { path, .. }| {
         let is_generated = [ISA_PACKAGE, MACHINE_PACKAGE, REGISTERS_PACKAGE].contains(&path);
-        path.ends_with(".sv") && !is_generated && path.starts_with("board/") == of_board
+        let folder = AROUND_THE_CORE.into_iter().find(|folder| path.starts_with(folder));
+        path.ends_with(".sv") && !is_generated && folder == part
     });
     // A package must come before its users, and a unit's package uses the one at the root.
     files.sort_by_key(|file| (file.path != "ms_pkg.sv", !file.path.ends_with("_pkg.sv"), file.path));
@@ -64,7 +67,7 @@ impl Sources {
             SourceFile { path: ISA_PACKAGE, text: isa_package() },
             SourceFile { path: MACHINE_PACKAGE, text: machine_package(machine) },
         ];
-        files.extend(written(false));
+        files.extend(written(None));
         Ok(Self { files })
     }
 
@@ -72,7 +75,7 @@ impl Sources {
     pub fn for_board(machine: &Machine) -> Result<Self, DeviceError> {
         let mut sources = Self::for_machine(machine)?;
         sources.files.push(SourceFile { path: REGISTERS_PACKAGE, text: registers_package(machine)? });
-        sources.files.extend(written(true));
+        sources.files.extend(written(Some("board/")));
         Ok(sources)
     }
 

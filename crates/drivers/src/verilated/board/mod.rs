@@ -17,7 +17,7 @@ use millstream_isa::{DeviceError, Machine};
 
 use self::clocks::Clocks;
 use self::memory::PagedMemory;
-pub(crate) use self::package::registers_package;
+pub(crate) use self::package::{any_registers_package, registers_package};
 use self::pins::{BoardPins, Outputs};
 use self::ports::Ports;
 pub use self::ports::{Traffic, Trouble};

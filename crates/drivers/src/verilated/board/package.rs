@@ -23,11 +23,16 @@ pub(crate) fn registers_package(machine: &Machine) -> Result<String, DeviceError
     if bits > most {
         return Err(BuildError::AddressBits { bits, most }.into());
     }
+    Ok(any_registers_package(machine))
+}
+
+/// The same for a top that has no page table, and so takes any machine.
+pub(crate) fn any_registers_package(machine: &Machine) -> String {
     let keys = KEYS.iter().filter(|key| parameter_keys().contains(&key.name));
     let settings: Vec<_> = keys.map(|key| format!("{}={} ", key.name, (key.get)(machine))).collect();
     let spaces = 4 * MACHINE_WORDS - settings.concat().len();
     let text: String = settings.iter().flat_map(|setting| ["    \"", setting, "\",\n"]).collect();
-    Ok(format!(
+    format!(
         "// The board top's registers, generated from crates/drivers/src/kv260/registers.rs by `cargo xtask bless`.\n\
          package ms_registers_pkg;\n{}\n  typedef logic [OffsetBits-1:0] offset_t;\n\n{}\n{}\n{}\n  \
          localparam logic [MachineWords-1:0][31:0] MachineText = {{\n{text}    {{{spaces}{{\" \"}}}}\n  }};\nendpackage\n",
@@ -35,5 +40,5 @@ pub(crate) fn registers_package(machine: &Machine) -> Result<String, DeviceError
         parameters(OFFSETS, "offset_t", |offset| format!("'h{offset:x}")),
         parameters(VALUES, "logic [31:0]", |value| format!("32'h{value:x}")),
         parameters(ERRORS, "logic [2:0]", |code| format!("3'd{code}")),
-    ))
+    )
 }

@@ -14,6 +14,7 @@ mod export;
 mod logits;
 mod profile;
 mod report;
+mod rtl;
 mod serve;
 mod sweep;
 mod tune;
@@ -51,6 +52,9 @@ pub enum Command {
     Tune(tune::Tune),
     /// Write the weights that an image holds, dequantized, as a checkpoint that transformers loads
     Export(export::Export),
+    /// Take one machine's SystemVerilog into another design
+    #[command(subcommand)]
+    Rtl(rtl::Rtl),
     /// Assemble a program
     Asm(asm::Asm),
     /// Print a program, or one of a model's, as assembly
@@ -79,6 +83,7 @@ impl Command {
             Self::Eval(command) => command.run(),
             Self::Tune(command) => command.run(),
             Self::Export(command) => command.run(),
+            Self::Rtl(command) => command.run(),
             Self::Asm(command) => command.run(),
             Self::Disasm(command) => command.run(),
             Self::Exec(command) => command.run(),
