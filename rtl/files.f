@@ -12,6 +12,7 @@ arithmetic/ms_int_to_f32.sv
 arithmetic/ms_parabola.sv
 arithmetic/ms_special_lane.sv
 common/ms_arbiter.sv
+common/ms_banks.sv
 common/ms_countdown.sv
 common/ms_delay.sv
 common/ms_fifo.sv
@@ -59,6 +60,7 @@ vector/ms_lane.sv
 vector/ms_lanes.sv
 vector/ms_list.sv
 vector/ms_operand.sv
+vector/ms_operands.sv
 vector/ms_side.sv
 vector/ms_topk.sv
 vector/ms_vector.sv

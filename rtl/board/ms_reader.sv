@@ -30,9 +30,9 @@ module ms_reader
   input  logic [HpPorts-1:0][1:0]  r_response_i,
   input  logic [HpPorts-1:0]       r_last_i
 );
-  board_line_t burst_line, cut_line;
+  board_line_t burst_line, piece_line;
   burst_lines_t burst_lines;
-  piece_lines_t cut_lines;
+  piece_lines_t piece_lines;
   piece_t piece;
   line_t [HpPorts-1:0] lines;
   line_t [ReadLines-1:0] beat;
@@ -50,12 +50,12 @@ module ms_reader
   ms_read_splitter u_splitter (
     .clk_i(hp_clk_i), .rst_ni(hp_rst_ni), .valid_i(burst_valid), .line_i(burst_line), .lines_i(burst_lines),
     .pop_o(burst_pop), .room_i(piece_room),
-    .valid_o(cut_valid), .line_o(cut_line), .lines_o(cut_lines), .ends_burst_o(cut_ends_burst)
+    .valid_o(cut_valid), .line_o(piece_line), .lines_o(piece_lines), .ends_burst_o(cut_ends_burst)
   );
 
   ms_page_table #(.TagWidth($bits(piece_lines_t) + 1)) u_pages (
     .write_clk_i(clk_i), .write_i(page_write_i), .clk_i(hp_clk_i), .rst_ni(hp_rst_ni), .halt_i,
-    .valid_i(cut_valid), .line_i(cut_line), .tag_i({cut_lines, cut_ends_burst}),
+    .valid_i(cut_valid), .line_i(piece_line), .tag_i({piece_lines, cut_ends_burst}),
     .valid_o(piece_valid), .line_o(piece.line), .tag_o({piece.lines, piece_ends_burst}), .unmapped_o, .unmapped_line_o
   );
 

@@ -65,15 +65,16 @@ module ms_array
   end
 
   // Everything else meets the weights, or their sums, further down the dots.
-  accumulator_t accumulator;
+  accumulator_t next_accumulator;
   phase_t phase;
   logic starts_sum, ends_sum;
 
   ms_stages #(.Cycles(LatencyDot + 1)) u_valid (.clk_i, .rst_ni, .valid_i(active_o), .valid_o(valid));
-  ms_delay #(.Width($bits(accumulator) + $bits(phase) + 2), .Cycles(LatencyDot + 1)) u_accumulate (
-    .clk_i, .enable_i(enable_q),
-    .data_i({accumulator_t'(32'(group_q) * Phases + 32'(phase_o)), phase_o, starts_sum_q, ends_sum_q && !wide_q}),
-    .data_o({accumulator, phase, starts_sum, ends_sum})
+  ms_delay #(.Width($bits(accumulator_t)), .Cycles(LatencyDot)) u_accumulator (
+    .clk_i, .enable_i(enable_q), .data_i(accumulator_t'(32'(group_q) * Phases + 32'(phase_o))), .data_o(next_accumulator)
+  );
+  ms_delay #(.Width($bits(phase) + 2), .Cycles(LatencyDot + 1)) u_accumulate (
+    .clk_i, .enable_i(enable_q), .data_i({phase_o, starts_sum_q, ends_sum_q && !wide_q}), .data_o({phase, starts_sum, ends_sum})
   );
 
   logic [M.dots-1:0][7:0] phase_scales, scales;
@@ -118,7 +119,7 @@ module ms_array
 
       ms_dot #(.M(M)) u_dot (
         .clk_i, .enable_i(enable_q), .weights_i(skewed), .inputs_i(g_inputs[row].skewed), .factor_i(factor_q),
-        .accumulates_i(valid[LatencyDot+1]), .starts_sum_i(starts_sum), .accumulator_i(accumulator), .sum_o(sum)
+        .next_accumulator_i(next_accumulator), .accumulates_i(valid[LatencyDot+1]), .starts_sum_i(starts_sum), .sum_o(sum)
       );
 
       for (genvar at = 0; at < Phases; at++) begin : g_phase

@@ -15,10 +15,10 @@ module ms_dot
   input  logic [15:0][15:0]                   inputs_i,
   // `Cascade + 1` cycles after the first product's operands.
   input  factor_t                             factor_i,
-  // These belong to the cycle `LatencyDot` after them.
+  // These belong to the cycle `LatencyDot` after them. The accumulator is named a cycle early, since choosing it takes long.
+  input  logic [index_bits(Accumulators)-1:0] next_accumulator_i,
   input  logic                                accumulates_i,
   input  logic                                starts_sum_i,
-  input  logic [index_bits(Accumulators)-1:0] accumulator_i,
   output sum_t                                sum_o
 );
   // A weight lies between -128 and 255.
@@ -49,6 +49,7 @@ module ms_dot
   logic signed [$bits(factor_t)+LowBits:0] low_q;
   logic signed [$bits(sum_t)-LowBits-1:0] high_q, upper_q;
   logic [LowBits-1:0] lower_q;
+  logic [index_bits(Accumulators)-1:0] accumulator_q;
   sum_t term, partial;
 
   always_ff @(posedge clk_i) begin
@@ -58,6 +59,7 @@ module ms_dot
       high_q  <= $bits(high_q)'($signed(total_q[$bits(total_t)-1:LowBits])) * $bits(high_q)'($signed(factor_i));
       upper_q <= high_q + $bits(high_q)'(low_q >>> LowBits);
       lower_q <= low_q[LowBits-1:0];
+      accumulator_q <= next_accumulator_i;
     end
   end
 
@@ -66,8 +68,8 @@ module ms_dot
   );
 
   ms_register_file #(.Width($bits(sum_t)), .Depth(Accumulators)) u_accumulators (
-    .clk_i, .read_index_i(accumulator_i), .read_data_o(partial),
-    .write_i(accumulates_i), .write_index_i(accumulator_i), .write_data_i(sum_o)
+    .clk_i, .read_index_i(accumulator_q), .read_data_o(partial),
+    .write_i(accumulates_i), .write_index_i(accumulator_q), .write_data_i(sum_o)
   );
 
   assign sum_o = term + (starts_sum_i ? '0 : partial);

@@ -110,7 +110,7 @@ pub const MUTANTS: &[(&str, &[Edit])] = &[
         ("common/ms_fifo.sv", "moves[stage] && valid_q[stage-1]", "valid_q[stage-1]"),
         ("common/ms_arbiter.sv", "asks_i[client] && taken != '0", "asks_i[client]"),
         ("common/ms_banks.sv", "spad_line_t'(Banks - 1 - bank)", "spad_line_t'(0)"),
-        ("common/ms_banks.sv", "spad_line_t'(first_q)", "spad_line_t'(first_q)"),
+        ("common/ms_banks.sv", "spad_line_t'(first_q) + spad_line_t'(place)", "spad_line_t'(place)"),
         ("transfer/ms_load.sv", "command_i.empty && settled", "command_i.empty"),
         ("transfer/ms_read_port.sv", "read_valid_o && !read_ready_i", "1'b0"),
         ("transfer/ms_store.sv", "!to_dram && settled", "!to_dram"),

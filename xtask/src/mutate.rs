@@ -40,7 +40,9 @@ pub fn run(filters: &[String]) -> Result {
     let is_wanted = |texts: [&str; 3]| {
         filters.is_empty() || filters.iter().any(|filter| texts.iter().any(|text| text.contains(filter)))
     };
-    let wanted = Vec::from_iter(numbered().filter(|&(_, tests, (path, original, _))| is_wanted([tests, path, original])));
+    let wanted = Vec::from_iter(
+        numbered().filter(|&(_, tests, (path, original, _))| is_wanted([tests, path, original])),
+    );
     if wanted.is_empty() {
         return Err(format!("no mutant matches {}", filters.join(" or ")).into());
     }
@@ -51,7 +53,10 @@ pub fn run(filters: &[String]) -> Result {
         let Output { status, stdout, stderr } = try_mutant(&program, folder.path(), 0, tests)?;
         let [results, errors] = [&stdout, &stderr].map(|text| String::from_utf8_lossy(text));
         if !status.success() || results.contains("ok. 0 passed") {
-            return Err(format!("the tests `{tests}` do not pass with no bug switched on:\n{errors}{results}").into());
+            return Err(format!(
+                "the tests `{tests}` do not pass with no bug switched on:\n{errors}{results}"
+            )
+            .into());
         }
     }
     let mut missed = 0;
@@ -79,7 +84,8 @@ fn switched_sources() -> Result<Sources> {
     let mark = |number: usize| format!("\0{number}\0");
     let mut faults = Vec::new();
     for (number, _, (path, original, _)) in numbered() {
-        faults.extend(apply(&mut sources, path, original, &mark(number)).err().map(|fault| fault.to_string()));
+        faults
+            .extend(apply(&mut sources, path, original, &mark(number)).err().map(|fault| fault.to_string()));
     }
     if !faults.is_empty() {
         return Err(faults.join("\n").into());
@@ -94,10 +100,13 @@ fn switched_sources() -> Result<Sources> {
 
 /// Builds the tests of `crates/drivers/tests/core`.
 fn test_program() -> Result<PathBuf> {
-    let built = output(cargo("test").args(["--workspace", "--test", "core", "--no-run", "--message-format=json"]))?;
+    let built =
+        output(cargo("test").args(["--workspace", "--test", "core", "--no-run", "--message-format=json"]))?;
     let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>().flatten();
     let mut programs = messages.filter(|message| message["target"]["name"] == "core");
-    Ok(programs.find_map(|message| message["executable"].as_str().map(PathBuf::from)).ok_or("Cargo built no tests")?)
+    Ok(programs
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .ok_or("Cargo built no tests")?)
 }
 
 fn try_mutant(program: &Path, sources: &Path, mutant: usize, tests: &str) -> Result<Output> {

@@ -6,8 +6,9 @@ use std::time::Instant;
 use crate::shell::{self, Result, cargo};
 
 const IGNORED_TESTS: &str = "ignored";
-/// The tasks that can fail, with their arguments. `rtl shapes`, `board rate` and `board stress` are ignored tests.
-const TASKS: [&str; 16] = [
+/// The tasks that can fail, with their arguments. `rtl shapes`, `board rate` and `board stress` are ignored tests, and `sta`
+/// needs files that are not in the project.
+const TASKS: [&str; 18] = [
     "exhaust",
     "rtl build",
     "rtl smollm2",
@@ -17,7 +18,9 @@ const TASKS: [&str; 16] = [
     "board smollm2",
     "cocotb",
     "mutate",
+    "formal",
     "synth",
+    "pnr",
     "arm",
     "fuzz",
     "full-size",

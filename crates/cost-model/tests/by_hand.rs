@@ -179,7 +179,11 @@ fn a_reduction_runs_at_the_width_of_any_lanes() {
     // The tree takes the last row in 8, 4 or 1 cycles. On 32 lanes the last four rows come to it at once, and on 128 each
     // passes three more slices first.
     for (lanes, tail) in [(8, 38 + 8), (32, 38 + 4 + 3 * 3), (128, 38 + 1 + 3 * 4)] {
-        assert_eq!(end(&[line], &[&format!("vector.lanes={lanes}")]), 41 + 16 * 512 / lanes + tail, "{lanes}");
+        assert_eq!(
+            end(&[line], &[&format!("vector.lanes={lanes}")]),
+            41 + 16 * 512 / lanes + tail,
+            "{lanes}"
+        );
     }
 }
 

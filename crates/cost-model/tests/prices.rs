@@ -27,7 +27,10 @@ fn each_part_of_a_price_can_be_counted() {
     let machine = preset("kv260", &[]);
     // Ten steps of two reads, a cycle to start and 14 to complete.
     let sum = price(&machine, "binary.add dst=[0] a=[0] b=[2048] rows=1 cols=320");
-    assert_eq!(sum, Price { issue: 2.0, busy: 21.0, latency: 14.0, scratchpad_reads: 20.0, ..Price::default() });
+    assert_eq!(
+        sum,
+        Price { issue: 2.0, busy: 21.0, latency: 14.0, scratchpad_reads: 20.0, ..Price::default() }
+    );
 
     // A hundred beats, of which DRAM brings 125 bytes a cycle after 14.3 cycles.
     let load = price(&machine, "load dst=[0] src=dram[0:0] rows=1 cols=3200");
@@ -48,7 +51,9 @@ fn each_part_of_a_price_can_be_counted() {
 #[test]
 fn a_price_gives_the_time_of_an_instruction_alone() {
     for machine in [preset("kv260", &[]), preset("edge", &[]), preset("hbm", &[]), huge()] {
-        let idle = simulated(&machine, &assemble("sync").unwrap()) as f64;
+        // A `sync` ends a cycle after it issues. A price begins with the cycle in which the unit starts.
+        let idle =
+            (simulated(&machine, &assemble("sync").unwrap()) + machine.core.latencies.queue - 2) as f64;
         let generator = &mut Generator::new(0);
         let mut errors = Vec::new();
         while errors.len() < 200 {

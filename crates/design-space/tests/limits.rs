@@ -124,6 +124,6 @@ fn more_hardware_is_no_slower() {
     assert!(costs.len() >= 150, "only {} machines were valid", costs.len());
     let slower = Vec::from_iter(costs.iter().filter(|(cost, _)| *cost > 1.01));
     println!("of {} machines, these are over 1% slower: {slower:#?}", costs.len());
-    // The scheduler is greedy, so a small program can fall out a little worse.
-    assert!(slower.len() <= 1 && slower.iter().all(|(cost, _)| *cost < 1.03));
+    // The scheduler is greedy, and a prompt takes the longest chunk that fits, in which attention may waste more.
+    assert!(slower.len() <= 3 && slower.iter().all(|(cost, _)| *cost < 1.06));
 }

@@ -26,7 +26,7 @@ const NEEDING: [(&str, &[&str]); 7] = [
             "matrix.output_lanes=128",
         ],
     ),
-    ("vector.row_packing", &["vector.lanes=128"]),
+    ("vector.row_packing", &["vector.lanes=256"]),
     ("sram.bytes", &["bus.other_mb_per_s=11000"]),
     ("sram.own_port", &["sram.bytes=1e6"]),
     ("host.chain_tasks", &["host.submission_ns=1000"]),

@@ -26,7 +26,10 @@ fn bad_descriptions_are_refused_by_name() {
     for (text, cause) in [
         ("[vector]\nlames = 64", "`vector.lames` is no key"),
         ("[cache]", "`cache` is no key"),
-        ("vector.lanes = 48", "`vector.lanes` is 48, but must be a multiple of 32"),
+        (
+            "vector.lanes = 48",
+            "`vector.lanes` is 48, but must be a power of two from 8 to 32, or a multiple of 32",
+        ),
         ("vector.lanes = -32", "`vector.lanes` is -32"),
         ("vector.lanes = 32.5", "`vector.lanes` is 32.5"),
         ("vector.special_lanes = 64", "more than `vector.lanes`"),

@@ -77,6 +77,21 @@ fn on_kv260_every_architecture_does_so_in_every_format() {
 }
 
 #[test]
+#[ignore = "builds a core of each width"]
+fn at_every_width_so_does_every_architecture_and_format_and_an_image_of_version_1() {
+    let formats = FORMATS.into_iter().chain(["t4", "w3", "t2", "w2", "mxfp4"]);
+    for lanes in [8, 16, 32, 64, 128] {
+        let flags = format!("--machine tiny --set vector.lanes={lanes} --position 20 --prefill 2 --tokens 1");
+        for (format, architecture) in formats.clone().zip(ARCHITECTURES.into_iter().cycle()) {
+            verify(architecture, &format!("--precision {format} {flags}"));
+        }
+        let desk = Desk::sharing_builds("llama");
+        desk.write("hybrid.image", std::fs::read(fixture("stored/v1/hybrid.image")).unwrap());
+        assert_eq!(desk.json(&format!("verify hybrid.image {flags}"))["identical"], true);
+    }
+}
+
+#[test]
 fn chat_and_logits_give_the_emulators_results_under_stalls() {
     let desk = Desk::sharing_builds("llama");
     let chat = "chat model --machine tiny --raw -p a --max-tokens 2";
@@ -196,7 +211,7 @@ fn what_cannot_run_is_refused() {
         ("verify model --prefill 0 --tokens 0", "nothing would run"),
         ("verify model --ids ids.json --prefill 4", "4 are to be read"),
         ("verify model --ids ids.json --prefill 1 --tokens 1", "only 2 are to be run"),
-        ("verify model --machine edge", "`vector.lanes` is 64"),
+        ("verify model --set vector.lanes=256", "`vector.lanes` is 256"),
         ("verify model --context 2", "raise --context"),
         ("verify model --position 18446744073709551615", "at most 8192"),
         ("verify model --rtl-sources nowhere", "give a copy of the folder `rtl`"),

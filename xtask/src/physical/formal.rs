@@ -96,7 +96,8 @@ pub fn run(names: &[String]) -> Result {
         return Err(format!("`{unknown}` is no proof; there are {known}").into());
     }
     let yosys = Yosys::ensure(1)?;
-    for proof in PROOFS.iter().filter(|proof| names.is_empty() || names.iter().any(|name| name == proof.name)) {
+    for proof in PROOFS.iter().filter(|proof| names.is_empty() || names.iter().any(|name| name == proof.name))
+    {
         let started = Instant::now();
         if !proof.holds(&yosys, None)? {
             return Err(format!("the proof `{}` has a counterexample", proof.name).into());
@@ -112,7 +113,10 @@ pub fn run(names: &[String]) -> Result {
 impl Proof {
     fn sources(&self, bug: Option<Edit>) -> Result<Sources> {
         let mut sources = Sources::for_board(&Machine::preset("tiny")?)?;
-        self.narrowing.iter().chain(&bug).try_for_each(|&(path, from, to)| apply(&mut sources, path, from, to))?;
+        self.narrowing
+            .iter()
+            .chain(&bug)
+            .try_for_each(|&(path, from, to)| apply(&mut sources, path, from, to))?;
         Ok(sources)
     }
 
@@ -131,7 +135,10 @@ impl Proof {
         );
         yosys.run(&script, folder)?;
         let log = folder.join("abc.log");
-        run_logged(Command::new(yosys.abc()).current_dir(folder).args(["-c", &format!("read proof.aig; {engine}")]), &log)?;
+        run_logged(
+            Command::new(yosys.abc()).current_dir(folder).args(["-c", &format!("read proof.aig; {engine}")]),
+            &log,
+        )?;
         let said = std::fs::read_to_string(log)?;
         verdict(&said).ok_or_else(|| format!("ABC has not decided the proof `{}`:\n{said}", self.name).into())
     }
@@ -147,6 +154,11 @@ fn verdict(said: &str) -> Option<bool> {
 #[test]
 fn every_bug_still_applies_and_only_a_clear_answer_counts() {
     PROOFS.iter().for_each(|proof| drop(proof.sources(Some(proof.bug)).unwrap()));
-    let answers = ["UNSATISFIABLE  Time = 1", "SATISFIABLE", "Output 0 of miter was asserted in frame 3", "Property UNDECIDED"];
+    let answers = [
+        "UNSATISFIABLE  Time = 1",
+        "SATISFIABLE",
+        "Output 0 of miter was asserted in frame 3",
+        "Property UNDECIDED",
+    ];
     assert_eq!(answers.map(verdict), [Some(true), Some(false), Some(false), None]);
 }

@@ -163,7 +163,8 @@ pub fn measure<'a>(
                 *worst = end;
             }
             if end.0 > limit(&part.module) {
-                let register = graph.cell_name(copy, name).replace(|character: char| character.is_ascii_digit(), "");
+                let register =
+                    graph.cell_name(copy, name).replace(|character: char| character.is_ascii_digit(), "");
                 let worst = offenders.entry(register).or_insert(end);
                 *worst = end.max(*worst);
                 let luts = graph.cells_before(end.1).filter(|(_, _, cell)| is_lut(&cell.kind));
@@ -177,7 +178,11 @@ pub fn measure<'a>(
         let end = graph.cell_name(net.0, name) + if port.is_empty() { "" } else { "/" } + port;
         Path { levels, start: graph.start_name(net), cells, end }
     };
-    Levels { deepest: deepest.into_iter().map(|(part, end)| (part, describe(end))).collect(), offenders: offenders.into_values().map(describe).collect(), too_deep }
+    Levels {
+        deepest: deepest.into_iter().map(|(part, end)| (part, describe(end))).collect(),
+        offenders: offenders.into_values().map(describe).collect(),
+        too_deep,
+    }
 }
 
 impl<'a> Graph<'a> {

@@ -9,7 +9,7 @@ pub const CORE_PARTS: &[&str] = &[
     Sources::TOP,
     "ms_sequencer",
     "ms_banks",
-    "ms_store",
+    "ms_store_beats",
     "ms_activations",
     "ms_array",
     "ms_drain",

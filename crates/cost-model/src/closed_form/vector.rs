@@ -1,6 +1,7 @@
 //! The closed form of a vector instruction.
 
 use millstream_isa::Machine;
+use millstream_isa::machine::sizes::SIDE_RESULTS;
 
 use crate::cost::{SideWork, Steps, Walk, by_pieces, column_bytes};
 
@@ -44,10 +45,10 @@ impl VectorOccupancy {
             None => (stepping + pause, through_lanes),
             Some(side) => {
                 let (walk, backlog) = beside_the_lanes(steps, side, stepping);
-                (
-                    walk + pause,
-                    backlog + (SideWork::approach(latencies) + side.result_cycles(latencies)) as f64,
-                )
+                let through_side = (SideWork::approach(latencies) + side.result_cycles(latencies)) as f64;
+                // Only so many results are on their way at once, so by Little's law they take at least this long.
+                let crowded = (results / SIDE_RESULTS as f64 - 1.0) * (through_side + pause + 1.0);
+                (walk.max(crowded) + pause, backlog + through_side)
             }
         };
         Self {

@@ -92,7 +92,7 @@ impl<'a> Shape<'a> {
             cycles: [1, halving],
             latency: 1 + core.latencies.halving(),
         };
-        let step = (self.abreast(core.slices()), slices * LANES);
+        let step = (self.abreast(core.vector.lanes / LANES), slices * LANES);
         Steps { side: Some(side), ..self.steps(Walk::Reduce(interleaving), step, sources) }
     }
 

@@ -5,11 +5,11 @@ use millstream_isa::op::Pack;
 use millstream_isa::operand::Space;
 
 use super::runs::Runs;
-use super::sizes::{TILE, count};
+use super::sizes::{LANES, TILE, count};
 
 /// What the store unit sends in a cycle. On chip, where rows go side by side, each slice of lanes has a write port's width.
 pub(crate) fn store_beat_bytes(machine: &Machine, in_dram: bool) -> u64 {
-    let ports = if in_dram || !machine.packs_rows() { 1 } else { machine.core.slices() };
+    let ports = if in_dram || !machine.packs_rows() { 1 } else { machine.core.vector.lanes / LANES };
     machine.core.port_bytes().min(ports * machine.core.port.write_bytes_per_cycle)
 }
 

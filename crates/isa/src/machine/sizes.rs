@@ -73,10 +73,11 @@ impl Core {
         (2 * (self.matrix.accumulator_rows / self.matrix.rows_per_cycle)).max(LEAST_DRAIN_GROUPS)
     }
 
-    /// The slices of 32 lanes that a reduction's partial results pass through in turn.
+    /// The slices of 32 lanes that a reduction's partial results pass through in turn. A longer chain than the RTL's
+    /// longest would lose more in latency than it gains.
     #[inline]
     pub fn slices(&self) -> u64 {
-        self.vector.lanes.div_ceil(LANES)
+        self.vector.lanes.min(MOST_RTL_LANES).div_ceil(LANES)
     }
 
     /// The steps that a group takes on fewer than 32 lanes.
