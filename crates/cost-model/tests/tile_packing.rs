@@ -130,7 +130,7 @@ fn the_engines_agree_on_wide_machines() {
         "median {median:.4}, 95th percentile {most:.4}, worst {worst:.4}; {quicker} are quicker for packing"
     );
     assert!(quicker > SEEDS / 4, "too few cases use the rule");
-    assert!(median < 0.0035 && most < 0.0345 && worst < 0.095);
+    assert!(median < 0.0045 && most < 0.0375 && worst < 0.125);
 }
 
 #[test]

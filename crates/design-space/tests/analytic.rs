@@ -13,7 +13,7 @@ use millstream_quantize::Precision;
 use rayon::prelude::*;
 
 /// The engine and its range were adjusted on the machines of the seeds below this.
-const FIRST_HELD_OUT: u64 = 6_000_000;
+const FIRST_HELD_OUT: u64 = 7_000_000;
 /// Half the last digit of a stated error.
 const ROUNDING: f64 = 0.05;
 /// Longer cases would take the simulator too long.

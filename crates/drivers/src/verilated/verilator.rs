@@ -32,6 +32,9 @@ pub(crate) const FLAGS: &[&str] = &[
     "--assert",
     "-Wno-fatal",
     "-O3",
+    // A signal of more words is copied whole for each lane that is selected from it.
+    "--expand-limit",
+    "128",
     "--x-assign",
     "fast",
     "--x-initial",

@@ -46,7 +46,7 @@ fn the_core_counts_the_cycles_by_operator_that_its_trace_gives() {
     // Each finishes after some that are issued later, and before others. The last leaves the units idle for a while.
     let text = "special.exp dst=[0] src=0.0 rows=1 cols=100
                 load dst=[1024] src=dram[0] rows=1 cols=16
-                matmul.w8.plain dst=[2048] src=[3072] step=[4096] weights=dram[512] rows=9 inputs=96 outputs=16
+                matmul.w8.plain dst=[2048:64] src=[3072:192] step=[5120:4] weights=dram[512] rows=9 inputs=96 outputs=16
                 binary.add dst=[8192] a=0.0 b=1.0 rows=1 cols=1
                 store dst=dram[2048] src=[0] rows=1 cols=1000 wait=matrix:0
                 reduce.sum dst=[8320] a=1.0 b=1.0 rows=1 cols=9000

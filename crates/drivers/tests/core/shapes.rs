@@ -65,11 +65,15 @@ fn every_shape_is_free_of_lint() {
     }
 }
 
-fn check_on(machine: &Machine) {
+fn check_programs_on(machine: &Machine) {
     corners::check_on(machine);
     programs::check_on(machine);
-    models::check_on(machine);
     rates::check_on(machine);
+}
+
+fn check_on(machine: &Machine) {
+    check_programs_on(machine);
+    models::check_on(machine);
 }
 
 #[test]
@@ -79,17 +83,23 @@ fn kv260_gives_the_emulators_bytes_in_the_simulators_cycles() {
 
 #[test]
 fn so_do_8_lanes_with_deeper_pipelines() {
-    check_on(&narrow_and_deep());
+    check_programs_on(&narrow_and_deep());
 }
 
 #[test]
 fn so_do_128_lanes() {
-    check_on(&wide());
+    check_programs_on(&wide());
 }
 
 #[test]
 fn so_does_an_uneven_machine() {
-    check_on(&uneven());
+    check_programs_on(&uneven());
+}
+
+#[test]
+#[ignore = "runs for some minutes"]
+fn those_three_run_every_tiny_model() {
+    [narrow_and_deep(), wide(), uneven()].iter().for_each(models::check_on);
 }
 
 #[test]

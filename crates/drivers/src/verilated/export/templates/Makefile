@@ -15,7 +15,7 @@ sim: obj_dir/Vms_testbench
 	$< "+vectors=$(VECTORS)" +stalls=$(STALLS) +verilator+seed+$(SEED) +verilator+rand+reset+2
 
 obj_dir/Vms_testbench: files.f $(shell cat files.f) $(TESTBENCH)
-	$(VERILATOR) --binary --assert -Wno-fatal -j $(JOBS) -MAKEFLAGS "OPT_FAST=$(OPTIMIZE) OPT_GLOBAL=$(OPTIMIZE)" \
+	$(VERILATOR) --binary --assert --expand-limit 128 -Wno-fatal -j $(JOBS) -MAKEFLAGS "OPT_FAST=$(OPTIMIZE) OPT_GLOBAL=$(OPTIMIZE)" \
 	  --top-module ms_testbench -f files.f $(TESTBENCH)
 	touch $@
 
