@@ -223,7 +223,7 @@ pub const MUTANTS: &[(&str, &[Edit])] = &[
     ]),
     ("so_do_128_lanes", &[
         ("vector/ms_vector_walker.sv", "5'(Ring - LatencyF32Add)", "5'd0"),
-        ("vector/ms_lane.sv", "delayed_i ? delayed_product_i : product_o", "product_o"),
+        ("vector/ms_lane.sv", "M.slices > 1 && delayed_i", "1'b0"),
         ("vector/ms_vector.sv", "results[Lanes-1-:SideWords]", "results[SideWords-1:0]"),
     ]),
     ("board::transfers board::random board::failures", &[

@@ -19,7 +19,8 @@ pub(crate) struct Preset {
 }
 
 impl Preset {
-    /// The one that a machine differs from in the fewest keys. The clock has no say, since it is judged by the result.
+    /// The one that a machine differs from in the fewest keys. The clock is judged by the result, so it only
+    /// chooses among equals: the slowest that supports it, or else the fastest.
     pub(crate) fn nearest(machine: &Machine) -> &'static Self {
         static ALL: LazyLock<[Preset; PRESETS.len()]> = LazyLock::new(|| {
             PRESETS.map(|(name, _)| Preset {
@@ -29,7 +30,8 @@ impl Preset {
         });
         let memory = MemoryType::of(machine);
         let distance = |preset: &Self| {
-            preset.changes(machine, memory).iter().filter(|(key, _)| *key != CLOCK_KEY).count()
+            let keys = preset.changes(machine, memory).iter().filter(|(key, _)| *key != CLOCK_KEY).count();
+            (keys, !preset.supports_clock(machine), preset.clock_mhz().abs_diff(machine.platform.clock_mhz))
         };
         ALL.iter().fold(&ALL[0], |best, next| if distance(next) < distance(best) { next } else { best })
     }

@@ -54,7 +54,7 @@ fn every_family_keeps_every_count_and_event_on_every_preset() {
         (ProgramKind::Decode, 10),
         (ProgramKind::Decode, 40),
     ];
-    for preset in ["kv260", "tiny", "edge", "hbm", "rk3588"] {
+    for preset in ["kv260", "kv260-small", "ecp5", "tiny", "edge", "hbm", "rk3588"] {
         let machine = Machine::preset(preset).unwrap();
         let mut reused = 0;
         for family in FAMILIES {

@@ -35,7 +35,7 @@ fn bad_descriptions_are_refused_by_name() {
         ("vector.special_lanes = 64", "more than `vector.lanes`"),
         ("memory.bytes = 5e9", "`sequencer.address_bits`"),
         ("version = 2", "`version` is 2"),
-        ("base = \"zcu\"", "one of kv260, tiny"),
+        ("base = \"zcu\"", "one of kv260, kv260-fast"),
         ("base = 3", "`base` is 3"),
         ("vector.lanes = 32\nVector.Lanes = 64", "`vector.lanes` is given twice"),
         ("clock_mhz 100", "line 1"),

@@ -117,7 +117,7 @@ fn bad_names_flags_and_files() {
         ("chat model -p Hi --temprature 1", "--temprature"),
         ("chat model --messages empty.json", "empty.json"),
         ("compile model --precision w7", "w16, w8, w6, w5, t4, w4, mxfp4, w3, t2, w2"),
-        ("compile model --machine zcu102", "kv260, tiny, edge, hbm"),
+        ("compile model --machine zcu102", "kv260, kv260-fast, kv260-small, ecp5, tiny, edge, hbm"),
         ("compile model --machine lanes.toml", "lanes.toml: `vector.lames`"),
         ("compile model --set vector.lanes=0", "`vector.lanes` is 0"),
         ("compile model --set memory.bytes=1e6", "bytes of DRAM"),

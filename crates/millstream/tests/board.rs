@@ -52,6 +52,10 @@ fn profile_sets_the_boards_counters_beside_the_simulation() {
         (counters["read_beats"].as_u64().unwrap(), profile["dram_read_bytes"].as_u64().unwrap());
     assert!((bytes / 128..bytes / 100).contains(&beats), "{beats} beats for {bytes} bytes");
     assert!(counters["cycles"].as_u64() > simulated.as_u64());
+    let operators = profile["board"]["operators"].as_array().unwrap();
+    let cycles = operators.iter().map(|operator| operator["cycles"].as_u64().unwrap());
+    assert_eq!(Some(cycles.sum()), counters["cycles"].as_u64());
+    assert!(operators[0]["name"] == "mlp.up" && operators.iter().all(|operator| operator["name"] != "other"));
 }
 
 #[test]

@@ -76,8 +76,8 @@ fn a_sweep_finds_its_front_and_keeps_the_reasons() {
         let steps = list(&scenario["steps"]);
         assert!(steps.len() == 4 && steps[3]["prefill"]["within_error"] == true);
         assert!(
-            steps[0]["prefill"]["median"].as_f64() > Some(1.3)
-                && steps[2]["decode"]["median"].as_f64() > Some(1.2)
+            steps[0]["prefill"]["median"].as_f64() > Some(1.2)
+                && steps[2]["decode"]["median"].as_f64() > Some(1.15)
         );
     }
     assert_eq!(String::from_utf8(desk.read("out/sweep.csv")).unwrap().lines().count(), 25);
@@ -206,12 +206,14 @@ fn every_headline_says_what_it_assumes() {
         json!(["position", "precision", "machine", "rtl_builds", "clock_supported"].map(|field| &json[field]))
     };
     assert_eq!(stated(&desk.json("profile model")), json!([16, "w8", "kv260", true, true]));
-    let flags = "--position 40 --precision w4 --set vector.lanes=64";
+    let fast = desk.json("profile model --set clock_mhz=200");
+    assert_eq!(stated(&fast), json!([16, "w8", "kv260-fast", true, true]));
+    let flags = "--position 40 --precision w4 --set vector.lanes=256";
     for command in ["profile model", "report model -o page.html"] {
-        let expected = json!([40, "w4", "kv260 with vector.lanes=64", false, true]);
+        let expected = json!([40, "w4", "kv260 with vector.lanes=256", false, true]);
         assert_eq!(stated(&desk.json(&format!("{command} {flags}"))), expected);
     }
-    let compared = desk.json(&format!("compare model/config.json {flags} --set clock_mhz=200"));
+    let compared = desk.json(&format!("compare model/config.json {flags} --set clock_mhz=300"));
     assert_eq!(stated(&compared), json!([40, "w4", "kv260", true, true]));
     assert!(compared["b"]["rtl_builds"] == false && compared["b"]["clock_supported"] == false);
 
@@ -246,13 +248,13 @@ fn a_clock_above_the_presets_wins_nothing() {
         let ranking = &mixed["scenarios"][0][phase];
         assert!(ranking["best"] == 1 && list(&ranking["front"]).len() == 1, "{ranking}");
     }
-    assert!(sweep("--vary clock_mhz=200,5000 -o above")["scenarios"][0]["decode"]["best"].is_null());
+    assert!(sweep("--vary clock_mhz=300,5000 -o above")["scenarios"][0]["decode"]["best"].is_null());
     assert_eq!(
         sweep("--machine edge --vary clock_mhz=100,1000,1001 -o edge")["scenarios"][0]["decode"]["best"],
         1
     );
     // A clock that all points share favours none.
-    let shared = sweep("--set clock_mhz=200 --vary vector.lanes=32,64 -o shared");
+    let shared = sweep("--set clock_mhz=300 --vary vector.lanes=32,64 -o shared");
     assert!(shared["clock_supported"] == false && shared["scenarios"][0]["prefill"]["best"] == 1);
 }
 

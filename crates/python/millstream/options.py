@@ -35,7 +35,7 @@ class CacheOptions(Callbacks, total=False):
 
 class MachineOptions(Callbacks, total=False):
     machine: StrPath | None
-    """`kv260` (the default), `tiny`, `edge`, `hbm`, `rk3588` or a machine file."""
+    """A preset, such as `kv260` (the default), `kv260-fast` or `edge`, or a machine file."""
 
 
 class SetOptions(MachineOptions, total=False):

@@ -19,7 +19,7 @@ use crate::{Error, Result};
 pub struct Machine(pub(crate) millstream_isa::Machine, pub(crate) ReadFrom);
 
 impl Machine {
-    /// `kv260`, `tiny`, `edge`, `hbm` or `rk3588`.
+    /// `kv260`, `kv260-fast`, `kv260-small`, `ecp5`, `tiny`, `edge`, `hbm` or `rk3588`.
     pub fn preset(name: &str) -> Result<Self> {
         Ok(Self(millstream_isa::Machine::preset(name)?, ReadFrom(None)))
     }

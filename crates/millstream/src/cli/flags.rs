@@ -19,7 +19,7 @@ pub fn console_options() -> Options {
 
 #[derive(Args)]
 pub struct MachineFlags {
-    /// A preset (kv260, tiny, edge, hbm, rk3588) or a machine file [default: kv260]
+    /// A preset (kv260, kv260-fast, kv260-small, ecp5, tiny, edge, hbm, rk3588) or a machine file [default: kv260]
     #[arg(long, value_name = "PRESET|FILE.toml")]
     machine: Option<String>,
     /// Change one key of the machine; may be repeated

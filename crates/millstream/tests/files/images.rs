@@ -82,10 +82,10 @@ fn an_image_runs_on_any_machine_that_holds_it() {
     assert!(logits(&desk, "image --machine hbm") == logits(&desk, "image"));
     let cycles = |model: &str| desk.json(&format!("profile {model}"))["cycles"].take();
     let slow = "--set memory.read_bytes_per_cycle=4";
-    assert_eq!(
-        cycles(&format!("image {slow}")),
-        cycles(&format!("model --machine tiny --context 64 {slow}"))
-    );
+    // The image was scheduled for a faster port.
+    let [stored, compiled] = ["image", "model --machine tiny --context 64"]
+        .map(|model| cycles(&format!("{model} {slow}")).as_f64().unwrap());
+    assert!((stored / compiled - 1.0).abs() < 0.005, "{stored} against {compiled}");
     assert_ne!(cycles(&format!("image {slow}")), cycles("image"));
     desk.json(&format!("compile image -o moved {slow}"));
     assert_eq!(cycles("moved"), cycles(&format!("image {slow}")));

@@ -50,7 +50,7 @@ fn rams(machine: &Machine) -> Vec<Ram> {
     let beat_bits = 1 + LINE * read_lines.max(write_lines) + LINE_BITS * write_lines;
     let queue = |unit: &str, width| Ram::fifo(&format!("u_core.u_{unit}_queue.u_entries"), width, queued);
     let scratchpad =
-        Ram::new("u_core.u_scratchpad.u_lines", LINE_BITS, core.scratchpad.bytes / core.port_bytes());
+        Ram::new("u_core.u_scratchpad.u_banks.u_lines", LINE_BITS, core.scratchpad.bytes / core.port_bytes());
     vec![
         Ram { write_parts: LINE / 2, ..scratchpad }.times(scratchpad_banks * core.scratchpad.read_ports),
         Ram::fifo("u_core.u_read_port.u_bursts", 39, bursts),
@@ -71,7 +71,8 @@ fn rams(machine: &Machine) -> Vec<Ram> {
         Ram::fifo("u_core.u_matrix.u_activations.u_slices", 28, HELD_GROUPS),
         Ram::fifo("u_core.u_matrix.u_sums", 16 * 48 * rows, core.drain_groups()),
         Ram::fifo("u_core.u_matrix.u_rows", 67, core.drain_groups() * rows),
-        Ram::new("u_core.u_vector.u_operand.u_buffer", 32 * lanes, BROADCAST_COLS / lanes).times(3),
+        Ram::new("u_core.u_vector.u_operands.u_operand.u_buffer", 32 * lanes, BROADCAST_COLS / lanes)
+            .times(3),
         Ram::fifo("u_core.u_vector.u_side.u_steps", 37 + 32 * lanes.min(32), SIDE_RESULTS),
         Ram::fifo("u_core.u_vector.u_writer.u_places", 23 + 2 * lanes.max(16), VECTOR_RESULTS),
         Ram::fifo("u_core.u_vector.u_writer.u_wide", 32 * lanes, VECTOR_RESULTS),
