@@ -112,7 +112,8 @@ module ms_store_beats
     always_ff @(posedge clk_i) begin
       if (choose) begin
         {words_q, step_q} <= {data_i[line], step[1:0]};
-        for (int col = 0; col < 8; col++) octet_q[col] <= {1'b0, octet, 3'(col)} < piece_i.elements ? codes[octet][col] : '0;
+        // A choice of zero would become a reset, which lies a level behind `choose`.
+        for (int col = 0; col < 8; col++) octet_q[col] <= codes[octet][col] & {16{{1'b0, octet, 3'(col)} < piece_i.elements}};
       end
       if (lay_out) begin
         data_q <= laid_out(pattern());

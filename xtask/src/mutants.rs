@@ -113,7 +113,6 @@ pub const MUTANTS: &[(&str, &[Edit])] = &[
         ("common/ms_banks.sv", "spad_line_t'(first_q) + spad_line_t'(place)", "spad_line_t'(place)"),
         ("transfer/ms_load.sv", "command_i.empty && settled", "command_i.empty"),
         ("transfer/ms_read_port.sv", "read_valid_o && !read_ready_i", "1'b0"),
-        ("transfer/ms_store.sv", "!to_dram && settled", "!to_dram"),
         ("matrix/ms_drain.sv", "!write_o.valid || write_grant_i", "1'b1"),
         ("matrix/ms_drain.sv", "has_step_q && !row_pop_o", "has_step_q"),
         ("matrix/ms_drain.sv", "row_i.transposed ? ms_f32_pkg::One : row_scales_i[out]", "row_scales_i[out]"),
@@ -202,6 +201,7 @@ pub const MUTANTS: &[(&str, &[Edit])] = &[
         ("matrix/ms_slice_reader.sv", "4'(Phases - 1)", "4'(Phases)"),
         ("vector/ms_side.sv", "6'(first_q) + 6'(Narrow) >= step_q.cols", "6'(first_q) + 6'(Narrow) >= 6'(M.side_cols)"),
         ("transfer/ms_store_beats.sv", "!chosen_valid_q || !valid_o || sent_i", "!chosen_valid_q"),
+        ("transfer/ms_store.sv", "!to_dram && settled", "!to_dram"),
     ]),
     ("so_does_an_uneven", &[
         ("common/ms_scratchpad.sv", "spad_port_t'(port)", "spad_port_t'(0)"),

@@ -35,6 +35,7 @@ fn vector_shapes(machine: &Machine) {
         "reduce.sum dst=[4:4] a=[0x8000:128] b=[0x8000:128] rows=200 cols=17",
         "reduce.step dst=[4:4] a=[0x8000:128] b=1.0 rows=200 cols=1",
         "copy dst=[64:8256] src=[0x8040] rows=3 cols=1000",
+        "copy dst=[64:8256] src=[0x8004] rows=3 cols=100",
         "copy dst=[60:8196] src=[0x8004] rows=3 cols=1000",
         "topk dst=[0:512] src=[0x8000:512] count=50 rows=8 cols=100",
         "mask dst=[0:256] fill=-1.0 last=2147483647 width=2147483640 repeat=1 rows=70 cols=64",

@@ -48,7 +48,7 @@ fn the_core_counts_the_cycles_by_operator_that_its_trace_gives() {
                 load dst=[1024] src=dram[0] rows=1 cols=16
                 matmul.w8.plain dst=[2048:64] src=[3072:192] step=[5120:4] weights=dram[512] rows=9 inputs=96 outputs=16
                 binary.add dst=[8192] a=0.0 b=1.0 rows=1 cols=1
-                store dst=dram[2048] src=[0] rows=1 cols=1000 wait=matrix:0
+                store dst=dram[2048] src=[0] rows=1 cols=500 wait=matrix:0
                 reduce.sum dst=[8320] a=1.0 b=1.0 rows=1 cols=9000
                 load dst=[1024] src=dram[0] rows=1 cols=16 wait=vector:0";
     let (mut rtl, entry) = device(text, &options(&tiny()));
@@ -60,7 +60,7 @@ fn the_core_counts_the_cycles_by_operator_that_its_trace_gives() {
         for (operator, cycles) in [0, 5, 63, 7, 5, 9, 0].into_iter().zip(rtl.instruction_cycles()) {
             expected[operator] += cycles;
         }
-        assert_eq!(expected.iter().filter(|&&cycles| cycles > 100).count(), 4, "{expected:?}");
+        assert_eq!(expected.iter().filter(|&&cycles| cycles > 40).count(), 4, "{expected:?}");
         assert_eq!(rtl.operator_cycles(), expected);
     }
     let counters = rtl.counters();

@@ -90,6 +90,9 @@ pub fn check_on(machine: &Machine) {
         format!("binary.add {TO} a={A} b=1.0 rows=0 cols=0"),
         format!("load {TO} src=dram[0:512] {one}\nload {TO} src=dram[0:512] rows=0 cols=0"),
         format!("store dst=dram[0x100000:512] src={A} {one}\nstore dst=dram[0x100000] src={A} rows=0 cols=0"),
+        format!(
+            "store dst=dram[0x100000:512] src={A} {one}\nstore dst=dram[0x100000] src={A} rows=0 cols=0\ncopy {TO} src={A} {many} wait=store:1"
+        ),
         product("w8.plain", "rows=0 inputs=32 outputs=16"),
     ];
     let measured = cases.iter().map(|line| (cycles(machine, line), line));

@@ -43,8 +43,10 @@ fn register_arithmetic_has_all_64_bits() {
     writeln!(text, "store dst=dram[{WRITABLE}] src=[0] rows=1 cols={cols}").unwrap();
 
     let (mut test, mut rng) = (Test::new(&tiny(), &text, &[], 4 * cols, 2), ChaCha8Rng::seed_from_u64(0));
-    for _ in 0..8 {
-        let arguments = [(); 8].map(|()| rng.random::<i64>() >> rng.random_range(0..40));
+    let random = [(); 8].map(|()| [(); 8].map(|()| rng.random::<i64>() >> rng.random_range(0..40)));
+    // The difference of these needs 65 bits.
+    let far_apart = [i64::MIN + 5, 0, 0, 0, 0, 0, 0, i64::MAX];
+    for arguments in random.into_iter().chain([far_apart]) {
         let (dram, _) = test.run(&arguments, |_| format!("{arguments:?}"));
         assert_eq!(words(&dram).iter().filter(|&&word| word != 0).count(), cols / 16);
     }
