@@ -174,7 +174,6 @@ pub const MUTANTS: &[(&str, &[Edit])] = &[
         ("transfer/ms_store_beats.sv", "6'(16 * line + word) < elements_q", "6'(16 * line + word) <= elements_q"),
         ("transfer/ms_store_beats.sv", "piece_i.elements[3:0]", "4'd0"),
         ("transfer/ms_store_beats.sv", "chosen_q.in_dram", "1'b1"),
-        ("transfer/ms_store_beats.sv", "ms_isa_pkg::NearestLevels[bytes[col]]", "ms_isa_pkg::NearestLevels[bytes[col]|8'd1]"),
         ("transfer/ms_store_walker.sv", "slot_q == command_i.last_slot", "1'b0"),
         ("transfer/ms_store_walker.sv", "slot_q[3:0] == '1", "1'b0"),
         ("transfer/ms_store_walker.sv", "scale_q + command_i.scale_stride", "scale_q"),
@@ -195,6 +194,9 @@ pub const MUTANTS: &[(&str, &[Edit])] = &[
         ("vector/ms_list.sv", "word_i != '0", "word_i[30:23] != '0"),
         ("vector/ms_list.sv", "closes_i ? listed_q : row_q", "row_q"),
         ("vector/ms_vector_walker.sv", "5'(ListPause)", "5'd1"),
+    ]),
+    ("so_do_the_formats", &[
+        ("transfer/ms_store_beats.sv", "ms_isa_pkg::NearestLevels[bytes[col]]", "ms_isa_pkg::NearestLevels[bytes[col]|8'd1]"),
     ]),
     ("rates::", &[
         ("sequencer/ms_commands.sv", "equal(slot, 1) ? 2'd0 : equal(slot, 2) ? 2'd1 : 2'd2", "2'(slot - 1)"),

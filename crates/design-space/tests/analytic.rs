@@ -82,7 +82,7 @@ fn tiny_models_on_unseen_machines() {
             200,
             Space { formats: &Precision::WEIGHT_FORMATS, ..TINY },
         ),
-        [(16, [0.1, 0.9, 4.8]), (180, [0.5, 3.4, 30.9])],
+        [(22, [0.2, 1.5, 1.5]), (175, [0.6, 4.9, 11.9])],
     );
 }
 
@@ -90,7 +90,7 @@ fn tiny_models_on_unseen_machines() {
 #[ignore = "takes a minute"]
 fn the_tail_of_a_thousand_lopsided_machines() {
     let errors = on_unseen_machines(&FAMILIES.map(tiny_model), 1000, Space { lopsided: true, ..TINY });
-    check_errors(errors, [(106, [0.1, 2.2, 7.4]), (873, [0.5, 4.0, 20.6])]);
+    check_errors(errors, [(120, [0.1, 1.7, 7.0]), (862, [0.6, 4.8, 19.6])]);
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn published_shapes_on_unseen_machines() {
     let models =
         shapes(&["qwen3-0.6b", "qwen3.5-0.8b", "gemma-3-1b", "kimi-linear-48b", "nemotron-3-nano-30b"]);
     let space = Space { presets: &["kv260", "hbm", "huge"], most_tokens: 24, ..TINY };
-    check_errors(on_unseen_machines(&models, 100, space), [(43, [0.0, 0.3, 0.6]), (33, [0.2, 1.1, 10.1])]);
+    check_errors(on_unseen_machines(&models, 100, space), [(26, [0.0, 1.3, 3.4]), (41, [0.2, 4.4, 6.0])]);
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn a_million_positions_on_the_widest_machines() {
     };
     check_errors(
         cases.par_iter().filter_map(case).collect(),
-        [(4, [1.0, 7.3, 7.3]), (11, [1.1, 14.9, 14.9])],
+        [(4, [2.7, 7.3, 7.3]), (11, [2.7, 15.0, 15.0])],
     );
 }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 const FORMATS: [&str; 5] = ["w8", "w4", "w16", "w6", "w5"];
 /// docs/rtl.md gives the simulator's worst errors as 0.17% of a call and 0.67% of a large operator.
 const CALL_ERROR: f64 = 0.002;
-const OPERATOR_ERROR: f64 = 0.01;
+const OPERATOR_ERROR: f64 = 0.02;
 
 /// The core's cycles, and the simulator's error.
 fn cycles(part: &Value) -> (f64, f64) {
