@@ -3,29 +3,22 @@
 // There may be 256 copies of each code's logic, so every function in it is cut to the six inputs of one LUT.
 module ms_row_decoder
   import ms_isa_pkg::*;
-  import ms_machine_pkg::*;
   import ms_matrix_pkg::*;
   import ms_pkg::*;
-#(
-  parameter  machine_t M      = DefaultMachine,
-  localparam int       Phases = 16 / M.dots
-) (
-  input  logic                          clk_i,
-  input  logic                          enable_i,
-  input  decoding_t                     decoding_i,
+(
+  input  logic           clk_i,
+  input  logic           enable_i,
+  input  decoding_t      decoding_i,
   // The bytes are the low ones of `w16`.
-  input  logic                          unsigned_i,
-  input  logic [index_bits(Phases)-1:0] phase_i,
-  input  codes_t                        codes_i[Phases],
-  output weight_t [15:0]                weights_o
+  input  logic           unsigned_i,
+  input  codes_t         codes_i,
+  output weight_t [15:0] weights_o
 );
-  codes_t codes;
   logic [2:0][1:0][15:0] words;
   logic [34:0] path;
 
-  assign codes = codes_i[Phases == 1 ? '0 : phase_i];
-  assign words = codes.words;
-  assign path = {words[0], codes.start};
+  assign words = codes_i.words;
+  assign path = {words[0], codes_i.start};
 
   function automatic logic [5:0] index_of(int col);
     logic [4:0] plane, window;
@@ -69,8 +62,8 @@ module ms_row_decoder
     logic [5:0] index;
     index = index_of(col);
     unique case (decoding_i.code)
-      CodeOfRow:         return codes.row[col];
-      CodeOfColumn:      return codes.column[col];
+      CodeOfRow:         return codes_i.row[col];
+      CodeOfColumn:      return codes_i.column[col];
       CodeOfEarlyLevels: return Levels[{1'b0, index}];
       CodeOfLateLevels:  return late_level(col, index[3:0]);
     endcase

@@ -30,7 +30,6 @@ module ms_weight_decoder
   output weight_t [15:0]                weights_o[M.dots]
 );
   decoding_t gathered_decoding_q, decoding_q;
-  line_t lines_q[8];
   logic wide_q, transposed_q, unsigned_q;
 
   function automatic decoding_t decoding_of(format_t format, logic transposed, logic second_half);
@@ -67,55 +66,24 @@ module ms_weight_decoder
     if (gathered_i || high_bytes_next_i) unsigned_q <= gathered_i && wide_q;
   end
 
-  for (genvar line = 0; line < 8; line++) begin : g_line
-    always_ff @(posedge clk_i) begin
-      if (arrived_i && line_i == 3'(line - line % M.read_slots)) lines_q[line] <= lines_i[line%M.read_slots];
-    end
-  end
+  codes_t codes[M.dots];
 
-  // By stored row, then column.
-  logic [15:0][7:0] bytes[16];
-
-  for (genvar row = 0; row < 16; row++) begin : g_row
-    logic [15:0][7:0] bytes_q, high_q;
-    logic [2:0][31:0] words_q;
-
-    assign bytes[row] = bytes_q;
-
-    always_ff @(posedge clk_i) begin
-      if (high_bytes_next_i) begin
-        bytes_q <= high_q;
-      end else if (gathered_i && wide_q) begin
-        for (int col = 0; col < 16; col++) bytes_q[col] <= lines_q[col/2][32*row+16*(col%2)+:8];
-      end else if (gathered_i) begin
-        for (int step = 0; step < 8; step++) bytes_q[2*step+:2] <= lines_q[step/2][256*(step%2)+16*row+:16];
-      end
-      if (gathered_i && wide_q) for (int col = 0; col < 16; col++) high_q[col] <= lines_q[col/2][32*row+16*(col%2)+8+:8];
-      if (gathered_i) begin
-        for (int line = 0; line < 3; line++) words_q[line] <= lines_q[line][32*row+:32];
-        // Of the formats in words only `c4` is transposed, so its nibbles are.
-        if (transposed_q) begin
-          for (int col = 0; col < 16; col++) begin
-            words_q[col/8][16*(col%2)+4*(col/2%4)+:4] <= lines_q[row/8][32*col+16*(row%2)+4*(row/2%4)+:4];
-          end
-        end
-      end
-    end
+  if (M.dots == 2 && M.read_slots == 1) begin : g_skewed
+    ms_skewed_lines u_lines (
+      .clk_i, .arrived_i, .line_i, .data_i(lines_i), .gathered_i, .wide_i(wide_q), .transposed_i(transposed_q),
+      .in_words_i(gathered_decoding_q.code inside {CodeOfEarlyLevels, CodeOfLateLevels}),
+      .phase_i, .high_bytes_i(!unsigned_q), .starts_i, .codes_o(codes)
+    );
+  end else begin : g_held
+    ms_held_lines #(.M(M)) u_lines (
+      .clk_i, .arrived_i, .line_i, .lines_i, .gathered_i, .wide_i(wide_q), .transposed_i(transposed_q),
+      .phase_i, .starts_i, .high_bytes_next_i, .codes_o(codes)
+    );
   end
 
   for (genvar dot = 0; dot < M.dots; dot++) begin : g_dot
-    codes_t codes[Phases];
-
-    for (genvar phase = 0; phase < Phases; phase++) begin : g_phase
-      localparam int Out = phase * M.dots + dot;
-      logic [15:0][7:0] column;
-
-      always_comb for (int row = 0; row < 16; row++) column[row] = bytes[row][Out];
-      assign codes[phase] = '{words: g_row[Out].words_q, start: starts_i[Out], row: bytes[Out], column: column};
-    end
-
-    ms_row_decoder #(.M(M)) u_decoder (
-      .clk_i, .enable_i(active_i), .decoding_i(decoding_q), .unsigned_i(unsigned_q), .phase_i, .codes_i(codes),
+    ms_row_decoder u_decoder (
+      .clk_i, .enable_i(active_i), .decoding_i(decoding_q), .unsigned_i(unsigned_q), .codes_i(codes[dot]),
       .weights_o(weights_o[dot])
     );
   end

@@ -34,14 +34,13 @@ const KEYS: [&str; 15] = [
 ];
 /// Whether each is held out of the fit, its preset, and what it changes. Staying near the presets lets them share
 /// most of their netlists with each other and with `synth` and `sta`.
-const MACHINES: [(bool, &str, &[&str]); 7] = [
+const MACHINES: [(bool, &str, &[&str]); 6] = [
     (false, "kv260", &[]),
     (false, "edge", &[]),
     (false, "kv260-small", &[]),
     (false, "ecp5", &[]),
-    (false, "edge", &["vector.lanes=128", "scratchpad.read_ports=4", "scratchpad.bytes=2097152"]),
-    (true, "kv260", &["vector.lanes=64", "vector.special_lanes=8", "scratchpad.read_ports=3"]),
     (true, "kv260-small", &["matrix.rows_per_cycle=4", "matrix.output_lanes=4", "scratchpad.read_ports=2"]),
+    (true, "kv260", &["vector.lanes=16", "vector.special_lanes=2", "matrix.weights_per_cycle=128"]),
 ];
 
 #[derive(clap::Args)]

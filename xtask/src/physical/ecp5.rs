@@ -23,9 +23,25 @@ const COARSE: &str = "proc; flatten; opt_expr; opt_clean; opt -nodffe -nosdff; f
     -D DSP_A_MINWIDTH=5 -D DSP_B_MINWIDTH=5 -D DSP_Y_MINWIDTH=15 -D DSP_NAME=$__MUL18X18; \
     chtype -set $mul t:$__soft_mul; alumacc; opt; opt_mem; opt; memory -nomap; opt_clean";
 
+/// The logic behind clock enables, resets and handshakes. These cross the chip and fan out to hundreds of flip-flops, which
+/// ABC cannot see, so they are mapped first, each in as few levels as it can have.
+const CONTROLS: &str = "t:TRELLIS_FF %ci1:+[CE,LSR] w:* %i o:*pop_o o:*valid_o o:*read_o o:push_o o:issue_o o:complete_o \
+    %u %u %u %u %u %u %cie*";
+const FOR_LEAST_DEPTH: &str = "&get -n; &st; &dch; &if -K 4; &st; &sopb; &st; &dch; &if -K 4 -t; &put\n";
+/// On a full chip, a wire takes about 1,500 ps.
+const FOR_TIME: &str = "&scorr; &sweep; &dch; &if -W 1500; &st; &sopb; &st; &dch; &if -W 1500; &mfs\n";
+const FOR_AREA: &str = "&scorr; &sweep; &dch; &if -W 1500 -a; &mfs; &st; &dch; &if -W 1500 -a; &mfs\n";
+/// These are wide and shallow.
+const MAPPED_FOR_AREA: [&str; 2] = ["ms_weight_decoder", "ms_vector_writer"];
+
 fn recipe(module: &str) -> Recipe {
-    let script = format!("{SYNTH} -top {module} -run :coarse; {COARSE}; {SYNTH} -run map_ram:check");
-    Recipe { title: "to ECP5".into(), script, files: Vec::new() }
+    let script = format!(
+        "scratchpad -set abc9.script data.abc; {SYNTH} -top {module} -run :coarse; {COARSE}; {SYNTH} -run map_ram:map_luts; \
+         abc -lut 4 -script controls.abc {CONTROLS}; {SYNTH} -run map_luts:check"
+    );
+    let data = if MAPPED_FOR_AREA.contains(&module) { FOR_AREA } else { FOR_TIME };
+    let files = vec![("controls.abc", FOR_LEAST_DEPTH.into()), ("data.abc", data.into())];
+    Recipe { title: "to ECP5".into(), script, files }
 }
 
 /// Gives the parts, and the whole, which it leaves in the folder as [`LINKED`].

@@ -82,6 +82,8 @@ fn route(folder: &Path, mhz: u64, seed: u32) -> Result<f64> {
     eprintln!("Placing and routing, with the log in {}", folder.join("nextpnr.log").display());
     nextpnr.current_dir(folder).args(["--85k", "--package", "CABGA381", "--speed", "6", "--json", LINKED]);
     nextpnr.args(["--freq", &mhz.to_string(), "--seed", &seed.to_string(), "--timing-allow-fail"]);
+    // The default placer leaves this design's wires longer, and the default router does not converge on it.
+    nextpnr.args(["--placer", "static", "--router", "router2"]);
     shell::run(nextpnr.args(["--log", "nextpnr.log", "--report", "report.json"]))?;
     let report: Value = serde_json::from_slice(&std::fs::read(folder.join("report.json"))?)?;
     // The harness has one clock.
