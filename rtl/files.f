@@ -30,9 +30,11 @@ matrix/ms_credits.sv
 matrix/ms_dot.sv
 matrix/ms_drain.sv
 matrix/ms_drain_lane.sv
+matrix/ms_held_lines.sv
 matrix/ms_matrix.sv
 matrix/ms_matrix_walker.sv
 matrix/ms_row_decoder.sv
+matrix/ms_skewed_lines.sv
 matrix/ms_slice_reader.sv
 matrix/ms_stream_buffer.sv
 matrix/ms_stream_sorter.sv
@@ -76,7 +78,9 @@ board/ms_gauge.sv
 board/ms_gray_pointer.sv
 board/ms_halt.sv
 board/ms_page_table.sv
+board/ms_port_meter.sv
 board/ms_port_rules.sv
+board/ms_port_switch.sv
 board/ms_read_gatherer.sv
 board/ms_read_link.sv
 board/ms_read_splitter.sv

@@ -88,6 +88,7 @@ module ms_axi_top
   logic start, reset, busy, done, core_busy, core_rst_n, unused_bridge_rst_n, stop, stopped, failed;
   failure_t failure, bus_failure;
   page_write_t unused_page_write;
+  arrangement_t unused_arrangement;
   assignment_t assignment;
   dram_line_t program_line;
   dram_size_t read_only_bytes, total_bytes;
@@ -107,6 +108,7 @@ module ms_axi_top
     .start_o(start), .reset_o(reset), .program_line_o(program_line), .program_length_o(program_length),
     .arguments_o(arguments), .read_only_bytes_o(read_only_bytes), .total_bytes_o(total_bytes),
     .first_profiled_o(first_profiled), .assignment_o(assignment),
+    .arrangement_o(unused_arrangement), .port_cycles_i('0),
     .page_write_o(unused_page_write), .busy_i(busy), .done_i(done), .fault_i(fault), .fault_index_i(fault_index),
     .failure_i(failure), .counter_select_o(counter_select), .counter_i(counter)
   );

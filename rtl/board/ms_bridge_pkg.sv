@@ -10,7 +10,9 @@ package ms_bridge_pkg;
   localparam int DramLineBits = DefaultMachine.dram_line_bits;
   typedef logic [DramLineBits-1:0] board_line_t;
 
+  // The ports in use at a time. The last of all the ports is HPC0, which can take HP1's place.
   localparam int HpPorts = 4;
+  localparam int AllPorts = HpPorts + 1;
   localparam int WordBits = 128;
   localparam int LineWords = 4;
   // The processing system cuts any burst at 16 words, so there is no gain in longer ones.
@@ -19,8 +21,8 @@ package ms_bridge_pkg;
   localparam int BoundaryBits = 12 - 6;
   localparam int PageLineBits = PageBits - 6;
   localparam int PhysicalBits = FrameBits + PageBits;
-  // Pieces of reads that may be under way. The core's own limit, which covers 700 ns on `kv260`, comes first.
-  localparam int ReadPieces = 48;
+  // Pieces of reads that may be under way. With rows dealt, most of the core's 32 bursts are two.
+  localparam int ReadPieces = 64;
   // What a queue that says it has room still takes, from the pipeline before it.
   localparam int Slack = 8;
 
@@ -36,6 +38,27 @@ package ms_bridge_pkg;
     logic                        mapped;
     logic [FrameBits-1:0]        frame;
   } page_write_t;
+
+  // crates/isa/src/machine/zynq.rs describes these.
+  typedef struct packed {logic use_hpc, deal_rows;} arrangement_t;
+
+  // Cycles of the ports' clock: while the core runs, while a read is unanswered, and while a write is. They wrap.
+  typedef struct packed {logic [31:0] running, reading, writing;} port_cycles_t;
+
+  // What the bridge drives of a port, and what the port does.
+  typedef struct packed {
+    logic        ar_valid, aw_valid, w_valid, w_last;
+    physical_t   ar_address, aw_address;
+    logic [7:0]  ar_length, aw_length;
+    word_t       w_data;
+    logic [15:0] w_strobes;
+  } offer_t;
+
+  typedef struct packed {
+    logic       ar_ready, r_valid, r_last, aw_ready, w_ready, b_valid;
+    word_t      r_data;
+    logic [1:0] r_response, b_response;
+  } answer_t;
 
   // One AXI burst.
   typedef struct packed {

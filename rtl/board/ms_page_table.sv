@@ -12,6 +12,7 @@ module ms_page_table
 
   input  logic                clk_i,
   input  logic                rst_ni,
+  input  logic                deal_rows_i,
   input  logic                halt_i,
   input  logic                valid_i,
   input  board_line_t          line_i,
@@ -26,7 +27,11 @@ module ms_page_table
   logic [FrameBits-1:0] frame_q;
   logic [TagWidth-1:0] tag_q;
   board_line_t line_q;
+  logic [PageLineBits-1:0] offset;
   logic mapped_q, valid_q;
+
+  // In a dealt row, a piece's port picks its quarter, and its turn the place in that.
+  assign offset = {line_q[PageLineBits-1:7], deal_rows_i ? {line_q[3:2], line_q[6:4]} : line_q[6:2], line_q[1:0]};
 
   always_ff @(posedge write_clk_i) begin
     if (write_i.valid) entries_q[write_i.page] <= {write_i.mapped, write_i.frame};
@@ -35,7 +40,7 @@ module ms_page_table
   always_ff @(posedge clk_i) begin
     {mapped_q, frame_q} <= entries_q[$clog2(Pages)'(line_i >> PageLineBits)];
     {line_q, tag_q} <= {line_i, tag_i};
-    {line_o, tag_o} <= {frame_q, line_q[PageLineBits-1:0], tag_q};
+    {line_o, tag_o} <= {frame_q, offset, tag_q};
     if (!unmapped_o) unmapped_line_o <= line_q;
     if (!rst_ni) begin
       {valid_q, valid_o, unmapped_o} <= '0;

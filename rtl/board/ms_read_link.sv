@@ -10,7 +10,7 @@ module ms_read_link
   input  piece_t     piece_i,
   output logic       has_line_o,
   input  logic       take_i,
-  // The line that was taken in the previous cycle.
+  // The line that was taken two cycles ago.
   output line_t      line_o,
   // Not zero for a cycle after a word with a bad RRESP, which is before its line can be taken.
   output logic [1:0] error_o,
@@ -25,18 +25,19 @@ module ms_read_link
   input  logic [1:0] r_response_i,
   input  logic       r_last_i
 );
-  // Pieces go to the ports in turn.
-  localparam int Pieces = ReadPieces / HpPorts;
+  // With rows dealt, one port may get them all.
+  localparam int Pieces = ReadPieces;
   // A block RAM's depth at its widest.
   localparam int IndexBits = 9;
 
   piece_t asked;
   word_t word_q;
+  line_t line;
   logic [LineWords-1:0] place_q;
   logic [IndexBits-1:0] write_q, read_q;
   logic arrived_q, last_q, ends_line, no_line, unused_pieces_full, lines_full;
 
-  ms_fifo #(.Width($bits(piece_t)), .Depth(Pieces)) u_addresses (
+  ms_fifo #(.Width($bits(piece_t)), .Depth(Pieces), .Latency(ms_machine_pkg::LatencyQueue)) u_addresses (
     .clk_i, .rst_ni, .push_i, .data_i(piece_i), .pop_i(ar_valid_o && ar_ready_i), .valid_o(ar_valid_o), .data_o(asked)
   );
   assign ar_address_o = {asked.line, 6'd0};
@@ -47,7 +48,7 @@ module ms_read_link
   );
 
   ms_ram #(.Width($bits(line_t)), .Depth(2 ** IndexBits), .Parts(LineWords)) u_lines (
-    .clk_i, .read_i(1'b1), .read_index_i(read_q), .read_data_o(line_o),
+    .clk_i, .read_i(1'b1), .read_index_i(read_q), .read_data_o(line),
     .write_i(arrived_q ? place_q : '0), .write_index_i(write_q), .write_data_i({LineWords{word_q}})
   );
 
@@ -60,6 +61,8 @@ module ms_read_link
 
   always_ff @(posedge clk_i) begin
     {word_q, last_q} <= {r_data_i, r_last_i};
+    // A block RAM's data comes too late in the cycle for the gatherer's multiplexer.
+    line_o <= line;
     if (!rst_ni) begin
       {arrived_q, error_o, write_q, read_q} <= '0;
       place_q <= LineWords'(1);

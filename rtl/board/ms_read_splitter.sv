@@ -5,6 +5,7 @@ module ms_read_splitter
 (
   input  logic         clk_i,
   input  logic         rst_ni,
+  input  logic         deal_rows_i,
   input  logic         valid_i,
   input  board_line_t   line_i,
   input  burst_lines_t lines_i,
@@ -20,7 +21,7 @@ module ms_read_splitter
   piece_lines_t most;
   logic busy_q;
 
-  assign most = line_o[BoundaryBits-1:2] == '1 ? piece_lines_t'(PieceLines) - piece_lines_t'(line_o[1:0])
+  assign most = deal_rows_i || line_o[BoundaryBits-1:2] == '1 ? piece_lines_t'(PieceLines) - piece_lines_t'(line_o[1:0])
       : piece_lines_t'(PieceLines);
   assign ends_burst_o = left_q <= burst_lines_t'(most);
   assign lines_o = ends_burst_o ? piece_lines_t'(left_q) : most;

@@ -15,6 +15,7 @@ module ms_reader
 
   input  logic                     hp_clk_i,
   input  logic                     hp_rst_ni,
+  input  logic                     deal_rows_i,
   input  logic                     halt_i,
   output logic                     quiet_o,
   output logic [HpPorts-1:0][1:0]  errors_o,
@@ -48,13 +49,13 @@ module ms_reader
   );
 
   ms_read_splitter u_splitter (
-    .clk_i(hp_clk_i), .rst_ni(hp_rst_ni), .valid_i(burst_valid), .line_i(burst_line), .lines_i(burst_lines),
+    .clk_i(hp_clk_i), .rst_ni(hp_rst_ni), .deal_rows_i, .valid_i(burst_valid), .line_i(burst_line), .lines_i(burst_lines),
     .pop_o(burst_pop), .room_i(piece_room),
     .valid_o(cut_valid), .line_o(piece_line), .lines_o(piece_lines), .ends_burst_o(cut_ends_burst)
   );
 
   ms_page_table #(.TagWidth($bits(piece_lines_t) + 1)) u_pages (
-    .write_clk_i(clk_i), .write_i(page_write_i), .clk_i(hp_clk_i), .rst_ni(hp_rst_ni), .halt_i,
+    .write_clk_i(clk_i), .write_i(page_write_i), .clk_i(hp_clk_i), .rst_ni(hp_rst_ni), .deal_rows_i, .halt_i,
     .valid_i(cut_valid), .line_i(piece_line), .tag_i({piece_lines, cut_ends_burst}),
     .valid_o(piece_valid), .line_o(piece.line), .tag_o({piece.lines, piece_ends_burst}), .unmapped_o, .unmapped_line_o
   );
@@ -71,8 +72,8 @@ module ms_reader
   assign quiet_o = quiet == '1;
 
   ms_read_gatherer u_gatherer (
-    .clk_i(hp_clk_i), .rst_ni(hp_rst_ni), .halt_i,
-    .piece_valid_i(piece_valid), .piece_lines_i(piece.lines), .piece_ends_burst_i(piece_ends_burst),
+    .clk_i(hp_clk_i), .rst_ni(hp_rst_ni), .deal_rows_i, .halt_i,
+    .piece_valid_i(piece_valid), .piece_quarter_i(piece.line[6:5]), .piece_lines_i(piece.lines), .piece_ends_burst_i(piece_ends_burst),
     .piece_room_o(piece_room), .push_o(push), .has_line_i(has_line), .take_o(take), .lines_i(lines),
     .beat_room_i(beat_room), .beat_valid_o(beat_valid), .beat_o(beat)
   );

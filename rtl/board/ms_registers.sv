@@ -40,6 +40,8 @@ module ms_registers
   output logic [         31:0]       first_profiled_o,
   output assignment_t                assignment_o,
   output page_write_t                page_write_o,
+  output arrangement_t               arrangement_o,
+  input  port_cycles_t               port_cycles_i,
   input  logic                       busy_i,
   input  logic                       done_i,
   input  logic [          3:0]       fault_i,
@@ -96,12 +98,15 @@ module ms_registers
       end
     end
     if (!rst_ni) begin
-      {aw_ready_o, b_valid_o, interrupt_enable_q, interrupt_o} <= '0;
+      {aw_ready_o, b_valid_o, interrupt_enable_q, interrupt_o, arrangement_o} <= '0;
     end else begin
       aw_ready_o  <= aw_valid_i && w_valid_i && !aw_ready_o && !b_valid_o;
       b_valid_o   <= aw_ready_o || (b_valid_o && !b_ready_i);
       interrupt_o <= done_i && interrupt_enable_q;
       if (writes && written_q == RegisterInterruptEnable) interrupt_enable_q <= value_q[0];
+      if (configures && written_q == RegisterArrangement) begin
+        arrangement_o <= '{use_hpc: (value_q & ArrangementUseHpc) != '0, deal_rows: (value_q & ArrangementDealRows) != '0};
+      end
     end
   end
 
@@ -124,6 +129,9 @@ module ms_registers
       RegisterFaultIndex:      value = fault_index_i;
       RegisterError:           value = {8'd0, 8'(failure_i.response), 8'(failure_i.port), 8'(failure_i.code)};
       RegisterErrorLine:       value = 32'(failure_i.line);
+      RegisterPortRunning:     value = port_cycles_i.running;
+      RegisterPortReading:     value = port_cycles_i.reading;
+      RegisterPortWriting:     value = port_cycles_i.writing;
       default:                 value = '0;
     endcase
     if (within_array(read_q, RegisterCounters, 128 * 8)) value = read_q[2] ? 32'(counter_i[47:32]) : counter_i[31:0];

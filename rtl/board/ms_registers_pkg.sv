@@ -47,6 +47,14 @@ package ms_registers_pkg;
   localparam offset_t RegisterFirstProfiled = 'h80;
   // Assigns an instruction to the operator in its low byte. The higher bytes give its place in that window.
   localparam offset_t RegisterAssignment = 'h84;
+  // Which ports the bridge uses, and how it deals bursts to them. A reset command leaves it.
+  localparam offset_t RegisterArrangement = 'h88;
+  // Cycles of the ports' clock in which the core was busy. This and the next two wrap, and are read between programs.
+  localparam offset_t RegisterPortRunning = 'h90;
+  // Those in which a read was unanswered.
+  localparam offset_t RegisterPortReading = 'h94;
+  // Those in which a write was.
+  localparam offset_t RegisterPortWriting = 'h98;
   // The machine's parameters, as text of the form KEY=VALUE. A word has its first character highest.
   localparam offset_t RegisterMachine = 'h400;
   // The last program's 128 counters, of 64 bits each. The operators' cycles are the upper 64.
@@ -66,6 +74,10 @@ package ms_registers_pkg;
   localparam logic [31:0] StatusBusy = 32'h1;
   // The last command has been carried out.
   localparam logic [31:0] StatusDone = 32'h2;
+  // Each port reads its own quarter of every row of DRAM.
+  localparam logic [31:0] ArrangementDealRows = 32'h1;
+  // HPC0 takes HP1's place.
+  localparam logic [31:0] ArrangementUseHpc = 32'h2;
   // Is set beside the frame of a page that is mapped.
   localparam logic [31:0] PageMapped = 32'h80000000;
 

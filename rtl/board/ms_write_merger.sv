@@ -9,6 +9,7 @@ module ms_write_merger
 (
   input  logic               clk_i,
   input  logic               rst_ni,
+  input  logic               deal_rows_i,
   input  logic               valid_i,
   input  write_beat_t        beat_i,
   output logic               pop_o,
@@ -27,10 +28,10 @@ module ms_write_merger
   // Cycles that an unfinished piece waits for its next line: a little more than two of the core's.
   localparam int Patience = 7;
 
-  // Higher bits are folded in, so that rows with a stride of a power of two also spread over the ports.
+  // Unless rows are dealt, higher bits are folded in, so that a stride of a power of two also spreads over the ports.
   function automatic hp_port_t port_of(board_line_t line);
-    port_of = '0;
-    for (int digit = 1; digit <= 6; digit++) port_of ^= hp_port_t'(line >> 2 * digit);
+    port_of = hp_port_t'(line >> 2);
+    for (int digit = 2; digit <= 6; digit++) if (!deal_rows_i) port_of ^= hp_port_t'(line >> 2 * digit);
   endfunction
 
   strobed_line_t data_q;

@@ -17,6 +17,7 @@ module ms_writer
 
   input  logic                      hp_clk_i,
   input  logic                      hp_rst_ni,
+  input  logic                      deal_rows_i,
   input  logic                      halt_i,
   output logic                      quiet_o,
   output logic [HpPorts-1:0][1:0]   errors_o,
@@ -74,13 +75,14 @@ module ms_writer
   always_ff @(posedge hp_clk_i) room_q <= line_room == '1 && piece_room && !halt_i;
 
   ms_write_merger u_merger (
-    .clk_i(hp_clk_i), .rst_ni(hp_rst_ni), .valid_i(beat_valid), .beat_i(beat), .pop_o(beat_pop), .room_i(room_q),
+    .clk_i(hp_clk_i), .rst_ni(hp_rst_ni), .deal_rows_i, .valid_i(beat_valid), .beat_i(beat), .pop_o(beat_pop),
+    .room_i(room_q),
     .line_push_o(line_push), .line_o(line), .piece_valid_o(merged_valid), .piece_line_o(merged_line),
     .piece_lines_o(merged_lines), .piece_port_o(merged_port), .piece_answers_o(merged_answers)
   );
 
   ms_page_table #(.TagWidth(2 * $bits(piece_lines_t) + $bits(hp_port_t))) u_pages (
-    .write_clk_i(clk_i), .write_i(page_write_i), .clk_i(hp_clk_i), .rst_ni(hp_rst_ni), .halt_i,
+    .write_clk_i(clk_i), .write_i(page_write_i), .clk_i(hp_clk_i), .rst_ni(hp_rst_ni), .deal_rows_i, .halt_i,
     .valid_i(merged_valid), .line_i(merged_line), .tag_i({merged_lines, merged_port, merged_answers}),
     .valid_o(piece_valid), .line_o(piece.line), .tag_o({piece.lines, piece_port, piece_answers}),
     .unmapped_o, .unmapped_line_o

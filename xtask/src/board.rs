@@ -8,7 +8,7 @@ const FAMILIES_FLAGS: &str = "--position 20 --prefill 3 --tokens 1";
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Run {
-    /// Measure a weight stream, with a board's latency and bandwidth
+    /// Measure a weight stream, with a board's latency and bandwidth, and with rows dealt over ports at 300 MHz
     Rate,
     /// Random programs, transfers and failures, under unrelated clocks and stalls
     Stress,
@@ -25,7 +25,7 @@ pub fn run(runs: &[Run]) -> Result {
     runs.iter().try_for_each(|run| match run {
         Run::Rate => {
             test(&["--lib", "--", "board::ports"])?;
-            test(&["--test", "core", "--", "--ignored", "on_kv260_a_weight_stream"])
+            test(&["--test", "core", "--", "--ignored", "a_weight_stream"])
         }
         Run::Stress => test(&["--test", "core", "--", "--ignored", "board::on_kv260"]),
         Run::Tiny => {

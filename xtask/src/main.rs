@@ -201,18 +201,17 @@ fn lint() -> Result {
         .args(cocotb::WRAPPED_TOP)
         .args(["-F", "rtl/files.f"]))?;
     debian::ensure(&[("shellcheck", "shellcheck")])?;
-    run(command("shellcheck").args(["fpga/kv260/build.sh", "fpga/kv260/setup.sh"]))
+    run(command("shellcheck").args([
+        "fpga/kv260/build.sh",
+        "fpga/kv260/setup.sh",
+        "fpga/kv260/tests/dfx-mgr-client",
+    ]))
 }
 
 fn features() -> Result {
     debian::ensure(&[("cmake", "cmake")])?;
-    run(cargo("test").args([
-        "--workspace",
-        "--features",
-        "millstream/dramsim3",
-        "--test",
-        "detailed_memory",
-    ]))?;
+    let with_dramsim3 = ["--workspace", "--features", "millstream/dramsim3"];
+    run(cargo("test").args(with_dramsim3).args(["--test", "addressed_memory"]))?;
     run(cargo("test").args(["--package", "millstream-import", "--lib"]))
 }
 

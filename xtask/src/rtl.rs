@@ -1,4 +1,4 @@
-//! The RTL's long runs: other machine shapes, and models at full size on `kv260`.
+//! The RTL's long runs: other machine shapes, and models at full size.
 
 use std::path::Path;
 use std::time::Instant;
@@ -32,6 +32,8 @@ pub enum Run {
     /// The same for Qwen3.5-0.8B
     #[value(name = "qwen3.5")]
     Qwen3_5,
+    /// That step on `edge`, with DRAMsim3's LPDDR4X behind the core
+    Dramsim3,
 }
 
 /// With none named, all are run.
@@ -54,6 +56,7 @@ pub fn run(runs: &[Run]) -> Result {
         Run::Smollm2 => smollm2(),
         Run::Qwen3 => step("qwen3-0.6b", 5.25e6),
         Run::Qwen3_5 => step("qwen3.5-0.8b", 7.2e6),
+        Run::Dramsim3 => step_behind_dramsim3(),
     })
 }
 
@@ -95,6 +98,15 @@ fn step(shape: &str, most_cycles: f64) -> Result {
         return Err(format!("a step of {shape} may take {most_cycles} cycles").into());
     }
     Ok(())
+}
+
+fn step_behind_dramsim3() -> Result {
+    let folder = work_folder("full-size/qwen3.5-0.8b")?;
+    write_checkpoint("qwen3.5-0.8b", &folder)?;
+    crate::debian::ensure(&[("cmake", "cmake")])?;
+    let mut verify = cargo("run");
+    verify.args(["--release", "--features", "dramsim3", "--", "verify"]).arg(folder);
+    shell::run(verify.args("--machine edge --memory lpddr4x --position 16 --prefill 0 --tokens 1".split(' ')))
 }
 
 /// Fails unless the bytes are identical, the simulator is close to the whole and to each operator that takes over

@@ -8,12 +8,13 @@ use crate::shell::{self, Result, cargo};
 const IGNORED_TESTS: &str = "ignored";
 /// The tasks that can fail, with their arguments. `rtl shapes`, `board rate` and `board stress` are ignored tests, and `sta`
 /// needs files that are not in the project.
-const TASKS: [&str; 18] = [
+const TASKS: [&str; 19] = [
     "exhaust",
     "rtl build",
     "rtl smollm2",
     "rtl qwen3",
     "rtl qwen3.5",
+    "rtl dramsim3",
     "board tiny",
     "board smollm2",
     "cocotb",

@@ -121,7 +121,7 @@ fn fit_dram(
     planned: &mut Vec<Planned>,
 ) -> usize {
     let fits = |planned: &[Planned], context: usize| {
-        let layout = Layout::new(model, symbols, sizes(planned, context));
+        let layout = Layout::new(model, symbols, sizes(planned, context), &options.machine);
         let code: u64 =
             planned.iter().map(|planned| (planned.most_instructions * INSTRUCTION_BYTES) as u64).sum();
         let read_only_bytes = (layout.constants_bytes + code).next_multiple_of(PAGE_BYTES);
@@ -147,7 +147,7 @@ fn link(
     planned: &[Planned],
 ) -> Result<Plan, CompileError> {
     let sizes = sizes(planned, context);
-    let layout = Layout::new(&model, symbols, sizes);
+    let layout = Layout::new(&model, symbols, sizes, &options.machine);
     let max_rows = |planned: &Planned| planned.max_rows.min(context);
     let emit = |planned: &Planned| {
         emit(

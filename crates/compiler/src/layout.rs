@@ -2,6 +2,8 @@
 
 use millstream_graph::Model;
 use millstream_image::{Buffer, Routes, Slot, Span};
+use millstream_isa::Machine;
+use millstream_isa::machine::zynq::ROW_BYTES;
 
 use crate::build::{Address, GRANULE, row_bytes};
 use crate::ir::{CallRows, Constant, Item, Symbol, Symbols, Variable};
@@ -51,14 +53,18 @@ fn variable_bytes(variable: Variable, sizes: Sizes) -> u64 {
 }
 
 impl Layout {
-    pub(crate) fn new(model: &Model, symbols: &Symbols, sizes: Sizes) -> Self {
-        let mut constants_bytes = 0;
+    pub(crate) fn new(model: &Model, symbols: &Symbols, sizes: Sizes, machine: &Machine) -> Self {
+        let matrix_alignment = if machine.platform.memory.deal_rows { ROW_BYTES } else { GRANULE };
+        let mut constants_bytes = 0u64;
         let mut variables_bytes = 0;
         let take = |end: &mut u64, bytes: u64| std::mem::replace(end, *end + bytes.next_multiple_of(GRANULE));
         let mut offsets: Vec<(Address, u64)> = Vec::with_capacity(symbols.items.len());
         for item in &symbols.items {
             offsets.push(match item {
                 Item::Constant(constant) => {
+                    if matches!(constant, Constant::Matrices(..)) {
+                        constants_bytes = constants_bytes.next_multiple_of(matrix_alignment);
+                    }
                     let offset = take(&mut constants_bytes, constant.bytes(model, sizes.context));
                     (Address::read_only(offset), offset)
                 }

@@ -22,9 +22,10 @@ pub use closed_form::{Price, Prices};
 pub use cost::pinned_share;
 pub use error::TimingError;
 pub use host::host_steps_in;
-#[cfg(feature = "dramsim3")]
-pub use memory::DetailedMemory;
-pub use memory::{Dram, FastMemory, Floor, HeldBack, MemoryPort, RATE_KEYS, Rates, Stream};
+pub use memory::{
+    AddressedMemory, Direction, Dram, DramModel, DramModelError, FastMemory, Floor, HeldBack, Interconnect,
+    MemoryPort, RATE_KEYS, Rates, Stream,
+};
 pub use report::{Activity, Component, Event, Timing, Traffic, Wait};
 pub use routes::Router;
 pub use simulator::{Effort, Run, Simulator, simulate, simulate_every_cycle};

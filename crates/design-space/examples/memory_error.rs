@@ -1,32 +1,44 @@
-//! Prints the fast model's error against DRAMsim3 on a preset, in cycles: on the streams that its memory keys
-//! are fitted to, then on a decode step of each `config.json` that is named.
+//! Prints the errors in cycles of the fast and the banked model against DRAMsim3 on a preset: on plain streams, and then
+//! on a decode step and a prompt of each `config.json` that is named.
 
 use std::error::Error;
 use std::path::Path;
 
 use millstream_compiler::Options;
-use millstream_cost_model::{DetailedMemory, Dram, FastMemory, Stream};
+use millstream_cost_model::{AddressedMemory, Dram, DramModel, FastMemory, Stream};
 use millstream_design_space::{Profiler, Programs, Work};
 use millstream_import::Config;
 use millstream_isa::{Format, Machine};
 use millstream_quantize::Precision;
 
+type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+
 /// Long enough to span many refreshes.
 const STREAM_BURSTS: u64 = 16_384;
-const STEP: Work = Work::Decode(16);
+const WORK: [(&str, Work); 2] =
+    [("decode", Work::Decode(16)), ("prefill", Work::Prefill { position: 0, tokens: 8, chunk: 8 })];
 
-fn main() -> Result<(), Box<dyn Error>> {
+/// `cycles` is given no model for the fast one.
+fn print_row(work: &str, dram: Dram, cycles: impl Fn(Option<DramModel>) -> Result<u64>) -> Result {
+    let reference = cycles(Some(DramModel::Dramsim3(dram)))?;
+    let error = |model| -> Result<f64> { Ok(100.0 * (cycles(model)? as f64 / reference as f64 - 1.0)) };
+    println!(
+        "{reference:>12}{:>+8.1}%{:>+8.1}%  {work}",
+        error(None)?,
+        error(Some(DramModel::Banked(dram)))?
+    );
+    Ok(())
+}
+
+fn main() -> Result {
     let mut arguments = std::env::args().skip(1);
     let (machine, dram) = match arguments.next().as_deref() {
+        Some("kv260-fast") => (Machine::preset("kv260-fast")?, Dram::Ddr4),
         Some("edge") => (Machine::preset("edge")?, Dram::Lpddr4x),
         Some("hbm") => (Machine::preset("hbm")?, Dram::Hbm2),
-        _ => return Err("usage: memory_error edge|hbm [CONFIG.json]...".into()),
+        _ => return Err("usage: memory_error kv260-fast|edge|hbm [CONFIG.json]...".into()),
     };
-    println!("{:>12}{:>12}{:>9}  work", "fast", "DRAMsim3", "error");
-    let print = |work: &str, fast: u64, detailed: u64| {
-        let error = 100.0 * (fast as f64 / detailed as f64 - 1.0);
-        println!("{fast:>12}{detailed:>12}{error:>+8.1}%  {work}");
-    };
+    println!("{:>12}{:>9}{:>9}  work", "DRAMsim3", "fast", "banked");
     let long = |reads, writes| Stream { reads, writes, rounds: STREAM_BURSTS / (reads + writes) };
     for (name, stream) in [
         ("one read", Stream { reads: 1, writes: 0, rounds: 1 }),
@@ -36,16 +48,20 @@ fn main() -> Result<(), Box<dyn Error>> {
         ("three reads to a write", long(3, 1)),
         ("a read to a write", long(1, 1)),
     ] {
-        let fast = stream.cycles(&machine, &mut FastMemory::new(&machine));
-        print(name, fast, stream.cycles(&machine, &mut DetailedMemory::new(&machine, dram)?));
+        print_row(name, dram, |model| match model {
+            None => Ok(stream.cycles(&machine, &mut FastMemory::new(&machine))),
+            Some(model) => Ok(stream.cycles(&machine, &mut AddressedMemory::new(&machine, model)?)),
+        })?;
     }
     for path in arguments {
         let model = Config::read(Path::new(&path))?.model()?;
         let options = Options::new(machine.clone(), Precision::uniform(Format::W8));
-        let programs = Programs::compile(&model, &options, STEP.programs())?;
-        let workload = programs.workload(STEP)?;
-        let profile = |dram| Profiler { dram, ..Profiler::default() }.run(&workload);
-        print(&path, profile(None)?.cycles, profile(Some(dram))?.cycles);
+        for (name, work) in WORK {
+            let programs = Programs::compile(&model, &options, work.programs())?;
+            let workload = programs.workload(work)?;
+            let cycles = |dram| Ok(Profiler { dram, ..Profiler::default() }.run(&workload)?.cycles);
+            print_row(&format!("{name}, {path}"), dram, cycles)?;
+        }
     }
     Ok(())
 }

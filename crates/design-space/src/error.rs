@@ -1,7 +1,7 @@
 //! Why some work, or some design, has no profile.
 
 use millstream_compiler::CompileError;
-use millstream_cost_model::TimingError;
+use millstream_cost_model::{DramModelError, TimingError};
 use millstream_image::{MAX_CONTEXT, ProgramKind};
 use millstream_io::{Cancelled, ErrorKind, Failure};
 use millstream_isa::machine::MachineError;
@@ -21,13 +21,11 @@ pub enum ProfileError {
     #[error("cannot write the trace: {0}")]
     Trace(#[from] std::io::Error),
     #[error(
-        "this build has no detailed models of DRAM; install cmake and a C++ compiler, and build with the cargo feature `dramsim3`"
+        "the models of DRAM that know addresses serve one engine alone; use the `memory` option fast with `{0}`"
     )]
-    NoDetailedMemory,
-    #[error("the detailed models of DRAM serve one engine alone; use the `memory` option fast with `{0}`")]
     SharedMemory(&'static str),
-    #[error("cannot hand DRAMsim3 its configuration in a temporary folder: {0}")]
-    DetailedMemory(#[source] std::io::Error),
+    #[error(transparent)]
+    Dram(#[from] DramModelError),
     #[error("while trying {settings}: {source}")]
     Change { settings: String, source: Box<DesignError> },
     #[error(transparent)]
@@ -44,8 +42,9 @@ impl Failure for ProfileError {
     fn kind(&self) -> ErrorKind {
         match self {
             Self::Context { .. } | Self::PositionLimit { .. } => ErrorKind::ContextFull,
-            Self::NoProgram { .. } | Self::NoDetailedMemory | Self::SharedMemory(_) => ErrorKind::Input,
-            Self::Trace(_) | Self::DetailedMemory(_) => ErrorKind::Io,
+            Self::NoProgram { .. } | Self::SharedMemory(_) => ErrorKind::Input,
+            Self::Trace(_) => ErrorKind::Io,
+            Self::Dram(error) => error.kind(),
             Self::Change { source, .. } => source.kind(),
             Self::Timing(error) => error.kind(),
         }

@@ -35,7 +35,6 @@ pub use engine::Engine;
 pub use error::{DesignError, ProfileError};
 pub use estimator::Estimator;
 pub use label::{MachineLabel, held_back_rates};
-pub use millstream_cost_model::Dram;
 pub use model_name::model_name;
 pub use profile::{LayerProfile, Ledger, Profile, Share, UnitProfile};
 pub use profiler::{Profiler, show_progress};

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use millstream_cost_model::{Dram, Event, Run, Simulator, Timing};
+use millstream_cost_model::{AddressedMemory, DramModel, Event, Run, Simulator, Timing, simulate};
 use millstream_image::Origin;
 use millstream_io::{Progress, check_cancelled};
 
@@ -30,8 +30,8 @@ type Watcher<'a> = &'a mut dyn FnMut(usize, Event, Option<&Origin>);
 /// Simulates work. By default it has the fast model of memory, no trace and no progress.
 #[derive(Default)]
 pub struct Profiler<'a> {
-    /// Has DRAMsim3 model this memory, in place of the fast model.
-    pub dram: Option<Dram>,
+    /// A model that knows addresses, in place of the fast model.
+    pub dram: Option<DramModel>,
     /// Bounds what the simulator [remembers](Simulator::with_history_bytes), in place of its default.
     pub history_bytes: Option<usize>,
     /// Receives a timeline.
@@ -61,13 +61,10 @@ impl Profiler<'_> {
                 self.run_with(workload, |run| Ok(simulator.run(run)?))
             }
             (Some(_), Some((key, _))) => Err(ProfileError::SharedMemory(key)),
-            #[cfg(feature = "dramsim3")]
-            (Some(dram), None) => self.run_with(workload, |run| {
-                let memory = millstream_cost_model::DetailedMemory::new(run.machine, dram);
-                Ok(millstream_cost_model::simulate(run, &mut memory.map_err(ProfileError::DetailedMemory)?)?)
+            (Some(model), None) => self.run_with(workload, |run| {
+                let mut memory = AddressedMemory::new(run.machine, model)?;
+                Ok(simulate(run, &mut memory)?)
             }),
-            #[cfg(not(feature = "dramsim3"))]
-            (Some(_), None) => Err(ProfileError::NoDetailedMemory),
         }
     }
 

@@ -3,7 +3,8 @@
 mod common;
 
 use common::{Compiled, FAMILIES, check_accounts, kv260};
-use millstream_design_space::{Dram, Profile, ProfileError, Profiler, Work};
+use millstream_cost_model::{Dram, DramModel};
+use millstream_design_space::{Profile, ProfileError, Profiler, Work};
 use millstream_image::ProgramKind;
 use millstream_isa::machine::PRESETS;
 use millstream_isa::{INSTRUCTION_BYTES, Machine};
@@ -145,28 +146,28 @@ fn a_position_beyond_the_context_is_refused() {
     assert!(matches!(refusal(usize::MAX), ProfileError::PositionLimit { .. }));
 }
 
-#[cfg(feature = "dramsim3")]
+const MEMORIES: [(&str, Dram); 3] = [("kv260", Dram::Ddr4), ("edge", Dram::Lpddr4x), ("hbm", Dram::Hbm2)];
+
+fn step_on(compiled: &Compiled, model: DramModel) -> Result<Profile, ProfileError> {
+    Profiler { dram: Some(model), ..Profiler::default() }.run(&compiled.calls(Work::Decode(16)))
+}
+
 #[test]
-fn a_step_on_detailed_memory_adds_up_and_moves_the_same_bytes() {
-    for (preset, dram) in [("edge", Dram::Lpddr4x), ("hbm", Dram::Hbm2)] {
+fn a_step_on_banked_memory_adds_up_and_moves_the_same_bytes() {
+    for (preset, dram) in MEMORIES {
         let compiled = Compiled::tiny("qwen3_5_moe", Machine::preset(preset).unwrap());
-        let fast = compiled.profile(Work::Decode(16));
-        let detailed = Profiler { dram: Some(dram), ..Profiler::default() }
-            .run(&compiled.calls(Work::Decode(16)))
-            .unwrap();
-        check_accounts(&detailed, preset);
-        assert_eq!(detailed.dram_read_bytes, fast.dram_read_bytes);
-        let error = fast.cycles as f64 / detailed.cycles as f64 - 1.0;
+        let (fast, banked) =
+            (compiled.profile(Work::Decode(16)), step_on(&compiled, DramModel::Banked(dram)).unwrap());
+        check_accounts(&banked, preset);
+        assert_eq!(banked.dram_read_bytes, fast.dram_read_bytes);
+        let error = fast.cycles as f64 / banked.cycles as f64 - 1.0;
         assert!(error != 0.0 && error.abs() < 0.15, "{preset}: {error}");
     }
 }
 
 #[cfg(not(feature = "dramsim3"))]
 #[test]
-fn detailed_memory_says_how_to_build_it() {
-    let compiled = Compiled::tiny("llama", kv260(&[]));
-    let error = Profiler { dram: Some(Dram::Hbm2), ..Profiler::default() }
-        .run(&compiled.calls(Work::Decode(0)))
-        .unwrap_err();
+fn dramsim3_says_how_to_build_it() {
+    let error = step_on(&Compiled::tiny("llama", kv260(&[])), DramModel::Dramsim3(Dram::Hbm2)).unwrap_err();
     assert!(error.to_string().contains("feature `dramsim3`"), "{error}");
 }

@@ -4,8 +4,8 @@ mod common;
 
 use common::{Compiled, FAMILIES, check_accounts, kv260, tiny_model};
 use millstream_compiler::{CompileError, Options};
-use millstream_cost_model::TimingError;
-use millstream_design_space::{ProfileError, Work};
+use millstream_cost_model::{Dram, DramModel, TimingError};
+use millstream_design_space::{ProfileError, Profiler, Work};
 use millstream_isa::machine::{Allowed, KEYS, PRESETS, Platform};
 use millstream_isa::{Format, Machine};
 use millstream_quantize::Precision;
@@ -32,6 +32,8 @@ const NEEDING: [(&str, &[&str]); 7] = [
     ("host.chain_tasks", &["host.submission_ns=1000"]),
     ("host.contention_percent", &["host.submission_ns=1000", "bus.other_mb_per_s=1000"]),
 ];
+/// This key matters only to a memory that knows addresses.
+const ADDRESSED: &str = "memory.deal_rows";
 const RANDOM_MACHINES: u64 = 200;
 
 #[test]
@@ -40,7 +42,9 @@ fn every_key_changes_a_result() {
     let cycles_with = |base: &Machine, name: &str, value: u64| {
         let machine = base.with_settings(&[format!("{name}={value}")]).map_err(|error| error.to_string())?;
         let compiled = Compiled::new(&model, machine, Format::W8, work.programs());
-        compiled.map(|compiled| compiled.profile(work).cycles).map_err(|error| error.to_string())
+        let compiled = compiled.map_err(|error| error.to_string())?;
+        let dram = (name == ADDRESSED).then_some(DramModel::Banked(Dram::Ddr4));
+        Ok::<_, String>(Profiler { dram, ..Profiler::default() }.run(&compiled.calls(work)).unwrap().cycles)
     };
     for key in KEYS {
         if let Some(&(name, value)) = REFUSING.iter().find(|(name, _)| *name == key.name) {
@@ -49,7 +53,8 @@ fn every_key_changes_a_result() {
         } else {
             let base =
                 kv260(NEEDING.iter().find(|(name, _)| *name == key.name).map_or(&[], |(_, others)| others));
-            let (usual, value) = (cycles_with(&base, "version", 1).unwrap(), (key.get)(&base));
+            let value = (key.get)(&base);
+            let usual = cycles_with(&base, key.name, value).unwrap();
             let mut others =
                 (1..=6).flat_map(|shift| [value >> shift, value << shift]).chain([1, 10_000, 1_000_000]);
             let matters =

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use millstream_cost_model::{FastMemory, Router, Run, Timing, TimingError, simulate};
+use millstream_cost_model::{
+    AddressedMemory, DramModel, FastMemory, Router, Run, Timing, TimingError, simulate,
+};
 use millstream_emulator::Engine;
 use millstream_image::{Image, Manifest, ProgramInfo};
 use millstream_io::{ErrorKind, Failure};
@@ -141,6 +143,8 @@ pub struct Checked {
     hardware: Hardware,
     image: Arc<Image>,
     monitor: Monitor,
+    /// The simulator's memory, if not the fast model. It should be the hardware's.
+    pub dram: Option<DramModel>,
 }
 
 impl Checked {
@@ -148,7 +152,7 @@ impl Checked {
     pub fn core(rtl: Rtl, image: Arc<Image>, engine: Engine) -> Result<Self, DeviceError> {
         let monitor = Monitor::default();
         let lockstep = Lockstep::new(rtl, &image.manifest().machine, monitor.reference(engine))?;
-        Ok(Self { hardware: Hardware::Core(Box::new(lockstep)), image, monitor })
+        Ok(Self { hardware: Hardware::Core(Box::new(lockstep)), image, monitor, dram: None })
     }
 
     /// Compares what each program leaves in DRAM. The board must be new, and hold the image.
@@ -157,7 +161,7 @@ impl Checked {
         let Manifest { machine, dram, .. } = image.manifest();
         let shadow =
             Shadow::new(board, machine, image.dram(), dram.writable_bytes(), monitor.reference(engine))?;
-        Ok(Self { hardware: Hardware::Board(Box::new(shadow)), image, monitor })
+        Ok(Self { hardware: Hardware::Board(Box::new(shadow)), image, monitor, dram: None })
     }
 
     /// A handle that outlives the move into a session.
@@ -179,8 +183,13 @@ impl Checked {
             trace: None,
             progress: &mut |_| (),
         };
-        simulate(run, &mut FastMemory::new(machine))
-            .map_err(|error| DeviceError::specific(CheckError::Simulator(error)))
+        let timing = match self.dram {
+            None => simulate(run, &mut FastMemory::new(machine)),
+            Some(model) => {
+                simulate(run, &mut AddressedMemory::new(machine, model).map_err(DeviceError::specific)?)
+            }
+        };
+        timing.map_err(|error| DeviceError::specific(CheckError::Simulator(error)))
     }
 
     fn record(&mut self, info: &ProgramInfo, timing: &Timing, time: Duration) -> Result<(), DeviceError> {

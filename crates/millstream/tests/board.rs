@@ -80,7 +80,7 @@ fn every_command_opens_the_board_and_says_what_is_wrong_with_it() {
     ];
     let refused = |cause| commands.map(|command| desk.refuses(&format!("{command} --device board"), cause));
     refused("there is no board");
-    for folder in ["root/sys/class/uio/uio2", "root/dev"] {
+    for folder in ["root/sys/class/uio/uio2", "root/dev/hugepages"] {
         std::fs::create_dir_all(desk.path(folder)).unwrap();
     }
     desk.write("root/sys/class/uio/uio2/name", "millstream\n");
@@ -104,4 +104,65 @@ fn what_a_board_would_ignore_is_refused() {
     ] {
         desk.refuses(arguments, cause);
     }
+}
+
+#[test]
+fn with_rows_dealt_over_hpc0_a_model_is_identical_on_banked_memory_and_its_matrices_start_on_rows() {
+    let (desk, dealt) = (desk("qwen3_5"), "--precision w4 --set memory.deal_rows=1 --set memory.use_hpc=1");
+    let result =
+        desk.json(&format!("verify model {SIMULATED} {dealt} --memory banked-ddr4 --prefill 2 --tokens 1"));
+    let [device, predicted] =
+        ["device_cycles", "predicted_cycles"].map(|field| result[field].as_f64().unwrap());
+    assert!(result["identical"] == true && (device / predicted - 1.0).abs() < 0.1, "{result}");
+
+    let starts = |flags: &str| {
+        let listing = desk.text(&format!("disasm model {flags}"));
+        let addresses = listing
+            .split("weights=dram[")
+            .skip(1)
+            .filter_map(|rest| rest.split_once(':')?.0.strip_prefix("0x"));
+        Vec::from_iter(addresses.filter_map(|address| u64::from_str_radix(address, 16).ok()))
+    };
+    let on_rows = |starts: Vec<u64>| starts.iter().filter(|start| start.is_multiple_of(8192)).count();
+    assert!(on_rows(starts(dealt)) >= 20 + on_rows(starts("--precision w4")));
+}
+
+#[test]
+fn the_check_writes_a_machine_that_predicts_the_board_and_a_report() {
+    let desk = desk("llama");
+    let changed = "--set memory.read_mb_per_s=3000 --set memory.read_latency_ns=400";
+    let checked = desk.json(&format!("board check {SIMULATED} {changed}"));
+    let report: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(desk.path("board-check.json")).unwrap()).unwrap();
+    assert!(checked == report && report["passed"] == true && report["version"] == 1, "{report}");
+    assert_eq!(report["measurements"]["memory"].as_array().unwrap().len(), 4);
+
+    let step = "profile model --position 1 --changes 0";
+    let measured = desk.json(&format!("{step} {SIMULATED} {changed}"))["board"]["cycles"].as_f64().unwrap();
+    let error = |machine| {
+        desk.json(&format!("{step} --machine {machine}"))["cycles"].as_f64().unwrap() / measured - 1.0
+    };
+    assert!(error("board.toml").abs() < 0.03 && error("eager.toml") < -0.2);
+}
+
+#[test]
+fn a_check_that_fails_names_the_remedy_and_still_leaves_its_report() {
+    let desk = Desk::with("llama");
+    std::fs::create_dir_all(desk.path("root/proc/sys/kernel")).unwrap();
+    desk.write("root/proc/sys/kernel/osrelease", "5.15.0-xilinx\n");
+    let report = desk.fails("board check", 2, "sudo ./setup.sh");
+    assert!(report["passed"] == false && report["system"]["kernel"] == "5.15.0-xilinx", "{report}");
+    assert!(desk.path("board-check.json").exists() && !desk.path("board.toml").exists());
+    desk.refuses("board stop", "there is no board");
+    desk.refuses("board check --machine tiny", "a real board describes itself");
+    desk.refuses("board check --device board-rtl --memory banked-hbm2", "a KV260 has DDR4");
+}
+
+#[test]
+fn the_kit_gets_a_machines_sources_and_clocks() {
+    let desk = Desk::with("llama");
+    desk.json("board sources --machine kv260-small --out rtl");
+    let read = |path: &str| std::fs::read_to_string(desk.path(&format!("rtl/{path}"))).unwrap();
+    assert_eq!(read("clocks.txt"), "200 250\n");
+    assert!(read("files.f").lines().any(|path| read(path).contains("module ms_board")));
 }

@@ -173,14 +173,15 @@ def verify(
     prefill: int | None = None,
     tokens: int | None = None,
     ids: Ids | StrPath | None = None,
+    memory: str | None = None,
     **options: Unpack[RunOptions],
 ) -> results.Verification:
     """Runs a model on the RTL or a board, and compares it with the emulator byte for byte.
 
     The emulator alone reads `position` tokens (by default 0). The device then reads a prompt of `prefill` (2), and
-    takes `tokens` decode steps (2). `ids` are the tokens to begin with.
+    takes `tokens` decode steps (2). `ids` are the tokens to begin with. `memory` is the model of DRAM, as for `profile`.
     """
-    work = {"position": position, "prefill": prefill, "tokens": tokens, "ids": ids}
+    work = {"position": position, "prefill": prefill, "tokens": tokens, "ids": ids, "memory": memory}
     return results.Verification(run(_native.verify, model=model, **work, **options))
 
 

@@ -123,6 +123,7 @@ pub fn verify(mut keywords: Keywords) -> PyResult<Job> {
     let request = keywords.set(request, "prefill", Verify::prefill)?;
     let request = keywords.set(request, "tokens", Verify::tokens)?;
     let request = keywords.set::<_, TokenIds>(request, "ids", Verify::ids)?;
+    let request = keywords.set(request, "memory", Verify::memory)?;
     Job::call(keywords.options(RUN)?, move |options| {
         let verification = millstream::verify(model, &request, options)?;
         Ok(Outcome::of(&verification).checked(verification.check()))

@@ -20,7 +20,7 @@ from cocotb.triggers import ClockCycles, First, RisingEdge, Timer
 from cocotb.utils import get_sim_time
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiRam, AxiResp
 
-HP_PORTS = 4
+PORTS = ("hp0", "hp1", "hp2", "hp3", "hpc0")
 CORE_PERIOD_PS = 10_000
 HP_PERIOD_PS = 4_298
 
@@ -76,8 +76,8 @@ async def serve_the_driver(top: Any) -> None:
     await ClockCycles(top.core_clk, 16)
     registers = AxiLiteMaster(AxiLiteBus.from_prefix(top, "s_axi"), top.core_clk)
     disturb(registers, rng)
-    for port in range(HP_PORTS):
-        disturb(AxiRam(AxiBus.from_prefix(top, f"m_axi_hp{port}"), top.hp_clk, size=len(ddr), mem=ddr), rng)
+    for port in PORTS:
+        disturb(AxiRam(AxiBus.from_prefix(top, f"m_axi_{port}"), top.hp_clk, size=len(ddr), mem=ddr), rng)
     await ClockCycles(top.core_clk, 16)
     top.core_resetn.value = 1
     top.hp_resetn.value = 1

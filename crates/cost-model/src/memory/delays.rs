@@ -24,7 +24,7 @@ impl Delays {
         let from_ps = |ps: u64| ps as f64 * mhz / 1e6;
         let per_byte = |mb_per_s: u64| mhz / mb_per_s as f64;
         let ours = (1.0 - bus.other_mb_per_s as f64 / memory.read_mb_per_s as f64) / bus.cores as f64;
-        let has_pair = memory.link_pair_mb_per_s > 0;
+        let has_pair = memory.link_pair_mb_per_s > 0 && !memory.use_hpc;
         Self {
             bus_per_byte: [memory.read_mb_per_s, memory.write_mb_per_s].map(|rate| per_byte(rate) / ours),
             latency: [memory.read_latency_ns, memory.write_latency_ns].map(|ns| from_ps(1000 * ns)),

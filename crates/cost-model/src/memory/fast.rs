@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use millstream_isa::Machine;
 
-use super::Bookings;
-use super::schedule::{Burst, Direction, Schedule};
+use super::schedule::{Burst, Schedule};
+use super::{Bookings, Direction};
 use crate::MemoryPort;
 
 /// For each direction, when each burst in flight will be answered.

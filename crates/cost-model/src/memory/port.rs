@@ -1,5 +1,20 @@
 //! The timing of DRAM as the core sees it. The cycle simulator and the RTL device share its models.
 
+/// As a number, it indexes pairs of what reads have and what writes have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// From DRAM.
+    Read,
+    /// To it.
+    Write,
+}
+
+impl Direction {
+    pub(crate) fn other(self) -> Self {
+        if self == Self::Read { Self::Write } else { Self::Read }
+    }
+}
+
 /// A memory that is asked for bursts and answers them in order. It models time, and carries no data.
 ///
 /// A burst starts on a line and is at most the machine's `memory.burst_bytes` long. The caller keeps to the

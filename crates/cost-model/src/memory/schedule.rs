@@ -3,14 +3,7 @@
 
 use millstream_isa::Machine;
 
-use super::Delays;
-
-/// Indexes the pairs of [`Delays`].
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Direction {
-    Read,
-    Write,
-}
+use super::{Delays, Direction};
 
 /// All that the fast model sees of a burst.
 #[derive(Clone, Copy, PartialEq)]

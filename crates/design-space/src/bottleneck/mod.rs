@@ -113,7 +113,7 @@ impl Inquiry<'_> {
 
     /// Times the work, and meanwhile tries changes on the pool's other threads. The `profiler` serves the cycle engine.
     pub fn profile(&self, workload: &Workload, profiler: Profiler) -> Result<Profile, ProfileError> {
-        // DRAMsim3 models one memory, which no key changes.
+        // Such a model is of one memory, which no key changes.
         let is_detailed = profiler.dram.is_some();
         let part = middle_of_long_prompt(workload);
         let tried = part.as_ref().unwrap_or(workload);

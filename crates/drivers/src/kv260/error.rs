@@ -39,6 +39,25 @@ pub(crate) enum BoardError {
          `context` option or the `precision` option"
     )]
     TooFewPages { pages: usize, free: usize },
+    #[error("{0} belongs to another user, who could change the core's memory; remove it")]
+    ForeignPages(PathBuf),
+    #[error(
+        "cannot pin the huge pages, so Linux could move them under the core: {source}; {}",
+        pinning_remedy(source)
+    )]
+    Unpinned { source: io::Error },
+    #[error("cannot give up root: {0}; check SUDO_UID and SUDO_GID")]
+    StillRoot(#[source] io::Error),
+    #[error(
+        "the interrupt does not reach Linux, so every program would take a tenth of a second; load the firmware with \
+         `sudo ./setup.sh`, whose overlay names the interrupt"
+    )]
+    NoInterrupt,
+    #[error(
+        "the core copied wrong bytes, the first at offset {0}; if the next check says the same, build the firmware for slower \
+         clocks"
+    )]
+    WrongCopy(usize),
     #[error("{0} hides physical addresses; the board needs root, so use sudo")]
     HiddenAddresses(PathBuf),
     #[error("{0} does not give whole pages of 2 MiB; mount hugetlbfs there with `sudo ./setup.sh`")]
@@ -66,8 +85,8 @@ pub(crate) enum BoardError {
         "the program had not ended after {0:?}, so the core has been reset; if it needs longer, raise the `timeout` option"
     )]
     Timeout(Duration),
-    #[error("the board stopped with error {code}: {}; the core has been reset", bridge_cause(*code, *port, *response, *line))]
-    Bridge { code: u8, port: u8, response: u8, line: u32 },
+    #[error("the board stopped with error {code}: {}; the core has been reset", bridge_cause(*code, port, *response, *line))]
+    Bridge { code: u8, port: &'static str, response: u8, line: u32 },
     #[error("the board reports the unknown fault {0}")]
     UnknownFault(u32),
 }
@@ -76,6 +95,15 @@ fn remedy(cause: &io::Error) -> &'static str {
     match cause.kind() {
         io::ErrorKind::PermissionDenied => "the board needs root, so use sudo",
         _ => "prepare the board with `sudo ./setup.sh`",
+    }
+}
+
+fn pinning_remedy(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::OutOfMemory => {
+            "pinning moves them out of the CMA area, so boot with cma=64M, or free some memory"
+        }
+        _ => "the kernel must allow root to use io_uring, so see `sysctl kernel.io_uring_disabled`",
     }
 }
 
@@ -96,11 +124,11 @@ fn differences(keys: &[DifferingKey]) -> String {
     )
 }
 
-fn bridge_cause(code: u8, port: u8, response: u8, line: u32) -> String {
+fn bridge_cause(code: u8, port: &str, response: u8, line: u32) -> String {
     let response = ["OKAY", "EXOKAY", "SLVERR", "DECERR"][usize::from(response) % 4];
     let access = if matches!(code, ERROR_BUS_READ | ERROR_UNMAPPED_READ) { "read" } else { "write" };
     match code {
-        ERROR_BUS_READ | ERROR_BUS_WRITE => format!("port HP{port} answered a {access} with {response}"),
+        ERROR_BUS_READ | ERROR_BUS_WRITE => format!("port {port} answered a {access} with {response}"),
         ERROR_UNMAPPED_READ | ERROR_UNMAPPED_WRITE => {
             format!(
                 "a {access} of DRAM address {:#x} met an unmapped page",

@@ -3,14 +3,15 @@
 //! [`Board`] is the driver. All that it needs of a system is a [`Platform`], of which [`Linux`] is the real one.
 
 mod bitstream;
+pub mod check;
 mod driver;
 mod error;
 mod linux;
 mod platform;
 pub mod registers;
 
-pub use driver::{Board, DEFAULT_TIMEOUT};
-pub use linux::Linux;
+pub use driver::{Board, DEFAULT_TIMEOUT, stop};
+pub use linux::{Linux, PowerMonitor, give_up_root};
 pub use platform::{PAGE_BYTES, Platform};
 
 type Result<T = ()> = std::result::Result<T, millstream_isa::DeviceError>;

@@ -20,8 +20,13 @@ pub trait Platform: Send {
     /// Sleeps until the interrupt is high, for `most` at the longest, and gives the time that has passed.
     fn await_interrupt(&mut self, most: Duration) -> Result<Duration>;
 
-    /// Makes [`Self::memory`] so many pages of zeros, and gives each one's physical address.
+    /// Makes [`Self::memory`] so many pages of zeros that cannot move, and gives each one's physical address. It begins
+    /// with a [`release`](Self::release).
     fn allocate(&mut self, pages: usize) -> Result<Vec<u64>>;
+
+    /// Gives the pages back, whichever process took them. The core must have stopped. Nothing else gives them back, not
+    /// even the end of the process, since the core could then write to memory that others own.
+    fn release(&mut self) -> Result;
 
     /// Those pages in order, as the processor sees them through its caches.
     fn memory(&mut self) -> &mut [u8];

@@ -46,6 +46,14 @@ table! {
         REGISTER_FIRST_PROFILED = 0x80,
         /// Assigns an instruction to the operator in its low byte. The higher bytes give its place in that window.
         REGISTER_ASSIGNMENT = 0x84,
+        /// Which ports the bridge uses, and how it deals bursts to them. A reset command leaves it.
+        REGISTER_ARRANGEMENT = 0x88,
+        /// Cycles of the ports' clock in which the core was busy. This and the next two wrap, and are read between programs.
+        REGISTER_PORT_RUNNING = 0x90,
+        /// Those in which a read was unanswered.
+        REGISTER_PORT_READING = 0x94,
+        /// Those in which a write was.
+        REGISTER_PORT_WRITING = 0x98,
         /// The machine's parameters, as text of the form KEY=VALUE. A word has its first character highest.
         REGISTER_MACHINE = 0x400,
         /// The last program's 128 counters, of 64 bits each. The operators' cycles are the upper 64.
@@ -67,6 +75,10 @@ table! {
         STATUS_BUSY = 1,
         /// The last command has been carried out.
         STATUS_DONE = 2,
+        /// Each port reads its own quarter of every row of DRAM.
+        ARRANGEMENT_DEAL_ROWS = 1,
+        /// HPC0 takes HP1's place.
+        ARRANGEMENT_USE_HPC = 2,
         /// Is set beside the frame of a page that is mapped.
         PAGE_MAPPED = 1 << 31,
     }

@@ -88,6 +88,8 @@ pub(crate) enum HardwareBug {
     StrayWrite(u64),
     #[error("a burst at {0:#x} strays outside the driver's pages")]
     StrayBurst(u64),
+    #[error("a write was under way when the pages were given back")]
+    LateWrite,
     #[error("an access to register {0:#x} was answered too early")]
     EarlyAnswer(usize),
     #[error("register {0:#x} does not answer")]

@@ -79,6 +79,16 @@ impl Sources {
         Ok(sources)
     }
 
+    /// What `fpga/kv260/build.sh` needs, by path: the board top's sources, their list, and the core's and the ports' MHz.
+    pub fn for_kit(machine: &Machine) -> Result<Vec<(String, String)>, DeviceError> {
+        let sources = Self::for_board(machine)?;
+        let list = sources.paths().flat_map(|path| [path, "\n"]).collect();
+        let clocks = format!("{} {:.0}\n", machine.platform.clock_mhz, machine.platform.memory.port_mhz());
+        let files = sources.files.into_iter().map(|file| (file.path, file.text));
+        let all = files.chain([("files.f", list), ("clocks.txt", clocks)]);
+        Ok(all.map(|(path, text)| (path.to_owned(), text)).collect())
+    }
+
     /// The same files, with all that do not depend on the machine read from an edited copy of `rtl/`.
     pub fn edited(mut self, folder: &Path) -> Result<Self, DeviceError> {
         for file in

@@ -58,7 +58,7 @@ pub fn check_on(machine: &Machine) {
         format!("topk {TO} src={A} count=1 rows=2 cols=128"),
         format!("topk {TO} src={A} count=5 rows=3 cols=37"),
         format!("reduce.sum dst=[0:4] a={A} b={B} rows=1 cols=1000"),
-        format!("reduce.max dst=[0:4] a=[0x10000:2048] b=col[0x30000:4] rows=19 cols=300"),
+        "reduce.max dst=[0:4] a=[0x10000:2048] b=col[0x30000:4] rows=19 cols=300".to_owned(),
         format!("reduce.peak dst=[0:4] a={A} b=1.0 rows=200 cols=20"),
         format!(
             "reduce.sum dst=[0:4] a={A} b=1.0 {one}\nspecial.exp dst=[512] src={B} {one}\ncopy dst=[1024] src={B} {one}"

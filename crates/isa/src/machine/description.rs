@@ -199,6 +199,10 @@ description! {
         "memory.link_pair_mb_per_s" => link_pair_mb_per_s: u64 = 6500, Between(0, 1 << 30);
         /// The least time between two bursts on a link.
         "memory.link_gap_ps" => link_gap_ps: u64 = 14_000, Between(1, 1 << 30);
+        /// On a Zynq, the second link goes through HPC0 in place of HP1, and so shares no controller port.
+        "memory.use_hpc" => use_hpc: bool = false, Switch;
+        /// On a Zynq, each link reads its own quarter of every DRAM row, and matrices start on a row.
+        "memory.deal_rows" => deal_rows: bool = false, Switch;
     }
     /// The other users of DRAM.
     Bus of Platform at (platform.bus) {

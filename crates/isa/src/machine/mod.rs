@@ -6,6 +6,7 @@ mod latencies;
 mod memory_type;
 mod rtl;
 pub mod sizes;
+pub mod zynq;
 
 use millstream_io::{ErrorKind, Failure, Scalar, Settings, same_word};
 

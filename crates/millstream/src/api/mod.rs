@@ -2,6 +2,8 @@
 
 mod assembly;
 mod bench;
+#[cfg(feature = "cli")]
+pub(crate) mod board;
 mod caching;
 mod calibrate;
 mod compare;
@@ -24,6 +26,7 @@ mod prompter;
 mod reply;
 mod report;
 mod rtl_export;
+mod rtl_folder;
 mod scoring;
 mod settings;
 mod sweep;

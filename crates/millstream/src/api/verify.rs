@@ -12,7 +12,7 @@ use millstream_isa::operand::Space;
 use millstream_runtime::{Sampler, Sampling, Session};
 use serde::Serialize;
 
-use super::{Options, TokenIds};
+use super::{MemoryModel, Options, TokenIds};
 use crate::devices::Devices;
 use crate::{Device, Error, Result};
 
@@ -24,11 +24,12 @@ pub struct Verify {
     prefill: usize,
     tokens: usize,
     ids: Option<TokenIds>,
+    memory: MemoryModel,
 }
 
 impl Default for Verify {
     fn default() -> Self {
-        Self { position: 0, prefill: 2, tokens: 2, ids: None }
+        Self { position: 0, prefill: 2, tokens: 2, ids: None, memory: MemoryModel::Fast }
     }
 }
 
@@ -56,6 +57,11 @@ impl Verify {
     /// The ids to begin with: by default 100, 101 and so on.
     pub fn ids(self, ids: impl Into<TokenIds>) -> Self {
         Self { ids: Some(ids.into()), ..self }
+    }
+
+    /// The model of DRAM behind the simulator, and behind the device if that is simulated too.
+    pub fn memory(self, memory: MemoryModel) -> Self {
+        Self { memory, ..self }
     }
 
     fn prompt_length(&self) -> usize {
@@ -272,7 +278,8 @@ pub fn verify(model: impl AsRef<Path>, request: &Verify, options: &Options) -> R
         let ids_file = request.ids.as_ref().and_then(TokenIds::file);
         options.check_outputs(&[], &Vec::from_iter(ids_file.into_iter().chain([model])))?;
         request.check_id_count()?;
-        let devices = Devices { device: Some(device), ..options.devices.clone() };
+        let mut devices = Devices { device: Some(device), ..options.devices.clone() };
+        devices.rtl.dram = request.memory.addressed();
         let image = Arc::new(options.recipe.image(model, request.positions(), &devices.threads)?);
         // The session would say so too, but only after the core has been built.
         options.recipe.room(model, &image, &devices).check(request.positions())?;

@@ -6,6 +6,7 @@ mod commands;
 mod device_flags;
 mod flags;
 mod launch;
+mod memory_flag;
 mod messages;
 mod numbers;
 mod output;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use millstream_drivers::kv260::{Board, DEFAULT_TIMEOUT, Linux, Platform};
-use millstream_isa::Machine;
+use millstream_isa::{DeviceError, Machine};
 
 use super::kind::{Device, DeviceOption};
 use crate::Result;
@@ -15,9 +15,14 @@ pub struct BoardOptions {
 }
 
 /// `MILLSTREAM_SYSROOT` names a folder whose `sys`, `dev` and `proc` are used in place of the system's.
-pub fn real_platform() -> Result<Box<dyn Platform>> {
-    let root = std::env::var_os("MILLSTREAM_SYSROOT").filter(|root| !root.is_empty());
-    Ok(Box::new(Linux::open(&root.map_or_else(|| "/".into(), PathBuf::from))?))
+pub fn system_root() -> PathBuf {
+    std::env::var_os("MILLSTREAM_SYSROOT")
+        .filter(|root| !root.is_empty())
+        .map_or_else(|| "/".into(), PathBuf::from)
+}
+
+pub fn real_platform() -> std::result::Result<Box<dyn Platform>, DeviceError> {
+    Ok(Box::new(Linux::open(&system_root())?))
 }
 
 impl BoardOptions {

@@ -16,6 +16,7 @@ use millstream_isa::{Machine, ReadOnlyDram};
 pub use threads::Threads;
 
 use self::board::BoardOptions;
+pub use self::board::{real_platform, system_root};
 use self::rtl::RtlOptions;
 use crate::{Error, Result};
 
@@ -119,11 +120,13 @@ impl Devices {
     pub fn start_checked(&self, image: Arc<Image>) -> Result<Checked> {
         let Manifest { machine, dram, .. } = image.manifest();
         let engine = Engine::new(self.emulator_options())?;
-        Ok(if self.kind().is_board() {
+        let mut checked = if self.kind().is_board() {
             Checked::board(self.start_board(machine, &image.dram(), dram.writable_bytes())?, image, engine)?
         } else {
             Checked::core(self.rtl.start(machine, image.dram(), dram.writable_bytes())?, image, engine)?
-        })
+        };
+        checked.dram = self.rtl.dram;
+        Ok(checked)
     }
 
     pub fn start(

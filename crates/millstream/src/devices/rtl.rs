@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use millstream_cost_model::{FastMemory, MemoryPort};
+use millstream_cost_model::{AddressedMemory, Dram, DramModel, FastMemory, MemoryPort};
 use millstream_drivers::verilated::{
     BoardOptions, CoreOptions, RandomStalls, Rtl, SimulatedBoard, Sources, Waveform,
 };
-use millstream_isa::{Machine, ReadOnlyDram};
+use millstream_isa::{DeviceError, Machine, ReadOnlyDram};
 
 use super::kind::{Device, DeviceOption};
 use crate::cache::ImageCache;
@@ -21,6 +21,8 @@ pub struct RtlOptions {
     pub rtl_sources: Option<PathBuf>,
     pub cycle_limit: Option<u64>,
     pub cache: Option<ImageCache>,
+    /// In place of the fast model.
+    pub dram: Option<DramModel>,
 }
 
 /// A dump grows by kilobytes a cycle, so a whole model's would fill a disk.
@@ -60,8 +62,17 @@ impl RtlOptions {
 
     /// Builds the board top unless the cache has it.
     pub fn simulate_board(&self, machine: &Machine) -> Result<SimulatedBoard> {
-        let options =
-            BoardOptions { cache: self.builds()?, sources: self.rtl_sources.clone(), stalls: self.stalls };
+        if self.dram.is_some_and(|model| model.dram() != Dram::Ddr4) {
+            return Err(Error::refusal(
+                "a KV260 has DDR4; give the `memory` option fast, banked-ddr4 or ddr4",
+            ));
+        }
+        let options = BoardOptions {
+            cache: self.builds()?,
+            sources: self.rtl_sources.clone(),
+            stalls: self.stalls,
+            dram: self.dram,
+        };
         Ok(SimulatedBoard::new(machine, &options)?)
     }
 
@@ -78,7 +89,10 @@ impl RtlOptions {
                 .map(|path| Sources::for_machine(machine)?.edited(path))
                 .transpose()?,
         };
-        let mut memory: Box<dyn MemoryPort + Send> = Box::new(FastMemory::new(machine));
+        let mut memory: Box<dyn MemoryPort + Send> = match self.dram {
+            None => Box::new(FastMemory::new(machine)),
+            Some(model) => Box::new(AddressedMemory::new(machine, model).map_err(DeviceError::specific)?),
+        };
         if let Some(seed) = self.stalls {
             memory = Box::new(RandomStalls::new(memory, seed));
         }

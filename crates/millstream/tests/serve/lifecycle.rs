@@ -94,3 +94,21 @@ fn an_image_that_is_overwritten_stops_the_server() {
         assert!(server.logged("error: ").contains("served.mill"));
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn on_a_board_no_thread_is_root_once_the_model_is_loaded() {
+    let desk = Desk::sharing_builds("llama");
+    desk.write("eager.toml", std::fs::read(crate::common::fixture("machines/eager.toml")).unwrap());
+    let mut command = Server::command(&desk, "model --machine eager.toml --device board-rtl --precision w4");
+    let server = Server::spawn(command.env("SUDO_UID", "1234").env("SUDO_GID", "5678")).ready();
+    // SAFETY: these only read this process's own credentials.
+    let own = unsafe { [libc::geteuid(), libc::getegid()] };
+    let [user, group] = if own[0] == 0 { [1234, 5678] } else { own };
+    for thread in std::fs::read_dir(format!("/proc/{}/task", server.child.id())).unwrap() {
+        let status = std::fs::read_to_string(thread.unwrap().path().join("status")).unwrap();
+        let ids = |name, id| format!("{name}:{}\n", format!("\t{id}").repeat(4));
+        assert!(status.contains(&ids("Uid", user)) && status.contains(&ids("Gid", group)), "{status}");
+    }
+    assert_eq!(server.post("/v1/completions", &json!({"prompt": "a", "max_tokens": 1})).status, 200);
+}

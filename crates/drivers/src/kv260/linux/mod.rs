@@ -3,32 +3,36 @@
 
 mod cache;
 mod huge_pages;
+mod pin;
+mod power;
+mod privilege;
 #[cfg(test)]
 mod tests;
 mod uio;
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use millstream_isa::DeviceError;
 
 use self::huge_pages::HugePages;
+pub use self::power::PowerMonitor;
+pub use self::privilege::give_up_root;
 use self::uio::Uio;
 use crate::kv260::error::BoardError;
 use crate::kv260::{Platform, Result};
 
 /// A KV260 that `fpga/kv260/setup.sh` has prepared. Only one process can hold it.
 pub struct Linux {
-    root: PathBuf,
-    pages: Option<HugePages>,
     uio: Uio,
+    pages: HugePages,
 }
 
 impl Linux {
     /// `root` is the folder that holds `sys`, `dev` and `proc`.
     pub fn open(root: &Path) -> Result<Self> {
-        Ok(Self { root: root.to_owned(), pages: None, uio: Uio::open(root)? })
+        Ok(Self { uio: Uio::open(root)?, pages: HugePages::lock(root)? })
     }
 }
 
@@ -51,11 +55,15 @@ impl Platform for Linux {
     }
 
     fn allocate(&mut self, pages: usize) -> Result<Vec<u64>> {
-        self.pages.insert(HugePages::map(&self.root, pages)?).physical_addresses(&self.root)
+        self.pages.take(pages, pin::pin)
+    }
+
+    fn release(&mut self) -> Result {
+        self.pages.release()
     }
 
     fn memory(&mut self) -> &mut [u8] {
-        self.pages.as_mut().map_or(&mut [], |pages| &mut pages.0)
+        self.pages.memory()
     }
 
     fn clean(&mut self, bytes: Range<usize>) {

@@ -9,7 +9,7 @@ use std::os::unix::net::UnixStream;
 use millstream_isa::{ISA_VERSION, Machine};
 use tempfile::TempDir;
 
-use super::huge_pages::{FREE_PAGES, MOUNT, PAGE_MAP, PRESENT, small_page_bytes};
+use super::huge_pages::{FILE, FREE_PAGES, MOUNT, PAGE_MAP, PRESENT, small_page_bytes};
 use super::uio::CLASS;
 use super::*;
 use crate::kv260::registers::*;
@@ -47,14 +47,21 @@ impl Root {
         Linux::open(self.0.path())
     }
 
-    /// Locates two pages, of whose small pages the map says what `entry` does.
+    /// Locates two pages. The map says that they are absent until they are pinned, and then what `entry` does.
     fn locate(&self, entry: impl Fn(u64, u64) -> u64) -> Result<Vec<u64>> {
-        let (pages, small) = (HugePages::map(self.0.path(), 2)?, small_page_bytes());
+        let (mut pages, small) = (HugePages::lock(self.0.path())?, small_page_bytes());
         let parts = (PAGE_BYTES / small) as u64;
         let entries: Vec<_> =
             (0..2 * parts).flat_map(|part| entry(part / parts, part % parts).to_ne_bytes()).collect();
-        self.patch(PAGE_MAP, 8 * (pages.0.as_ptr() as usize / small), &entries);
-        pages.physical_addresses(self.0.path())
+        self.write(PAGE_MAP, "");
+        pages.take(2, |memory| {
+            self.patch(PAGE_MAP, 8 * (memory.as_ptr() as usize / small), &entries);
+            Ok(Box::new(()))
+        })
+    }
+
+    fn taken_bytes(&self) -> usize {
+        self.0.path().join(FILE).metadata().unwrap().len() as usize
     }
 }
 
@@ -109,7 +116,7 @@ fn waiting_unmasks_the_interrupt_and_takes_its_count() {
 }
 
 #[test]
-fn pages_are_located_only_if_each_is_whole() {
+fn pages_are_located_after_they_are_pinned_and_only_if_each_is_whole() {
     let (root, addresses) = (Root::new(), [0x8_7fe0_0000, 0x20_0000]);
     let frame = |page: u64, part: u64| addresses[page as usize] / small_page_bytes() as u64 + part;
     let flags = PRESENT | 1 << 61 | 1 << 56 | 1 << 55;
@@ -124,12 +131,68 @@ fn pages_are_located_only_if_each_is_whole() {
 }
 
 #[test]
-fn memory_is_zeros_that_leave_no_file_and_survive_a_flush() {
+fn pages_that_cannot_be_pinned_are_refused_with_the_remedy() {
     let root = Root::new();
+    let mut pages = HugePages::lock(root.0.path()).unwrap();
+    refused(pages.take(1, |_| Err(std::io::Error::from_raw_os_error(libc::ENOMEM))), "boot with cma=64M");
+    refused(pages.take(1, |_| Err(std::io::Error::from_raw_os_error(libc::EPERM))), "io_uring_disabled");
+}
+
+/// Containers often forbid io_uring, and then the refusal is what there is to test.
+#[cfg(target_os = "linux")]
+#[test]
+fn the_kernel_counts_what_is_pinned_until_the_pin_is_dropped() {
+    let pages = |counter: &str| {
+        let counts = fs::read_to_string("/proc/vmstat").unwrap();
+        counts.split_once(counter).unwrap().1.split_whitespace().next().unwrap().parse::<usize>().unwrap()
+    };
+    // The counts lag by up to 125 pages for each processor.
+    let (bytes, least) = (4 << 20, (2 << 20) / small_page_bytes());
+    let mut memory = memmap2::MmapMut::map_anon(bytes).unwrap();
+    let acquired = pages("nr_foll_pin_acquired");
+    match pin::pin(&mut memory) {
+        Ok(pin) => {
+            let released = pages("nr_foll_pin_released");
+            drop(pin);
+            assert!(
+                pages("nr_foll_pin_acquired") >= acquired + least
+                    && pages("nr_foll_pin_released") >= released + least
+            );
+        }
+        Err(error) => assert!(matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOSYS)), "{error}"),
+    }
+}
+
+#[test]
+fn pages_outlive_their_process_until_they_are_released() {
+    let root = Root::new();
+    root.locate(|page, part| PRESENT | ((page + 1) * (PAGE_BYTES / small_page_bytes()) as u64 + part))
+        .unwrap();
+    assert_eq!(root.taken_bytes(), 2 * PAGE_BYTES);
+    root.patch(REGISTERS, REGISTER_IDENTITY, &IDENTITY.to_ne_bytes());
+    root.patch(REGISTERS, REGISTER_STATUS, &STATUS_DONE.to_ne_bytes());
+    crate::kv260::stop(&mut root.open().unwrap()).unwrap();
+    assert_eq!(fs::read(root.0.path().join(REGISTERS)).unwrap()[REGISTER_COMMAND], COMMAND_RESET as u8);
+    assert_eq!(root.taken_bytes(), 0);
+}
+
+#[test]
+fn the_power_monitor_is_found_by_its_name() {
+    let root = Root::new();
+    root.write("sys/class/hwmon/hwmon0/name", "ams\n");
+    assert!(PowerMonitor::find(root.0.path()).is_none());
+    root.write("sys/class/hwmon/hwmon2/name", "ina260_u14\n");
+    root.write("sys/class/hwmon/hwmon2/power1_input", "3810000\n");
+    assert_eq!(PowerMonitor::find(root.0.path()).unwrap().watts().unwrap(), 3.81);
+}
+
+#[test]
+fn memory_is_zeros_that_survive_a_flush() {
+    let root = Root::new();
+    root.write(FILE, "what a killed process left");
     let mut linux = root.open().unwrap();
     refused(linux.allocate(4), "needs 4 huge pages of 2 MiB, and 3 are free");
-    refused(linux.allocate(3), PAGE_MAP);
-    assert_eq!(root.0.path().join(MOUNT).read_dir().unwrap().count(), 0);
+    refused(linux.pages.take(3, |_| Ok(Box::new(()))), PAGE_MAP);
     assert!(linux.memory() == vec![0; 3 * PAGE_BYTES]);
     linux.memory()[3 * PAGE_BYTES - 70..].fill(9);
     linux.clean(3 * PAGE_BYTES - 70..3 * PAGE_BYTES);
@@ -166,8 +229,9 @@ fn a_bitstream_that_does_not_match_is_refused_before_anything_is_written() {
     assert!(check("with the `set` option scratchpad.bytes=4096"));
     describe("vector.lanes=32");
     set(REGISTER_STATUS, STATUS_DONE);
-    assert!(!check(PAGE_MAP));
+    root.write(FREE_PAGES, "0\n");
+    assert!(!check("0 are free"));
     // A later ISA only adds forms.
     set(REGISTER_ISA_VERSION, ISA_VERSION + 1);
-    check(PAGE_MAP);
+    check("0 are free");
 }

@@ -1,6 +1,6 @@
 //! The registers and the interrupt, through the kernel's generic UIO driver.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
@@ -38,13 +38,6 @@ impl Uio {
         };
         let path = root.join("dev").join(found.file_name());
         let file = File::options().read(true).write(true).open(&path).map_err(failed("open", &path))?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => {
-                return Err(BoardError::Taken(path).into());
-            }
-            Err(TryLockError::Error(error)) => return Err(failed("lock", &path)(error)),
-        }
         // Using a mapping beyond the end of a plain file would kill the process.
         if file.metadata().is_ok_and(|found| found.is_file() && found.len() < 1 << OFFSET_BITS) {
             return Err(BoardError::ShortFile(path).into());

@@ -4,10 +4,12 @@ use millstream_isa::Machine;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-/// 250 MHz.
-pub(super) const HP_PERIOD: u64 = 4000;
 /// In hundredths of the core's period: far shorter, somewhat shorter, and about as long or longer.
 const UNRELATED_PERIODS: [std::ops::Range<u64>; 3] = [25..45, 45..90, 90..150];
+
+pub(super) fn port_period(machine: &Machine) -> u64 {
+    ((1e6 / machine.platform.memory.port_mhz()).round() as u64).max(1)
+}
 
 pub(super) struct Clocks {
     /// Of the last edge.
@@ -24,7 +26,7 @@ impl Clocks {
     pub(super) fn new(machine: &Machine, seed: Option<u64>) -> Self {
         let (core, mut jitter) =
             (1_000_000 / machine.platform.clock_mhz, seed.map(ChaCha8Rng::seed_from_u64));
-        let hp = seed.zip(jitter.as_mut()).map_or(HP_PERIOD, |(seed, rng)| {
+        let hp = seed.zip(jitter.as_mut()).map_or(port_period(machine), |(seed, rng)| {
             core * rng.random_range(UNRELATED_PERIODS[(seed % 3) as usize].clone()) / 100
         });
         Self { time: 0, edges: [0; 2], periods: [core, hp], next: [core, hp], jitter }

@@ -47,6 +47,10 @@ impl PagedMemory {
         ))
     }
 
+    pub(super) fn unmap(&mut self) {
+        self.pages.clear();
+    }
+
     pub(super) fn clean(&mut self, bytes: Range<usize>) {
         self.ddr[lines(bytes.clone())].copy_from_slice(&self.cached[lines(bytes)]);
     }

@@ -12,6 +12,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use millstream_cost_model::DramModel;
 use millstream_io::{Progress, check_cancelled};
 use millstream_isa::{DeviceError, Machine};
 
@@ -43,6 +44,8 @@ pub struct BoardOptions {
     pub sources: Option<PathBuf>,
     /// Seeds clocks that are unrelated, and stalls on every AXI channel. Without it, the timing is a board's.
     pub stalls: Option<u64>,
+    /// A model of DDR4 that knows addresses, in place of the machine's latencies and rates.
+    pub dram: Option<DramModel>,
 }
 
 impl BoardOptions {
@@ -73,7 +76,7 @@ impl SimulatedBoard {
         let mut board = Self {
             top: Simulation::new(options.build(machine)?.load()?, None),
             clocks: Clocks::new(machine, options.stalls),
-            ports: Ports::new(machine, PagedMemory::new(1, 0)?.0, options.stalls),
+            ports: Ports::new(ddr::new(machine, options.dram)?, PagedMemory::new(1, 0)?.0, options.stalls),
             seed: options.stalls.unwrap_or_default(),
             stalls: options.stalls.map(Stalls::new),
             cycle: 0,
@@ -177,9 +180,14 @@ impl Platform for SimulatedBoard {
     }
 
     fn allocate(&mut self, pages: usize) -> Result<Vec<u64>, DeviceError> {
+        self.release()?;
         let (memory, addresses) = PagedMemory::new(pages, self.seed)?;
         self.ports.memory = memory;
         Ok(addresses)
+    }
+
+    fn release(&mut self) -> Result<(), DeviceError> {
+        Ok(self.ports.give_back_pages()?)
     }
 
     fn memory(&mut self) -> &mut [u8] {

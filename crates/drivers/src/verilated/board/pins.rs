@@ -1,10 +1,12 @@
 //! The Verilated board top's pins.
 
+use millstream_isa::machine::zynq;
+
 use crate::verilated::Sources;
 use crate::verilated::simulation::Pins;
 
-pub(super) const PORTS: usize = 4;
-pub(super) const WORD_BYTES: usize = 16;
+pub(super) const PORTS: usize = zynq::PORTS.len();
+pub(super) const WORD_BYTES: usize = zynq::WORD_BYTES as usize;
 
 pub(super) struct BoardPins;
 

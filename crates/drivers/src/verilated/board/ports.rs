@@ -1,20 +1,20 @@
-//! What answers the four HP ports. Each keeps its own order and knows nothing of the others'.
+//! What answers the bridge's ports. Each keeps its own order and knows nothing of the others'.
 //!
 //! A read takes its bytes when it is accepted and a write lands when it is answered, which are the worst moments.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use millstream_isa::Machine;
+use millstream_cost_model::Direction;
 
-use super::ddr::{Booking, Ddr, DdrTime, Direction};
+use super::ddr::Ddr;
 use super::memory::PagedMemory;
 use super::pins::{PORTS, PortInputs, PortOutputs, WORD_BYTES};
 use crate::verilated::error::HardwareBug;
 use crate::verilated::stalls::Stalls;
 
-/// The bursts that a port accepts each way, and the words of write data.
-const COMMANDS: usize = 8;
+/// The bursts that a port accepts each way, as a board's latencies show, and the words of write data.
+const COMMANDS: usize = 16;
 const WORDS: usize = 128;
 const DELAY_CYCLES: u64 = 5000;
 const SLVERR: u8 = 2;
@@ -50,7 +50,6 @@ struct Burst {
     /// The cycle of its booking.
     cycle: u64,
     bytes: Range<usize>,
-    booking: Booking,
     /// Each with its strobes.
     words: VecDeque<([u8; WORD_BYTES], u16)>,
 }
@@ -58,7 +57,8 @@ struct Burst {
 #[derive(Default)]
 struct Port {
     reads: VecDeque<Burst>,
-    write_addresses: VecDeque<Range<usize>>,
+    /// Each with its physical address.
+    write_addresses: VecDeque<(u64, Range<usize>)>,
     write_words: VecDeque<([u8; WORD_BYTES], u16)>,
     writes: VecDeque<Burst>,
 }
@@ -78,19 +78,19 @@ pub(super) struct Ports {
     /// With the address in the core's DRAM whose bursts meet it.
     pub(super) trouble: Option<(Trouble, u64)>,
     ports: [Port; PORTS],
-    ddr: Ddr,
+    ddr: Box<dyn Ddr>,
     stalls: Option<Stalls<{ 5 * PORTS }>>,
     cycle: u64,
 }
 
 impl Ports {
-    pub(super) fn new(machine: &Machine, memory: PagedMemory, stalls: Option<u64>) -> Self {
+    pub(super) fn new(ddr: Box<dyn Ddr>, memory: PagedMemory, stalls: Option<u64>) -> Self {
         Self {
             memory,
             traffic: Traffic::default(),
             trouble: None,
             ports: Default::default(),
-            ddr: Ddr::new(machine),
+            ddr,
             stalls: stalls.map(Stalls::new),
             cycle: 0,
         }
@@ -102,15 +102,22 @@ impl Ports {
         time: f64,
         offers: &[PortOutputs; PORTS],
     ) -> Result<[PortInputs; PORTS], HardwareBug> {
-        let (mut answers, now) = ([PortInputs::default(); PORTS], DdrTime::of(time));
+        let mut answers = [PortInputs::default(); PORTS];
         for (port, (offer, answer)) in offers.iter().zip(&mut answers).enumerate() {
-            self.answer_read(port, now, answer);
-            self.answer_write(port, now, answer);
+            self.answer_read(port, time, answer);
+            self.answer_write(port, time, answer);
             self.accept_read(port, time, offer, answer)?;
             self.accept_write(port, time, offer, answer)?;
         }
         self.cycle += 1;
         Ok(answers)
+    }
+
+    /// Others may now use the pages, so a burst that is under way or still to come is an error.
+    pub(super) fn give_back_pages(&mut self) -> Result<(), HardwareBug> {
+        self.memory.unmap();
+        let is_writing = |port: &Port| !port.writes.is_empty() || !port.write_addresses.is_empty();
+        if self.ports.iter().any(is_writing) { Err(HardwareBug::LateWrite) } else { Ok(()) }
     }
 
     fn is_open(&mut self, port: usize, channel: Channel) -> bool {
@@ -136,18 +143,18 @@ impl Ports {
         if offer.ar_valid && answer.ar_ready {
             let words = usize::from(offer.ar_length) + 1;
             let bytes = self.memory.find(offer.ar_address, words * WORD_BYTES)?;
-            let booking = self.ddr.book(port, Direction::Read, time, words);
+            self.ddr.begin(port, Direction::Read, time, offer.ar_address, words);
             let words = self.memory.ddr[bytes.clone()].as_chunks().0.iter().map(|&word| (word, 0)).collect();
-            self.ports[port].reads.push_back(Burst { cycle: self.cycle, bytes, booking, words });
+            self.ports[port].reads.push_back(Burst { cycle: self.cycle, bytes, words });
             self.traffic.reads[port] += 1;
         }
         Ok(())
     }
 
-    fn answer_read(&mut self, port: usize, now: DdrTime, answer: &mut PortInputs) {
+    fn answer_read(&mut self, port: usize, time: f64, answer: &mut PortInputs) {
         let Some(burst) = self.ports[port].reads.front() else { return };
         let (trouble, cycle, left) = (self.trouble_of(burst), burst.cycle, burst.words.len());
-        let due = burst.booking.is_due(burst.bytes.len() / WORD_BYTES - left, now);
+        let due = self.ddr.is_due(port, Direction::Read, time, left);
         if !due || trouble == Some(Trouble::Silence) || !self.is_open(port, Channel::R) {
             return;
         }
@@ -157,6 +164,7 @@ impl Ports {
         answer.r_response = if trouble == Some(Trouble::Refusal) { SLVERR } else { 0 };
         if left == 1 {
             reads.pop_front();
+            self.ddr.end(port, Direction::Read);
             let mut oldest = self.ports.iter().filter_map(|port| port.reads.front());
             self.traffic.overtaking_reads += u64::from(oldest.any(|other| other.cycle < cycle));
         }
@@ -180,29 +188,31 @@ impl Ports {
             open[1] && write_words.len() < WORDS && !(wants_address && write_addresses.is_empty());
         if offer.aw_valid && answer.aw_ready {
             let bytes = (usize::from(offer.aw_length) + 1) * WORD_BYTES;
-            write_addresses.push_back(self.memory.find(offer.aw_address, bytes)?);
+            write_addresses.push_back((offer.aw_address, self.memory.find(offer.aw_address, bytes)?));
         }
         if offer.w_valid && answer.w_ready {
             write_words.push_back((offer.w_data, offer.w_strobes));
         }
-        if write_addresses.front().is_some_and(|bytes| bytes.len() <= write_words.len() * WORD_BYTES) {
-            let bytes = write_addresses.pop_front().unwrap_or_default();
+        if write_addresses.front().is_some_and(|(_, bytes)| bytes.len() <= write_words.len() * WORD_BYTES) {
+            let (address, bytes) = write_addresses.pop_front().unwrap_or_default();
             let words: VecDeque<_> = write_words.drain(..bytes.len() / WORD_BYTES).collect();
-            let booking = self.ddr.book(port, Direction::Write, time, words.len());
-            writes.push_back(Burst { cycle: self.cycle, bytes, booking, words });
+            self.ddr.begin(port, Direction::Write, time, address, words.len());
+            writes.push_back(Burst { cycle: self.cycle, bytes, words });
             self.traffic.writes[port] += 1;
         }
         Ok(())
     }
 
-    fn answer_write(&mut self, port: usize, now: DdrTime, answer: &mut PortInputs) {
+    fn answer_write(&mut self, port: usize, time: f64, answer: &mut PortInputs) {
         let Some(burst) = self.ports[port].writes.front() else { return };
-        let (trouble, due) = (self.trouble_of(burst), burst.booking.is_due(burst.words.len() - 1, now));
+        let (trouble, due) =
+            (self.trouble_of(burst), self.ddr.is_due(port, Direction::Write, time, burst.words.len()));
         if !due || trouble == Some(Trouble::Silence) || !self.is_open(port, Channel::B) {
             return;
         }
         let Some(Burst { cycle, bytes, words, .. }) = self.ports[port].writes.pop_front() else { return };
         answer.b_valid = true;
+        self.ddr.end(port, Direction::Write);
         if trouble == Some(Trouble::Refusal) {
             answer.b_response = DECERR;
             return;
@@ -219,16 +229,19 @@ impl Ports {
 
 #[cfg(test)]
 mod tests {
+    use millstream_isa::Machine;
+
     use super::*;
-    use crate::verilated::board::clocks::HP_PERIOD;
+    use crate::verilated::board::ddr;
 
     const CYCLES: u64 = 400_000;
+    const HP_PERIOD: u64 = 4000;
 
     /// Reads 256 bytes whenever `wants` says so of a port and a cycle. Gives GB/s, and each read's nanoseconds to its
     /// first word.
     fn measure(wants: impl Fn(usize, u64) -> bool) -> (f64, Vec<f64>) {
         let (memory, pages) = PagedMemory::new(1, 0).unwrap();
-        let mut ports = Ports::new(&Machine::preset("kv260").unwrap(), memory, None);
+        let mut ports = Ports::new(ddr::new(&Machine::preset("kv260").unwrap(), None).unwrap(), memory, None);
         let (mut asked, mut words, mut latencies) =
             (<[VecDeque<u64>; PORTS]>::default(), [0; PORTS], Vec::new());
         for cycle in 0..CYCLES {

@@ -1,6 +1,6 @@
 // The Verilated board top's pins. It follows harness.cpp, and pins.rs mirrors the structs.
 
-constexpr int kPorts = 4, kAddressBits = 36;
+constexpr int kPorts = 5, kAddressBits = 36;
 
 struct PortInputs {
   uint8_t ar_ready, r_valid, r_response, r_last, aw_ready, w_ready, b_valid, b_response;
@@ -92,7 +92,7 @@ EXPORT void ms_tick(Simulation* simulation, const Inputs* in, Outputs* out) {
     pins.aw_length = top.aw_length_o >> 8 * port;
     pins.w_valid = top.w_valid_o >> port & 1;
     pins.w_last = top.w_last_o >> port & 1;
-    pins.w_strobes = top.w_strobes_o >> 16 * port;
+    pins.w_strobes = top.w_strobes_o[port / 2] >> 16 * (port % 2);
     std::memcpy(pins.w_data, &top.w_data_o[4 * port], 16);
   }
 }

@@ -3,7 +3,8 @@
 
 use std::fmt::Write;
 
-use super::pins::PORTS;
+use millstream_isa::machine::zynq::PORTS;
+
 use crate::kv260::registers::{FRAME_BITS, OFFSET_BITS, PAGE_BITS};
 
 /// What a port of the wrapper stands for.
@@ -96,7 +97,7 @@ module millstream_kv260 (
   (* X_INTERFACE_PARAMETER = "POLARITY ACTIVE_LOW" *)
   input wire core_resetn,
   (* X_INTERFACE_INFO = "xilinx.com:signal:clock:1.0 hp_clk CLK" *)
-  (* X_INTERFACE_PARAMETER = "ASSOCIATED_BUSIF m_axi_hp0:m_axi_hp1:m_axi_hp2:m_axi_hp3, ASSOCIATED_RESET hp_resetn" *)
+  (* X_INTERFACE_PARAMETER = "ASSOCIATED_BUSIF m_axi_hp0:m_axi_hp1:m_axi_hp2:m_axi_hp3:m_axi_hpc0, ASSOCIATED_RESET hp_resetn" *)
   input wire hp_clk,
   (* X_INTERFACE_INFO = "xilinx.com:signal:reset:1.0 hp_resetn RST" *)
   (* X_INTERFACE_PARAMETER = "POLARITY ACTIVE_LOW" *)
@@ -110,7 +111,7 @@ const CLOCKS: &str =
 /// The text of `fpga/kv260/millstream_kv260.v`.
 pub fn vivado_wrapper() -> String {
     let (mut ports, mut body, mut pins) = (HEAD.to_owned(), String::new(), CLOCKS.to_owned());
-    let masters = (0..PORTS).map(|port| format!("m_axi_hp{port}")).collect();
+    let masters = PORTS.iter().map(|port| format!("m_axi_{}", port.to_lowercase())).collect();
     for (prefixes, interface) in [(vec!["s_axi".to_owned()], LITE), (masters, HP)] {
         for &(name, bits, signal) in interface {
             let names: Vec<_> = prefixes.iter().rev().map(|prefix| format!("{prefix}_{name}")).collect();

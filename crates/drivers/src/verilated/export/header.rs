@@ -4,11 +4,11 @@ use millstream_isa::{FaultCode, ISA_VERSION, LINE_BYTES};
 
 use crate::kv260::registers::{ERRORS, OFFSETS, SIZES, VALUES};
 
-/// These belong to the board's page table, which the AXI top lacks.
-const OF_PAGES: [&str; 4] = ["PAGE", "FRAME", "UNMAPPED", "ERROR_LINE"];
+/// These belong to the board's bridge, which the AXI top lacks.
+const OF_BRIDGE: [&str; 6] = ["PAGE", "FRAME", "UNMAPPED", "ERROR_LINE", "ARRANGEMENT", "PORT_"];
 
 fn defines<T: std::fmt::LowerHex>(table: &[(&str, T, &str)]) -> String {
-    let present = table.iter().filter(|(name, ..)| !OF_PAGES.iter().any(|word| name.contains(word)));
+    let present = table.iter().filter(|(name, ..)| !OF_BRIDGE.iter().any(|word| name.contains(word)));
     present
         .map(|(name, value, meaning)| format!("/*{meaning} */\n#define MS_{name} 0x{value:x}u\n"))
         .collect()

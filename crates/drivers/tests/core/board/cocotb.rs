@@ -12,11 +12,12 @@ use std::process::{Child, Command};
 use std::time::Duration;
 
 use millstream_drivers::kv260::{Board, PAGE_BYTES, Platform};
+use millstream_isa::machine::zynq::Arrangement;
 use millstream_isa::{DeviceError, Machine};
 use tempfile::NamedTempFile;
 
-use super::Bench;
 use super::transfers::crowd_boundaries;
+use super::{Bench, arranged};
 use crate::bench::tiny;
 use crate::models::{MODELS, check_model};
 
@@ -84,6 +85,11 @@ impl Platform for Cocotb {
         Ok((0..pages).map(physical).collect())
     }
 
+    fn release(&mut self) -> Result<(), DeviceError> {
+        self.cached.clear();
+        Ok(())
+    }
+
     fn memory(&mut self) -> &mut [u8] {
         &mut self.cached
     }
@@ -111,5 +117,6 @@ impl Drop for Cocotb {
 #[ignore = "needs the simulator that `cargo xtask cocotb` builds"]
 fn another_model_of_axi_gives_the_emulators_bytes() {
     crowd_boundaries::<Cocotb>(&tiny(), 0);
+    crowd_boundaries::<Cocotb>(&arranged(&tiny(), Arrangement::ALL[3]), 0);
     check_model::<Board<Cocotb>>(&tiny(), 1, MODELS[1]);
 }

@@ -1,13 +1,16 @@
 //! The board top, through the board's own driver.
 
+mod check;
 mod cocotb;
 mod failures;
+mod kills;
 mod transfers;
 
 use std::time::Duration;
 
 use millstream_drivers::kv260::{Board, Platform};
 use millstream_drivers::verilated::{BoardOptions, SimulatedBoard};
+use millstream_isa::machine::zynq::Arrangement;
 use millstream_isa::{Counters, Machine, ReadOnlyDram};
 
 use crate::bench::{Hardware, Test, WRITABLE, builds, edited_sources, tiny};
@@ -25,6 +28,12 @@ fn eager() -> Machine {
     Machine::from_toml(file).unwrap()
 }
 
+fn arranged(machine: &Machine, Arrangement { use_hpc, deal_rows }: Arrangement) -> Machine {
+    let mut machine = machine.clone();
+    (machine.platform.memory.use_hpc, machine.platform.memory.deal_rows) = (use_hpc, deal_rows);
+    machine
+}
+
 /// A platform that tests can make.
 pub trait Bench: Platform {
     fn new(machine: &Machine, seed: u64) -> Self;
@@ -33,7 +42,7 @@ pub trait Bench: Platform {
 impl Bench for SimulatedBoard {
     fn new(machine: &Machine, seed: u64) -> Self {
         let stalls = seed.is_multiple_of(2).then_some(seed);
-        let options = BoardOptions { cache: builds(), sources: edited_sources(), stalls };
+        let options = BoardOptions { cache: builds(), sources: edited_sources(), stalls, dram: None };
         SimulatedBoard::new(machine, &options).unwrap_or_else(|error| panic!("{error}"))
     }
 }
@@ -58,6 +67,7 @@ fn check_on(machine: &Machine, seeds: impl IntoIterator<Item = u64>) {
 #[test]
 fn random_programs_give_the_emulators_bytes_under_unrelated_clocks() {
     check_on(&eager(), SEEDS);
+    check_on(&arranged(&eager(), Arrangement::ALL[3]), [6]);
 }
 
 #[test]

@@ -3,13 +3,14 @@
 use std::fmt::Write;
 
 use millstream_drivers::kv260::{Board, PAGE_BYTES};
-use millstream_drivers::verilated::Traffic;
+use millstream_drivers::verilated::{SimulatedBoard, Traffic};
+use millstream_isa::machine::zynq::Arrangement;
 use millstream_isa::random::{Data, Generator};
 use millstream_isa::{Format, Machine};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::{Bench, SEEDS, STEADY, Top, eager};
+use super::{Bench, SEEDS, STEADY, Top, arranged, eager};
 use crate::bench::{Test, WRITABLE};
 
 /// Runs a program whose writable DRAM is random up to `end`.
@@ -62,11 +63,14 @@ pub fn crowd_boundaries<P: Bench>(machine: &Machine, seed: u64) -> Test<Board<P>
 }
 
 fn check_boundaries(machine: &Machine) {
-    for seed in SEEDS {
-        let test: &mut Test<Top> = &mut crowd_boundaries(machine, seed);
+    let others = Arrangement::ALL[1..].iter().copied().zip(SEEDS);
+    for (arrangement, seed) in SEEDS.map(|seed| (Arrangement::default(), seed)).into_iter().chain(others) {
+        let test: &mut Test<Top> = &mut crowd_boundaries(&arranged(machine, arrangement), seed);
         let Traffic { reads, writes, overtaking_reads, overtaking_writes } =
             test.pair.rtl.platform().traffic();
-        assert!(!reads.contains(&0) && !writes.contains(&0) && overtaking_reads > 0 && overtaking_writes > 0);
+        let used = [true, !arrangement.use_hpc, true, true, arrangement.use_hpc];
+        assert_eq!([reads, writes].map(|bursts| bursts.map(|bursts| bursts > 0)), [used; 2]);
+        assert!(overtaking_reads > 0 && overtaking_writes > 0);
     }
 }
 
@@ -77,8 +81,8 @@ fn check_merging(machine: &Machine) {
     };
     // Each row is a burst of the core's, of one line. Four that touch fill a block.
     assert_eq!([4, 5].map(|rows| writes(rows, 64).iter().sum::<u64>()), [1, 2]);
-    assert_eq!(writes(64, 128), [16; 4]);
-    assert_eq!(writes(64, 4096), [16; 4]);
+    assert_eq!(writes(64, 128), [16, 16, 16, 16, 0]);
+    assert_eq!(writes(64, 4096), [16, 16, 16, 16, 0]);
 }
 
 pub fn check_on(machine: &Machine) {
@@ -97,11 +101,24 @@ fn rows_that_touch_merge_and_others_spread_over_the_ports() {
 }
 
 #[test]
-#[ignore = "builds another core, for some minutes"]
-fn on_kv260_a_weight_stream_gets_98_percent_of_the_boards_rate() {
-    let machine = Machine::preset("kv260").unwrap();
+fn with_rows_dealt_an_address_has_one_port_however_many_bursts_want_it() {
+    // Every row lies in the third piece of its four.
+    let text = format!(
+        "load dst=[0:256] src=dram[{first}:1024] rows=200 cols=64
+         store dst=dram[{first}:1024] src=[256:256] rows=199 cols=64 wait=load:0",
+        first = WRITABLE + 512
+    );
+    let Traffic { reads, writes, .. } =
+        traffic(&arranged(&eager(), Arrangement::ALL[1]), &text, WRITABLE + 0x40000, SEEDS[0]);
+    // The first port has read the program.
+    assert_eq!(reads, [1, 0, 200, 0, 0]);
+    assert_eq!(writes.map(|bursts| bursts > 0), [false, false, true, false, false]);
+}
+
+/// The GB/s of products with 16 MiB of weights, each from its program's start to its end, so that the latencies count too.
+fn weight_streams(machine: &Machine, title: &str) -> [f64; 3] {
     // The widths of SmolLM2-135M and of Qwen3-0.6B.
-    for (format, inputs) in [(Format::W8, 576), (Format::W8, 1024), (Format::W16, 1024)] {
+    [(Format::W8, 576), (Format::W8, 1024), (Format::W16, 1024)].map(|(format, inputs)| {
         let stride = format.tile_bytes(inputs);
         let tiles = (16 << 20) / stride;
         let text = format!(
@@ -109,12 +126,27 @@ fn on_kv260_a_weight_stream_gets_98_percent_of_the_boards_rate() {
              inputs={inputs} outputs={}",
             16 * tiles
         );
-        let test: &mut Test<Top> = &mut run(&machine, &text, WRITABLE + tiles * stride, STEADY);
-        // From the start of the program to its end, so the latencies count too.
+        let test = &mut run::<SimulatedBoard>(machine, &text, WRITABLE + tiles * stride, STEADY);
         let cycles = test.pair.rtl.counters().unwrap().cycles;
-        let mb_per_s = (tiles * stride) as f64 / cycles as f64 * machine.platform.clock_mhz as f64;
-        let share = mb_per_s / machine.platform.memory.read_mb_per_s as f64;
-        println!("{format}, {inputs} inputs: {:.3} GB/s, or {:.2}%", mb_per_s / 1e3, 100.0 * share);
-        assert!((0.98..=1.002).contains(&share));
-    }
+        let gb_per_s = (tiles * stride) as f64 / cycles as f64 * machine.platform.clock_mhz as f64 / 1e3;
+        println!("{title}, {format}, {inputs} inputs: {gb_per_s:.3} GB/s");
+        gb_per_s
+    })
+}
+
+#[test]
+#[ignore = "builds another core, for some minutes"]
+fn on_kv260_a_weight_stream_gets_98_percent_of_the_boards_rate() {
+    let rates = weight_streams(&Machine::preset("kv260").unwrap(), "kv260");
+    assert!(rates.iter().all(|rate| (0.98..=1.002).contains(&(rate / 12.5))));
+}
+
+#[test]
+#[ignore = "builds another core, for some minutes"]
+fn on_kv260_fast_a_weight_stream_with_rows_dealt_gets_17_gb_per_s_of_a_memory_that_has_them() {
+    let machine = Machine::preset("kv260-fast").unwrap();
+    let machine =
+        machine.with_settings(&["memory.link_mb_per_s=4800", "memory.read_mb_per_s=19200"]).unwrap();
+    let rates = weight_streams(&arranged(&machine, Arrangement::ALL[3]), "kv260-fast");
+    assert!(rates.iter().all(|&rate| rate >= 17.0));
 }

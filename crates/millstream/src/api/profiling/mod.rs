@@ -81,7 +81,7 @@ impl Profiling {
         Self { engine: Some(engine), ..self }
     }
 
-    /// The simulator's model of DRAM.
+    /// The simulator's model of DRAM, which a simulated board then has too.
     pub fn memory(self, memory: MemoryModel) -> Self {
         Self { memory, ..self }
     }
@@ -119,7 +119,7 @@ impl Profiling {
     }
 
     fn profiler<'a>(&self, progress: &'a mut dyn FnMut(f64)) -> Profiler<'a> {
-        Profiler { dram: self.memory.detailed(), progress: Some(progress), ..Profiler::default() }
+        Profiler { dram: self.memory.addressed(), progress: Some(progress), ..Profiler::default() }
     }
 
     fn inquire(
@@ -179,6 +179,8 @@ impl Profiling {
             profile.details.round = Some(Round { plain_step_cycles: plain.cycles, plain_steps });
         }
         if self.on_device && options.devices.kind().is_board() {
+            let mut running = running;
+            running.devices.rtl.dram = self.memory.addressed();
             profile.details.board = Some(board::measure(model, *work, ids, &running)?);
         }
         Ok(profile)

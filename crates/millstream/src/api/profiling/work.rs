@@ -2,7 +2,8 @@
 
 use std::str::FromStr;
 
-use millstream_design_space::{self as design_space, DEFAULT_POSITION, Dram};
+use millstream_cost_model::{Dram, DramModel};
+use millstream_design_space::{self as design_space, DEFAULT_POSITION};
 use millstream_io::same_word;
 
 use crate::{Error, Result};
@@ -106,36 +107,60 @@ impl Engine {
     }
 }
 
-/// The simulator's model of DRAM. The detailed ones need the cargo feature `dramsim3`.
+/// A model of DRAM. All but the fast one know addresses. DRAMsim3 needs the cargo feature `dramsim3`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum MemoryModel {
     /// The machine's own latencies and rates.
     Fast,
-    /// DRAMsim3 with LPDDR4X-4266 x32, as on the `edge` preset.
+    /// Our model of banks, rows and refresh, with a KV260's DDR4 behind a Zynq's ports.
+    BankedDdr4,
+    /// The same with LPDDR4X-4266 x32, as on the `edge` preset.
+    BankedLpddr4x,
+    /// The same with four stacks of HBM2, as on the `hbm` preset.
+    BankedHbm2,
+    /// DRAMsim3 with that DDR4.
+    Ddr4,
+    /// DRAMsim3 with that LPDDR4X.
     Lpddr4x,
-    /// DRAMsim3 with four stacks of HBM2, as on the `hbm` preset.
+    /// DRAMsim3 with that HBM2.
     Hbm2,
 }
 
 impl MemoryModel {
     /// Every model.
-    pub const ALL: &[Self] = &[Self::Fast, Self::Lpddr4x, Self::Hbm2];
+    pub const ALL: &[Self] = &[
+        Self::Fast,
+        Self::BankedDdr4,
+        Self::BankedLpddr4x,
+        Self::BankedHbm2,
+        Self::Ddr4,
+        Self::Lpddr4x,
+        Self::Hbm2,
+    ];
 
-    /// The word that chooses it: `fast`, `lpddr4x` or `hbm2`.
+    /// The word that chooses it, such as `fast`, `banked-ddr4` or `hbm2`.
     pub fn keyword(self) -> &'static str {
         match self {
             Self::Fast => "fast",
+            Self::BankedDdr4 => "banked-ddr4",
+            Self::BankedLpddr4x => "banked-lpddr4x",
+            Self::BankedHbm2 => "banked-hbm2",
+            Self::Ddr4 => "ddr4",
             Self::Lpddr4x => "lpddr4x",
             Self::Hbm2 => "hbm2",
         }
     }
 
-    pub(super) fn detailed(self) -> Option<Dram> {
+    pub(crate) fn addressed(self) -> Option<DramModel> {
         match self {
             Self::Fast => None,
-            Self::Lpddr4x => Some(Dram::Lpddr4x),
-            Self::Hbm2 => Some(Dram::Hbm2),
+            Self::BankedDdr4 => Some(DramModel::Banked(Dram::Ddr4)),
+            Self::BankedLpddr4x => Some(DramModel::Banked(Dram::Lpddr4x)),
+            Self::BankedHbm2 => Some(DramModel::Banked(Dram::Hbm2)),
+            Self::Ddr4 => Some(DramModel::Dramsim3(Dram::Ddr4)),
+            Self::Lpddr4x => Some(DramModel::Dramsim3(Dram::Lpddr4x)),
+            Self::Hbm2 => Some(DramModel::Dramsim3(Dram::Hbm2)),
         }
     }
 }

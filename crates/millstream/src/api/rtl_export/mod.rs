@@ -1,7 +1,6 @@
 //! One machine's RTL, ready for another design.
 
 mod built_in;
-mod folder;
 mod model;
 
 use std::fmt;
@@ -12,7 +11,7 @@ use millstream_drivers::verilated::export::{self, Vectors};
 use millstream_isa::{Machine, ReadOnlyDram};
 use serde::Serialize;
 
-use self::folder::Folder;
+use super::rtl_folder::Folder;
 use crate::{Device, Error, Options, Result};
 
 /// Where [`export_rtl`] writes, and what its testbench runs.

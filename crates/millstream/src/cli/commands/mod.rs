@@ -2,6 +2,7 @@
 
 mod asm;
 mod bench;
+mod board;
 mod cache;
 mod chat;
 mod compare;
@@ -55,6 +56,9 @@ pub enum Command {
     /// Take one machine's SystemVerilog into another design
     #[command(subcommand)]
     Rtl(rtl::Rtl),
+    /// Check and measure a KV260, or prepare its firmware's sources
+    #[command(subcommand)]
+    Board(board::Board),
     /// Assemble a program
     Asm(asm::Asm),
     /// Print a program, or one of a model's, as assembly
@@ -84,6 +88,7 @@ impl Command {
             Self::Tune(command) => command.run(),
             Self::Export(command) => command.run(),
             Self::Rtl(command) => command.run(),
+            Self::Board(command) => command.run(),
             Self::Asm(command) => command.run(),
             Self::Disasm(command) => command.run(),
             Self::Exec(command) => command.run(),

@@ -7,10 +7,11 @@ use clap::Args;
 use crate::cli::choice::one_of;
 use crate::cli::flags::RunFlags;
 use crate::cli::launch::LaunchFlags;
+use crate::cli::memory_flag::MemoryFlag;
 use crate::cli::numbers::whole;
 use crate::cli::output::Output;
 use crate::cli::timed::WorkFlags;
-use crate::{Engine, MemoryModel, Profiling, Result, TokenIds};
+use crate::{Engine, Profiling, Result, TokenIds};
 
 #[derive(Args)]
 pub struct Profile {
@@ -24,9 +25,8 @@ pub struct Profile {
     /// What counts the cycles [default: cycle, but analytic for a decode step of over 50 million cycles]
     #[arg(long, ignore_case = true, value_parser = one_of(Engine::ALL, Engine::keyword))]
     engine: Option<Engine>,
-    /// The model of DRAM: the machine's own latencies and rates, or DRAMsim3 as on the edge or the hbm preset, which needs a build with `--features dramsim3`
-    #[arg(long, ignore_case = true, default_value = "fast", value_parser = one_of(MemoryModel::ALL, MemoryModel::keyword))]
-    memory: MemoryModel,
+    #[command(flatten)]
+    memory: MemoryFlag,
     /// Write a timeline that Perfetto opens
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -48,7 +48,7 @@ impl Profile {
     pub fn run(self) -> Result {
         let request =
             if self.work.are_given() { Profiling::new(self.work.work()?) } else { Profiling::default() };
-        let request = request.launch(self.launch.request()).memory(self.memory).on_device();
+        let request = request.launch(self.launch.request()).memory(self.memory.memory).on_device();
         let request = self.engine.into_iter().fold(request, Profiling::engine);
         let request = self.changes.into_iter().fold(request, Profiling::changes);
         let request = self.trace.into_iter().fold(request, Profiling::trace);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
+use millstream_drivers::kv260::give_up_root;
 use serde_json::json;
 
 use crate::cli::flags::{DEFAULT_MODEL, RunFlags};
@@ -100,6 +101,13 @@ impl Serve {
 
     fn load(&self, log: Arc<dyn Observer>) -> Result<Model> {
         let model = Model::load(&self.model, &self.run.options()?.observer(log.clone()))?;
+        if model.device().is_board()
+            && let Some(user) = give_up_root()?
+        {
+            log.note(&format!(
+                "The board's pages are mapped, so the server goes on as user {user} and not as root"
+            ));
+        }
         if let Err(error) = model.prompter().check_template() {
             log.note(&format!("Warning: only /v1/completions will work, since {error}"));
         }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::cli::flags::RunFlags;
+use crate::cli::memory_flag::MemoryFlag;
 use crate::cli::numbers::whole;
 use crate::cli::output::Output;
 use crate::{Result, TokenIds};
@@ -26,6 +27,8 @@ pub struct Verify {
     #[arg(long, value_name = "FILE.json")]
     ids: Option<PathBuf>,
     #[command(flatten)]
+    memory: MemoryFlag,
+    #[command(flatten)]
     output: Output,
     #[command(flatten)]
     run: RunFlags,
@@ -34,6 +37,7 @@ pub struct Verify {
 impl Verify {
     pub fn run(&self) -> Result {
         let request = crate::Verify::new().position(self.position).prefill(self.prefill).tokens(self.tokens);
+        let request = request.memory(self.memory.memory);
         let request =
             self.ids.as_ref().map(TokenIds::read).transpose()?.into_iter().fold(request, crate::Verify::ids);
         let verification = crate::verify(&self.model, &request, &self.run.options()?)?;

@@ -1,4 +1,4 @@
-//! The folder of an RTL export. It may hold a user's own files too, and none of those is replaced or removed.
+//! A folder that RTL is written to. It may hold a user's own files too, and none of those is replaced or removed.
 
 use std::collections::BTreeMap;
 use std::fs;
