@@ -59,13 +59,13 @@ module ms_registers
   offset_t written_q;
   logic [31:0] value_q;
   logic [1:0][31:0] read_only_bytes_q, total_bytes_q;
-  logic whole_q, writes, configures, interrupt_enable_q, unused_sizes;
+  logic whole_q, asks_start_q, asks_reset_q, writes, configures, interrupt_enable_q, unused_sizes;
 
   assign w_ready_o = aw_ready_o;
   assign writes = aw_ready_o && whole_q;
   assign configures = writes && !busy_i;
-  assign start_o = configures && written_q == RegisterCommand && value_q == CommandStart;
-  assign reset_o = writes && written_q == RegisterCommand && value_q == CommandReset;
+  assign start_o = configures && asks_start_q;
+  assign reset_o = writes && asks_reset_q;
   assign read_only_bytes_o = dram_size_t'((LineBits + 7)'(read_only_bytes_q));
   assign total_bytes_o = dram_size_t'((LineBits + 7)'(total_bytes_q));
   assign unused_sizes = ^{read_only_bytes_q, total_bytes_q};
@@ -83,6 +83,9 @@ module ms_registers
 
   always_ff @(posedge clk_i) begin
     {written_q, value_q, whole_q} <= {aw_address_i, w_data_i, w_strobes_i == '1};
+    // Commands are decoded a cycle early, since their paths go on into the core.
+    asks_start_q <= aw_address_i == RegisterCommand && w_data_i == CommandStart;
+    asks_reset_q <= aw_address_i == RegisterCommand && w_data_i == CommandReset;
     if (configures) begin
       if (written_q == RegisterProgramLine) program_line_o <= dram_line_t'(LineBits'(value_q));
       if (written_q == RegisterProgramLength) program_length_o <= value_q;

@@ -43,9 +43,7 @@ fn the_presets_are_near_on_streams() {
             let fast = stream.gb_per_s(&machine, &mut FastMemory::new(&machine));
             let error = fast / gb_per_s(stream, &machine, model) - 1.0;
             println!("{model:?}, {stream:?}: {:+.1}%", 100.0 * error);
-            // The keys cannot say how a controller batches its writes.
-            let tolerance = if reads > 0 && writes > 0 { 0.075 } else { 0.05 };
-            assert!(error.abs() < tolerance, "{model:?}, {stream:?}: {error}");
+            assert!(error.abs() < 0.05, "{model:?}, {stream:?}: {error}");
         }
     }
 }

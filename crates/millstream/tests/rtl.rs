@@ -9,7 +9,7 @@ use millstream::{Device, ErrorKind, Machine, Model, Options, Prompt};
 use serde_json::Value;
 
 const FORMATS: [&str; 5] = ["w8", "w4", "w16", "w6", "w5"];
-/// docs/rtl.md gives the simulator's worst errors as 0.17% of a call and 0.67% of a large operator.
+/// docs/rtl.md states these limits.
 const CALL_ERROR: f64 = 0.002;
 const OPERATOR_ERROR: f64 = 0.02;
 

@@ -31,7 +31,7 @@ impl Effort {
     /// A third of a second for a stream, which makes the time that Linux takes to wake a process small beside it.
     pub const REAL: Self = Self { stream_mib: 4096, lone_bursts: 100_000 };
     /// A simulation keeps exact time, so this need only span some dozens of refreshes.
-    pub const SIMULATED: Self = Self { stream_mib: 2, lone_bursts: 1000 };
+    pub const SIMULATED: Self = Self { stream_mib: 2, lone_bursts: 2000 };
 }
 
 /// Something that must hold.

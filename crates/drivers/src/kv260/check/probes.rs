@@ -42,10 +42,11 @@ impl Probe {
                 "loop index=r10 count={chunks} {{\nreg.mul dst=r11 a=r10 b={CHUNK_BYTES}\n{transfer} rows=1 cols={words}\n}}"
             )
         };
-        // A pause of changing length keeps the bursts from falling into step with refresh.
+        // A pause whose length is a hash of the round keeps the bursts from falling into step with refresh.
         let alone = |transfer: String, unit: &str| {
             format!(
-                "reg.mul dst=r10 a=r9 b=r9\nreg.and dst=r10 a=r10 b=63\ncopy dst=[64:64] src=0.0 rows=r10 cols=1 wait={unit}:0\n\
+                "reg.mul dst=r10 a=r9 b=r9\nreg.mul dst=r10 a=r10 b=40503\nreg.shr dst=r10 a=r10 b=10\n\
+                 reg.and dst=r10 a=r10 b=63\ncopy dst=[64:64] src=0.0 rows=r10 cols=1 wait={unit}:0\n\
                  {transfer} rows=1 cols=16 wait=vector:0"
             )
         };
