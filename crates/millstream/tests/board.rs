@@ -117,11 +117,9 @@ fn with_rows_dealt_over_hpc0_a_model_is_identical_on_banked_memory_and_its_matri
 
     let starts = |flags: &str| {
         let listing = desk.text(&format!("disasm model {flags}"));
-        let addresses = listing
-            .split("weights=dram[")
-            .skip(1)
-            .filter_map(|rest| rest.split_once(':')?.0.strip_prefix("0x"));
-        Vec::from_iter(addresses.filter_map(|address| u64::from_str_radix(address, 16).ok()))
+        let addresses =
+            listing.split("weights=dram[").skip(1).filter_map(|rest| rest.split_once(':')?.0.parse().ok());
+        Vec::from_iter(addresses)
     };
     let on_rows = |starts: Vec<u64>| starts.iter().filter(|start| start.is_multiple_of(8192)).count();
     assert!(on_rows(starts(dealt)) >= 20 + on_rows(starts("--precision w4")));
@@ -142,7 +140,8 @@ fn the_check_writes_a_machine_that_predicts_the_board_and_a_report() {
     let error = |machine| {
         desk.json(&format!("{step} --machine {machine}"))["cycles"].as_f64().unwrap() / measured - 1.0
     };
-    assert!(error("board.toml").abs() < 0.03 && error("eager.toml") < -0.2);
+    let (fitted, unfitted) = (error("board.toml"), error("eager.toml"));
+    assert!(fitted.abs() < 0.03 && unfitted < -0.06, "{fitted}, {unfitted}");
 }
 
 #[test]

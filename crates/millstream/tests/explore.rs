@@ -70,7 +70,8 @@ fn a_sweep_finds_its_front_and_keeps_the_reasons() {
         assert_eq!(scenario["prefill"]["best"], front[front.len() - 1]["index"]);
         for point in front {
             let error = point["cycles"].as_f64().unwrap() / point["simulated_cycles"].as_f64().unwrap() - 1.0;
-            assert!(error.abs() < 0.1 && (point["beyond_fit"] == true) == (*point != front[0]));
+            let lanes = &points[point["index"].as_u64().unwrap() as usize]["settings"]["vector.lanes"];
+            assert!(error.abs() < 0.1 && (point["beyond_fit"] == true) == (lanes == 128), "{point}");
         }
         // Decode wants bandwidth and prefill wants lanes, to which more bandwidth adds less than the error.
         let steps = list(&scenario["steps"]);

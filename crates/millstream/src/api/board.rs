@@ -4,6 +4,8 @@ use std::fmt::{self, Write};
 use std::path::{Path, PathBuf};
 
 use millstream_drivers::kv260::check::{Effort, Findings, Measurements, MemoryFigures};
+#[cfg(feature = "server")]
+pub use millstream_drivers::kv260::give_up_root;
 use millstream_drivers::kv260::{Platform, PowerMonitor, stop};
 use millstream_drivers::verilated::Sources;
 use millstream_io::{ErrorKind, files};
@@ -158,7 +160,7 @@ impl fmt::Display for CheckedBoard {
             describe(out, measured)?;
             writeln!(
                 out,
-                "Give `--machine {machine_file}` to compile for this board, and to predict its cycles."
+                "The machine file {machine_file} compiles for this board, and predicts its cycles."
             )?;
         }
         write!(out, "All of this is in {report}, which is the file to send with a question.")

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
-use millstream_drivers::kv260::give_up_root;
 use serde_json::json;
 
+use crate::api::board::give_up_root;
 use crate::cli::flags::{DEFAULT_MODEL, RunFlags};
 use crate::cli::messages::Console;
 use crate::cli::numbers::whole;
