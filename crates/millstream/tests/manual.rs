@@ -69,12 +69,13 @@ fn the_readmes_commands_work() {
 
 #[test]
 fn the_manuals_commands_parse_and_none_is_left_out() {
-    // Each runs where it finds no model and no hub, and so ends as soon as it has been parsed.
+    // Each runs where it finds no model, no hub and no Verilator, and so ends as soon as it has been parsed.
     let desk = Desk::with("llama");
     std::fs::remove_dir_all(desk.path("model")).unwrap();
     let is_misused = |arguments: &[&str]| {
         let mut command = desk.command("");
         command.args(arguments).env("HF_HUB_OFFLINE", "1").env("HF_HUB_CACHE", desk.path("hub"));
+        command.env("PATH", "");
         let message = String::from_utf8(command.output().unwrap().stderr).unwrap();
         message.contains("try '--help'").then_some(message)
     };

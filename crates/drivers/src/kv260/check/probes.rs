@@ -19,7 +19,7 @@ pub(super) const STREAM_BYTES: u64 = 1 << 20;
 const CHUNK_BYTES: u64 = 16 << 10;
 /// The cycles that the meter counts for one line beyond its latency: the link's queue, the line's words, and the link's
 /// registers. An answer also waits half a cycle, on average, for the clock.
-const METER_CYCLES: [f64; 2] = [8.5, 7.5];
+const METER_CYCLES: f64 = 7.5;
 
 /// The first argument says how often each runs its work.
 #[derive(Clone, Copy)]
@@ -78,7 +78,7 @@ pub(super) struct Counts {
 impl Counts {
     /// In cycles of the ports' clock, for `direction` 0 or 1.
     pub(super) fn latency(&self, direction: usize, bursts: u32) -> f64 {
-        f64::from(self.waiting[direction]) / f64::from(bursts) - METER_CYCLES[direction]
+        f64::from(self.waiting[direction]) / f64::from(bursts) - METER_CYCLES
     }
 }
 
