@@ -16,6 +16,7 @@ use millstream_isa::{Machine, ReadOnlyDram};
 pub use threads::Threads;
 
 use self::board::BoardOptions;
+#[cfg(feature = "cli")]
 pub use self::board::{real_platform, system_root};
 use self::rtl::RtlOptions;
 use crate::{Error, Result};
