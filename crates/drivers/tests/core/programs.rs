@@ -137,6 +137,11 @@ fn check_crowding(machine: &Machine, coverage: &mut Coverage) {
     Generator::new(0).fill(&mut image, Data::Moderate);
     let turns = machine.core.sequencer.queue_instructions + 2;
     let tiles = 1 + machine.core.stream_buffer.bytes / 8192 / (turns - 2);
+    // The long instruction must outlast the filling of the stream buffer, which a slow memory draws out.
+    let platform = &machine.platform;
+    let filling_cycles =
+        machine.core.stream_buffer.bytes * platform.clock_mhz / platform.memory.read_mb_per_s;
+    let cols = (2 * filling_cycles / 4096 * machine.core.vector.lanes).max(1);
     let mut text = "load dst=[0x8000] src=dram[0] rows=1 cols=32768\n".to_owned();
     for line in [
         "load dst=[r10+0x8000] src=dram[r10+0x8000] rows=1 cols=32".to_owned(),
@@ -151,7 +156,7 @@ fn check_crowding(machine: &Machine, coverage: &mut Coverage) {
         writeln!(
             text,
             "sync wait=load:0,matrix:0,vector:0,store:0
-             reduce.sum dst=[0x30000:4] a=0.0 b=0.0 rows=4096 cols=1
+             reduce.sum dst=[0x30000:4] a=0.0 b=0.0 rows=4096 cols={cols}
              loop index=r9 count={turns} {{
                reg.mul dst=r10 a=r9 b=256
                {line} wait=vector:0
